@@ -1,0 +1,1 @@
+"""Recipes, the pipeline, reuse of finished steps, and publishing."""

@@ -1,0 +1,1 @@
+"""Statistics, plots, the preview and the dataset card."""

@@ -1,0 +1,103 @@
+"""The command line: the only part of tokenmill that prints or exits.
+
+Each command is a module with `configure(parser)` and `run(args, console)`. `run` imports what it
+needs, so that `--help` stays quick, and returns the exit status or None for 0.
+"""
+
+import argparse
+import errno
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from tokenmill import __version__
+from tokenmill.cli.console import Console
+from tokenmill.errors import InputError, TokenmillError
+
+COMMANDS = {
+    "build": "turn text into a verified dataset folder",
+    "train": "train a tokenizer",
+    "encode": "encode text into a token array",
+    "decode": "turn a token array back into text",
+    "verify": "check a dataset against HF tokenizers and its manifest",
+    "publish": "publish a dataset to the Hugging Face Hub, in one commit",
+    "stats": "compare vocabulary sizes from one training run",
+    "show": "show how a text is tokenized",
+    "diff": "find the first merge at which two tokenizers part",
+    "export": "write a tokenizer in another tool's format",
+}
+_WRONG_PATH = (
+    errno.ENOENT,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.EEXIST,
+    errno.EACCES,
+    errno.ELOOP,
+    errno.ENAMETOOLONG,
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="tokenmill",
+        description="Raw text in, a verified Hugging Face dataset of BPE token arrays out.",
+        epilog="Try it: tokenmill build demo -o demo",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"tokenmill {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        # Abbreviations are off because a new flag would break the scripts that use them.
+        command = commands.add_parser(name, help=summary, allow_abbrev=False)
+        if name in argv[:1]:
+            module = import_module(f"{__name__}.{name}")
+            command.description = module.__doc__
+            command.formatter_class = argparse.RawDescriptionHelpFormatter
+            module.configure(command)
+            output = command.add_argument_group("messages")
+            output.add_argument("-q", "--quiet", action="store_true", help="print errors only")
+            output.add_argument("--json", action="store_true", help="print the result as JSON")
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    console = Console()
+    try:
+        args = _parser(argv).parse_args(argv)
+        console = Console(quiet=args.quiet, as_json=args.json)
+        status = args.run(args, console) or 0
+        sys.stdout.flush()
+        return status
+    except TokenmillError as error:
+        console.error(str(error))
+        return 2 if isinstance(error, InputError) else 1
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = "; make room on the disk and rerun" if is_full else ""
+        console.error(f"{where}{error.strerror or error}{advice}")
+        return 2 if error.errno in _WRONG_PATH else 1
+    except MemoryError:
+        console.error("out of memory; set --max-memory to what this machine can really give")
+        return 1
+    except KeyboardInterrupt:
+        console.error("interrupted")
+        return 128 + signal.SIGINT
+
+
+def run() -> NoReturn:
+    status = main(sys.argv[1:])
+    sys.stderr.flush()
+    # Waits neither for a worker that is deep in the kernel nor for the interpreter's teardown.
+    os._exit(status)

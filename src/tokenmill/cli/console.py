@@ -1,0 +1,70 @@
+"""Results on standard output; progress, notices and errors on standard error."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from tokenmill.runtime import Advance, Reporter
+
+
+def printable(text: str) -> str:
+    """Escapes what a terminal would obey or hide."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+class Console(Reporter):
+    def __init__(self, *, quiet: bool = False, as_json: bool = False) -> None:
+        self.quiet = quiet
+        self.as_json = as_json
+        self.seconds: dict[str, float] = {}  # by stage
+        self._said: set[str] = set()
+
+    def error(self, message: str) -> None:
+        print(f"error: {printable(message)}", file=sys.stderr)
+
+    def notice(self, message: str) -> None:
+        if not self.quiet and message not in self._said:
+            self._said.add(message)
+            print(f"note: {printable(message)}", file=sys.stderr)
+
+    def result(self, lines: list[str], data: Mapping[str, object]) -> None:
+        """Prints `lines` for people or, under --json, `data` for programs."""
+        if self.as_json:
+            print(json.dumps(data, indent=1))
+        elif not self.quiet:
+            print("\n".join(map(printable, lines)))
+
+    @contextmanager
+    def stage(self, name: str, total: int | None = None, unit: str = "bytes") -> Iterator[Advance]:
+        began = time.perf_counter()
+        if self.quiet or not sys.stderr.isatty():
+            yield lambda done: None
+        else:
+            with _progress_bar(printable(name), total, unit) as advance:
+                yield advance
+        self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - began, 3)
+
+
+@contextmanager
+def _progress_bar(name: str, total: int | None, unit: str) -> Iterator[Advance]:
+    from rich import console, progress
+
+    amounts = (
+        [progress.DownloadColumn(), progress.TransferSpeedColumn()]
+        if unit == "bytes"
+        else [progress.MofNCompleteColumn(), progress.TextColumn(unit)]
+    )
+    with progress.Progress(
+        progress.TextColumn("{task.description:<24}", markup=False),
+        progress.BarColumn(bar_width=20),
+        *amounts,
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+        console=console.Console(stderr=True),
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(name, total=total)
+        yield lambda done: bar.advance(task, done)
+        reached = max(total or 0, bar.tasks[0].completed)
+        bar.update(task, total=reached, completed=reached)

@@ -1,0 +1,98 @@
+"""Reading and writing files so that nothing is lost."""
+
+import filecmp
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tokenmill import limits
+from tokenmill.errors import InputError, TokenmillError
+from tokenmill.units import format_size
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        if not path.is_file():
+            raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
+        if (size := path.stat().st_size) > limit:
+            raise InputError(
+                f"{path}: {format_size(size)} is past the limit of {format_size(limit)} for this "
+                "kind of file; check that it is the right one"
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def read_text(path: Path, limit: int) -> str:
+    """A file of settings or tokens, never a corpus. Line ends are left as they are."""
+    try:
+        return read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: byte {error.start} is not UTF-8; save it as UTF-8") from None
+
+
+def read_tree(path: Path, limit: int, parse: Callable[[str], Any] = json.loads) -> Any:
+    """The content of a JSON file or, given its parser, a TOML file."""
+    text = read_text(path, limit)
+    too_deep = InputError(f"{path}: nested deeper than the limit of {limits.NESTING} levels")
+    try:
+        tree = parse(text)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise InputError(f"{path}: cannot be parsed: {error}") from None
+    level = [tree] if isinstance(tree, dict | list) else []
+    for _ in range(limits.NESTING):
+        level = [
+            child
+            for node in level
+            for child in (node.values() if type(node) is dict else node)
+            if type(child) is list or type(child) is dict
+        ]
+    if level:
+        raise too_deep
+    return tree
+
+
+def sha256(path: Path) -> str:
+    import hashlib
+
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def install(finished: Path, target: Path, *, replace: bool) -> None:
+    """Renames a file into place. Without `replace`, other content at `target` is left alone."""
+    if target.is_dir():
+        raise InputError(f"{target} is a folder; name a file")
+    occupied = target.exists() and target.stat().st_size > 0
+    if occupied and not replace and not filecmp.cmp(finished, target, shallow=False):
+        raise InputError(f"{target} exists, with other content; choose another name or add --force")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    finished.replace(target)
+
+
+@contextmanager
+def writing(target: Path, *, replace: bool = True) -> Iterator[Path]:
+    """Gives a path beside `target` to write, and installs it if the block ends well."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        install(partial, target, replace=replace)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def require_space(folder: Path, needed: int, purpose: str) -> None:
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if (free := shutil.disk_usage(existing).free) < needed:
+        raise TokenmillError(
+            f"{purpose} needs about {format_size(needed)} in {folder}, where {format_size(free)} "
+            "is free; make room or choose another disk"
+        )

@@ -1,0 +1,205 @@
+"""`build/manifest.json`: what a dataset holds and where it came from."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from tokenmill import files, limits
+from tokenmill.errors import InputError
+
+FORMAT_VERSION = 1
+PATH = "build/manifest.json"
+
+NAME = re.compile(r"\w[\w.-]{0,99}")  # of a corpus: safe in a path, a URL and a shell
+_FILE_PATH = re.compile(r"README\.md|LICENSE|(build|card|tokenize[dr]|verify)(/\w[\w.-]{0,200})+")
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    sha256: str
+    bytes: int
+
+    @classmethod
+    def of(cls, path: Path) -> "FileRecord":
+        return cls(files.sha256(path), path.stat().st_size)
+
+    def matches(self, path: Path) -> bool:
+        return path.is_file() and path.stat().st_size == self.bytes and self.of(path) == self
+
+
+@dataclass(frozen=True)
+class SourceRecord:
+    name: str  # an hf:// address, or a path that starts at the file or folder that was named
+    bytes: int
+    xxh128: str  # of the file as stored
+    rows: bool  # rows rather than a stream of text
+    revision: str | None = None  # the Hub commit
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive tokens that one source gave, and the text that they decode to."""
+
+    source: int  # an index into the array's `sources`
+    tokens: int
+    bytes: int
+    xxh128: str
+
+
+@dataclass(frozen=True)
+class ArrayRecord:
+    tokenizer: str  # a key of `Manifest.tokenizers`
+    ids: list[str]  # one file, or the shards in order
+    offsets: str
+    dtype: str  # uint16 or uint32
+    tokens: int
+    separators: int  # how many of the tokens are end-of-text
+    documents: int
+    text_bytes: int  # separators left out
+    sources: list[SourceRecord]
+    stretches: list[Stretch]
+
+
+@dataclass(frozen=True)
+class TrainingRecord:
+    vocab_size: int  # as asked for
+    like: str
+    min_frequency: int = 1
+    max_token_length: int | None = None
+    min_word_count: int = 1
+    train_sample: float | None = None
+
+
+@dataclass(frozen=True)
+class TokenizerRecord:
+    vocab_size: int  # as reached
+    merges: int
+    merges_digest: str
+    split: str  # a split's name, or "custom"
+    split_pattern: str | None
+    special_tokens: dict[str, int]  # the first is end-of-text
+    training: TrainingRecord | None = None  # None where the tokenizer was brought
+    origin: str | None = None  # a brought tokenizer's file name or Hub id
+
+
+@dataclass(frozen=True)
+class HoldoutRecord:
+    """How the validation split was taken from the training sources."""
+
+    fraction: float
+    tail: tuple[int, int] | None = None  # (piece, byte) where the tail starts; None for by hash
+
+
+@dataclass(frozen=True)
+class Expected:
+    """Known answers that a recipe states, for `verify` to compare."""
+
+    merges_digest: str | None = None
+    train_tokens: int | None = None
+    valid_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Credit:
+    """What a recipe says of a corpus's origin."""
+
+    description: str = ""
+    url: str = ""
+    license: str = ""
+
+
+@dataclass(frozen=True)
+class CorpusRecord:
+    arrays: dict[str, ArrayRecord]  # by split: train, and valid unless the holdout is 0
+    holdout: HoldoutRecord | None = None
+    reading: dict[str, str | int] = field(default_factory=dict)  # options off their defaults
+    exports: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # format, split, files
+    credit: Credit = Credit()
+    expect: Expected = Expected()
+
+
+@dataclass(frozen=True)
+class About:
+    """What a recipe says of the whole dataset."""
+
+    title: str = ""
+    description: str = ""
+    license: str = "unknown"
+    license_name: str = ""
+    language: list[str] = field(default_factory=list)
+    references: list[str] = field(default_factory=list)
+    disclaimer: str = ""
+
+
+@dataclass(frozen=True)
+class StepRecord:
+    key: str  # a hash of all that the step's result depends on
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format_version: int
+    unicode_version: str
+    about: About
+    verified: bool
+    tokenizers: dict[str, TokenizerRecord]  # by folder: tokenizer/NAME
+    corpora: dict[str, CorpusRecord]
+    steps: dict[str, StepRecord]
+    files: dict[str, FileRecord]
+
+    def arrays(self) -> Iterator[tuple[str, str, ArrayRecord]]:
+        """Each array, after the names of its corpus and its split."""
+        for name, corpus in self.corpora.items():
+            for split, array in corpus.arrays.items():
+                yield name, split, array
+
+    def to_bytes(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+
+
+def read_manifest(path: Path) -> Manifest:
+    """Reads a manifest that anyone may have written. No path in the result leaves its folder."""
+    tree = files.read_tree(path, limits.MANIFEST_BYTES, json.loads)
+    version = tree.get("format_version") if isinstance(tree, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}; upgrade tokenmill to read it")
+    try:
+        manifest = msgspec.convert(tree, Manifest)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise InputError(f"{path} is not a tokenmill manifest: {error}") from None
+    if problem := next(_problems(manifest), None):
+        raise InputError(f"{path} is not a sound manifest: {problem}")
+    return manifest
+
+
+def _problems(manifest: Manifest) -> Iterator[str]:
+    if manifest.format_version < 1:
+        yield f"there is no format version {manifest.format_version}"
+    for path in (*manifest.files, *manifest.tokenizers):
+        if not _FILE_PATH.fullmatch(path) or path == PATH:
+            yield f"the path {path!r} is outside the dataset's own folders"
+    named = [path for step in manifest.steps.values() for path in step.files]
+    named += [f"{folder}/tokenizer.json" for folder in manifest.tokenizers]
+    for name, corpus in manifest.corpora.items():
+        if not NAME.fullmatch(name):
+            yield f"{name!r} is not a corpus name"
+        if set(corpus.arrays) not in ({"train"}, {"train", "valid"}):
+            yield f"{name} has the splits {list(corpus.arrays)}"
+        for splits in corpus.exports.values():
+            named += [path for paths in splits.values() for path in paths]
+    for name, split, array in manifest.arrays():
+        named += [*array.ids, array.offsets]
+        if array.tokenizer not in manifest.tokenizers:
+            yield f"{name} {split} names the unknown tokenizer {array.tokenizer!r}"
+        if not array.ids or array.dtype not in ("uint16", "uint32"):
+            yield f"{name} {split} has no array of a known type"
+        if not all(0 <= s.source < len(array.sources) and s.tokens > 0 for s in array.stretches):
+            yield f"{name} {split} has a stretch without a source or tokens"
+    for path in named:
+        if path not in manifest.files:
+            yield f"the path {path!r} is used, but `files` does not list it"

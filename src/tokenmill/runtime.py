@@ -1,0 +1,90 @@
+"""How a job runs, as opposed to what it makes. Nothing here changes a byte of any output."""
+
+import math
+import os
+import resource
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tokenmill import limits
+from tokenmill.errors import InputError
+from tokenmill.units import format_size
+
+Advance = Callable[[int], None]
+
+_SMALLEST_CAP = 256_000_000
+_INTERPRETER_BYTES = 160_000_000  # Python with NumPy, Arrow and a tokenizer loaded
+
+
+class Reporter:
+    """Hears of progress and notices. This one is silent; the command line's prints."""
+
+    def notice(self, message: str) -> None:
+        pass
+
+    @contextmanager
+    def stage(self, name: str, total: int | None = None, unit: str = "bytes") -> Iterator[Advance]:
+        """Spans one stage of work, and gives the function that counts its progress."""
+        yield lambda done: None
+
+
+def _cgroup_settings(name: str, old_controller: str = "") -> Iterator[list[str]]:
+    """A control group's setting, for this process's group and for each one above it."""
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if old_controller in controllers.split(","):
+                for folder in (Path(group), *Path(group).parents):
+                    with suppress(OSError):
+                        path = Path(f"/sys/fs/cgroup/{old_controller}{folder}", name)
+                        yield path.read_text().split()
+
+
+def usable_cpus() -> int:
+    """The CPUs that the process may use, given its affinity mask and its container's quota."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    old_quotas = zip(
+        _cgroup_settings("cpu.cfs_quota_us", "cpu"),
+        _cgroup_settings("cpu.cfs_period_us", "cpu"),
+        strict=False,
+    )
+    quotas = [*_cgroup_settings("cpu.max"), *(quota + period for quota, period in old_quotas)]
+    shares = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit()]
+    return min([count or 1, limits.THREADS, *shares])
+
+
+def default_max_memory() -> int:
+    """Three quarters of the least of physical memory, a container's limit and `ulimit -v`."""
+    caps = [
+        *_cgroup_settings("memory.max"),
+        *_cgroup_settings("memory.limit_in_bytes", "memory"),
+        [str(resource.getrlimit(resource.RLIMIT_AS)[0])],
+    ]
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    usable = min([physical, *(int(cap) for (cap,) in caps if cap.isdigit())])
+    return max(usable * 3 // 4, _SMALLEST_CAP)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    scratch: Path  # for spills and spools; whoever makes the Runtime removes it
+    threads: int = field(default_factory=usable_cpus)
+    max_memory: int = field(default_factory=default_max_memory)
+    scheduler: str | None = None
+    reporter: Reporter = field(default_factory=Reporter)
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.threads <= limits.THREADS:
+            raise InputError(f"--threads must be from 1 to {limits.THREADS}, not {self.threads}")
+        if self.max_memory < _SMALLEST_CAP:
+            raise InputError(
+                f"--max-memory {format_size(self.max_memory)} leaves no room beside Python and "
+                f"its libraries; give at least {format_size(_SMALLEST_CAP)}"
+            )
+
+    @property
+    def budget(self) -> int:
+        """The bytes left for the job's own tables and buffers."""
+        return self.max_memory - _INTERPRETER_BYTES

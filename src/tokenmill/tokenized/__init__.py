@@ -1,0 +1,1 @@
+"""Token arrays: writing, loading, batches, and other trainers' formats."""

@@ -1,0 +1,1 @@
+"""Split patterns, training, the `Tokenizer`, and tokenizer files."""

@@ -1,0 +1,21 @@
+"""GPT-2's alphabet, which spells every byte as one printable character."""
+
+import codecs
+
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_UNPRINTABLE = [byte for byte in range(256) if byte not in _PRINTABLE]
+
+BYTE_ORDER = _PRINTABLE + _UNPRINTABLE  # the bytes, sorted by their characters
+ALPHABET = "".join(
+    chr(byte if byte in _PRINTABLE else 256 + _UNPRINTABLE.index(byte)) for byte in range(256)
+)
+_BYTES = {ord(char): byte for byte, char in enumerate(ALPHABET)}
+
+
+def spell(token: bytes) -> str:
+    return codecs.charmap_decode(token, "strict", ALPHABET)[0]  # type: ignore[arg-type]
+
+
+def unspell(spelling: str) -> bytes:
+    """Raises UnicodeEncodeError for a character outside the alphabet."""
+    return codecs.charmap_encode(spelling, "strict", _BYTES)[0]

@@ -1,0 +1,31 @@
+"""Sizes as people type and read them."""
+
+import re
+
+from tokenmill.errors import InputError
+
+_PREFIXES = "kmgtp"
+
+
+def parse_size(size: str | int) -> int:
+    """`512MB`, `1.5 GiB`, `100M`, `1e9` or `1_000` as a number. `MB` is 10^6 and `MiB` 2^20."""
+    match = re.fullmatch(
+        rf"(\d{{1,18}}(?:\.\d+)?(?:e\d\d?)?) *(?:([{_PREFIXES}])(i?))?b?",
+        str(size).strip().lower().replace("_", ""),
+    )
+    if match:
+        number, prefix, binary = match.groups()
+        scale = (1024 if binary else 1000) ** (_PREFIXES.index(prefix) + 1) if prefix else 1
+        if (value := round(float(number) * scale)) > 0:
+            return value
+    raise InputError(f"{size!r} is not a size; write a positive number such as 500000, 512MB or 2G")
+
+
+def format_size(size: float) -> str:
+    if size < 1000:
+        return f"{size:.0f} B"
+    for prefix in "kMGTP":  # noqa: B007
+        size /= 1000
+        if size < 999.5:
+            break
+    return f"{size:.3g} {prefix}B"

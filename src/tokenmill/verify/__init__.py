@@ -1,0 +1,1 @@
+"""Checks of a dataset against HF `tokenizers` and against its own manifest."""

@@ -1,0 +1,69 @@
+"""Folders for unfinished work, each held by one run at a time."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import takewhile
+from pathlib import Path
+
+from tokenmill.errors import TokenmillError
+
+_LOCK = "lock"
+
+
+@contextmanager
+def locked(folder: Path, output: Path) -> Iterator[None]:
+    """Makes and holds `folder`. Afterwards, the folders made here go again if they are empty."""
+    folder = folder.absolute()
+    made = list(takewhile(lambda path: not path.exists(), folder.parents))
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / _LOCK).open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # The last holder may have removed the file between our opening and locking it.
+            is_ours = os.path.samestat(os.fstat(lock.fileno()), os.stat(folder / _LOCK))
+        except (BlockingIOError, FileNotFoundError):
+            is_ours = False
+        if not is_ours:
+            raise TokenmillError(
+                f"another tokenmill is already running on {output}; wait for it, or stop it"
+            )
+        try:
+            yield
+        finally:
+            (folder / _LOCK).unlink(missing_ok=True)
+            with suppress(OSError):
+                for path in (folder, *made):
+                    path.rmdir()
+
+
+def clear(folder: Path) -> None:
+    """Empties a held folder."""
+    for path in folder.iterdir():
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        elif path.name != _LOCK:
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
+def work_folder(output: Path | None) -> Iterator[Path]:
+    """An empty folder on the same disk as `output`. What a killed run left there is cleared."""
+    if output is None:
+        import tempfile
+
+        with tempfile.TemporaryDirectory(prefix="tokenmill-") as temporary:
+            yield Path(temporary)
+        return
+    place = Path(os.path.abspath(output))
+    folder = (
+        place / ".tokenmill-work" if place.is_dir() else place.with_name(f".{place.name}.tokenmill")
+    )
+    with locked(folder, output):
+        clear(folder)
+        try:
+            yield folder
+        finally:
+            clear(folder)
