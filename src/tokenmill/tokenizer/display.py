@@ -1,0 +1,24 @@
+"""How a token is shown to people."""
+
+_ESCAPES = {" ": "␣", "␣": r"\u2423", "\\": r"\\", "\n": r"\n", "\r": r"\r", "\t": r"\t"}
+_SHOWN_BYTES = 200
+
+
+def readable(token: bytes) -> str:
+    r"""One line of printable text: `␣` is a space, `\n` a newline, `\xe2` part of a character.
+
+    The result is not markup, so a page or a table must still escape it. A huge token is cut short.
+    """
+    shown = "".join(map(_character, token[:_SHOWN_BYTES].decode(errors="surrogateescape")))
+    return shown if len(token) <= _SHOWN_BYTES else f"{shown}… ({len(token):,} bytes)"
+
+
+def _character(char: str) -> str:
+    if char in _ESCAPES:
+        return _ESCAPES[char]
+    if char.isprintable():
+        return char
+    code = ord(char)
+    if code < 0x80 or 0xDC80 <= code <= 0xDCFF:  # a control, or a byte that did not decode
+        return rf"\x{code & 0xFF:02x}"
+    return rf"\u{code:04x}" if code <= 0xFFFF else rf"\U{code:08x}"
