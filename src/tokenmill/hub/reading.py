@@ -1,0 +1,71 @@
+"""Published datasets and tokenizers."""
+
+from pathlib import Path
+
+from huggingface_hub import HfApi, try_to_load_from_cache
+from huggingface_hub.errors import RemoteEntryNotFoundError
+
+from tokenmill import manifest
+from tokenmill.dataset import Dataset, UnfinishedError
+from tokenmill.errors import InputError
+from tokenmill.hub.address import parse
+from tokenmill.hub.cache import Blob
+from tokenmill.hub.client import UnreachableError, ask
+from tokenmill.hub.snapshot import Snapshot, progress_to
+from tokenmill.runtime import Reporter
+
+
+def open_dataset(
+    location: str, revision: str | None = None, reporter: Reporter | None = None
+) -> Dataset:
+    """A dataset at one commit. Each file is fetched and checked when it is first located."""
+    address = parse(location, revision)
+    if address.path_in_repo:
+        raise InputError(f"{location} names a path in a dataset; leave out {address.path_in_repo}")
+    snapshot = Snapshot.pin(address, reporter or Reporter())
+    manifest_file = _manifest_file(snapshot)
+    published = manifest.read_manifest(manifest_file)
+
+    def locate(path: str) -> Path:
+        if path == manifest.PATH:
+            return manifest_file
+        if not (record := published.files.get(path)):
+            raise InputError(f"{location} has no file {path}; check the name")
+        return snapshot.fetch(path, Blob(record.bytes, record.sha256))
+
+    return Dataset(published, locate)
+
+
+def _manifest_file(snapshot: Snapshot) -> Path:
+    try:
+        blob = snapshot.remembered_listing(manifest.PATH).get(manifest.PATH)
+    except UnreachableError:
+        # Another program filled the cache, as `hf download` does ahead of a job without network.
+        if cached := snapshot.cached(manifest.PATH):
+            return cached
+        raise
+    if not blob:
+        raise UnfinishedError(
+            f"{snapshot.address()} is not a finished tokenmill dataset, as it has no "
+            f"{manifest.PATH}; check the name and the revision"
+        )
+    return snapshot.fetch(manifest.PATH, blob)
+
+
+def model_file(repo_id: str, name: str) -> Path | None:
+    """A file of the model repository `ORG/NAME[@REVISION]`, or None if it has no such file."""
+    model, _, revision = repo_id.partition("@")
+
+    def call() -> Path | None:
+        cached = try_to_load_from_cache(model, name, revision=revision or None)
+        if cached and not isinstance(cached, str):  # known to be absent, also without the Hub
+            return None
+        try:
+            silent = progress_to(lambda done: None)
+            return Path(
+                HfApi().hf_hub_download(model, name, revision=revision or None, tqdm_class=silent)
+            )
+        except RemoteEntryNotFoundError:
+            return None
+
+    return ask(repo_id, call, Reporter())

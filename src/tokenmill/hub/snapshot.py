@@ -1,0 +1,150 @@
+"""One commit of a dataset repository: its listing, and its files fetched and checked."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+from huggingface_hub import HfApi, HfUri, RepoFile, RepoFolder, constants, try_to_load_from_cache
+from huggingface_hub.errors import RemoteEntryNotFoundError
+from huggingface_hub.utils.tqdm import tqdm
+
+from tokenmill import files
+from tokenmill.errors import VerificationError
+from tokenmill.hub import cache
+from tokenmill.hub.address import PREFIX
+from tokenmill.hub.cache import Blob
+from tokenmill.hub.client import UnreachableError, ask
+from tokenmill.runtime import Advance, Reporter
+
+_LONG_DOWNLOAD = 1_000_000  # bytes from which a download gets a progress bar
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    repo_id: str
+    commit: str
+    reporter: Reporter
+
+    @classmethod
+    def pin(cls, address: HfUri, reporter: Reporter) -> "Snapshot":
+        """The commit that a revision names now or, without the Hub, the one it named last."""
+        revision = ask(
+            address.to_uri(),
+            lambda: HfApi().resolve_revision(
+                address.id, repo_type="dataset", revision=address.revision
+            ),
+            reporter,
+        )
+        return cls(address.id, revision.resolved, reporter)
+
+    def address(self, path: str = "") -> str:
+        return f"{PREFIX}{self.repo_id}@{self.commit}/{path}".removesuffix("/")
+
+    def listing(self, path: str = "") -> dict[str, Blob]:
+        """The file at `path`, or all the files below it."""
+
+        def entries() -> Iterable[RepoFile | RepoFolder]:
+            api = HfApi()
+            if path:
+                found = api.get_paths_info(
+                    self.repo_id, path, repo_type="dataset", revision=self.commit
+                )
+                if not any(isinstance(entry, RepoFolder) for entry in found):
+                    return found
+            return api.list_repo_tree(
+                self.repo_id, path, recursive=True, repo_type="dataset", revision=self.commit
+            )
+
+        return ask(
+            self.address(path),
+            lambda: {file.path: _blob(file) for file in entries() if isinstance(file, RepoFile)},
+            self.reporter,
+        )
+
+    def remembered_listing(self, path: str) -> dict[str, Blob]:
+        """The same, asked for only once: a commit never changes."""
+        key = f"listing {self.address(path)}"
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return msgspec.json.decode(cache.recall(key), type=dict[str, Blob])
+        listing = self.listing(path)
+        # A gated repository may mask its hashes until its terms are accepted.
+        if listing and all(blob.digest.isalnum() for blob in listing.values()):
+            cache.remember(key, msgspec.json.encode(listing))
+        return listing
+
+    def cached(self, path: str) -> Path | None:
+        found = try_to_load_from_cache(
+            self.repo_id, path, revision=self.commit, repo_type="dataset"
+        )
+        return Path(found) if isinstance(found, str) else None
+
+    def fetch(self, path: str, blob: Blob) -> Path:
+        """A file in the client's cache, with the right hash. A damaged copy is replaced."""
+        local = self.cached(path) or self.download(path, blob.size)
+        if cache.is_sound(local, blob):
+            return local
+        self.reporter.notice(f"the cached copy of {path} has the wrong hash; fetching it again")
+        try:
+            local = self.download(path, blob.size, again=True)
+        except UnreachableError:
+            raise VerificationError(
+                f"the cached file {local} is corrupt, and the Hub is out of reach; "
+                "rerun online, without HF_HUB_OFFLINE, to fetch it again"
+            ) from None
+        if cache.is_sound(local, blob):
+            return local
+        raise VerificationError(
+            f"{self.address(path)} does not match its recorded hash, even when fetched again; "
+            "choose another revision, or ask its owner to publish it again"
+        )
+
+    def download(
+        self, path: str, size: int, *, again: bool = False, cache_dir: Path | None = None
+    ) -> Path:
+        """A file as it comes, unchecked."""
+        files.require_space(cache_dir or Path(constants.HF_HUB_CACHE), size, f"downloading {path}")
+        watcher = self.reporter if size >= _LONG_DOWNLOAD else Reporter()
+
+        def call() -> str:
+            try:
+                with watcher.stage(f"fetch {PurePosixPath(path).name}", size) as advance:
+                    return HfApi().hf_hub_download(
+                        self.repo_id,
+                        path,
+                        repo_type="dataset",
+                        revision=self.commit,
+                        cache_dir=cache_dir,
+                        force_download=again,
+                        tqdm_class=progress_to(advance),
+                    )
+            except RemoteEntryNotFoundError:
+                raise VerificationError(
+                    f"{self.address(path)} is missing; choose another revision, or ask its owner "
+                    "to publish it again"
+                ) from None
+
+        return Path(ask(self.address(path), call, self.reporter))
+
+
+def progress_to(advance: Advance) -> type[tqdm]:
+    """A progress bar for the client that draws nothing and counts for us."""
+
+    class Relay(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **{**options, "disable": True})  # type: ignore[no-untyped-call]
+            # Xet opens a second bar for the bytes on the wire, named so.
+            self.counts = not str(options.get("name")).endswith(".transfer")
+
+        def update(self, n: float | None = 1) -> None:
+            if self.counts:
+                advance(int(n or 0))
+
+    return Relay
+
+
+def _blob(file: RepoFile) -> Blob:
+    # The git hash of a large file is that of its pointer.
+    return Blob(file.size, file.lfs.sha256) if file.lfs else Blob(file.size, file.blob_id, True)
