@@ -1,0 +1,88 @@
+"""Validation documents that also stand, verbatim, in the training split.
+
+Under one tokenizer, equal texts have equal ids. Documents are compared by length, then by a few
+probed tokens, and only those that still match are read whole and hashed.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import xxhash
+
+from tokenmill.card.measures import BLOCK, Integers, TokenSplit, blocks
+from tokenmill.tokenized.npy import TokenFiles
+
+_PROBES = 6
+_GAP = 1 << 13  # tokens: reading through more than this costs more than a second read
+
+
+def leaked_documents(train: TokenSplit, valid: TokenSplit) -> int:
+    """How many documents of `valid` are in `train` too. Blank ones leak nothing."""
+    return sum(_leaked(train, valid, starts, lengths) for starts, lengths in valid.spans())
+
+
+def _leaked(train: TokenSplit, valid: TokenSplit, starts: Integers, lengths: Integers) -> int:
+    starts, lengths = starts[lengths > 0], lengths[lengths > 0]
+    if not len(starts):
+        return 0
+    marks = _marks(valid.ids, starts, lengths)
+    order = np.argsort(marks)
+    starts, lengths, marks = starts[order], lengths[order], marks[order]
+    hashed: set[int] = set()  # the marks whose validation documents are in `waiting`
+    waiting: Counter[bytes] = Counter()
+    leaked = 0
+    for start, length, mark in _suspects(train, np.sort(lengths), marks):
+        if mark not in hashed:
+            hashed.add(mark)
+            alike = slice(marks.searchsorted(mark), marks.searchsorted(mark, "right"))
+            spans = zip(starts[alike].tolist(), lengths[alike].tolist(), strict=True)
+            waiting.update(_digest(valid.ids, *span) for span in spans)
+        if copies := waiting.pop(_digest(train.ids, start, length), 0):
+            texts = (train.text(*block) for block in blocks(start, start + length))
+            leaked += copies if any(text.strip() for text in texts) else 0
+    return leaked
+
+
+def _suspects(
+    train: TokenSplit, wanted_lengths: Integers, wanted_marks: Integers
+) -> Iterator[tuple[int, int, int]]:
+    """The start, length and mark of each document whose length and mark are both wanted."""
+    for starts, lengths in train.spans():
+        kept = _among(lengths, wanted_lengths)
+        if kept.any():
+            marks = _marks(train.ids, starts[kept], lengths[kept])
+            found = np.stack([starts[kept], lengths[kept], marks], axis=1)
+            yield from found[_among(marks, wanted_marks)].tolist()
+
+
+def _among(values: Integers, ordered: Integers) -> np.typing.NDArray[np.bool_]:
+    return np.asarray(ordered.take(ordered.searchsorted(values), mode="clip") == values)
+
+
+def _marks(ids: TokenFiles, starts: Integers, lengths: Integers) -> Integers:
+    """A number for each document, the same for equal ones, from its length and a few tokens."""
+    steps = (lengths[:, None] - 1) * np.arange(_PROBES) // (_PROBES - 1)
+    probed = _gather(ids, (starts[:, None] + steps).ravel()).reshape(-1, _PROBES)
+    marks = lengths
+    for column in probed.T:
+        marks = marks * 0x2545F4914F6CDD1D + column  # wraps around
+    return marks
+
+
+def _gather(ids: TokenFiles, positions: Integers) -> Integers:
+    """The tokens at ascending positions. Only the stretches that hold them are read."""
+    parted = (np.diff(positions) > _GAP) | (np.diff(positions // BLOCK) > 0)
+    tokens = np.empty_like(positions)
+    for first, last in pairwise([0, *(np.flatnonzero(parted) + 1).tolist(), len(positions)]):
+        start, stop = int(positions[first]), int(positions[last - 1]) + 1
+        tokens[first:last] = ids.array(start, stop)[positions[first:last] - start]
+    return tokens
+
+
+def _digest(ids: TokenFiles, start: int, length: int) -> bytes:
+    digest = xxhash.xxh3_128()
+    for block in blocks(start, start + length):
+        digest.update(ids.read(*block))
+    return digest.digest()

@@ -1,0 +1,118 @@
+"""What can be measured on one split's arrays, read in blocks so that memory stays bounded."""
+
+import codecs
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenmill.tokenized.npy import TokenFiles
+
+Integers = NDArray[np.int64]
+
+BLOCK = 1 << 18  # tokens or offsets read at once
+_SAMPLE_WINDOWS = 100
+
+# By code point, as `str.split` has it. The last entry stands for all that are greater.
+_IS_SPACE = np.array([chr(point).isspace() for point in range(0x3002)])
+
+
+def token_table(vocab: Mapping[int, bytes]) -> NDArray[np.object_]:
+    """Each token's bytes, in an array that an array of ids can index."""
+    table = np.full(max(vocab) + 1, b"", dtype=object)
+    table[list(vocab)] = np.array(list(vocab.values()), dtype=object)
+    return table
+
+
+@dataclass(frozen=True)
+class TokenSplit:
+    ids: TokenFiles
+    offsets: TokenFiles
+    table: NDArray[np.object_]  # from `token_table`
+    end_of_text: int | None
+
+    @property
+    def documents(self) -> int:
+        return len(self.offsets) - 1
+
+    def text(self, start: int, stop: int) -> bytes:
+        return b"".join(self.table[self.ids.array(start, stop)].tolist())
+
+    def spans(self) -> Iterator[tuple[Integers, Integers]]:
+        """The starts and lengths of the documents, a block at a time. End-of-text is left out."""
+        for first in range(0, self.documents, BLOCK):
+            last = min(first + BLOCK, self.documents)
+            offsets = self.offsets.array(first, last + 1).astype(np.int64)
+            lengths = np.diff(offsets)
+            if self.end_of_text is not None:
+                end = int(offsets[-1])
+                lengths[:-1] -= 1
+                lengths[-1] -= self.ids.array(end - 1, end)[0] == self.end_of_text
+            yield offsets[:-1], lengths
+
+    def lengths(self) -> Counter[int]:
+        """How many documents there are of each length."""
+        found: Counter[int] = Counter()
+        for _, lengths in self.spans():
+            values, counts = np.unique(lengths, return_counts=True)
+            found.update(dict(zip(values.tolist(), counts.tolist(), strict=True)))
+        return found
+
+    def frequencies(self, sample: int | None = None) -> Integers:
+        """How often each id occurs, in the whole split or in a sample of so many tokens."""
+        counts = np.zeros(len(self.table), np.int64)
+        for start, stop in self._windows(sample):
+            counts += np.bincount(self.ids.array(start, stop), minlength=len(counts))
+        return counts
+
+    def words(self, sample: int | None = None) -> tuple[int, int]:
+        """The words between white space and separators, and the tokens that spell them."""
+        table = self.table.copy()
+        if self.end_of_text is not None:
+            table[self.end_of_text] = b" "
+        words = tokens = 0
+        decoder = codecs.getincrementaldecoder("utf-8")("ignore")  # a sample cuts characters
+        after_space = True
+        for start, stop in self._windows(sample):
+            ids = self.ids.array(start, stop)
+            text = decoder.decode(b"".join(table[ids].tolist()))
+            points = np.frombuffer(text.encode("utf-32-le"), "<u4")
+            is_space = np.concatenate([[after_space], _IS_SPACE.take(points, mode="clip")])
+            words += int(np.count_nonzero(is_space[:-1] > is_space[1:]))
+            tokens += len(ids)
+            if self.end_of_text is not None:
+                tokens -= int(np.count_nonzero(ids == self.end_of_text))
+            after_space = bool(is_space[-1])
+        return words, tokens
+
+    def _windows(self, sample: int | None) -> Iterator[tuple[int, int]]:
+        """Ranges that cover the split or, if it is longer than `sample`, are spread evenly."""
+        total = len(self.ids)
+        if sample is None or total <= sample:
+            return blocks(0, total)
+        starts = (total * i // _SAMPLE_WINDOWS for i in range(_SAMPLE_WINDOWS))
+        return ((start, start + sample // _SAMPLE_WINDOWS) for start in starts)
+
+
+def blocks(start: int, stop: int) -> Iterator[tuple[int, int]]:
+    return ((first, min(first + BLOCK, stop)) for first in range(start, stop, BLOCK))
+
+
+def percentile(lengths: Counter[int], percent: int) -> int:
+    """The least length that at least `percent` of the documents do not exceed."""
+    values = sorted(lengths)
+    reached = np.cumsum([lengths[value] for value in values])
+    return values[int(np.searchsorted(reached * 100, reached[-1] * percent))]
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def usage(counts: Integers, rare_below: int) -> tuple[int, int, int]:
+    """How many of the counts are zero, are above zero but rare, and are neither."""
+    never_seen = int(np.count_nonzero(counts == 0))
+    rare = int(np.count_nonzero((counts > 0) & (counts < rare_below)))
+    return never_seen, rare, len(counts) - never_seen - rare

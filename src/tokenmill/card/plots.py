@@ -1,0 +1,139 @@
+"""Line plots as small SVG files.
+
+They have no background, and their colours stand out from both white and near-black, because an
+image cannot know the theme of the page that shows it.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+
+from tokenmill.card.measures import Integers
+
+Point = tuple[float, float]
+
+_COLOURS = ("#3b82f6", "#dd6b20", "#10a37f", "#b160e8", "#e2508b", "#a38a00")
+_DASHES = ("none", "6 3", "2 3")
+_INK = "#77808c"
+_WIDTH, _LEFT, _RIGHT = 400, 46, 384
+_TOP, _BOTTOM = 34, 210
+_LETTER = 6.8  # about the width of one character
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    line: Sequence[Point] = ()
+    dots: Sequence[Point] = ()
+
+
+@dataclass(frozen=True)
+class _Axis:
+    ticks: list[float]
+    place: Callable[[float], float]
+
+
+def frequency_plot(frequencies: Mapping[str, Integers]) -> str:
+    """Each id's occurrences per million tokens against its rank."""
+    series = []
+    for label, counts in frequencies.items():
+        ranked = np.sort(counts[counts > 0])[::-1]
+        if len(ranked):
+            per_million = 1e6 / int(ranked.sum())
+            ranks = sorted({round(len(ranked) ** (step / 100)) for step in range(101)})
+            series.append(Series(label, [(r, int(ranked[r - 1]) * per_million) for r in ranks]))
+    return plot("Token frequency, per million", "rank", series, log_x=True, log_y=True)
+
+
+def length_plot(lengths: Mapping[str, Counter[int]]) -> str:
+    """The share of documents that fit each length, which is what a context length is chosen by."""
+    series = []
+    for label, found in lengths.items():
+        line: list[Point] = []
+        total, reached = found.total(), 0
+        for length in sorted(found):
+            reached += found[length]
+            x, y = max(length, 1), 100 * reached / total
+            last_x, last_y = line[-1] if line else (0, 0)
+            if y - last_y >= 0.5 or x > last_x * 1.2 or reached == total:
+                line += [(x, last_y), (x, y)]
+        series.append(Series(label, line))
+    return plot("Documents up to a length, in %", "tokens", series, log_x=True)
+
+
+def plot(
+    title: str, x_label: str, series: Sequence[Series], *, log_x: bool = False, log_y: bool = False
+) -> str:
+    points = [point for one in series for point in (*one.line, *one.dots)] or [(1, 1)]
+    x = _axis([point[0] for point in points], log_x, _LEFT, _RIGHT)
+    y = _axis([point[1] for point in points], log_y, _BOTTOM, _TOP)
+    parts = [
+        f"<title>{escape(title)}</title>",
+        f'<text x="4" y="16" font-size="14" font-weight="600">{escape(title)}</text>',
+        *_grid(x, y),
+        _text((_LEFT + _RIGHT) / 2, _BOTTOM + 34, x_label, "middle"),
+    ]
+    left, top = float(_LEFT), _BOTTOM + 54
+    for index, one in enumerate(series):
+        colour = _COLOURS[index % len(_COLOURS)]
+        pen = f'stroke="{colour}" stroke-width="2" stroke-dasharray="{_DASHES[index % 3]}"'
+        if one.line:
+            path = " ".join(f"{x.place(a):.1f},{y.place(b):.1f}" for a, b in one.line)
+            parts.append(f'<polyline points="{path}" fill="none" stroke-linejoin="round" {pen}/>')
+        parts += [_dot(x.place(a), y.place(b), colour) for a, b in one.dots]
+        label = one.label if len(one.label) <= 44 else "…" + one.label[-43:]
+        width = 38 + _LETTER * len(label)
+        if left > _LEFT and left + width > _WIDTH:
+            left, top = _LEFT, top + 18
+        key = f'<path d="M{left:.0f} {top - 4}h16" {pen}/>'
+        parts.append(key if one.line else _dot(left + 8, top - 4, colour))
+        parts.append(_text(left + 22, top, label, "start"))
+        left += width
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{_WIDTH}" height="{top + 10}" '
+        f'viewBox="0 0 {_WIDTH} {top + 10}" font-family="system-ui,sans-serif" font-size="12" '
+        f'fill="{_INK}">\n' + "\n".join(parts) + "\n</svg>\n"
+    )
+
+
+def _axis(values: Sequence[float], log: bool, start: int, end: int) -> _Axis:
+    """Round ticks that span the values: powers of ten, or else steps from zero."""
+    if log:
+        low = math.floor(math.log10(min(values)))
+        high = max(math.ceil(math.log10(max(values))), low + 1)
+        ticks = [10.0**power for power in range(low, high + 1)]
+        return _Axis(ticks, lambda v: start + (end - start) * (math.log10(v) - low) / (high - low))
+    most = max(values) or 1
+    unit = 10.0 ** math.floor(math.log10(most / 5))
+    step = next(unit * factor for factor in (1, 2, 2.5, 5, 10) if unit * factor * 5 >= most)
+    ticks = [step * i for i in range(math.ceil(most / step) + 1)]
+    return _Axis(ticks, lambda v: start + (end - start) * v / ticks[-1])
+
+
+def _grid(x: _Axis, y: _Axis) -> Iterator[str]:
+    rows = "".join(f"M{_LEFT} {y.place(tick):.1f}H{_RIGHT}" for tick in y.ticks)
+    columns = "".join(f"M{x.place(tick):.1f} {_TOP}V{_BOTTOM}" for tick in x.ticks)
+    yield f'<path d="{rows}{columns}" stroke="{_INK}" stroke-opacity=".22"/>'
+    for tick in x.ticks:
+        yield _text(x.place(tick), _BOTTOM + 17, _short(tick), "middle")
+    for tick in y.ticks:
+        yield _text(_LEFT - 6, y.place(tick) + 4, _short(tick), "end")
+
+
+def _short(number: float) -> str:
+    for scale, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if number >= scale:
+            return f"{number / scale:g}{suffix}"
+    return f"{number:g}"
+
+
+def _text(x: float, y: float, text: str, anchor: str) -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(text)}</text>'
+
+
+def _dot(x: float, y: float, colour: str) -> str:
+    return f'<circle cx="{x:.1f}" cy="{y:.1f}" r="4" fill="{colour}"/>'

@@ -1,0 +1,52 @@
+"""A split's first documents as Parquet, which the Hub's Dataset Viewer can show."""
+
+import io
+import json
+from itertools import pairwise
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet
+
+from tokenmill.card.measures import TokenSplit
+
+ROWS = 20
+ROW_TOKENS = 512
+
+_SCHEMA = pa.schema(
+    {
+        "document": pa.int64(),
+        "text": pa.string(),
+        "ids": pa.list_(pa.uint32()),
+        "tokens": pa.int64(),
+        "truncated": pa.bool_(),
+    }
+)
+_ROW_CHARACTERS = 1 << 16  # tokens can be very long
+
+
+def write_preview(split: TokenSplit, path: Path) -> None:
+    offsets = split.offsets.array(0, min(ROWS, split.documents) + 1).tolist()
+    rows = []
+    for number, (start, end) in enumerate(pairwise(offsets)):
+        stop = min(end, start + ROW_TOKENS)
+        text = split.text(start, stop).decode(errors="ignore")  # the cut may halve a character
+        row = {
+            "document": number,
+            "text": text[:_ROW_CHARACTERS],
+            "ids": split.ids.array(start, stop).tolist(),
+            "tokens": end - start,
+            "truncated": stop < end or len(text) > _ROW_CHARACTERS,
+        }
+        rows.append(json.dumps(row))
+    # By way of JSON, because `pa.array` on Python objects imports pandas, which takes longer than
+    # all the rest of the card.
+    lines = "\n".join(rows).encode() + b"\n"
+    table = pyarrow.json.read_json(
+        io.BytesIO(lines),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines)),
+        pyarrow.json.ParseOptions(explicit_schema=_SCHEMA),
+    )
+    with path.open("wb") as file:
+        pyarrow.parquet.write_table(table, file)

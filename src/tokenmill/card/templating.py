@@ -1,0 +1,50 @@
+"""The Jinja templates in `templates/`, and the filters that they share."""
+
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
+
+import jinja2
+
+from tokenmill.card import markdown
+from tokenmill.units import format_size
+
+_NO_FIGURE = "n/a"
+
+
+def number(value: float | None, decimals: int = 0) -> str:
+    return _NO_FIGURE if value is None else f"{value:,.{decimals}f}"
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return _NO_FIGURE
+    return f"{share * 100:.2g}%" if 0 < share < 0.001 else f"{share:,.1%}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+@cache
+def template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=name.endswith(".html"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        text=markdown.text,
+        paragraphs=markdown.paragraphs,
+        code=markdown.code,
+        code_cell=markdown.code_cell,
+        link=quote,
+        number=number,
+        percent=percent,
+        counted=count,
+        size=format_size,
+    )
+    return environment.get_template(f"{name}.jinja")

@@ -1,0 +1,84 @@
+"""Measures a dataset's arrays, and writes the statistics, plots and previews under `card/`."""
+
+from pathlib import Path
+
+import msgspec
+
+from tokenmill import files, limits
+from tokenmill.card import plots, preview, records
+from tokenmill.card.leakage import leaked_documents
+from tokenmill.card.measures import TokenSplit, percentile, ratio, token_table, usage
+from tokenmill.card.records import CardStats, CorpusStats, SplitStats
+from tokenmill.dataset import Dataset
+from tokenmill.runtime import Runtime
+from tokenmill.tokenized.npy import TokenFiles
+from tokenmill.tokenizer.spelling import unspell
+
+_RARE_BELOW = 100
+# Longer splits are sampled, so that the card costs a build about the same at any size.
+_FREQUENCY_SAMPLE = 10_000_000  # tokens
+_WORD_SAMPLE = 200_000
+
+
+def write_card_data(dataset: Dataset, folder: Path, runtime: Runtime) -> list[str]:
+    """Writes into `folder`/card, and gives the paths, relative to `folder`."""
+    (folder / "card").mkdir(parents=True, exist_ok=True)
+    corpora = {name: _write_corpus(dataset, name, folder) for name in dataset.manifest.corpora}
+    stats = CardStats(corpora, _RARE_BELOW, _WORD_SAMPLE, preview.ROWS, preview.ROW_TOKENS)
+    encoded = msgspec.json.encode(stats)
+    (folder / records.PATH).write_bytes(msgspec.json.format(encoded, indent=1) + b"\n")
+    written = [records.PATH]
+    for name, corpus in corpora.items():
+        written += [corpus.frequency_plot, corpus.length_plot]
+        written += [split.preview for split in corpus.splits.values()]
+        if corpus.leaked_documents:
+            documents = dataset.corpus(name).arrays["valid"].documents
+            runtime.reporter.notice(
+                f"{name}: the training split also holds {corpus.leaked_documents:,} of the "
+                f"{documents:,} validation documents; the card says so"
+            )
+    return written
+
+
+def _write_corpus(dataset: Dataset, name: str, folder: Path) -> CorpusStats:
+    arrays = dataset.corpus(name).arrays
+    tokenizer = arrays["train"].tokenizer
+    vocab = _read_vocab(dataset, tokenizer)
+    table, ids_in_use = token_table(vocab), list(vocab)
+    end_of_text = next(iter(dataset.manifest.tokenizers[tokenizer].special_tokens.values()), None)
+    splits, stats, frequencies, lengths = {}, {}, {}, {}
+    for key, array in arrays.items():
+        ids = TokenFiles([dataset.locate(path) for path in array.ids])
+        offsets = TokenFiles([dataset.locate(array.offsets)])
+        split = splits[key] = TokenSplit(ids, offsets, table, end_of_text)
+        frequencies[key] = split.frequencies(_FREQUENCY_SAMPLE)[ids_in_use]
+        lengths[key] = split.lengths()
+        words, tokens = split.words(_WORD_SAMPLE)
+        never_seen, rare, live = usage(frequencies[key], _RARE_BELOW)
+        stats[key] = SplitStats(
+            median_length=percentile(lengths[key], 50),
+            p95_length=percentile(lengths[key], 95),
+            longest=max(lengths[key]),
+            counted_tokens=int(frequencies[key].sum()),
+            never_seen=never_seen,
+            rare=rare,
+            live=live,
+            fertility=ratio(tokens, words),
+            fertility_is_sampled=len(ids) > _WORD_SAMPLE,
+            preview=f"card/{name}_{key}.parquet",
+        )
+        preview.write_preview(split, folder / stats[key].preview)
+    leaked = leaked_documents(splits["train"], splits["valid"]) if "valid" in splits else None
+    corpus = CorpusStats(stats, leaked, f"card/{name}_frequency.svg", f"card/{name}_lengths.svg")
+    (folder / corpus.frequency_plot).write_bytes(plots.frequency_plot(frequencies).encode())
+    (folder / corpus.length_plot).write_bytes(plots.length_plot(lengths).encode())
+    return corpus
+
+
+def _read_vocab(dataset: Dataset, tokenizer: str) -> dict[int, bytes]:
+    """Only the tokens, which is several times quicker than loading the whole tokenizer."""
+    specials = dataset.manifest.tokenizers[tokenizer].special_tokens
+    named = {token_id: token.encode() for token, token_id in specials.items()}
+    path = dataset.locate(f"{tokenizer}/vocab.json")
+    spelled = msgspec.json.decode(files.read_bytes(path, limits.TOKENIZER_FILE_BYTES))
+    return {i: unspell(token) for token, i in spelled.items() if i not in named} | named
