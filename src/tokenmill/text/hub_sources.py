@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
-from tokenmill.errors import InputError, TokenmillError, nearest
+from tokenmill.errors import InputError, nearest
 from tokenmill.hub import cache
 from tokenmill.hub.address import parse
 from tokenmill.hub.cache import Blob

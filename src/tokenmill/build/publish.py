@@ -1,0 +1,258 @@
+"""Publishing a built folder as one commit that holds only what changed."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete
+
+from tokenmill import limits, manifest
+from tokenmill.card.readme import render_readme
+from tokenmill.dataset import Dataset
+from tokenmill.errors import InputError, TokenmillError, VerificationError
+from tokenmill.hub.branch import MAIN, Branch, check_name
+from tokenmill.hub.cache import Blob
+from tokenmill.hub.client import ask, session
+from tokenmill.hub.snapshot import Snapshot
+from tokenmill.manifest import FileRecord
+from tokenmill.runtime import Reporter
+from tokenmill.units import format_size
+from tokenmill.workdir import work_folder
+
+_CARD = "README.md"
+_FRESH_FILES = {".gitattributes", _CARD}  # what the Hub's own form puts into a new repository
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a folder differs from a commit. Sizes are by path."""
+
+    added: dict[str, int]
+    changed: dict[str, int]
+    removed: list[str]
+    unchanged: int
+
+    @property
+    def uploads(self) -> dict[str, int]:
+        return self.added | self.changed
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.uploads or self.removed)
+
+
+@dataclass(frozen=True)
+class Publication:
+    repo_id: str
+    branch: str
+    plan: Plan
+    commit: str | None = None  # the one that holds the dataset; None after a dry run
+    url: str | None = None
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    record: FileRecord
+
+    def equals(self, blob: Blob | None) -> bool:
+        if blob and blob.by_git:
+            return blob.matches(self.path)
+        return blob == Blob(self.record.bytes, self.record.sha256)
+
+
+def check_access(
+    repo_id: str, *, private: bool = False, revision: str | None = None, tag: str | None = None
+) -> str:
+    """Makes the repository if need be, proves the right to write to it, and gives its full id."""
+    if tag is not None:
+        check_name(tag, "--tag")
+    return Branch.open(repo_id, revision, Reporter(), private=private, create=True).repo_id
+
+
+def publish(
+    folder: Path,
+    repo_id: str,
+    reporter: Reporter,
+    *,
+    private: bool = False,
+    revision: str | None = None,
+    tag: str | None = None,
+    message: str | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+) -> Publication:
+    dataset = _publishable(folder)
+    if tag is not None:
+        check_name(tag, "--tag")
+    branch = Branch.open(repo_id, revision, reporter, private=private, create=not dry_run)
+    _check_hashes(dataset, reporter)
+    with work_folder(None) as scratch:
+        files = _as_published(dataset, branch.repo_id, scratch)
+        head = branch.at(branch.name)
+        parent = head or branch.at(MAIN)
+        plan = _plan(files, parent, scratch, force=force)
+        if tag and (tagged := branch.at(tag)):
+            if tagged != parent or not plan.is_empty or tag == branch.name:
+                raise InputError(f"{branch.repo_id} already has a {tag}; choose another --tag")
+            tag = None
+        if dry_run:
+            return Publication(branch.repo_id, branch.name, plan)
+        if not parent:
+            raise TokenmillError(f"{branch.repo_id} has no branch {MAIN}; check the repository")
+        if not head:
+            branch.create(parent)
+        message = (message or "").strip() or "Publish with tokenmill"
+        result = parent if plan.is_empty else _commit(branch, parent, files, plan, message)
+    if tag:
+        branch.tag(tag, result)
+    url = f"{branch.url}/commit/{result.commit}"
+    return Publication(branch.repo_id, branch.name, plan, result.commit, url)
+
+
+def _publishable(folder: Path) -> Dataset:
+    """The refusals that cost no time."""
+    dataset = Dataset.in_folder(folder)
+    if not dataset.manifest.verified:
+        raise InputError(
+            f"{folder} was built with --no-verify; rerun `tokenmill build` without it, which "
+            "then only verifies"
+        )
+    for name, record in dataset.manifest.files.items():
+        path = dataset.locate(name)
+        if not path.is_file() or path.stat().st_size != record.bytes:
+            raise _mismatch(path)
+        if record.bytes > limits.HUB_FILE_BYTES:
+            raise InputError(
+                f"{path}: {format_size(record.bytes)} is past the Hub's limit of "
+                f"{format_size(limits.HUB_FILE_BYTES)} for a file; build with --shard-tokens"
+            )
+    return dataset
+
+
+def _check_hashes(dataset: Dataset, reporter: Reporter) -> None:
+    records = dataset.manifest.files
+    with reporter.stage("check files", sum(r.bytes for r in records.values())) as advance:
+        for name, record in records.items():
+            if not record.matches(dataset.locate(name)):
+                raise _mismatch(dataset.locate(name))
+            advance(record.bytes)
+
+
+def _mismatch(path: Path) -> VerificationError:
+    problem = "does not match the manifest" if path.exists() else "is in the manifest, but missing"
+    return VerificationError(f"{path} {problem}; rerun `tokenmill build`, then publish")
+
+
+def _as_published(dataset: Dataset, repo_id: str, scratch: Path) -> dict[str, _File]:
+    """The folder's files, but with a card that names the repository and a manifest to match."""
+    card, listing = scratch / "card", scratch / "manifest"
+    card.write_bytes(render_readme(dataset, repo_id).encode())
+    records = dataset.manifest.files | {_CARD: FileRecord.of(card)}
+    listing.write_bytes(replace(dataset.manifest, files=records).to_bytes())
+    return {name: _File(dataset.locate(name), record) for name, record in records.items()} | {
+        _CARD: _File(card, records[_CARD]),
+        manifest.PATH: _File(listing, FileRecord.of(listing)),
+    }
+
+
+def _plan(files: dict[str, _File], parent: Snapshot | None, scratch: Path, *, force: bool) -> Plan:
+    remote = parent.listing() if parent else {}
+    sizes = {
+        name: file.record.bytes
+        for name, file in sorted(files.items())
+        if not file.equals(remote.get(name))
+    }
+    added = {name: size for name, size in sizes.items() if name not in remote}
+    changed = {name: size for name, size in sizes.items() if name in remote}
+    removed = []
+    if parent and sizes:
+        ours = _last_published(parent, remote, scratch, force=force)
+        removed = sorted(name for name in ours if name in remote and name not in files)
+        others = [name for name in changed if name not in ours and name != manifest.PATH]
+        if others and not force and not remote.keys() <= _FRESH_FILES:
+            more = f" and {len(others) - 1} more" if others[1:] else ""
+            raise InputError(
+                f"{parent.repo_id} holds {others[0]}{more}, which tokenmill did not publish; "
+                "choose another repository, or run `tokenmill publish --force` to replace it"
+            )
+        for name in changed.keys() - {manifest.PATH}:
+            if name not in ours or _is_edited(parent, name, remote[name], ours[name], scratch):
+                parent.reporter.notice(
+                    f"this replaces a {name} that was written on the Hub; it stays in the "
+                    f"history, at {parent.address(name)}"
+                )
+    return Plan(added, changed, removed, len(files) - len(sizes))
+
+
+def _last_published(
+    parent: Snapshot, remote: dict[str, Blob], scratch: Path, *, force: bool
+) -> dict[str, FileRecord]:
+    if manifest.PATH not in remote:
+        return {}
+    copy = parent.download(manifest.PATH, remote[manifest.PATH].size, cache_dir=scratch)
+    try:
+        return manifest.read_manifest(copy).files
+    except InputError as error:
+        if force:
+            return {}
+        problem = str(error).replace(str(copy), parent.address(manifest.PATH))
+        raise InputError(
+            f"{problem}; `tokenmill publish --force` replaces it, and removes nothing"
+        ) from None
+
+
+def _is_edited(parent: Snapshot, name: str, blob: Blob, record: FileRecord, scratch: Path) -> bool:
+    if not blob.by_git:
+        return blob.digest != record.sha256
+    # Git's hash cannot be compared with ours. Only the card is likely enough to be worth a fetch.
+    if name == _CARD:
+        return not record.matches(parent.download(name, blob.size, cache_dir=scratch))
+    return blob.size != record.bytes
+
+
+def _commit(
+    branch: Branch, parent: Snapshot, files: dict[str, _File], plan: Plan, message: str
+) -> Snapshot:
+    branch.reporter.notice(
+        f"uploading {len(plan.uploads)} of {len(files)} files "
+        f"({format_size(sum(plan.uploads.values()))}) to {branch.repo_id}"
+    )
+    with session(branch.repo_id, branch.reporter):
+        additions = [CommitOperationAdd(name, files[name].path.absolute()) for name in plan.uploads]
+    branch.upload(additions)
+    for addition in additions:  # a build may have run beside a long upload
+        if addition.upload_info.sha256.hex() != files[addition.path_in_repo].record.sha256:
+            raise _mismatch(files[addition.path_in_repo].path)
+    operations: list[CommitOperation] = [*additions, *map(CommitOperationDelete, plan.removed)]
+
+    def lacking(snapshot: Snapshot) -> list[str]:
+        remote = snapshot.listing()
+        return [name for name, file in files.items() if not file.equals(remote.get(name))]
+
+    def landed() -> Snapshot | None:
+        head = branch.at(branch.name)
+        if head == parent:
+            return None
+        if head and not lacking(head):
+            return head
+        raise TokenmillError(
+            f"someone else committed to {branch.repo_id} meanwhile; look at {branch.url}, then "
+            "rerun to publish on top of it"
+        )
+
+    def attempt() -> Snapshot:
+        try:
+            return branch.commit(operations, parent, message)
+        except TokenmillError:
+            # The reply may be all that was lost, and a resent commit is refused for its parent.
+            if head := landed():
+                return head
+            raise
+
+    made = ask(branch.repo_id, attempt, branch.reporter)
+    if missing := lacking(made):
+        raise TokenmillError(
+            f"the Hub left {missing[0]} out of {made.address()}; remove the rule for it from the "
+            "repository's .gitignore and rerun"
+        )
+    return made

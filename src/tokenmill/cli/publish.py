@@ -1,0 +1,69 @@
+"""Publish a built dataset to the Hugging Face Hub, in one commit.
+
+Run it again to republish: only changed files are uploaded, files that the dataset no longer has
+are removed, and an unchanged build makes no commit. Log in first, with `hf auth login` or HF_TOKEN.
+
+example:
+  tokenmill publish out USER/REPO --tag v1
+"""
+
+import argparse
+import sys
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tokenmill.cli.console import Console
+from tokenmill.cli.options import given
+from tokenmill.units import format_size
+
+if TYPE_CHECKING:
+    from tokenmill.build.publish import Plan
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", type=Path, metavar="DIR", help="a folder that `tokenmill build` finished")
+    add("repo_id", metavar="USER/REPO", help="the dataset repository; made if it is absent")
+    add("--private", action="store_true", help="make a new repository private; refuse a public one")
+    add("--revision", metavar="BRANCH", help="the branch; made if it is absent (default: main)")
+    add("--tag", metavar="NAME", help="tag the commit; an existing tag is never moved")
+    add("--message", metavar="TEXT", help="the commit's message")
+    add("--dry-run", action="store_true", help="print the plan, and change nothing")
+    add("--force", action="store_true", help="replace files that tokenmill did not publish")
+
+
+def run(args: argparse.Namespace, console: Console) -> None:
+    options = given(args, "private", "revision", "tag", "message", "dry_run", "force")
+    console.result(*publish_folder(args.folder, args.repo_id, console, **options))
+
+
+def publish_folder(
+    folder: Path, repo_id: str, console: Console, **options: Any
+) -> tuple[list[str], dict[str, Any]]:
+    """Takes the options of `build.publish.publish`, and gives the result as lines and as data."""
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    from tokenmill.build.publish import publish
+
+    # Only the client knows how far an upload is, so a terminal gets the client's own bars.
+    with nullcontext() if sys.stderr.isatty() and not console.quiet else disable_progress_bars():
+        done = publish(folder, repo_id, console, **options)
+    lines = [f"plan for {done.repo_id}, branch {done.branch}:", *_plan_lines(done.plan)]
+    if not done.url:
+        lines.append("dry run: nothing was changed")
+    elif done.plan.is_empty:
+        lines.append(f"already up to date, so no commit was made: {done.url}")
+    else:
+        lines.append(f"published {done.url}")
+    return lines, asdict(done)
+
+
+def _plan_lines(plan: "Plan") -> list[str]:
+    return [
+        *(f"  add     {name} ({format_size(size)})" for name, size in plan.added.items()),
+        *(f"  update  {name} ({format_size(size)})" for name, size in plan.changed.items()),
+        *(f"  remove  {name}" for name in plan.removed),
+        *([f"  keep    {plan.unchanged} unchanged"] if plan.unchanged else []),
+    ]

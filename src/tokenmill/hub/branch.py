@@ -1,0 +1,140 @@
+"""The branch of a dataset repository that is to be written."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from huggingface_hub import CommitOperation, CommitOperationAdd, DatasetInfo, HfApi, constants
+from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
+
+from tokenmill.errors import InputError, TokenmillError
+from tokenmill.hub.address import parse
+from tokenmill.hub.client import ask, session
+from tokenmill.hub.snapshot import Snapshot
+from tokenmill.runtime import Reporter
+
+T = TypeVar("T")
+
+MAIN = constants.DEFAULT_REVISION
+# What git forbids in the name of a branch or tag, and what the Hub would take for something else.
+_BAD_NAME = re.compile(
+    r"[\0- \x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|^[/-]|[/.]$|\.lock$|^$|^refs/|^[0-9a-f]{40}$"
+)
+
+
+def check_name(name: str, flag: str) -> None:
+    if _BAD_NAME.search(name):
+        raise InputError(f"{flag} {name!r} is not a name that git allows; write one such as v1.0")
+
+
+@dataclass(frozen=True)
+class Branch:
+    repo_id: str
+    name: str
+    reporter: Reporter
+
+    @classmethod
+    def open(
+        cls, location: str, revision: str | None, reporter: Reporter, *, private: bool, create: bool
+    ) -> "Branch":
+        """Checks the login and the right to write. `create` makes an absent repository."""
+        api = HfApi()
+        user = ask(location, api.whoami, reporter)["name"]
+        address = parse(location if "/" in location else f"{user}/{location}", revision)
+        if address.path_in_repo:
+            raise InputError(f"{location} is not a repository's name; write USER/REPO")
+        branch = cls(address.id, address.revision or MAIN, reporter)
+        check_name(branch.name, "--revision")
+        if create:
+            # This proves no right to write: for a readable repository it swallows a refusal.
+            branch._ask(
+                lambda: api.create_repo(
+                    address.id, repo_type="dataset", private=private or None, exist_ok=True
+                )
+            )
+        info = branch._info(MAIN)
+        if not info and not create:
+            return branch
+        branch._ask(lambda: api.auth_check(address.id, repo_type="dataset", write=True))
+        if private and info and info.private is False:
+            raise InputError(
+                f"{address.id} exists and is public, which --private does not change; make it "
+                "private in its settings, or choose another name"
+            )
+        refs = branch._ask(lambda: api.list_repo_refs(address.id, repo_type="dataset"))
+        if any(tag.name == branch.name for tag in refs.tags):
+            raise InputError(f"--revision {branch.name} is a tag of {address.id}; name a branch")
+        return replace(branch, repo_id=info.id) if info else branch  # as the Hub spells it
+
+    @property
+    def url(self) -> str:
+        return f"{constants.ENDPOINT}/datasets/{self.repo_id}"
+
+    def at(self, revision: str) -> Snapshot | None:
+        """What a revision names this moment, never what the cache remembers."""
+        info = self._info(revision)
+        return Snapshot(self.repo_id, info.sha, self.reporter) if info and info.sha else None
+
+    def create(self, start: Snapshot) -> None:
+        self._ask(
+            lambda: HfApi().create_branch(
+                self.repo_id,
+                branch=self.name,
+                revision=start.commit,
+                repo_type="dataset",
+                exist_ok=True,
+            )
+        )
+
+    def upload(self, additions: list[CommitOperationAdd]) -> None:
+        """Sends the large files that the Hub lacks. Nobody sees them before the commit."""
+        self._ask(
+            lambda: HfApi().preupload_lfs_files(
+                self.repo_id,
+                additions,
+                repo_type="dataset",
+                revision=self.name,
+                free_memory=False,
+                # In place of the repository's own, which would drop files without an error.
+                gitignore_content="# nothing\n",
+            )
+        )
+
+    def commit(self, operations: list[CommitOperation], parent: Snapshot, message: str) -> Snapshot:
+        """One try. Even if it fails, the commit may have landed."""
+        with session(self.repo_id, self.reporter):
+            made = HfApi().create_commit(
+                self.repo_id,
+                operations,
+                commit_message=message,
+                repo_type="dataset",
+                revision=self.name,
+                parent_commit=parent.commit,
+            )
+        return Snapshot(self.repo_id, made.oid, self.reporter)
+
+    def tag(self, name: str, snapshot: Snapshot) -> None:
+        self._ask(
+            lambda: HfApi().create_tag(
+                self.repo_id, tag=name, revision=snapshot.commit, repo_type="dataset", exist_ok=True
+            )
+        )
+        # `exist_ok` makes the call safe to repeat, but leaves someone else's tag where it is.
+        if self.at(name) != snapshot:
+            raise TokenmillError(
+                f"{snapshot.address()} is published, but the tag {name} was "
+                "taken meanwhile; rerun with another --tag"
+            )
+
+    def _info(self, revision: str) -> DatasetInfo | None:
+        def call() -> DatasetInfo | None:
+            try:
+                return HfApi().dataset_info(self.repo_id, revision=revision)
+            except (RepositoryNotFoundError, RevisionNotFoundError):
+                return None
+
+        return self._ask(call)
+
+    def _ask(self, call: Callable[[], T]) -> T:
+        return ask(self.repo_id, call, self.reporter)
