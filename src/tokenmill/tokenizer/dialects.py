@@ -1,0 +1,82 @@
+"""Split patterns as other tools spell them, and the places where their regex engines differ."""
+
+import re
+
+from tokenmill.errors import InputError
+from tokenmill.tokenizer.splits import PATTERNS, Split
+
+_GPT2_RUNS = r" ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_GPT4 = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+_CL100K = (
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|DIGITS| ?[^\s\p{L}\p{N}]++[\r\n]*+"
+    r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
+)
+WHOLE_TEXT = r"[\s\S]+"  # the split `none`, for a tool that must have a pattern
+
+# Each gives the same pieces as the named split, so it can run in the kernel.
+OTHER_SPELLINGS = {
+    r"'s|'t|'re|'ve|'m|'ll|'d|" + _GPT2_RUNS: "gpt2",
+    r"'s|'t|'re|'ve|'m|'ll|'d| ?[\p{L}]+| ?[\p{N}]+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+": "gpt2",
+    r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s": "gpt2",
+    _GPT4: "gpt4",
+    _GPT4.replace("{1,3}", "{1,2}"): "nanochat",
+    _CL100K.replace("DIGITS", r"\p{N}{1,3}"): "cl100k",
+    _CL100K.replace("DIGITS", r"(?>\p{N}{1,3})"): "cl100k",
+    WHOLE_TEXT: "none",
+}
+
+_ESCAPE = r"\\[pPN]\{[^}]*\}|\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\."
+_CLASS = r"\[\^?\]?(?:\\.|[^\]\\])*\]"
+_PART = re.compile(
+    rf"\\s\+\+\$|\(\?[a-zA-Z-]+[:)]|\{{\d*,?\d*\}}[+?]?|{_ESCAPE}|{_CLASS}|.", re.DOTALL
+)
+_END = r"(?![\s\S])"
+_ANCHORS = {
+    False: {"^": r"\A", "$": rf"(?=\n?{_END})", r"\Z": _END},
+    True: {"^": r"(?<![^\n])", "$": r"(?![^\n])", r"\Z": rf"(?=\n?{_END})"},
+}
+
+
+def split_from(pattern: str, *, hf: bool = False) -> Split:
+    """The split that a pattern means to `regex` or, with `hf`, to HF's Oniguruma.
+
+    A custom pattern is respelled so that both read it alike.
+    """
+    if pattern not in PATTERNS.values():
+        pattern = _portable(pattern, hf)
+    if pattern in OTHER_SPELLINGS:
+        return Split.named(OTHER_SPELLINGS[pattern])
+    return Split.from_pattern(pattern)
+
+
+def _portable(pattern: str, hf: bool) -> str:
+    items: list[str] = []  # a closed group is one item, so that a repeat can wrap the last
+    opened: list[int] = []
+    for part in _PART.findall(pattern):
+        if _has_two_meanings(part):
+            raise InputError(
+                f"HF tokenizers and Python's `regex` read {part!r} differently in the split "
+                f"pattern {pattern!r}; spell that part another way"
+            )
+        if part == "(" or re.fullmatch(r"\(\?.+:", part):
+            opened.append(len(items))
+            items.append(part)
+        elif part == ")" and opened:
+            start = opened.pop()
+            items[start:] = ["".join(items[start:]) + part]
+        elif items and re.fullmatch(r"\{.+\}\+", part):  # to HF a repeat of a repeat, else greedy
+            repeat = items[-1] + part[:-1]
+            items[-1] = f"(?:{repeat})+" if hf else f"(?>{repeat})"
+        else:
+            items.append(_ANCHORS[hf].get(part, part))
+    return "".join(items)
+
+
+def _has_two_meanings(part: str) -> bool:
+    if part.startswith("["):
+        inside = re.sub(_ESCAPE, "x", part[1:])
+        return "[" in inside or "&&" in inside or r"\h" in part.replace(r"\\", "")
+    return bool(re.fullmatch(r"\\[hH]|\{\d+\}\?|\(\?(?!-?i[:)]).+", part))
