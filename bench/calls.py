@@ -1,0 +1,14 @@
+"""Timing calls that are too short to be processes. Both Pythons import this."""
+
+import json
+import timeit
+from collections.abc import Callable
+
+
+def print_seconds(**calls: Callable[[], object]) -> None:
+    """Prints the time of one call of each, in the shape of tokenmill's `--json`."""
+    seconds = {}
+    for name, call in calls.items():
+        count, total = timeit.Timer(call).autorange()
+        seconds[name] = total / count
+    print(json.dumps({"seconds": seconds}))

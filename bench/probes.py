@@ -1,0 +1,107 @@
+"""The steps of `properties.py` that need much memory or a library, each in a process of its own.
+
+probes.py pack KIND CORPUS OUT
+probes.py unpack KIND FILE
+probes.py cliff KIND BYTES OUT
+probes.py short TOKENIZER TEXT --json
+probes.py batches IDS_NPY --json
+"""
+
+import base64
+import gzip
+import json
+import random
+import shutil
+import sys
+from collections.abc import Callable
+
+from calls import print_seconds
+from peers import batches as document_batches
+from peers import documents
+
+_BLOCK = 1 << 20
+_HANZI = [chr(0x4E00 + i) for i in range(5000)]
+_ZIPF = [1 / rank for rank in range(1, len(_HANZI) + 1)]
+
+CLIFFS: dict[str, Callable[[random.Random], bytes]] = {  # each gives the next part of its text
+    "one letter": lambda rng: b"a" * 10_000,
+    "spaces": lambda rng: b" " * 10_000,
+    "digits": lambda rng: b"%01000d" % rng.randrange(10**1000),
+    "base64": lambda rng: base64.b64encode(rng.randbytes(7_500)),
+    "Chinese": lambda rng: "".join(rng.choices(_HANZI, _ZIPF, k=10_000)).encode(),
+}
+
+
+def cliff(kind: str, size: str, out: str) -> None:
+    rng = random.Random(0)
+    with open(out, "wb") as file:
+        while file.tell() < int(size):
+            file.write(CLIFFS[kind](rng))
+
+
+def pack(kind: str, corpus: str, out: str) -> None:
+    if kind == "gz":
+        with open(corpus, "rb") as plain, gzip.open(out, "wb", compresslevel=1) as packed:
+            shutil.copyfileobj(plain, packed)
+    elif kind == "jsonl":
+        with open(out, "w", encoding="utf-8") as file:
+            for text in filter(None, documents(corpus)):
+                print(json.dumps({"text": text}, ensure_ascii=False), file=file)
+    else:
+        import pyarrow as pa
+        from pyarrow import parquet
+
+        schema = pa.schema({"text": pa.string()})
+        with parquet.ParquetWriter(out, schema) as writer:
+            for texts in filter(any, document_batches(corpus)):
+                writer.write_table(pa.table({"text": texts}, schema))
+
+
+def unpack(kind: str, path: str) -> None:
+    """Reads the text with the library that tokenmill uses, and does nothing with it."""
+    if kind == "gz":
+        from isal import igzip
+
+        file = igzip.open(path)  # type: ignore[no-untyped-call]
+        blocks = iter(lambda: file.read(_BLOCK), b"")
+    elif kind == "jsonl":
+        from pyarrow import json as arrow_json
+
+        blocks = arrow_json.open_json(path, arrow_json.ReadOptions(block_size=8 * _BLOCK))
+    else:
+        from pyarrow import parquet
+
+        blocks = parquet.ParquetFile(path).iter_batches(1024)
+    for _ in blocks:
+        pass
+
+
+def short(tokenizer: str, text: str) -> None:
+    from tokenmill import Tokenizer
+
+    coder = Tokenizer.load(tokenizer)
+    coder.encode(text)  # the first call builds tables
+    print_seconds(call=lambda: coder.encode(text))
+
+
+def batches(ids_npy: str, batch_size: int = 32, context: int = 256) -> None:
+    import numpy as np
+
+    from tokenmill import get_batch
+
+    tokens, rng = np.load(ids_npy, mmap_mode="r"), np.random.default_rng(0)
+    tokens.max()  # maps every page, so that neither side pays for that
+
+    def stacked() -> object:
+        starts = rng.integers(len(tokens) - context, size=batch_size)
+        return [
+            np.stack([tokens[at : at + context] for at in starts + shift]).astype(np.int64)
+            for shift in (0, 1)
+        ]
+
+    print_seconds(ours=lambda: get_batch(tokens, batch_size, context, rng=rng), stacked=stacked)
+
+
+if __name__ == "__main__":
+    step, *arguments = (argument for argument in sys.argv[1:] if argument != "--json")
+    globals()[step](*arguments)

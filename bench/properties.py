@@ -1,0 +1,259 @@
+"""Measures how tokenmill scales, and how its paths compare with one another.
+
+    python bench/properties.py --peers-python peers/bin/python --work results --only scale code.txt
+
+Each finding is a ratio of medians, with its target. `scale` needs disk space for twenty times the
+corpus, and `cliffs` for several GB. `report.py` renders the results.
+"""
+
+import shutil
+import statistics
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import measuring
+from measuring import HERE, Command, Run, build, encode, measure, median_seconds, passing, train
+from probes import CLIFFS
+
+from tokenmill.units import format_size, parse_size
+
+STAGES = {"train": "count", "encode": "encode"}  # the stage of each job that all threads share
+SHORT_TEXT = "Once upon a time, there was a little girl who didn't like 3 things."
+
+
+@dataclass(frozen=True)
+class Finding:
+    what: str
+    figures: str
+    ratio: float
+    most: float | None = None
+    least: float | None = None
+
+    @property
+    def target(self) -> str:
+        if self.most:
+            return f"at most {self.most:g}×"
+        return f"at least {self.least:g}×" if self.least else ""
+
+    @property
+    def is_missed(self) -> bool:
+        return not (self.least or 0) <= self.ratio <= (self.most or self.ratio)
+
+
+def compared(what: str, seconds: float, base: float, **target: float) -> Finding:
+    scale, unit = (1, "s") if max(seconds, base) > 0.001 else (1e6, "µs")
+    figures = f"{seconds * scale:.3g} {unit} against {base * scale:.3g} {unit}"
+    return Finding(what, figures, seconds / base, **target)
+
+
+@dataclass(frozen=True)
+class Bench:
+    corpus: Path
+    scratch: Path
+    runs: int
+    peers_python: Path
+    cliff_bytes: int
+
+    @property
+    def out(self) -> Path:
+        return self.scratch / "out"
+
+    @cached_property
+    def tokenizer(self) -> Path:
+        measure(train(self.corpus, self.scratch / "tokenizer"))
+        return self.scratch / "tokenizer"
+
+    def job(self, name: str, source: Path, *flags: object, out: Path | None = None) -> Command:
+        if name == "train":
+            return train(source, out or self.out, *flags)
+        return encode(source, self.tokenizer, out or self.out, *flags)
+
+    def once(self, command: Command) -> Run:
+        with passing(self.out):
+            return measure(command)
+
+    def in_turns(self, *commands: Command) -> list[tuple[Run, ...]]:
+        """Each command's runs."""
+        rounds = [[self.once(command) for command in commands] for _ in range(self.runs)]
+        return list(zip(*rounds, strict=True))
+
+
+def probe(*args: object) -> Command:
+    return [sys.executable, HERE / "probes.py", *args]
+
+
+def scale(bench: Bench) -> Iterator[Finding]:
+    with passing(bench.scratch / "inputs") as inputs:
+        tenfold = inputs / "tenfold.txt"
+        with tenfold.open("wb") as copy, bench.corpus.open("rb") as file:
+            for _ in range(10):
+                file.seek(0)
+                shutil.copyfileobj(file, copy)
+        for job in STAGES:
+            both = bench.in_turns(bench.job(job, tenfold), bench.job(job, bench.corpus))
+            yield compared(
+                f"`{job}`, ten times the text: time", *map(median_seconds, both), most=11
+            )
+            large, small = map(measuring.peak_bytes, both)
+            figures = f"{format_size(large)} against {format_size(small)}"
+            yield Finding(f"`{job}`, ten times the text: memory", figures, large / small, most=1.2)
+
+
+def threads(bench: Bench) -> Iterator[Finding]:
+    megabytes = bench.corpus.stat().st_size / 1e6
+    for job, stage in STAGES.items():
+        singles = [bench.job(job, bench.corpus, "--threads", 1, out=bench.out / n) for n in "ab"]
+        together, apart = [], []
+        for _ in range(bench.runs):
+            run = bench.once(bench.job(job, bench.corpus, "--threads", 2))
+            together.append(megabytes / run.stages[stage])
+            with passing(bench.out), ThreadPoolExecutor(2) as pool:
+                apart.append(sum(megabytes / r.stages[stage] for r in pool.map(measure, singles)))
+        ours, joint = statistics.median(together), statistics.median(apart)
+        what = f"{stage} stage: speed of two threads against two one-thread runs at once"
+        yield Finding(what, f"{ours:.0f} MB/s against {joint:.0f} MB/s", ours / joint, least=0.85)
+
+
+def sources(bench: Bench) -> Iterator[Finding]:
+    for kind in ("gz", "jsonl", "parquet"):
+        with passing(bench.scratch / "inputs") as inputs:
+            packed = inputs / f"corpus.{kind}"
+            measure(probe("pack", kind, bench.corpus, packed))
+            for job in STAGES:
+                runs = bench.in_turns(
+                    bench.job(job, packed),
+                    bench.job(job, bench.corpus),
+                    probe("unpack", kind, packed),
+                )
+                seconds, plain, unpacking = map(median_seconds, runs)
+                slower = "plain text" if plain > unpacking else "unpacking alone"
+                what = f"`{job}` from `.{kind}`: time against {slower}"
+                yield compared(what, seconds, max(plain, unpacking), most=1.3)
+
+
+def cliffs(bench: Bench) -> Iterator[Finding]:
+    """One run each: a cliff is a factor of ten, which no noise hides."""
+    sizes = (bench.cliff_bytes, bench.cliff_bytes // 10)
+    for kind in CLIFFS:
+        seconds: dict[str, list[float]] = {"train": [], "encode": []}
+        for size in sizes:
+            with passing(bench.scratch / "inputs") as inputs:
+                text, tokenizer = inputs / "cliff.txt", inputs / "tokenizer"
+                measure(probe("cliff", kind, size, text))
+                seconds["train"].append(measure(train(text, tokenizer)).seconds)
+                seconds["encode"].append(bench.once(encode(text, tokenizer, bench.out)).seconds)
+        for job, both in seconds.items():
+            what = f"`{job}` on {kind}: time for {' against '.join(map(format_size, sizes))}"
+            yield compared(what, *both, most=15)
+
+
+def vocabulary(bench: Bench) -> Iterator[Finding]:
+    with passing(bench.scratch / "inputs") as large:
+        measure(train(bench.corpus, large, size=200_000))
+        for job, command in (
+            ("train", train(bench.corpus, bench.out, size=200_000)),
+            ("encode", encode(bench.corpus, large, bench.out)),
+        ):
+            both = bench.in_turns(command, bench.job(job, bench.corpus))
+            what = f"`{job}`: time for a vocabulary of 200,000 against 32,000"
+            yield compared(what, *map(median_seconds, both))
+
+
+def short(bench: Bench) -> Iterator[Finding]:
+    arguments = ("short", bench.tokenizer / "tokenizer.json", SHORT_TEXT, "--json")
+    both = bench.in_turns(probe(*arguments), [bench.peers_python, HERE / "peers.py", *arguments])
+    what = "`Tokenizer.encode` on one sentence: time against tiktoken's `encode_ordinary`"
+    yield compared(what, *(median_seconds(runs, "call") for runs in both), most=1)
+
+
+def batches(bench: Bench) -> Iterator[Finding]:
+    with passing(bench.scratch / "inputs") as inputs:
+        measure(encode(bench.corpus, bench.tokenizer, inputs))
+        (runs,) = bench.in_turns(probe("batches", inputs / "ids.npy", "--json"))
+    what = "`get_batch`, 32 × 256: time against a stack of slices"
+    yield compared(what, median_seconds(runs, "ours"), median_seconds(runs, "stacked"), most=1)
+
+
+def splits(bench: Bench) -> Iterator[Finding]:
+    names = ("gpt2", "cl100k", "gpt4", "nanochat", "o200k")
+    megabytes = bench.corpus.stat().st_size / 1e6
+    with passing(bench.scratch / "inputs") as inputs:
+        for name in names:
+            measure(train(bench.corpus, inputs / name, "--split", name))
+        commands = {
+            "train": [train(bench.corpus, bench.out, "--split", name) for name in names],
+            "encode": [encode(bench.corpus, inputs / name, bench.out) for name in names],
+        }
+        for job, stage in STAGES.items():
+            all_runs = bench.in_turns(*commands[job])
+            gpt2, *others = (megabytes / median_seconds(runs, stage) for runs in all_runs)
+            for name, speed in zip(names[1:], others, strict=True):
+                what = f"{stage} stage: speed of `--split {name}` against `gpt2`"
+                figures = f"{speed:.0f} MB/s against {gpt2:.0f} MB/s"
+                yield Finding(what, figures, speed / gpt2, least=0.7)
+
+
+def rebuild(bench: Bench) -> Iterator[Finding]:
+    first, again = [], []
+    for _ in range(bench.runs):
+        with passing(bench.out):
+            first.append(measure(build(bench.corpus, bench.out)))
+            again.append(measure(build(bench.corpus, bench.out)))
+    what = "an unchanged `build`: time against the first"
+    yield compared(what, median_seconds(again), median_seconds(first), most=0.2)
+
+
+def stats(bench: Bench) -> Iterator[Finding]:
+    sizes = ("--vocab-sizes", f"2048,8192,{measuring.VOCAB_SIZE}")
+    both = bench.in_turns(
+        measuring.tokenmill("stats", "--train", bench.corpus, *sizes, "-o", bench.out),
+        build(bench.corpus, bench.out, "--no-verify"),
+    )
+    what = "`stats` with three sizes: time against `build --no-verify`"
+    yield compared(what, *map(median_seconds, both), most=3)
+
+
+PROPERTIES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
+    check.__name__: check
+    for check in (
+        scale,
+        threads,
+        sources,
+        vocabulary,
+        short,
+        batches,
+        splits,
+        rebuild,
+        stats,
+        cliffs,
+    )
+}
+
+
+def main() -> None:
+    parser = measuring.parser_for(__doc__, runs=3)
+    measuring.add_choice(parser, "--only", PROPERTIES)
+    parser.add_argument("--cliff-size", type=parse_size, default="100MB", help="(100MB)")
+    args = parser.parse_args()
+    results = measuring.Results(args.work, args.peers_python)
+    for corpus in args.corpora:
+        with measuring.scratch_in(args.work, corpus) as scratch:
+            bench = Bench(corpus, scratch, args.runs, args.peers_python, args.cliff_size)
+            for name in args.only:
+                if name == "cliffs" and corpus != args.corpora[0]:
+                    continue  # they make their own text
+                findings = []
+                for finding in PROPERTIES[name](bench):
+                    findings.append(finding)
+                    results.put(corpus, "properties", name, findings)
+                    verdict = f"; missed: {finding.target}" if finding.is_missed else ""
+                    line = f"{finding.what}: {finding.figures}, {finding.ratio:.2f}×{verdict}"
+                    print(f"{corpus.stem}: {line}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
