@@ -274,6 +274,8 @@ class Handler(BaseHTTPRequestHandler):
         return body
 
     def validate_yaml(self):
+        if "license: made-up" in json.loads(self.body)["content"]:
+            raise Reply(400, body={"errors": [{"message": '"license" must be one of [mit]'}]})
         return {}
 
     def auth_check(self, repo_id):

@@ -95,6 +95,8 @@ def publish(
             if tagged != parent or not plan.is_empty or tag == branch.name:
                 raise InputError(f"{branch.repo_id} already has a {tag}; choose another --tag")
             tag = None
+        if _CARD in plan.uploads:
+            branch.check_card(files[_CARD].path.read_text(encoding="utf-8"))
         if dry_run:
             return Publication(branch.repo_id, branch.name, plan)
         if not parent:

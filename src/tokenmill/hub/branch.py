@@ -3,9 +3,17 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from textwrap import shorten
 from typing import TypeVar
 
-from huggingface_hub import CommitOperation, CommitOperationAdd, DatasetInfo, HfApi, constants
+from huggingface_hub import (
+    CommitOperation,
+    CommitOperationAdd,
+    DatasetCard,
+    DatasetInfo,
+    HfApi,
+    constants,
+)
 from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
 
 from tokenmill.errors import InputError, TokenmillError
@@ -86,6 +94,20 @@ class Branch:
                 exist_ok=True,
             )
         )
+
+    def check_card(self, card: str) -> None:
+        """The client asks this too, but only with the commit, after the long upload."""
+
+        def call() -> None:
+            try:
+                DatasetCard(card).validate()
+            except ValueError as error:
+                raise InputError(
+                    f"the Hub refuses the card ({shorten(str(error), 200)}); correct the recipe's "
+                    "license or language, and build again"
+                ) from None
+
+        self._ask(call)
 
     def upload(self, additions: list[CommitOperationAdd]) -> None:
         """Sends the large files that the Hub lacks. Nobody sees them before the commit."""

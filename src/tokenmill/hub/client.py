@@ -112,8 +112,6 @@ def _explained(error: BaseException, subject: str) -> TokenmillError:
             return InputError(f"{subject}: you are not logged in to the Hub; {LOG_IN}")
         case httpx.LocalProtocolError() | UnicodeEncodeError():
             return InputError(f"{subject}: the access token holds stray characters; {LOG_IN}")
-        case errors.HFValidationError():
-            return InputError(f"{subject}: {_plain(str(cause))}")
         case errors.OfflineModeIsEnabled():
             return UnreachableError(
                 f"{subject}: this needs the Hub, but HF_HUB_OFFLINE is set; unset it and rerun",
@@ -131,6 +129,8 @@ def _explained(error: BaseException, subject: str) -> TokenmillError:
                 f"{subject}: the exchange with {hub} broke off ({_plain(str(cause))}); "
                 "check the network and rerun"
             )
+        case ValueError() | FileNotFoundError():
+            return InputError(f"{subject}: {_plain(str(cause))}")
     return TokenmillError(f"{subject}: {_plain(str(cause))}")
 
 

@@ -128,4 +128,10 @@ def _datasets(spec: str) -> Iterator[Any]:
         for setting in ("STREAMING_READ_MAX_RETRIES", "STREAMING_OPEN_MAX_RETRIES"):
             undo.callback(setattr, datasets.config, setting, getattr(datasets.config, setting))
             setattr(datasets.config, setting, 2)
-        yield datasets
+        try:
+            yield datasets
+        except (datasets.exceptions.DatasetsError, ImportError, KeyError, TypeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"{spec}: `datasets` cannot read it ({cause}); name its files instead"
+            ) from None
