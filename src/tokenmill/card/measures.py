@@ -52,10 +52,12 @@ class TokenSplit:
                 lengths[-1] -= self.ids.array(end - 1, end)[0] == self.end_of_text
             yield offsets[:-1], lengths
 
-    def lengths(self) -> Counter[int]:
-        """How many documents there are of each length."""
+    def lengths(self, weights: Integers | None = None) -> Counter[int]:
+        """How many documents there are of each length, if id i counts as `weights[i]` tokens."""
         found: Counter[int] = Counter()
-        for _, lengths in self.spans():
+        for starts, lengths in self.spans():
+            if weights is not None:
+                lengths = self._weighed(starts, starts + lengths, weights)
             values, counts = np.unique(lengths, return_counts=True)
             found.update(dict(zip(values.tolist(), counts.tolist(), strict=True)))
         return found
@@ -86,6 +88,15 @@ class TokenSplit:
                 tokens -= int(np.count_nonzero(ids == self.end_of_text))
             after_space = bool(is_space[-1])
         return words, tokens
+
+    def _weighed(self, starts: Integers, ends: Integers, weights: Integers) -> Integers:
+        sums = np.zeros_like(starts)
+        for start, stop in blocks(int(starts[0]), int(ends[-1])):
+            running = np.concatenate([[0], weights[self.ids.array(start, stop)].cumsum()])
+            inside = slice(ends.searchsorted(start), starts.searchsorted(stop))
+            sums[inside] += running.take(ends[inside] - start, mode="clip")
+            sums[inside] -= running.take(starts[inside] - start, mode="clip")
+        return sums
 
     def _windows(self, sample: int | None) -> Iterator[tuple[int, int]]:
         """Ranges that cover the split or, if it is longer than `sample`, are spread evenly."""

@@ -77,8 +77,7 @@ def _write_corpus(dataset: Dataset, name: str, folder: Path) -> CorpusStats:
 
 def _read_vocab(dataset: Dataset, tokenizer: str) -> dict[int, bytes]:
     """Only the tokens, which is several times quicker than loading the whole tokenizer."""
-    specials = dataset.manifest.tokenizers[tokenizer].special_tokens
-    named = {token_id: token.encode() for token, token_id in specials.items()}
-    path = dataset.locate(f"{tokenizer}/vocab.json")
-    spelled = msgspec.json.decode(files.read_bytes(path, limits.TOKENIZER_FILE_BYTES))
-    return {i: unspell(token) for token, i in spelled.items() if i not in named} | named
+    content = files.read_bytes(
+        dataset.locate(f"{tokenizer}/vocab.json"), limits.TOKENIZER_FILE_BYTES
+    )
+    return {i: unspell(token) for token, i in msgspec.json.decode(content).items()}
