@@ -1,0 +1,113 @@
+// Types, hashing and large allocations that the whole kernel shares.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <new>
+#include <random>
+#include <span>
+#include <stdexcept>
+#include <utility>
+
+#define ALWAYS_INLINE [[gnu::always_inline]] inline
+
+namespace tokenmill {
+
+static_assert(std::endian::native == std::endian::little);
+
+using u8 = std::uint8_t;
+using u16 = std::uint16_t;
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+using std::size_t;
+using Bytes = std::span<const u8>;
+
+inline constexpr u32 kIdBits = 21;  // two ids and a rank fit one 64-bit word
+inline constexpr u32 kNoId = (1u << kIdBits) - 1;
+
+template <class T>
+ALWAYS_INLINE T load(const u8* p) {
+  T value;
+  std::memcpy(&value, p, sizeof value);
+  return value;
+}
+
+// A multiply-fold hash. Tables seed it at random, so no text can be made to collide in them; with
+// a fixed seed it gives the same on every machine.
+struct Hasher {
+  u64 a, b;
+
+  static Hasher fixed(u64 salt) {
+    return {0x9E3779B97F4A7C15 * (2 * salt + 1), 0xC2B2AE3D27D4EB4F};
+  }
+
+  static Hasher random() {
+    thread_local std::mt19937_64 seeds{std::random_device{}()};
+    return {seeds(), seeds()};
+  }
+
+  ALWAYS_INLINE static u64 fold(u64 x, u64 y) {
+    const auto product = static_cast<unsigned __int128>(x) * y;
+    return static_cast<u64>(product) ^ static_cast<u64>(product >> 64);
+  }
+
+  // The last multiplication spreads similar keys evenly over the top bits, which pick a slot.
+  ALWAYS_INLINE u64 operator()(u64 x, u64 y) const {
+    return fold(x ^ a, y ^ b) * 0x9E3779B97F4A7C15;
+  }
+
+  u64 operator()(Bytes text) const {
+    u8 padded[16] = {};
+    const u8 *p = text.data(), *last = padded;
+    u64 hash = text.size();
+    if (text.size() >= 16) {
+      for (last = p + text.size() - 16; p < last; p += 16) {
+        hash = std::rotl(hash, 23) * 5 + fold(load<u64>(p) ^ a, load<u64>(p + 8) ^ b);
+      }
+    } else if (!text.empty()) {
+      std::memcpy(padded, p, text.size());
+    }
+    return (*this)(fold(load<u64>(last) ^ a, load<u64>(last + 8) ^ b), hash);
+  }
+};
+
+// A zeroed array, straight from the system: freeing it really gives the memory back, and huge
+// pages spare random access most of its page faults and TLB misses.
+template <class T>
+class Pages {
+ public:
+  Pages() = default;
+  explicit Pages(size_t size) : size_(size) {
+    if (size == 0) return;
+    void* memory = mmap(nullptr, bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    if (memory == MAP_FAILED) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+    madvise(memory, bytes(), MADV_HUGEPAGE);
+#endif
+    data_ = static_cast<T*>(memory);
+  }
+  Pages(Pages&& other) noexcept { *this = std::move(other); }
+  Pages& operator=(Pages&& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~Pages() {
+    if (data_) munmap(data_, bytes());
+  }
+
+  T& operator[](size_t i) const { return data_[i]; }
+  T* begin() const { return data_; }
+  T* end() const { return data_ + size_; }
+  size_t size() const { return size_; }
+  size_t bytes() const { return size_ * sizeof(T); }
+
+ private:
+  T* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+}  // namespace tokenmill

@@ -1,0 +1,146 @@
+// Turns text into ids. All threads share one Encoder, and so one cache of the words met so far.
+#pragma once
+
+#include <mutex>
+#include <shared_mutex>
+
+#include "merger.hpp"
+#include "splitter.hpp"
+#include "word_table.hpp"
+
+namespace tokenmill {
+
+// The words that one call had to merge, and their ids. Every id that an Encoder gives for a word
+// is in some call's Novelties, so checking those checks them all.
+template <class Id>
+struct Novelties {
+  std::vector<Bytes> words;
+  std::vector<Id> ids;
+};
+
+template <class Id>
+class Encoder {
+ public:
+  struct Output {
+    Id* ids;  // with room for `capacity(block)`
+    size_t size = 0;
+    std::vector<u64> document_ends = {};
+    Novelties<Id>* novelties = nullptr;
+  };
+
+  Encoder(Splitter splitter, Merger merger, u32 end_of_text, size_t cache_bytes)
+      : splitter_(std::move(splitter)),
+        merger_(std::move(merger)),
+        end_of_text_(end_of_text),
+        cache_bytes_(cache_bytes) {}
+
+  static size_t capacity(const Block& block) {
+    return block.text.size() + (block.row_ends ? block.row_ends->size() : 0) + kInline + 1;
+  }
+
+  void encode(const Block& block, Output& output) {
+    std::shared_lock lock(growth_);
+    Merger::Scratch scratch;
+    splitter_.each_passage(block, [&](u32 start, u32 stop, const Special* special) {
+      splitter_.each_batch(block, start, stop, [&](const Batch& batch) {
+        if (!cache_.has_room(kSpareWords, kSpareArena)) make_room(lock);
+        encode_batch(batch, output, scratch);
+      });
+      if (!special && !block.row_ends) return;
+      output.ids[output.size++] = special ? special->id : end_of_text_;
+      if (!special || special->ends_document) output.document_ends.push_back(output.size);
+    });
+  }
+
+ private:
+  // A word's ids: in place if they fit, or else in the arena, with its place and their number here.
+  static constexpr size_t kInline = 16 / sizeof(Id) - 1;
+  static constexpr Id kInArena = kInline + 1;
+  struct Ids {
+    Id ids[kInline];
+    Id size;
+  };
+  struct Elsewhere {
+    u64 place;
+    u32 size;
+  } __attribute__((packed));
+  using Cache = WordTable<Ids>;
+
+  static constexpr size_t kLongestCached = 1 << 12;
+  static constexpr size_t kSpareWords = Batch::kCapacity, kSpareArena = 1 << 15;
+
+  // Waits until the other threads, which all see the same lack, have finished their batches.
+  void make_room(std::shared_lock<std::shared_mutex>& shared) {
+    shared.unlock();
+    {
+      const std::unique_lock alone(growth_);
+      // A full cache starts afresh: frequent words are back at once, and it follows the text.
+      if (!cache_.has_room(kSpareWords, kSpareArena) &&
+          !cache_.reserve(kSpareWords, kSpareArena, cache_bytes_)) {
+        cache_.clear();
+      }
+    }
+    shared.lock();
+  }
+
+  void encode_batch(const Batch& batch, Output& output, Merger::Scratch& scratch) {
+    typename Cache::Probe probes[Batch::kCapacity];
+    cache_.prepare(batch, probes);
+    Id* out = output.ids + output.size;
+    for (size_t i = 0, size = batch.size; i < size; ++i) {
+      const Ids& found = probes[i].home->value;
+      if (Cache::is_at_home(probes[i]) && found.size != kInArena) [[likely]] {
+        out += copy(found, out);
+      } else {
+        out += look_up_or_merge(probes[i], batch[i], out, output.novelties, scratch);
+      }
+    }
+    output.size = out - output.ids;
+  }
+
+  // Copies all 16 bytes, so that the number of ids needs no branch.
+  ALWAYS_INLINE static size_t copy(const Ids& found, Id* out) {
+    const size_t size = found.size;
+    std::memcpy(out, &found, sizeof found);
+    return size;
+  }
+
+  [[gnu::noinline]] size_t look_up_or_merge(const typename Cache::Probe& probe, Bytes word, Id* out,
+                                            Novelties<Id>* novelties, Merger::Scratch& scratch) {
+    if (const Ids* found = cache_.find(probe, word)) {
+      if (found->size != kInArena) return copy(*found, out);
+      const auto elsewhere = load<Elsewhere>(reinterpret_cast<const u8*>(found));
+      std::memcpy(out, cache_.arena(elsewhere.place), elsewhere.size * sizeof(Id));
+      return elsewhere.size;
+    }
+    const size_t size = merger_.encode(word, out, scratch);
+    if (word.size() <= kLongestCached) remember(probe, word, {out, size});
+    if (novelties) {
+      novelties->words.push_back(word);
+      novelties->ids.insert(novelties->ids.end(), out, out + size);
+    }
+    return size;
+  }
+
+  void remember(const typename Cache::Probe& probe, Bytes word, std::span<const Id> ids) {
+    Ids value{{}, static_cast<Id>(std::min<size_t>(ids.size(), kInArena))};
+    if (ids.size() <= kInline) {
+      std::ranges::copy(ids, value.ids);
+    } else {
+      const Elsewhere elsewhere{cache_.allocate(ids.size_bytes()), static_cast<u32>(ids.size())};
+      if (!elsewhere.place) return;
+      std::memcpy(cache_.arena(elsewhere.place), ids.data(), ids.size_bytes());
+      std::memcpy(value.ids, &elsewhere, sizeof elsewhere);
+    }
+    cache_.insert(probe, word, value);
+  }
+
+  const Splitter splitter_;
+  const Merger merger_;
+  const u32 end_of_text_;
+  const size_t cache_bytes_;
+  Cache cache_;
+  std::shared_mutex growth_;
+};
+
+}  // namespace tokenmill

@@ -1,0 +1,76 @@
+// The only code that is written per CPU: which of 64 bytes lie in a range, as one bit each.
+#pragma once
+
+#include "base.hpp"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+namespace tokenmill {
+
+// Eight bytes at a time, in ordinary registers. A range may not span 0x7F and 0x80.
+struct Portable {
+  template <u8 Low, u8 High>
+  static u64 between(const u8* p) {
+    constexpr u64 ones = 0x0101010101010101, tops = ones * 0x80;
+    u64 mask = 0;
+    for (int i = 0; i < 64; i += 8) {
+      const u64 bytes = load<u64>(p + i), low_bits = bytes & ~tops;
+      const u64 from_low = low_bits + ones * (0x80 - (Low & 0x7F));
+      const u64 past_high = low_bits + ones * (0x7F - (High & 0x7F));
+      const u64 hits = from_low & ~past_high & (Low & 0x80 ? bytes : ~bytes) & tops;
+      mask |= (hits * 0x0002040810204081 >> 56) << i;  // gathers the eight top bits
+    }
+    return mask;
+  }
+};
+
+#if defined(__x86_64__)
+
+// Only functions marked so use these instructions; the rest of the kernel runs on any x86-64.
+#define TARGET_AVX2 gnu::target("avx2,bmi,bmi2,popcnt")
+
+struct Avx2 {
+  static bool is_supported() {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+           __builtin_cpu_supports("bmi2");
+  }
+
+  template <u8 Low, u8 High>
+  [[TARGET_AVX2]] static u64 between(const u8* p) {
+    u64 mask = 0;
+    for (int i = 0; i < 64; i += 32) {
+      const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(p + i));
+      // Comparison is signed, so the range is first moved to start at -128.
+      const __m256i moved = _mm256_add_epi8(bytes, _mm256_set1_epi8(char(0x80 - Low)));
+      const __m256i hits = Low == High
+                               ? _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(char(Low)))
+                               : _mm256_cmpgt_epi8(_mm256_set1_epi8(char(High - Low - 127)), moved);
+      mask |= u64{static_cast<u32>(_mm256_movemask_epi8(hits))} << i;
+    }
+    return mask;
+  }
+};
+
+#elif defined(__aarch64__)
+
+struct Neon {
+  template <u8 Low, u8 High>
+  static u64 between(const u8* p) {
+    const uint8x16_t bits = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+    const auto hits = [&](int i) {
+      const uint8x16_t moved = vsubq_u8(vld1q_u8(p + i), vdupq_n_u8(Low));
+      return vandq_u8(vcleq_u8(moved, vdupq_n_u8(High - Low)), bits);
+    };
+    // NEON has no movemask: three rounds of pairwise sums bring each byte's bit into place.
+    const uint8x16_t sums = vpaddq_u8(vpaddq_u8(hits(0), hits(16)), vpaddq_u8(hits(32), hits(48)));
+    return vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(sums, sums)), 0);
+  }
+};
+
+#endif
+
+}  // namespace tokenmill

@@ -1,0 +1,209 @@
+// An open-addressing hash table keyed by pre-tokens ("words"), with no allocation per word.
+//
+// Any number of threads may find and insert at once. Only `reserve` and `clear` need the table to
+// themselves.
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "scanner.hpp"
+
+namespace tokenmill {
+
+// A word of up to 15 bytes is its own key, with its size in the top byte. A longer one has its
+// hash in `low`, and in `high` a tag and, once it is stored, its place in the arena.
+struct Key {
+  static constexpr size_t kInline = 15;
+  static constexpr u64 kLong = u64{0xFF} << 56;
+  static constexpr u64 kEmpty = 0;
+  static constexpr u64 kBeingWritten = 1;
+
+  u64 low, high;
+
+  bool is_long() const { return high >= kLong; }
+};
+
+template <class Value>
+class WordTable {
+ public:
+  struct Slot {
+    Key key;
+    Value value;
+  };
+
+  struct Probe {
+    Key key;
+    Slot* home;
+  };
+
+  WordTable() { clear(); }
+
+  void clear() {
+    slots_ = Pages<Slot>(kFirstSlots);
+    arena_ = Pages<u8>(kFirstArena);
+    shift_ = 64 - std::countr_zero(kFirstSlots);
+    words_ = arena_used_ = 0;
+  }
+
+  size_t bytes() const { return slots_.bytes() + arena_.bytes(); }
+
+  // Hashes the whole batch and prefetches its slots, so that their cache misses overlap.
+  ALWAYS_INLINE void prepare(const Batch& batch, Probe* probes) const {
+    const Hasher hasher = hasher_;
+    Slot* const slots = slots_.begin();
+    const int shift = shift_;
+    const size_t size = batch.size;
+    for (size_t i = 0; i < size; ++i) {
+      const Key key = key_of(batch[i], batch.readable_end);
+      probes[i] = {key, slots + (hasher(key.low, key.high) >> shift)};
+      __builtin_prefetch(probes[i].home);
+    }
+  }
+
+  Probe probe(Bytes word) const {
+    const Key key = key_of(word, word.data() + word.size());
+    return {key, &slots_[hasher_(key.low, key.high) >> shift_]};
+  }
+
+  // The common case, apart from the rest so that it inlines: a short word in its first slot.
+  ALWAYS_INLINE static bool is_at_home(const Probe& probe) {
+    return published_high(probe.home) == probe.key.high && probe.home->key.low == probe.key.low;
+  }
+
+  Value* find(const Probe& probe, Bytes word) const {
+    for (Slot* slot = probe.home;; slot = next(slot)) {
+      const u64 high = published_high(slot);
+      if (high == Key::kEmpty) return nullptr;
+      const bool is_alike = probe.key.is_long() ? high > Key::kLong : high == probe.key.high;
+      if (is_alike && slot->key.low == probe.key.low &&
+          (high < Key::kLong || std::ranges::equal(word_of(*slot), word))) {
+        return &slot->value;
+      }
+    }
+  }
+
+  // Adds a word, if there is room. Two threads may both add the same one, which does no harm.
+  void insert(const Probe& probe, Bytes word, const Value& value) {
+    u64 high = probe.key.high;
+    if (probe.key.is_long()) {
+      const u32 size = word.size();
+      const u64 place = allocate(sizeof size + size);
+      if (!place) return;
+      std::memcpy(arena(place), &size, sizeof size);
+      std::memcpy(arena(place + sizeof size), word.data(), size);
+      high |= place;
+    }
+    if (words_.fetch_add(1, std::memory_order_relaxed) >= slots_.size() / 8 * 7) return;
+    for (Slot* slot = probe.home;; slot = next(slot)) {
+      const std::atomic_ref published(slot->key.high);
+      u64 seen = published.load(std::memory_order_relaxed);
+      if (seen == Key::kEmpty && published.compare_exchange_strong(seen, Key::kBeingWritten)) {
+        slot->key.low = probe.key.low;
+        slot->value = value;
+        return published.store(high, std::memory_order_release);
+      }
+    }
+  }
+
+  // A place in the arena, or 0 if it is full.
+  u64 allocate(size_t size) {
+    const u64 place = 1 + arena_used_.fetch_add(size, std::memory_order_relaxed);
+    return place + size <= arena_.size() ? place : 0;
+  }
+  u8* arena(u64 place) const { return &arena_[place]; }
+
+  bool has_room(size_t words, size_t arena_bytes) const {
+    return has_slots_for(words, slots_.size()) && has_arena_for(arena_bytes, arena_.size());
+  }
+
+  // Grows until `has_room`, unless the old and the new memory together would pass the limit.
+  bool reserve(size_t words, size_t arena_bytes, size_t limit = SIZE_MAX) {
+    size_t slots = slots_.size(), arena = arena_.size();
+    while (!has_slots_for(words, slots)) slots *= slots < kSmallSlots ? 8 : 2;
+    while (!has_arena_for(arena_bytes, arena)) arena *= 2;
+    const bool more_slots = slots > slots_.size(), more_arena = arena > arena_.size();
+    if (bytes() + more_slots * slots * sizeof(Slot) + more_arena * arena > limit) return false;
+    if (more_arena) {
+      const Pages<u8> old = std::exchange(arena_, Pages<u8>(arena));
+      std::memcpy(arena_.begin(), old.begin(), std::min(old.size(), 1 + arena_used_));
+    }
+    if (more_slots) rehash(slots);
+    return true;
+  }
+
+  template <class Visit>
+  void each(Visit&& visit) const {
+    for (const Slot& slot : slots_) {
+      if (slot.key.high != Key::kEmpty) visit(word_of(slot), slot.value);
+    }
+  }
+
+ private:
+  static constexpr size_t kFirstSlots = 1 << 11, kSmallSlots = 1 << 17, kFirstArena = 1 << 16;
+
+  // For each size, the bits of a key that hold text.
+  static constexpr auto kTextBits = [] {
+    std::array<Key, Key::kInline + 1> bits{};
+    for (size_t size = 1; size <= Key::kInline; ++size) {
+      bits[size] = bits[size - 1];
+      (size <= 8 ? bits[size].low : bits[size].high) |= u64{0xFF} << (size - 1) % 8 * 8;
+    }
+    return bits;
+  }();
+
+  ALWAYS_INLINE Key key_of(Bytes word, const u8* readable_end) const {
+    const u8* p = word.data();
+    const size_t size = word.size();
+    if (size > Key::kInline || readable_end - p < 16) [[unlikely]]
+      return unusual_key_of(word);
+    return {load<u64>(p) & kTextBits[size].low,
+            (load<u64>(p + 8) & kTextBits[size].high) | u64{size} << 56};
+  }
+
+  [[gnu::noinline]] Key unusual_key_of(Bytes word) const {
+    if (word.size() > Key::kInline) return {hasher_(word), Key::kLong};
+    Key key{0, u64{word.size()} << 56};
+    std::memcpy(&key, word.data(), word.size());
+    return key;
+  }
+
+  Bytes word_of(const Slot& slot) const {
+    if (!slot.key.is_long()) return {reinterpret_cast<const u8*>(&slot.key), slot.key.high >> 56};
+    const u8* stored = arena(slot.key.high & ~Key::kLong);
+    return {stored + sizeof(u32), load<u32>(stored)};
+  }
+
+  ALWAYS_INLINE static u64 published_high(Slot* slot) {
+    return std::atomic_ref(slot->key.high).load(std::memory_order_acquire);
+  }
+
+  Slot* next(Slot* slot) const { return slot + 1 == slots_.end() ? slots_.begin() : slot + 1; }
+
+  bool has_slots_for(size_t words, size_t slots) const {
+    return words_.load(std::memory_order_relaxed) + words <= slots / 8 * 5;
+  }
+  bool has_arena_for(size_t bytes, size_t arena) const {
+    return arena_used_.load(std::memory_order_relaxed) + bytes < arena;
+  }
+
+  // Slots are picked by a hash's top bits, so this reads and writes in order.
+  void rehash(size_t size) {
+    const Pages<Slot> old = std::exchange(slots_, Pages<Slot>(size));
+    shift_ = 64 - std::countr_zero(size);
+    for (const Slot& from : old) {
+      if (from.key.high == Key::kEmpty) continue;
+      Slot* to = &slots_[hasher_(from.key.low, std::min(from.key.high, Key::kLong)) >> shift_];
+      while (to->key.high != Key::kEmpty) to = next(to);
+      *to = from;
+    }
+  }
+
+  const Hasher hasher_ = Hasher::random();
+  Pages<Slot> slots_;
+  Pages<u8> arena_;
+  int shift_;
+  alignas(64) std::atomic<size_t> words_, arena_used_;  // written often, so on a line of their own
+};
+
+}  // namespace tokenmill
