@@ -304,7 +304,10 @@ void bind_decoder(nb::module_& m) {
       .def("__init__",
            [](Decoder* self, nb::iterable tokens) { new (self) Decoder(Views(tokens).bytes); })
       .def("decode", [](const Decoder& self, nb::handle ids, int id_bytes, u32 row_separator) {
-        return (id_bytes == 2 ? decode_ids<u16> : decode_ids<u32>)(self, ids, row_separator);
+        const auto decode = id_bytes == 2   ? decode_ids<u16>
+                            : id_bytes == 4 ? decode_ids<u32>
+                                            : decode_ids<u64>;
+        return decode(self, ids, row_separator);
       });
 }
 

@@ -14,6 +14,7 @@ NO_ID: int
 
 class InvalidUtf8(Exception): ...
 class OverBudget(Exception): ...
+
 class UnknownByte(Exception):
     """Its message is the byte's value."""
 
@@ -38,7 +39,9 @@ def shifted(positions: Buffer, by: int, /) -> bytes:
     """Adds to each uint64."""
 
 class Splitter:
-    def __init__(self, pattern: Pattern, specials: Sequence[tuple[bytes, int, bool]], backend: int, /) -> None:
+    def __init__(
+        self, pattern: Pattern, specials: Sequence[tuple[bytes, int, bool]], backend: int, /
+    ) -> None:
         """Each special is (text, id, strips left); the first is end-of-text."""
     @property
     def context(self) -> int:
@@ -49,7 +52,9 @@ class Splitter:
         """The first position in the range at which a cut changes no pre-token."""
     def passages(self, block: Parts, /) -> list[tuple[int, int]]:
         """The rows, or the stretches between special tokens."""
-    def draw(self, block: Parts, salt: int, threshold: int, longest: int, skips_first: bool, /) -> list[tuple[int, int]]:
+    def draw(
+        self, block: Parts, salt: int, threshold: int, longest: int, skips_first: bool, /
+    ) -> list[tuple[int, int]]:
         """The documents whose hash is below `threshold`, as ranges of bytes or of rows."""
 
 class Counter:
@@ -88,7 +93,9 @@ class Encoder16:
         cache_bytes: int,
         /,
     ) -> None: ...
-    def encode(self, block: Parts, lists_novelties: bool, /) -> tuple[memoryview, bytes, list[str], bytes]:
+    def encode(
+        self, block: Parts, lists_novelties: bool, /
+    ) -> tuple[memoryview, bytes, list[str], bytes]:
         """The ids, each document's end (uint64), and the words not met before with their ids."""
     def encode_to_list(self, block: Parts, /) -> list[int]: ...
 

@@ -66,13 +66,19 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def check_replaceable(finished: Path, target: Path) -> None:
+    """Refuses to lose what is at `target`, unless it is nothing or the same."""
+    occupied = target.exists() and (target.stat().st_size > 0 or not target.is_file())
+    if occupied and not filecmp.cmp(finished, target, shallow=False):
+        raise InputError(f"{target} exists, with other content; choose another name or add --force")
+
+
 def install(finished: Path, target: Path, *, replace: bool) -> None:
     """Renames a file into place. Without `replace`, other content at `target` is left alone."""
-    if target.is_dir():
-        raise InputError(f"{target} is a folder; name a file")
-    occupied = target.exists() and target.stat().st_size > 0
-    if occupied and not replace and not filecmp.cmp(finished, target, shallow=False):
-        raise InputError(f"{target} exists, with other content; choose another name or add --force")
+    if target.exists() and not target.is_file():
+        raise InputError(f"{target} is a folder or a device; name a file")
+    if not replace:
+        check_replaceable(finished, target)
     target.parent.mkdir(parents=True, exist_ok=True)
     finished.replace(target)
 

@@ -38,6 +38,7 @@ class SourceRecord:
     xxh128: str  # of the file as stored
     rows: bool  # rows rather than a stream of text
     revision: str | None = None  # the Hub commit
+    verbatim: bool = False  # whether the array decodes to these very bytes
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class HoldoutRecord:
     """How the validation split was taken from the training sources."""
 
     fraction: float
-    tail: tuple[int, int] | None = None  # (piece, byte) where the tail starts; None for by hash
+    tail: tuple[int, int, int] | None = None  # where the tail starts; None for documents by hash
 
 
 @dataclass(frozen=True)

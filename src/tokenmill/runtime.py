@@ -5,8 +5,9 @@ import os
 import resource
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import ClassVar
 
 from tokenmill import limits
 from tokenmill.errors import InputError
@@ -14,8 +15,8 @@ from tokenmill.units import format_size
 
 Advance = Callable[[int], None]
 
-_SMALLEST_CAP = 256_000_000
 _INTERPRETER_BYTES = 160_000_000  # Python with NumPy, Arrow and a tokenizer loaded
+_THREAD_BYTES = 48_000_000  # the blocks that one thread has in flight, and a small table
 
 
 class Reporter:
@@ -64,11 +65,13 @@ def default_max_memory() -> int:
     ]
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     usable = min([physical, *(int(cap) for (cap,) in caps if cap.isdigit())])
-    return max(usable * 3 // 4, _SMALLEST_CAP)
+    return max(usable * 3 // 4, Runtime.SMALLEST_CAP)
 
 
 @dataclass(frozen=True)
 class Runtime:
+    SMALLEST_CAP: ClassVar[int] = 256_000_000
+
     scratch: Path  # for spills and spools; whoever makes the Runtime removes it
     threads: int = field(default_factory=usable_cpus)
     max_memory: int = field(default_factory=default_max_memory)
@@ -78,13 +81,27 @@ class Runtime:
     def __post_init__(self) -> None:
         if not 1 <= self.threads <= limits.THREADS:
             raise InputError(f"--threads must be from 1 to {limits.THREADS}, not {self.threads}")
-        if self.max_memory < _SMALLEST_CAP:
+        if self.max_memory < self.SMALLEST_CAP:
             raise InputError(
                 f"--max-memory {format_size(self.max_memory)} leaves no room beside Python and "
-                f"its libraries; give at least {format_size(_SMALLEST_CAP)}"
+                f"its libraries; give at least {format_size(self.SMALLEST_CAP)}"
             )
 
     @property
     def budget(self) -> int:
         """The bytes left for the job's own tables and buffers."""
         return self.max_memory - _INTERPRETER_BYTES
+
+    @property
+    def workers(self) -> int:
+        """The threads that the budget can feed."""
+        return min(self.threads, self.budget // _THREAD_BYTES)
+
+    def share(self, ways: int) -> "Runtime":
+        """The runtime of one of several jobs that run side by side in this process."""
+        memory = _INTERPRETER_BYTES + self.budget // ways
+        return replace(self, threads=self.workers // ways, max_memory=memory)
+
+    def scratch_file(self, suffix: str) -> Path:
+        """A name that no other thread, worker or retry of a task will use."""
+        return self.scratch / f"{os.urandom(8).hex()}{suffix}"

@@ -20,6 +20,11 @@ class Console(Reporter):
         self.as_json = as_json
         self.seconds: dict[str, float] = {}  # by stage
         self._said: set[str] = set()
+        self._began = time.perf_counter()
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self._began
 
     def error(self, message: str) -> None:
         print(f"error: {printable(message)}", file=sys.stderr)

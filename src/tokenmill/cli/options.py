@@ -18,6 +18,8 @@ from tokenmill.units import parse_size
 from tokenmill.workdir import work_folder
 
 SOURCE_HELP = "a file, folder or glob, - for standard input, or hf://datasets/USER/REPO[@REV]/PATH"
+VOCAB_SIZE_HELP = "bytes, special tokens and merges together"
+SHARD_HELP = "cut each array into numbered shards of this many tokens, such as 100M"
 TOKENIZER_HELP = "a tokenizer's folder or file, or a Hub model id"
 
 

@@ -42,7 +42,7 @@ class Reading:
     @property
     def transcodes(self) -> bool:
         is_utf8 = codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
-        return not is_utf8 or self.errors != "strict"
+        return not is_utf8 or self.errors != "strict" or self.newlines != "keep"
 
 
 def file_kind(name: str) -> tuple[str, str | None]:
@@ -66,7 +66,9 @@ class RemoteFile:
 
 @dataclass(frozen=True)
 class Source:
-    path: Path  # absolute, so that a worker on another machine finds it
+    # A path is absolute, so that a worker on another machine finds it. A file that is still on
+    # the Hub is only ever read once, for its first bytes.
+    content: Path | RemoteFile
     name: str  # for the manifest: it holds no folder above the one that the user named
     label: str  # for messages
     format: str
@@ -76,7 +78,7 @@ class Source:
     stamp: tuple[int, ...] = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "stamp", _stamp(self.path))
+        object.__setattr__(self, "stamp", _stamp(self.content))
 
     @property
     def size(self) -> int:
@@ -86,11 +88,37 @@ class Source:
     def has_rows(self) -> bool:
         return self.format != "text"
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether any byte range of it can be read as it stands."""
+        return isinstance(self.content, Path) and not (self.compression or self.reading.transcodes)
+
+    def open(self) -> BinaryIO:
+        return self.content.open("rb") if isinstance(self.content, Path) else self.content.open()
+
+    def fingerprint(self) -> str:
+        import xxhash
+
+        digest = xxhash.xxh3_128()
+        with self.open() as file:
+            while data := file.read(1 << 20):
+                digest.update(data)
+        self.check_unchanged()
+        return digest.hexdigest()
+
+    def changed(self) -> TokenmillError:
+        return TokenmillError(f"{self.label} changed during the run; rerun once it is at rest")
+
     def check_unchanged(self) -> None:
-        if not self.path.exists() or _stamp(self.path) != self.stamp:
-            raise TokenmillError(f"{self.label} changed during the run; rerun once it is at rest")
+        try:
+            if _stamp(self.content) != self.stamp:
+                raise self.changed()
+        except FileNotFoundError:
+            raise self.changed() from None
 
 
-def _stamp(path: Path) -> tuple[int, ...]:
-    status = os.stat(path)
+def _stamp(content: Path | RemoteFile) -> tuple[int, ...]:
+    if isinstance(content, RemoteFile):
+        return (content.size,)
+    status = os.stat(content)
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns

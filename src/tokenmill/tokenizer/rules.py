@@ -37,7 +37,9 @@ def choose_split(like: str, name: str | None, pattern: str | None) -> Split:
         return Split.named(name or rule_named(like).split)
     if name is not None:
         raise InputError("give --split or --split-pattern, not both")
-    return Split.from_pattern(pattern)
+    from tokenmill.tokenizer.dialects import split_from
+
+    return split_from(pattern)
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,11 @@ class Training:
         return RULES[self.like]
 
     @property
+    def needs_text_order(self) -> bool:
+        """Whether counts are not enough, so that the reference trainer must do the work."""
+        return self.rule.ties == "first seen"
+
+    @property
     def merge_count(self) -> int:
         return self.vocab_size - 256 - len(self.special_tokens)
 
@@ -108,6 +115,10 @@ def _check_special(token: str, tokens: Sequence[str]) -> None:
         raise InputError(f"the special token {token!r} is empty or given twice")
     if any("\ud800" <= char <= "\udfff" for char in token):
         raise InputError(f"the special token {token!r} is not valid Unicode")
+    if len(token.encode()) > limits.SPECIAL_TOKEN_BYTES:
+        raise InputError(
+            f"a special token is past the limit of {limits.SPECIAL_TOKEN_BYTES:,} bytes"
+        )
     if len(token.encode()) == 1 or (len(token) == 1 and token in ALPHABET):
         raise InputError(
             f"the special token {token!r} is also a single byte or its spelling in vocab.json, "

@@ -1,0 +1,113 @@
+"""Threads for the kernel, which releases the interpreter lock."""
+
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def run_in_order(
+    items: Iterable[Item],
+    work: Callable[[Item], Result],
+    finish: Callable[[Result], Any],
+    threads: int,
+) -> None:
+    """Calls `finish(work(item))` for each item: `work` on all threads, `finish` in order.
+
+    Only a few results are ever waiting, and the error raised is that of the earliest item. The
+    calling thread only waits, so Ctrl-C reaches it at once.
+    """
+    line = _Line(items, work, finish, ahead=3 * threads)
+    workers = [threading.Thread(target=line.serve) for _ in range(threads)]
+    try:
+        for worker in workers:
+            worker.start()
+        for worker in workers:
+            worker.join()
+    finally:
+        line.stop()
+    if line.error is not None:
+        raise line.error
+
+
+class _Line(Generic[Item, Result]):
+    """Each thread takes an item, works on it, and then finishes whichever results are due."""
+
+    def __init__(
+        self,
+        items: Iterable[Item],
+        work: Callable[[Item], Result],
+        finish: Callable[[Result], Any],
+        ahead: int,
+    ) -> None:
+        self.error: BaseException | None = None
+        self._items, self._work, self._finish = iter(items), work, finish
+        self._taking = threading.Lock()
+        self._room = threading.Semaphore(ahead)
+        self._stopped = False
+        self._taken = 0
+        self._due = 0
+        self._waiting: dict[int, Result | BaseException] = {}
+        self._handing_in = threading.Lock()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._room.release()
+
+    def serve(self) -> None:
+        while self._room.acquire() and not self._stopped:
+            try:
+                with self._taking:
+                    index, self._taken = self._taken, self._taken + 1
+                    item = next(self._items)
+                outcome: Result | BaseException = self._work(item)
+            except StopIteration:
+                break
+            except BaseException as error:
+                outcome, self._stopped = error, True
+            self._hand_in(index, outcome)
+            del outcome
+        self.stop()  # wakes the next thread that waits for room
+
+    def _hand_in(self, index: int, outcome: Result | BaseException) -> None:
+        with self._handing_in:
+            if index != self._due:
+                self._waiting[index] = outcome
+                return
+        while True:
+            try:
+                if isinstance(outcome, BaseException):
+                    raise outcome
+                self._finish(outcome)
+            except BaseException as error:
+                self.error = error
+                return self.stop()
+            self._room.release()
+            with self._handing_in:
+                self._due += 1
+                if self._due not in self._waiting:
+                    return None
+                outcome = self._waiting.pop(self._due)
+
+
+class Background(Generic[Result]):
+    """One call on a spare thread, beside a stage that keeps only one core busy."""
+
+    def __init__(self, call: Callable[[], Result]) -> None:
+        self._outcome: Result | BaseException
+        self._thread = threading.Thread(target=self._run, args=(call,))
+        self._thread.start()
+
+    def _run(self, call: Callable[[], Result]) -> None:
+        try:
+            self._outcome = call()
+        except BaseException as error:
+            self._outcome = error
+
+    def result(self) -> Result:
+        self._thread.join()
+        if isinstance(self._outcome, BaseException):
+            raise self._outcome
+        return self._outcome

@@ -1,0 +1,65 @@
+"""Cuts a stream of text into blocks, at places that change no id."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tokenmill import _kernel, limits
+from tokenmill.errors import InputError
+from tokenmill.text.views import View
+from tokenmill.units import format_size
+
+Finder = Callable[[bytes, int, int], int | None]
+
+
+class Cut(NamedTuple):
+    position: int
+    is_inside_document: bool = False
+
+
+def search(view: View, find: Finder, context: int, start: int, reach: int) -> int | None:
+    """The first hit within `reach` bytes of `start`, or the stream's end if that comes first."""
+    limit, step = start + reach, 1 << 12
+    while start < limit:
+        first, stop = max(start - context, 0), min(start + step, limit)
+        window = view.read(first, stop + context)
+        if (found := find(window, start - first, stop - first)) is not None:
+            return first + found
+        if first + len(window) <= stop:
+            return first + len(window)
+        start, step = stop, min(step * 2, 1 << 22)
+    return None
+
+
+@dataclass(frozen=True)
+class Cutter:
+    """A cut depends only on the bytes around it, so any worker finds the same one."""
+
+    splitter: _kernel.Splitter
+    longest: int  # the most bytes that may pass without a cut
+    whole_up_to: int = 0  # no document of up to this size is cut
+
+    def cut(self, view: View, position: int, label: str) -> Cut:
+        """The first good cut from `position` on. The byte at `position` must exist."""
+        splitter, context = self.splitter, self.splitter.context
+        found = search(view, splitter.find_break, context, position, self.whole_up_to)
+        if found is None:
+            found = search(
+                view, splitter.find_cut, context, position + self.whole_up_to, self.longest
+            )
+        if found is None:
+            raise self.too_long(
+                f"{label}: the pre-token at offset {position}", limits.PRE_TOKEN_BYTES
+            )
+        return Cut(found, search(view, splitter.find_break, context, found, 1) is None)
+
+    def too_long(self, what: str, limit: int) -> InputError:
+        if self.longest < limit:
+            return InputError(
+                f"{what} runs on for over {format_size(self.longest)}, more than --max-memory "
+                "leaves room for; raise that, or break the text up"
+            )
+        return InputError(
+            f"{what} is past the limit of {limit >> 20} MiB; break the text up (under --split "
+            "none or --split-pattern, only a special token does)"
+        )

@@ -1,0 +1,86 @@
+"""Parquet, read by Arrow a batch at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pyarrow
+import pyarrow.parquet
+
+from tokenmill import limits
+from tokenmill.errors import InputError
+from tokenmill.text.block import BLOCK_BYTES, Block, first_bad_byte
+from tokenmill.text.pieces import Chunk, Piece
+from tokenmill.text.rows import block_of, find_column, row_too_long
+from tokenmill.text.source import Source
+
+_MOST_ROWS = 4096  # a dictionary can hide how long its rows are
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[Any]:
+    try:
+        with source.open() as file:
+            yield pyarrow.parquet.ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False)
+    except (pyarrow.ArrowException, OSError) as error:
+        source.check_unchanged()
+        raise InputError(f"{source.label} cannot be read as Parquet: {error}") from None
+
+
+def row_group_ranges(source: Source, piece_bytes: int) -> list[tuple[int, int]]:
+    """The first row group of each piece, and the piece's share of the file's size."""
+    with _opened(source) as file:
+        groups = file.num_row_groups
+    step = max(groups * piece_bytes // source.size, 1)
+    return [
+        (first, source.size * min(step, groups - first) // groups)
+        for first in range(0, groups, step)
+    ]
+
+
+def chunks(piece: Piece) -> Iterator[Chunk]:
+    with _opened(piece.source) as file:
+        column = find_column(file.schema_arrow.names, piece.source)
+        groups = range(file.num_row_groups)[piece.start : piece.stop]
+        first = sum(file.metadata.row_group(group).num_rows for group in range(piece.start))
+        rows = sum(file.metadata.row_group(group).num_rows for group in groups)
+        size = sum(file.metadata.row_group(group).total_byte_size for group in groups)
+        batch_rows = min(max(rows * BLOCK_BYTES // max(size, 1), 1), _MOST_ROWS)
+        done = 0
+        for batch in file.iter_batches(batch_rows, groups, [column], use_threads=False):
+            load = partial(load_column, batch.column(0), piece.source, first + done)
+            done += batch.num_rows
+            yield Chunk(load, piece.size * done // rows)
+
+
+def load_column(values: Any, source: Source, first_row: int) -> Block:
+    def fault(index: int, problem: str) -> InputError:
+        return InputError(f"{source.label}: row {first_row + index + 1} {problem}")
+
+    kind = values.type.value_type if pyarrow.types.is_dictionary(values.type) else values.type
+    if str(kind).removeprefix("large_").removesuffix("_view") not in ("string", "binary"):
+        raise InputError(
+            f"{source.label}: the column {source.reading.column!r} holds {kind}, not text; "
+            "pick another with --column"
+        )
+    if values.null_count:
+        raise fault(values.to_pylist().index(None), "has no text (null); fill or remove that row")
+    block = block_of(values.cast(pyarrow.large_binary()), source)
+    if len(block.text) > limits.ROW_BYTES and max(map(len, block.rows())) > limits.ROW_BYTES:
+        raise row_too_long(f"{source.label}: a row from row {first_row + 1} on")
+    if source.reading.transcodes:
+        reading = source.reading
+        try:
+            block = Block.of_rows(
+                [row.decode(reading.encoding, reading.errors).encode() for row in block.rows()]
+            )
+        except UnicodeError:
+            raise fault(0, f"or one soon after is not {reading.encoding}; see --errors") from None
+
+    def blame() -> InputError:
+        index = next(i for i, row in enumerate(block.rows()) if first_bad_byte(row) < len(row))
+        return fault(index, "is not valid UTF-8; see --encoding and --errors replace")
+
+    return replace(block, blame=blame)

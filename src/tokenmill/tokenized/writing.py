@@ -1,0 +1,173 @@
+"""Writes one token array with its offsets, and keeps the record of what went into it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xxhash
+
+from tokenmill import _kernel
+from tokenmill.tokenized.npy import NpyWriter, TokenFiles
+
+_COPY_ITEMS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Target:
+    ids: Path
+    offsets: Path
+    shard_tokens: int | None = None
+
+
+class Entry(NamedTuple):
+    """A stretch of the array. It becomes the manifest's `Stretch`."""
+
+    source: int
+    tokens: int
+    bytes: int
+    xxh128: str
+
+
+@dataclass(frozen=True)
+class Encoded:
+    ids: list[Path]
+    offsets: Path
+    tokens: int
+    separators: int
+    documents: int
+    text_bytes: int  # separators left out
+    stretches: list[Entry]
+
+
+class TextHash:
+    """The fingerprint of a stretch of text, whatever blocks it comes in."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._text = xxhash.xxh3_128()
+        self._rows: xxhash.xxh3_128 | None = None
+
+    def update(self, text: bytes | memoryview, row_ends: bytes | None) -> None:
+        if row_ends is not None:
+            self._rows = self._rows or xxhash.xxh3_128()
+            self._rows.update(_kernel.shifted(row_ends, self.size))
+        self._text.update(text)
+        self.size += len(text)
+
+    def hexdigest(self) -> str:
+        if self._rows is None:
+            return self._text.hexdigest()
+        return xxhash.xxh3_128_hexdigest(self._text.digest() + self._rows.digest())
+
+
+class ArrayWriter:
+    """With `keeps_record`, it hashes the text for the manifest and its own output for resuming."""
+
+    def __init__(self, target: Target, id_bytes: int, keeps_record: bool) -> None:
+        self._ids = NpyWriter(target.ids, id_bytes, target.shard_tokens)
+        self._offsets = NpyWriter(target.offsets, 8)
+        self._offsets_path = target.offsets
+        self._keeps_record = keeps_record
+        self._text_bytes = 0
+        self._stretches: list[Entry] = []
+        self._text, self._stretch_start = TextHash(), 0
+        self._hashes = [xxhash.xxh3_64(), xxhash.xxh3_64()]
+        self._noted_stretches = 0
+        self._offsets.append(bytes(8))
+
+    def _write(self, ids: bytes | memoryview, ends: bytes) -> None:
+        for writer, digest, data in zip(
+            (self._ids, self._offsets), self._hashes, (ids, ends), strict=True
+        ):
+            writer.append(data)
+            if self._keeps_record:
+                digest.update(data)
+
+    def append(
+        self,
+        text: bytes,
+        row_ends: bytes | None,
+        ids: memoryview,
+        ends: bytes,
+        separator_bytes: int,
+    ) -> None:
+        self._write(ids, _kernel.shifted(ends, self._ids.length))
+        self._text_bytes += len(text) - (
+            len(ends) // 8 * separator_bytes if row_ends is None else 0
+        )
+        if self._keeps_record:
+            self._text.update(text, row_ends)
+
+    def end_stretch(self, source: int) -> None:
+        if self._keeps_record and (tokens := self._ids.length - self._stretch_start):
+            self._stretches.append(Entry(source, tokens, self._text.size, self._text.hexdigest()))
+        self._text, self._stretch_start = TextHash(), self._ids.length
+
+    def absorb(self, part: Encoded) -> None:
+        """Appends, and then deletes, an array that another worker wrote."""
+        ids, offsets, base = TokenFiles(part.ids), TokenFiles([part.offsets]), self._ids.length
+        for start, stop in _steps(0, part.tokens):
+            self._write(ids.read(start, stop), b"")
+        for start, stop in _steps(1, part.separators + 1):
+            self._write(b"", _kernel.shifted(offsets.read(start, stop), base))
+        self._text_bytes += part.text_bytes
+        self._stretches += part.stretches
+        self._stretch_start = self._ids.length
+        for path in (*part.ids, part.offsets):
+            path.unlink()
+
+    def checkpoint(self) -> dict[str, Any]:
+        """What has been written since the last checkpoint. Call it between stretches."""
+        self.close()
+        note = {
+            "lengths": [self._ids.length, self._offsets.length],
+            "hashes": [digest.hexdigest() for digest in self._hashes],
+            "text_bytes": self._text_bytes,
+            "stretches": self._stretches[self._noted_stretches :],
+        }
+        self._hashes = [xxhash.xxh3_64(), xxhash.xxh3_64()]
+        self._noted_stretches = len(self._stretches)
+        return note
+
+    def holds(self, note: dict[str, Any]) -> bool:
+        """Whether the files really hold what the next checkpoint says was written."""
+        for writer, stop, expected in zip(
+            (self._ids, self._offsets), note["lengths"], note["hashes"], strict=True
+        ):
+            digest = xxhash.xxh3_64()
+            for data in writer.read(writer.length, stop):
+                digest.update(data)
+            if digest.hexdigest() != expected:
+                return False
+        return True
+
+    def restore(self, note: dict[str, Any]) -> None:
+        self._ids.length, self._offsets.length = note["lengths"]
+        self._text_bytes = note["text_bytes"]
+        self._stretches += [Entry(*entry) for entry in note["stretches"]]
+        self._stretch_start, self._noted_stretches = self._ids.length, len(self._stretches)
+
+    def close(self) -> None:
+        self._ids.close()
+        self._offsets.close()
+
+    def seal(self) -> Encoded:
+        tokens, offsets = self._ids.length, self._offsets
+        separators = offsets.length - 1
+        if (end := tokens.to_bytes(8, "little")) not in offsets.read(separators, separators + 1):
+            offsets.append(end)  # the last document has no separator
+        offsets.seal()
+        return Encoded(
+            self._ids.seal(),
+            self._offsets_path,
+            tokens,
+            separators,
+            offsets.length - 1,
+            self._text_bytes,
+            self._stretches,
+        )
+
+
+def _steps(start: int, stop: int) -> Iterator[tuple[int, int]]:
+    return ((first, min(first + _COPY_ITEMS, stop)) for first in range(start, stop, _COPY_ITEMS))

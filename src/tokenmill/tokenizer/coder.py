@@ -1,0 +1,137 @@
+"""A model, compiled into the kernel."""
+
+import os
+from array import array
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from tokenmill import _kernel
+from tokenmill.errors import InputError, nearest
+from tokenmill.runtime import Runtime
+from tokenmill.text.corpus import Holdout, Reader
+from tokenmill.tokenizer.model import Model
+
+if TYPE_CHECKING:
+    from tokenmill._kernel import Buffer, Parts
+
+CACHE_BYTES = 256 << 20  # holds some two million pre-tokens, and its own growth
+
+
+def _backend() -> int:
+    """The fastest SIMD back end, unless TOKENMILL_SIMD names another."""
+    known = _kernel.backends()
+    name = os.environ.get("TOKENMILL_SIMD") or known[0]
+    if name not in known:
+        raise InputError(f"this CPU cannot run TOKENMILL_SIMD={name}; {nearest(name, known)}")
+    return known.index(name)
+
+
+class Encoding(NamedTuple):
+    ids: memoryview  # their bytes
+    document_ends: bytes  # uint64
+    new_words: list[str]
+    new_ids: bytes
+
+
+class Coder:
+    """Safe to share between threads, which then share its cache of pre-tokens."""
+
+    def __init__(self, model: Model, cache_bytes: int = CACHE_BYTES) -> None:
+        self.model = model
+        self._cache_bytes = cache_bytes
+        specials = [
+            (token.encode(), token_id, token in model.left_stripping)
+            for token, token_id in model.specials.items()
+        ]
+        self.splitter = _kernel.Splitter(_kernel.Pattern[model.split.name], specials, _backend())
+        self._is_custom = model.split.name == "custom"
+
+    @classmethod
+    def within(cls, model: Model, runtime: Runtime) -> "Coder":
+        """A coder whose cache keeps to the runtime's memory, ready for many threads."""
+        coder = cls(model, min(CACHE_BYTES * max(runtime.workers // 4, 1), runtime.budget // 2))
+        _ = coder._encoder
+        return coder
+
+    @property
+    def end_of_text(self) -> str | None:
+        return next(iter(self.model.specials), None)
+
+    def reader(self, holdout: Holdout | None, runtime: Runtime) -> Reader:
+        return Reader(self.splitter, self.end_of_text, holdout, runtime)
+
+    @cached_property
+    def _encoder(self) -> _kernel.Encoder16:
+        model = self.model
+        kind = _kernel.Encoder16 if model.id_bytes == 2 else _kernel.Encoder32
+        return kind(
+            self.splitter,
+            [model.ids.get(bytes([byte]), _kernel.NO_ID) for byte in range(256)],
+            model.merge_ids,
+            list(model.ids.items()) if model.whole_words else [],
+            model.end_of_text or 0,
+            self._cache_bytes,
+        )
+
+    @cached_property
+    def _decoder(self) -> _kernel.Decoder:
+        return _kernel.Decoder(self.model.vocab.get(i, b"") for i in range(self.model.size))
+
+    def parts(self, text: "Buffer", row_ends: bytes | None = None) -> "Parts":
+        """Text as the kernel takes it. A custom pattern's cuts are found here, by `regex`."""
+        if not self._is_custom:
+            return text, row_ends, None
+        cuts = array("I")
+        for start, stop in self.splitter.passages((text, row_ends, None)):
+            for piece in self.model.split.pieces(str(text[start:stop], "utf-8")):
+                start += len(piece.encode())
+                cuts.append(start)
+        return text, row_ends, cuts
+
+    def encode(self, text: str) -> list[int]:
+        try:
+            return self._encoder.encode_to_list(self.parts(text.encode()))
+        except UnicodeEncodeError as error:
+            raise InputError(
+                f"character {error.start} is half a surrogate pair, not text"
+            ) from None
+        except _kernel.UnknownByte as error:
+            raise _unknown_byte(error) from None
+
+    def encode_block(
+        self, text: "Buffer", row_ends: bytes | None, *, lists_new: bool = False
+    ) -> Encoding:
+        try:
+            return Encoding(*self._encoder.encode(self.parts(text, row_ends), lists_new))
+        except _kernel.UnknownByte as error:
+            raise _unknown_byte(error) from None
+
+    def decode(self, ids: Iterable[int]) -> bytes:
+        try:
+            packed = array("I", ids)
+            return bytes(self._decoder.decode(packed, 4, _kernel.NO_ID)[0])
+        except OverflowError:
+            raise InputError("an id is negative, or far beyond the vocabulary") from None
+        except _kernel.UnknownId as error:
+            position = int(str(error))
+            raise InputError(
+                f"the id {packed[position]} at position {position} is not in the vocabulary"
+            ) from None
+
+    def decode_block(
+        self, ids: "Buffer", id_bytes: int, *, as_rows: bool = False
+    ) -> tuple[memoryview, bytes | None]:
+        """The text and, for rows, their ends. Raises the kernel's UnknownId."""
+        separator = self.model.end_of_text if as_rows else None
+        text, ends = self._decoder.decode(
+            ids, id_bytes, _kernel.NO_ID if separator is None else separator
+        )
+        return text, ends if as_rows else None
+
+
+def _unknown_byte(error: Exception) -> InputError:
+    return InputError(
+        f"the text holds the byte 0x{int(str(error)):02X}, for which this tokenizer has no token "
+        "(HF would drop it silently); remove it, or use another tokenizer"
+    )
