@@ -1,21 +1,22 @@
 """Writing a tokenizer's five files.
 
-They are streamed token by token, because a corpus of one letter makes tokens of many megabytes.
+They are written in batches, because a corpus of one letter makes tokens of many megabytes.
 """
 
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain
-from json.encoder import encode_basestring as quoted
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tokenmill import files, limits
 from tokenmill.errors import InputError
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.spelling import spell, unspell
 from tokenmill.tokenizer.splits import Split
+
+T = TypeVar("T")
 
 FILE_NAMES = ("vocab.json", "merges.json", "merges.txt", "tokenizer.json", "tokenizer_config.json")
 MERGES_HEADER = "#version: 0.2"
@@ -51,7 +52,7 @@ def save(model: Model, folder: Path, *, force: bool = False) -> None:
         )
         write(vocab, vocab_json(model))
         write(merges_txt, merges_text(model))
-        write(merges_json, _merges_json(merges_txt) if model.merges else ["[]\n"])
+        write(merges_json, _merges_json(_blocks(merges_txt)))
         # HF wants a special token as it is, where vocab.json spells it like any other.
         as_is = all(spell(token.encode()) == token for token in model.specials)
         entries = _blocks(vocab) if as_is else vocab_json(model, spell_specials=False)
@@ -83,17 +84,24 @@ def write(path: Path, parts: Iterable[str]) -> None:
 
 def vocab_json(model: Model, *, spell_specials: bool = True) -> Iterator[str]:
     as_is = {} if spell_specials else {i: token for token, i in model.specials.items()}
-    yield "{"
-    comma = ""
-    for i in sorted(model.vocab):
-        yield f"{comma}\n{quoted(as_is.get(i) or spell(model.vocab[i]))}: {i}"
-        comma = ","
+    opening = "{\n"
+    for ids in _batches(sorted(model.vocab), model):
+        entries = {as_is.get(i) or spell(model.vocab[i]): i for i in ids}
+        yield opening
+        yield json.dumps(entries, ensure_ascii=False, separators=(",\n", ": "))[1:-1]
+        opening = ",\n"
     yield "\n}\n"
 
 
 def merges_text(model: Model) -> Iterator[str]:
-    lines = (f"{spell(left)} {spell(right)}\n" for left, right in model.merges)
-    return chain([MERGES_HEADER + "\n"], lines)
+    yield MERGES_HEADER + "\n"
+    for merges in _batches(model.merges, model):
+        yield "".join([f"{spell(left)} {spell(right)}\n" for left, right in merges])
+
+
+def _batches(items: list[T], model: Model) -> Iterator[list[T]]:
+    step = max(4 * limits.MIB // max(map(len, model.vocab.values())), 1)
+    return (items[start : start + step] for start in range(0, len(items), step))
 
 
 def tokenizer_config(model: Model) -> dict[str, Any]:
@@ -106,21 +114,29 @@ def tokenizer_config(model: Model) -> dict[str, Any]:
     }
 
 
-def _blocks(path: Path, start: int = 0) -> Iterator[str]:
+def tokenizer_json(model: Model) -> Iterator[str]:
+    """The one file alone. `save` builds it from the others instead, which is twice as quick."""
+    check_spellings(model)
+    vocab = vocab_json(model, spell_specials=False)
+    return _tokenizer_json(model, vocab, _merges_json(merges_text(model)))
+
+
+def _blocks(path: Path) -> Iterator[str]:
     with path.open(encoding="utf-8", newline="") as file:
-        file.read(start)
+        yield file.readline()
         while block := file.read(limits.MIB):
             yield block
 
 
-def _merges_json(merges_txt: Path) -> Iterator[str]:
-    """Rewrites merges.txt, whose only spaces and newlines are its separators."""
+def _merges_json(merges_txt: Iterator[str]) -> Iterator[str]:
+    """Rewrites merges.txt, whose only spaces and newlines after line 1 are its separators."""
+    next(merges_txt)
     held = '[\n["'
-    for block in _blocks(merges_txt, start=len(MERGES_HEADER) + 1):
+    for block in merges_txt:
         yield held
         escaped = block.replace("\\", "\\\\").replace('"', '\\"')
         held = escaped.replace(" ", '", "').replace("\n", '"],\n["')
-    yield held.removesuffix(',\n["') + "\n]\n"
+    yield held.removesuffix('\n["').removesuffix(",") + "\n]\n"
 
 
 def _tokenizer_json(model: Model, vocab: Iterable[str], merges: Iterable[str]) -> Iterator[str]:
@@ -140,7 +156,7 @@ def _tokenizer_json(model: Model, vocab: Iterable[str], merges: Iterable[str]) -
     head = {
         "version": "1.0",
         "added_tokens": added,
-        "pre_tokenizer": _pre_tokenizer(model.split),
+        "pre_tokenizer": pre_tokenizer(model.split),
         "decoder": _byte_level(use_regex=True),
     }
     yield json.dumps(head, indent=1, ensure_ascii=False).removesuffix("\n}")
@@ -148,7 +164,7 @@ def _tokenizer_json(model: Model, vocab: Iterable[str], merges: Iterable[str]) -
     yield from chain(['"vocab": '], vocab, [', "merges": '], merges, ["}}\n"])
 
 
-def _pre_tokenizer(split: Split) -> dict[str, Any]:
+def pre_tokenizer(split: Split) -> dict[str, Any]:
     if split.name in ("gpt2", "none"):
         return _byte_level(use_regex=split.name == "gpt2")
     cut = {"type": "Split", "pattern": {"Regex": split.pattern}, "behavior": "Isolated"}

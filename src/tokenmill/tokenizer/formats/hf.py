@@ -34,14 +34,15 @@ def read(tree: Tree, config: Tree) -> Model:
     spelled = expect(bpe.get("vocab"), dict, '"vocab"')
     added = expect(tree.get("added_tokens") or [], list, '"added_tokens"')
     specials = _specials(added, spelled)
-    ordinary = {token: i for token, i in spelled.items() if token not in specials}
+    ordinary = dict(spelled)
+    for token in specials:
+        ordinary.pop(token, None)
     try:
-        tokens = dict(zip(ordinary, map(unspell, ordinary), strict=True))
+        tokens = {token: unspell(token) for token in ordinary}
     except UnicodeEncodeError as error:
         raise InputError(f"the token {brief(error.object)} is not in the byte alphabet") from None
-    vocab = by_id(
-        [*ordinary.values(), *specials.values()], [*tokens.values(), *map(utf8, specials)]
-    )
+    ids = [*ordinary.values(), *specials.values()]
+    vocab = by_id(ids, [*tokens.values(), *map(utf8, specials)])
     return Model(
         vocab,
         _merges(expect(bpe.get("merges"), list, '"merges"'), tokens),

@@ -55,13 +55,16 @@ def read(vocab_path: Path, merges_path: Path, spelling: str | None, named: Seque
     if named:
         return model
     made = {result for _, _, result in model.merge_ids}
-    spare = {token.decode(errors="replace"): i for token, i in model.ids.items() if i not in made}
-    specials = {t: i for t, i in spare.items() if _BRACKETED.fullmatch(t) and "\ufffd" not in t}
-    return replace(model, specials=end_of_text_first(dict(sorted(specials.items(), key=_id))))
-
-
-def _id(item: tuple[str, int]) -> int:
-    return item[1]
+    specials = {}
+    for i in sorted(vocab.keys() - made):
+        try:
+            name = model.vocab[i].decode()
+        except UnicodeDecodeError:  # `<é>`, saved as it is and then read as bytes
+            name = str(vocab[i]) if vocab[i][0] == "<" else ""
+        if _BRACKETED.fullmatch(name):
+            specials[name] = i
+    tokens = model.vocab | {i: utf8(name) for name, i in specials.items()}
+    return replace(model, vocab=tokens, specials=end_of_text_first(specials))
 
 
 def merge_entries(path: Path) -> list[Any]:
@@ -102,10 +105,12 @@ def _in_spelling(
     merges: list[tuple[Spelled, Spelled]],
     named: Sequence[str],
 ) -> Model:
-    if any("\ufffd" in token for token in vocab.values() if isinstance(token, str)):
+    texts = {token for token in vocab.values() if isinstance(token, str)}
+    # What `decode` leaves of a lone high byte with errors="replace", "ignore", "backslashreplace".
+    if any("\ufffd" in text for text in texts) or "" in texts or {r"\xfe", r"\xff"} <= texts:
         raise InputError(
-            "the tokens were saved as lossy UTF-8: U+FFFD stands where bytes were, and cannot be "
-            "undone; save them again as hex, with token.hex()"
+            "the tokens were saved as UTF-8 text, a lossy spelling that cannot be undone; save "
+            "them again as hex, with token.hex()"
         )
     if spelling is not None:
         if spelling not in SPELLINGS:
@@ -121,8 +126,8 @@ def _in_spelling(
     best = [name for name, count in singles.items() if count == max(singles.values()) > 0]
     if not best:
         raise InputError(
-            f"the tokens are not bytes in any known spelling ({', '.join(SPELLINGS)}); UTF-8 text "
-            "is a lossy spelling, so save them again as hex, with token.hex()"
+            f"the tokens are not bytes in any known spelling ({', '.join(SPELLINGS)}); save them "
+            "again as hex, with token.hex()"
         )
     if any(readings[name] != readings[best[0]] for name in best):
         raise InputError(f"the spelling may be {' or '.join(best)}; say which with --spelling")

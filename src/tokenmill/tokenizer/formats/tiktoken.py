@@ -79,13 +79,14 @@ def settings_path(path: Path) -> Path:
 
 
 def _left_out(path: Path) -> tuple[Split | None, dict[str, int]]:
-    digest, beside = files.sha256(path), settings_path(path)
-    if beside.exists():
+    if (beside := settings_path(path)).exists():
         with naming(beside.name):
             tree = expect(files.read_tree(beside, limits.RECIPE_BYTES), dict, "the content")
             specials = expect(tree.get("special_tokens"), dict, '"special_tokens"')
+            for i in specials.values():
+                expect(i, int, "an id")
             return split_from(expect(tree.get("pat_str"), str, '"pat_str"')), specials
-    if digest in _PUBLISHED:
+    if (digest := files.sha256(path)) in _PUBLISHED:
         name, specials = _PUBLISHED[digest]
         return Split.named(name), dict(specials)
     return None, {}

@@ -1,0 +1,86 @@
+"""Find the first merge at which two tokenizers part. Exits with 1 if they differ.
+
+With the text that they were trained on, it also gives both pairs' counts and the likely cause.
+
+  tokenmill diff my_homework/ out/tokenizer/tinystories --corpus train.txt
+"""
+
+import argparse
+from typing import Any
+
+from tokenmill.cli import options
+from tokenmill.cli.console import Console
+from tokenmill.tokenizer import comparing
+from tokenmill.tokenizer.comparing import readable_merge
+from tokenmill.tokenizer.model import Model
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("a", metavar="A", help=options.TOKENIZER_HELP)
+    parser.add_argument("b", metavar="B", help="another")
+    parser.add_argument(
+        "--corpus", action="append", metavar="SRC", help=f"repeats; {options.SOURCE_HELP}"
+    )
+    options.add_tokenizer_options(parser)
+    options.add_spelling(parser)
+    options.add_reading(parser)
+    options.add_runtime(parser, cluster=False)
+
+
+def run(args: argparse.Namespace, console: Console) -> int:
+    a, b = options.load_model(args.a, args), options.load_model(args.b, args)
+    at = comparing.first_difference(a.merges, b.merges)
+    others = list(comparing.other_differences(a, b))
+    same = at is None and not others
+    data: dict[str, Any] = {"same": same, "first_difference": at, "other_differences": others}
+    lines = [f"A: {args.a}, {len(a.merges):,} merges", f"B: {args.b}, {len(b.merges):,} merges"]
+    if at is None:
+        lines.append("The tokenizers are the same." if same else "The merges are the same.")
+    elif at == min(len(a.merges), len(b.merges)):
+        shorter, longer = ("A", b) if at == len(a.merges) else ("B", a)
+        lines.append(
+            f"The first {at:,} merges are the same. Then {shorter} ends, and the other goes on "
+            f"with {readable_merge(longer.merges[at])}."
+        )
+        data["cause"] = "another vocabulary size, or another number of special tokens within it"
+        lines.append(f"Likely cause: {data['cause']}")
+    else:
+        lines += _parting(a, b, at, data, args, console)
+    console.result(lines + [f"Also, {text}." for text in others], data)
+    return 0 if same else 1
+
+
+def _parting(
+    a: Model, b: Model, at: int, data: dict[str, Any], args: argparse.Namespace, console: Console
+) -> list[str]:
+    """The lines about two different pairs. Their facts are added to `data`."""
+    lines = [f"They part at merge {at} (counting from 0):"]
+    found = None
+    if args.corpus:
+        from tokenmill.text.corpus import Corpus
+        from tokenmill.text.sources import resolve
+        from tokenmill.tokenizer.diagnosis import diagnose
+
+        with options.runtime(args, console) as runtime:
+            corpus = Corpus(resolve(args.corpus, options.reading(args), runtime))
+            found = diagnose(a, b, at, corpus, runtime)
+
+    for side, model, other in (("A", a, b), ("B", b, a)):
+        merge = model.merges[at]
+        later = other.merges.index(merge) if merge in other.merges else None
+        facts = [f"count {found.counts[side]:,}"] if found else []
+        facts.append("never in the other" if later is None else f"merge {later} in the other")
+        lines.append(f"  {side}: {readable_merge(merge)}   ({'; '.join(facts)})")
+        data[side.lower()] = {
+            "pair": readable_merge(merge),
+            "hex": [token.hex() for token in merge],
+            "count": found.counts[side] if found else None,
+            "rank_in_other": later,
+        }
+    if found is None:
+        lines += [f"Hint: {hint}." for hint in comparing.hints(a, b, at)]
+        return [*lines, "Add --corpus with the training text for their counts and the cause."]
+    if found.best and found.most > max(found.counts.values()):
+        lines.append(f"  The most frequent pair is {readable_merge(found.best)}: {found.most:,}")
+    data |= {"cause": found.cause, "details": found.details}
+    return [*lines, f"Likely cause: {found.cause}", *(f"  {text}" for text in found.details)]

@@ -1,0 +1,36 @@
+"""Write a tokenizer in another tool's format. An export that would change an id is refused.
+
+hf           a folder for AutoTokenizer and `tokenizers` (or tokenizer.json alone: -o FILE.json)
+gpt2         a folder with vocab.json and merges.txt
+tiktoken     a file of ranks, and beside it FILE.json with the pattern and the special tokens
+minbpe       a .model file
+token-bytes  a .npy table of each token's length in bytes, for bits-per-byte losses
+
+tokenmill export out/tokenizer/books --format tiktoken -o books.tiktoken
+"""
+
+import argparse
+from pathlib import Path
+
+from tokenmill.cli import options
+from tokenmill.cli.console import Console
+from tokenmill.tokenizer.exporting import FORMATS, export
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("tokenizer", metavar="TOK", help=options.TOKENIZER_HELP)
+    parser.add_argument("--format", required=True, type=str.lower, choices=FORMATS)
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="PATH")
+    parser.add_argument("--force", action="store_true", help="replace files that are in the way")
+    options.add_tokenizer_options(parser)
+    options.add_spelling(parser)
+
+
+def run(args: argparse.Namespace, console: Console) -> None:
+    model = options.load_model(args.tokenizer, args)
+    paths = [str(path) for path in export(model, args.format, args.output, force=args.force)]
+    if args.format == "minbpe" and model.split.name not in ("gpt4", "none"):
+        console.notice(
+            "minbpe's load() keeps GPT-4's split; give RegexTokenizer the pattern on line 2"
+        )
+    console.result([f"wrote {path}" for path in paths], {"format": args.format, "files": paths})

@@ -1,0 +1,95 @@
+"""A tokenizer in another tool's format, with the same ids there or not at all."""
+
+import json
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+from tokenmill import files
+from tokenmill.errors import InputError, nearest
+from tokenmill.tokenizer import saving
+from tokenmill.tokenizer.formats import minbpe, tiktoken
+from tokenmill.tokenizer.model import Model
+from tokenmill.tokenizer.splits import GPT2
+
+FORMATS = ("hf", "gpt2", "tiktoken", "minbpe", "token-bytes")
+_FILE_NAMES = {
+    "tiktoken": "tokenizer.tiktoken",
+    "minbpe": "tokenizer.model",
+    "token-bytes": "token_bytes.npy",
+}
+
+
+def export(model: Model, format: str, target: Path, *, force: bool = False) -> list[Path]:
+    """`target` is a folder for hf and gpt2; for the others a file, or a folder that exists."""
+    if format not in FORMATS:
+        raise InputError(f"no format is named {format!r}; {nearest(format, FORMATS)}")
+    if format == "hf":
+        if target.suffix.lower() == ".json":
+            return _install({target: saving.tokenizer_json(model)}, force)
+        saving.save(model, target, force=force)
+        return [target / name for name in saving.FILE_NAMES]
+    if format in _FILE_NAMES and target.is_dir():
+        target /= _FILE_NAMES[format]
+    if format == "token-bytes":
+        return _token_bytes(model, target, force)
+
+    _check(model, format)
+    if format == "gpt2":
+        saving.check_spellings(model)
+        vocab = saving.vocab_json(model, spell_specials=False)
+        contents = {target / "vocab.json": vocab, target / "merges.txt": saving.merges_text(model)}
+        return _install(contents, force)
+    if format == "tiktoken":
+        settings = [json.dumps(tiktoken.settings(model), indent=1), "\n"]
+        return _install(
+            {target: tiktoken.lines(model), tiktoken.settings_path(target): settings}, force
+        )
+    return _install({target: minbpe.lines(model)}, force)
+
+
+def _check(model: Model, format: str) -> None:
+    obstacle, fitting = {
+        "gpt2": (_gpt2_obstacle, "--like cs336 or --like hf, and the gpt2 split"),
+        "tiktoken": (tiktoken.obstacle, "--like nanochat or any other --like"),
+        "minbpe": (minbpe.obstacle, "--like minbpe or --like nanochat"),
+    }[format]
+    if model.left_stripping:
+        reason: str | None = f"its {min(model.left_stripping)} cannot swallow white space"
+    else:
+        reason = obstacle(model)
+    if reason:
+        raise InputError(
+            f"as {format}, this tokenizer would give other ids: {reason}; use --format hf, or "
+            f"train with {fitting}"
+        )
+
+
+def _gpt2_obstacle(model: Model) -> str | None:
+    if model.split != GPT2:
+        return f"its readers always use GPT-2's split, and this one is {model.split.name}"
+    return "its readers never look up a whole word" if model.whole_words else None
+
+
+def _install(contents: dict[Path, Iterable[str]], force: bool) -> list[Path]:
+    """Writes all of the files, or none."""
+    with ExitStack() as stack:
+        for path, parts in contents.items():
+            partial = stack.enter_context(files.writing(path, replace=force))
+            saving.write(partial, parts)
+            if not force and path.is_file() and files.sha256(path) != files.sha256(partial):
+                raise InputError(
+                    f"{path} exists, with other content; choose another name or add --force"
+                )
+    return list(contents)
+
+
+def _token_bytes(model: Model, target: Path, force: bool) -> list[Path]:
+    """Each id's length in raw bytes; 0 for a special token or an unused id."""
+    import numpy as np
+
+    lengths = np.zeros(model.size, dtype="<i4")
+    lengths[list(model.ids.values())] = list(map(len, model.ids))
+    with files.writing(target, replace=force) as partial, partial.open("wb") as file:
+        np.save(file, lengths)
+    return [target]

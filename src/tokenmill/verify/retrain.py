@@ -1,0 +1,105 @@
+"""Training again with a trainer that shares no code with the kernel, and comparing the merges."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from importlib import metadata, util
+
+import tokenizers
+
+from tokenmill.runtime import Runtime
+from tokenmill.text.corpus import Corpus
+from tokenmill.tokenizer import incremental, saving
+from tokenmill.tokenizer.comparing import first_difference, readable_merge
+from tokenmill.tokenizer.counting import passages, pre_tokens
+from tokenmill.tokenizer.formats.tiktoken import recover_merges
+from tokenmill.tokenizer.model import Merge, Model
+from tokenmill.tokenizer.rules import Training
+from tokenmill.tokenizer.spelling import ALPHABET, unspell
+
+Trainer = Callable[[Corpus, Training, Runtime], list[Merge]]
+
+
+def retrain_problem(
+    corpus: Corpus, training: Training, model: Model, runtime: Runtime
+) -> tuple[str, str | None]:
+    """The name of the trainer that was used, and the first way in which `model` differs."""
+    name, trainer = _choose(corpus, training, model)
+    merges = trainer(corpus, training, runtime)
+    if (at := first_difference(model.merges, merges)) is not None:
+        ours, theirs = (
+            readable_merge(side[at]) if at < len(side) else "absent"
+            for side in (model.merges, merges)
+        )
+        return name, f"merge {at} is {ours} in the tokenizer, but {theirs} by {name}"
+    if model.vocab != training.model(merges).vocab:
+        return name, f"the merges are right, but the ids are not those of --like {training.like}"
+    return name, None
+
+
+def _choose(corpus: Corpus, training: Training, model: Model) -> tuple[str, Trainer]:
+    """The trainer that the rule is named after, if it is installed and can do this job."""
+    is_packed = any(source.compression or source.format == "parquet" for source in corpus.sources)
+    in_reach = (
+        training.min_word_count == 1
+        and training.split.name not in ("none", "custom")
+        and corpus.size * (8 if is_packed else 1) < 1 << 31  # both count pairs in 32 bits
+        and max(map(len, model.vocab.values())) < 10_000  # on a long run they stall or panic
+    )
+    if in_reach and training.like == "hf" and tokenizers.__version__.startswith("0."):
+        return f"tokenizers {tokenizers.__version__}", _with_hf
+    unlimited = training.min_frequency <= 1 and training.max_token_length is None
+    if in_reach and training.like == "nanochat" and unlimited and util.find_spec("rustbpe"):
+        return f"rustbpe {metadata.version('rustbpe')}", _with_rustbpe
+    return "the plain-Python trainer", _with_python
+
+
+def _texts(corpus: Corpus, training: Training, runtime: Runtime) -> Iterator[str]:
+    with runtime.reporter.stage("retrain: read") as advance:
+        for text in passages(corpus, training, runtime):
+            advance(len(text.encode()))
+            yield text
+
+
+def _with_hf(corpus: Corpus, training: Training, runtime: Runtime) -> list[Merge]:
+    empty = {
+        "pre_tokenizer": saving.pre_tokenizer(training.split),
+        "model": {"type": "BPE", "vocab": {}, "merges": []},
+    }
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(empty))
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=256 + training.merge_count,
+        initial_alphabet=list(ALPHABET),
+        min_frequency=training.min_frequency,
+        max_token_length=training.max_token_length,
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(_texts(corpus, training, runtime), trainer)
+    merges = json.loads(tokenizer.to_str())["model"]["merges"]
+    return [(unspell(left), unspell(right)) for left, right in merges]
+
+
+def _with_rustbpe(corpus: Corpus, training: Training, runtime: Runtime) -> list[Merge]:
+    import rustbpe
+
+    tokenizer = rustbpe.Tokenizer()
+    tokenizer.train_from_iterator(
+        _texts(corpus, training, runtime),
+        256 + training.merge_count,
+        buffer_size=64,  # passages can be megabytes long
+        pattern=training.split.pattern,
+    )
+    ranks = {bytes(token): rank for token, rank in tokenizer.get_mergeable_ranks()}
+    return recover_merges(ranks)[0]
+
+
+def _with_python(corpus: Corpus, training: Training, runtime: Runtime) -> list[Merge]:
+    with runtime.reporter.stage("retrain: count"):
+        counts = Counter(pre_tokens(corpus, training, runtime))
+    kept = (item for item in counts.items() if item[1] >= training.min_word_count)
+    merges = []
+    with runtime.reporter.stage("retrain: merge", training.merge_count, "merges") as advance:
+        for merge in incremental.train(kept, training):
+            merges.append(merge)
+            advance(1)
+    return merges
