@@ -16,6 +16,7 @@ from tokenmill.card.templating import template
 from tokenmill.dataset import Dataset
 from tokenmill.errors import InputError
 from tokenmill.manifest import About, Manifest
+from tokenmill.tokenized import npy
 
 T = TypeVar("T")
 
@@ -23,7 +24,6 @@ PLACEHOLDER = "USER/REPO"
 
 _REPORT = "verify/report.json"
 _HUB_SPLITS = {"train": "train", "valid": "validation"}
-_NPY_HEADER_BYTES = 128
 _SHARD_NUMBER = re.compile(r"_\d{5,6}(?=\.(npy|bin)$)")
 _FOLDER_NOTES = {
     "build": "the recipe, and the manifest with every file's SHA-256",
@@ -55,7 +55,7 @@ def render_readme(dataset: Dataset, repo_id: str | None = None) -> str:
     title = built.about.title.strip() or f"{', '.join(built.corpora)}, tokenized"
     _, _, example = next(built.arrays())
     width = 2 if example.dtype == "uint16" else 4
-    first_shard = (built.files[example.ids[0]].bytes - _NPY_HEADER_BYTES) // width
+    first_shard = (built.files[example.ids[0]].bytes - npy.HEADER_BYTES) // width
     return template("card.md").render(
         front_matter=_front_matter(title, built.about, stats),
         title=title,

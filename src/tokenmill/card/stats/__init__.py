@@ -1,0 +1,1 @@
+"""`tokenmill stats`: comparing vocabulary sizes and tokenizers, and exploring their merges."""

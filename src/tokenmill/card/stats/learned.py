@@ -1,0 +1,47 @@
+"""The tokens that say most about what a tokenizer has learned."""
+
+from dataclasses import dataclass
+
+from tokenmill.tokenizer.display import readable
+from tokenmill.tokenizer.model import Model
+
+_EXAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Kind:
+    count: int
+    examples: list[str]  # the longest
+
+
+@dataclass(frozen=True)
+class Learned:
+    """Tokens of one byte are not learned, so none is counted here."""
+
+    name: str
+    longest: list[str]
+    last_merges: list[tuple[str, str]]
+    white_space: Kind
+    spanning_words: Kind
+    partial_characters: Kind
+
+
+def learned(name: str, model: Model) -> Learned:
+    tokens = sorted((token for token in model.ids if len(token) > 1), key=len, reverse=True)
+    texts = [(token, token.decode(errors="surrogateescape")) for token in tokens]
+    return Learned(
+        name,
+        longest=_kind(tokens).examples,
+        last_merges=[(readable(a), readable(b)) for a, b in model.merges[-_EXAMPLES:]],
+        white_space=_kind([token for token, text in texts if text.isspace()]),
+        spanning_words=_kind([token for token, text in texts if len(text.split(None, 1)) > 1]),
+        partial_characters=_kind([token for token in tokens if _is_partial(token)]),
+    )
+
+
+def _kind(tokens: list[bytes]) -> Kind:
+    return Kind(len(tokens), [readable(token) for token in tokens[:_EXAMPLES]])
+
+
+def _is_partial(token: bytes) -> bool:
+    return not token.isascii() and token.decode(errors="ignore").encode() != token
