@@ -178,11 +178,15 @@ def read_manifest(path: Path) -> Manifest:
     return manifest
 
 
+def is_dataset_path(path: str) -> bool:
+    return bool(_FILE_PATH.fullmatch(path)) and path != PATH
+
+
 def _problems(manifest: Manifest) -> Iterator[str]:
     if manifest.format_version < 1:
         yield f"there is no format version {manifest.format_version}"
     for path in (*manifest.files, *manifest.tokenizers):
-        if not _FILE_PATH.fullmatch(path) or path == PATH:
+        if not is_dataset_path(path):
             yield f"the path {path!r} is outside the dataset's own folders"
     named = [path for step in manifest.steps.values() for path in step.files]
     named += [f"{folder}/tokenizer.json" for folder in manifest.tokenizers]

@@ -19,6 +19,7 @@ from tokenmill.workdir import work_folder
 
 SOURCE_HELP = "a file, folder or glob, - for standard input, or hf://datasets/USER/REPO[@REV]/PATH"
 VOCAB_SIZE_HELP = "bytes, special tokens and merges together"
+FULL_HELP = "have HF tokenizers encode every document, not a sample"
 SHARD_HELP = "cut each array into numbered shards of this many tokens, such as 100M"
 TOKENIZER_HELP = "a tokenizer's folder or file, or a Hub model id"
 

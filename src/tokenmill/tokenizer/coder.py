@@ -107,6 +107,11 @@ class Coder:
         except _kernel.UnknownByte as error:
             raise _unknown_byte(error) from None
 
+    def text_bytes(self, text: "Buffer", row_ends: bytes | None, document_ends: bytes) -> int:
+        """The size of an encoded block's text, without its separators."""
+        spelled = len(document_ends) // 8 if row_ends is None else 0
+        return len(text) - spelled * len((self.end_of_text or "").encode())
+
     def decode(self, ids: Iterable[int]) -> bytes:
         try:
             packed = array("I", ids)

@@ -1,0 +1,187 @@
+"""A whole build: the corpora, then the card's data, verification, the card and the manifest."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from tokenmill import __version__, _kernel
+from tokenmill.build import recipe as recipes
+from tokenmill.build.corpus import Context, CorpusBuild
+from tokenmill.build.recipe import Recipe
+from tokenmill.build.steps import Steps, key_of
+from tokenmill.build.workspace import Workspace
+from tokenmill.dataset import Dataset
+from tokenmill.errors import InputError, VerificationError, nearest
+from tokenmill.manifest import FORMAT_VERSION, Manifest
+from tokenmill.runtime import Runtime
+from tokenmill.verify import findings
+
+
+@dataclass(frozen=True)
+class Outcome:
+    manifest: Manifest
+    reused: list[str]
+    changed: bool
+
+
+def build(
+    recipe: Recipe,
+    space: Workspace,
+    runtime: Runtime,
+    *,
+    only: Sequence[str] = (),
+    verify: bool = True,
+    full: bool = False,
+) -> Outcome:
+    steps = Steps(space, runtime)
+    try:
+        recipe, manifest = _build_corpora(recipe, only, Context(recipe.base, space, steps, runtime))
+        manifest = _Finisher(manifest, space, steps, runtime).run(recipe, verify, full)
+    except Exception:
+        steps.settle()
+        raise
+    changed = space.commit(manifest, steps.locate, runtime.reporter)
+    return Outcome(manifest, [name for name in steps.reused if name != "recipe"], changed)
+
+
+def _select(recipe: Recipe, only: Sequence[str], built: Sequence[str]) -> list[str]:
+    """The corpora named, with those that a shared tokenizer ties to them."""
+    for name in only:
+        if name not in recipe.corpora:
+            raise InputError(
+                f"--only: the recipe has no corpus {name!r}; {nearest(name, recipe.corpora)}"
+            )
+    owners = {recipe.tokenizer_owner(name) for name in only or recipe.corpora}
+    wanted = {*(only or recipe.corpora), *owners, *built}
+    return [
+        name for name in recipe.corpora if name in wanted and recipe.tokenizer_owner(name) in owners
+    ]
+
+
+def _build_corpora(
+    recipe: Recipe, only: Sequence[str], context: Context
+) -> tuple[Recipe, Manifest]:
+    """Returns the recipe of what the folder will hold, and a manifest without its files."""
+    previous, steps = context.space.previous, context.steps
+    names = _select(recipe, only, list(previous.corpora) if previous else [])
+    jobs: dict[str, CorpusBuild] = {}
+    for name in sorted(names, key=lambda name: recipe.tokenizer_owner(name) != name):
+        jobs[name] = CorpusBuild(
+            name, recipe.corpora[name], context, jobs.get(recipe.tokenizer_owner(name))
+        )
+
+    tokenizers, corpora, tables = {}, {}, dict(recipe.corpora)
+    for name, job in jobs.items():
+        if job.owner is job:
+            tokenizers[job.folder] = job.tokenizer()
+        corpora[name] = job.arrays()
+        steps.discard(f"counts {name}")
+
+    # --only leaves the other corpora as they were built.
+    if previous and (
+        others := [name for name in recipe.corpora if name in previous.corpora and name not in jobs]
+    ):
+        stored = recipes.read_recipe(str(context.space.output / recipes.PATH), {})
+        for name in others:
+            folder = previous.corpora[name].arrays["train"].tokenizer
+            owner = folder.removeprefix("tokenizer/")
+            if owner not in others or name not in stored.corpora or not steps.keep(name):
+                raise InputError(
+                    f"the corpus {name} is damaged or out of date; rerun without --only"
+                )
+            tokenizers[folder], corpora[name], tables[name] = (
+                previous.tokenizers[folder],
+                previous.corpora[name],
+                stored.corpora[name],
+            )
+
+    order = [name for name in recipe.corpora if name in corpora]
+    manifest = Manifest(
+        FORMAT_VERSION,
+        _kernel.UNICODE_VERSION,
+        recipe.about,
+        verified=False,
+        tokenizers=dict(sorted(tokenizers.items())),
+        corpora={name: corpora[name] for name in order},
+        steps={},
+        files={},
+    )
+    return replace(recipe, corpora={name: tables[name] for name in order}), manifest
+
+
+class _Finisher:
+    """The steps that concern the dataset as a whole."""
+
+    def __init__(
+        self, manifest: Manifest, space: Workspace, steps: Steps, runtime: Runtime
+    ) -> None:
+        self._manifest, self._space, self._steps, self._runtime = manifest, space, steps, runtime
+
+    def run(self, recipe: Recipe, verify: bool, full: bool) -> Manifest:
+        steps, manifest = self._steps, self._manifest
+        # First, since it needs no hashes and so runs beside the hashing of the arrays.
+        data_key = key_of(__version__, list(manifest.corpora), steps.keys("tokenizer", "encode"))
+        steps.run("statistics", lambda: data_key, bool, True, self._write_card_data)
+
+        data = {
+            path: record
+            for path, record in steps.records()[1].items()
+            if path.startswith("tokenize")
+        }
+        checked = [(corpus.arrays, corpus.expect) for corpus in manifest.corpora.values()]
+        keys = {
+            mode: key_of(mode, data, checked, manifest.tokenizers)
+            for mode in ("full", "sample", "none")
+        }
+        # An earlier verification of the same files stands, if it went at least as far.
+        mode = "full" if full else "sample" if verify else "none"
+        enough = list(keys)[: list(keys).index(mode)]
+        if not any(steps.reuse("verify", keys[other].__str__, bool, True) for other in enough):
+            self._write("verify", findings.PATH, keys[mode], lambda: self._report(mode))
+            self._manifest = replace(manifest, verified=mode != "none")
+        else:
+            self._manifest = replace(manifest, verified=True)
+
+        self._write("recipe", recipes.PATH, key_of(recipe.to_bytes()), recipe.to_bytes)
+        self._write(
+            "card", "README.md", key_of(__version__, self._dataset().manifest), self._readme
+        )
+        return self._dataset().manifest
+
+    def _dataset(self) -> Dataset:
+        records, files = self._steps.records()
+        return Dataset(replace(self._manifest, steps=records, files=files), self._steps.locate)
+
+    def _write(self, name: str, path: str, key: str, content: Callable[[], bytes]) -> None:
+        def make() -> tuple[bool, list[str]]:
+            data = content()
+            self._space.staged(path).write_bytes(data)
+            return True, [path]
+
+        self._steps.run(name, lambda: key, bool, True, make)
+
+    def _write_card_data(self) -> tuple[bool, list[str]]:
+        from tokenmill.card.writing import write_card_data
+
+        with self._runtime.reporter.stage("statistics", 1, "card"):
+            return True, write_card_data(
+                Dataset(self._manifest, self._steps.locate), self._space.stage, self._runtime
+            )
+
+    def _report(self, mode: str) -> bytes:
+        if mode == "none":
+            return findings.Report.skipped().to_bytes()
+        from tokenmill.verify.checks import UnexpectedError, verify
+
+        try:
+            return verify(
+                self._dataset(), self._runtime, full=mode == "full", hashes=False
+            ).to_bytes()
+        except VerificationError as error:
+            if not isinstance(error, UnexpectedError):
+                self._steps.distrust()
+            raise
+
+    def _readme(self) -> bytes:
+        from tokenmill.card.readme import render_readme
+
+        return render_readme(self._dataset()).encode()

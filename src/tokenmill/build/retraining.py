@@ -1,0 +1,60 @@
+"""Finds a dataset's training text again, so that an independent trainer can be run on it."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from tokenmill.build import recipe as recipes
+from tokenmill.dataset import Dataset
+from tokenmill.errors import InputError, VerificationError
+from tokenmill.runtime import Runtime
+from tokenmill.text.corpus import Corpus, Holdout
+from tokenmill.text.sources import resolve
+from tokenmill.verify.findings import UNTRAINED, Report
+from tokenmill.verify.retrain import retrain_problem
+from tokenmill.verify.tokenizer import check_tokenizer
+
+
+def check_merges(
+    dataset: Dataset, specs: list[str] | None, only: str | None, report: Report, runtime: Runtime
+) -> None:
+    recipe = recipes.read_recipe(str(dataset.locate(recipes.PATH)), {})
+    trained = [name for name, corpus in recipe.corpora.items() if corpus.tokenizer is None]
+    names = [name for name in trained if only in (None, name)]
+    if not names:
+        raise InputError(
+            f"--retrain: {only or 'this dataset'} has no tokenizer that was trained here"
+        )
+    if specs and len(names) > 1:
+        raise InputError(
+            f"--retrain: say with --only which corpus --train is for: {', '.join(names)}"
+        )
+    for name in names:
+        table, record = recipe.corpora[name], dataset.corpus(name)
+        array, training = record.arrays["train"], table.training
+        try:
+            sources = resolve(
+                specs or table.train,
+                table.reading,
+                runtime,
+                Path(),
+                next(iter(training.special_tokens), None),
+            )
+        except InputError as error:
+            raise InputError(
+                f"--retrain needs the sources of {name}, given by --train: {error}"
+            ) from None
+        if [source.fingerprint() for source in sources] != [
+            source.xxh128 for source in array.sources
+        ]:
+            raise InputError(
+                f"--retrain: {sources[0].label} is not the text that {name} was built from; give that with --train"
+            )
+        corpus = Corpus(sources, record.holdout and Holdout(**asdict(record.holdout)))
+        trainer, problem = retrain_problem(
+            corpus, training, check_tokenizer(dataset, array.tokenizer), runtime
+        )
+        if problem:
+            raise VerificationError(f"{array.tokenizer}: {problem}")
+        report.add("merges", array.tokenizer, f"Retraining with {trainer} gives the same merges.")
+    if names == trained:
+        report.not_checked.remove(UNTRAINED)

@@ -1,0 +1,177 @@
+"""Every check of a dataset, in order. The first failure is raised."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tokenmill.dataset import Dataset
+from tokenmill.errors import InputError, VerificationError
+from tokenmill.manifest import FileRecord
+from tokenmill.parallel import run_in_order
+from tokenmill.runtime import Runtime
+from tokenmill.tokenizer.coder import Coder
+from tokenmill.verify import documents, judge
+from tokenmill.verify.findings import UNTRAINED, Report
+from tokenmill.verify.scan import Scan
+from tokenmill.verify.subject import Subject
+from tokenmill.verify.tokenizer import check_tokenizer
+
+
+class UnexpectedError(VerificationError):
+    """A dataset is sound, but is not the one that its recipe expects."""
+
+
+def verify(
+    dataset: Dataset, runtime: Runtime, *, full: bool = False, hashes: bool = True
+) -> Report:
+    """`hashes` is off in a build, which has only just read each file to hash it."""
+    report = Report(True, judge.NAME)
+    manifest = dataset.manifest
+    if hashes:
+        _check_hashes(dataset, runtime)
+        report.add(
+            "files",
+            "build/manifest.json",
+            f"All {len(manifest.files)} files have their size and SHA-256.",
+        )
+    else:
+        report.add(
+            "files",
+            "build/manifest.json",
+            "Each file's size and SHA-256 were read back from the disk.",
+        )
+    for folder, record in manifest.tokenizers.items():
+        with _damage_fails():
+            model = check_tokenizer(dataset, folder)
+            report.add(
+                "tokenizer",
+                folder,
+                f"Its five files agree with each other and with the manifest: {record.vocab_size:,} tokens.",
+            )
+            coder = Coder.within(model, runtime)
+            path = f"{folder}/tokenizer.json"
+            hf = judge.Judge(
+                dataset.locate(path), path, model.id_bytes, model.split.name == "custom"
+            )
+            for name, split, array in manifest.arrays():
+                if array.tokenizer == folder:
+                    _check_array(
+                        Subject(dataset, array, coder, f"{name} {split}"), hf, report, runtime, full
+                    )
+    _check_expectations(dataset, report)
+    if any(corpus.exports for corpus in manifest.corpora.values()):
+        report.not_checked.append(
+            "The copies in other trainers' formats, beyond their hashes: they are made from the arrays above."
+        )
+    report.not_checked.append(UNTRAINED)
+    return report
+
+
+@contextmanager
+def _damage_fails() -> Iterator[None]:
+    """Here, a file that cannot be read is a failed check and not a wrong call."""
+    try:
+        yield
+    except InputError as error:
+        raise VerificationError(str(error)) from None
+
+
+def _check_hashes(dataset: Dataset, runtime: Runtime) -> None:
+    listed = dataset.manifest.files
+    located = {path: dataset.locate(path) for path in listed}
+
+    def check(path: str) -> int:
+        if not located[path].is_file():
+            raise VerificationError(f"{path} is missing; rerun the build")
+        if (found := FileRecord.of(located[path])) != listed[path]:
+            what = "size" if found.bytes != listed[path].bytes else "SHA-256"
+            raise VerificationError(
+                f"{path} does not have the {what} that the manifest lists; rerun the build"
+            )
+        return found.bytes
+
+    with runtime.reporter.stage(
+        "hash files", sum(record.bytes for record in listed.values())
+    ) as advance:
+        run_in_order(listed, check, advance, runtime.workers)
+
+
+def _check_array(
+    subject: Subject, hf: judge.Judge, report: Report, runtime: Runtime, full: bool
+) -> None:
+    record, name, tokens = subject.record, subject.name, len(subject.ids)
+    if not record.dtype == subject.dtype.name == f"uint{8 * subject.model.id_bytes}":
+        raise VerificationError(
+            f"{name} holds {subject.dtype.name}, which is not the type for {record.tokenizer}"
+        )
+    if not 0 < tokens == record.tokens == subject.stretch_starts[-1]:
+        raise VerificationError(
+            f"{name} holds {tokens:,} tokens, which is not what the manifest lists"
+        )
+    if subject.offsets.id_bytes != 8:
+        raise VerificationError(f"{record.offsets} does not hold uint64")
+
+    with runtime.reporter.stage(
+        f"verify {subject.label}", tokens * subject.ids.id_bytes
+    ) as advance:
+        words = Scan(subject, hf, runtime).run(advance)
+    report.add(
+        "text",
+        name,
+        f"Its {tokens:,} ids are in the vocabulary of {record.tokenizer}, decode to the hash of their source text, and are that text's encoding.",
+    )
+    report.add(
+        "offsets", record.offsets, f"Its {record.documents:,} documents agree with the separators."
+    )
+    report.add(
+        "pre-tokens",
+        name,
+        f"{judge.NAME} gives the same ids for every distinct pre-token"
+        + (" that it could take." if words.unjudged_words else "."),
+    )
+
+    judged = documents.compare(subject, hf, runtime, full=full)
+    is_all = judged.documents == record.documents
+    which = "all" if is_all else f"a sample (seed {documents.SEED}) of"
+    report.add(
+        "documents",
+        name,
+        f"{judge.NAME} gives the same ids for {which} {judged.documents:,} documents, {judged.tokens:,} tokens.",
+    )
+    if not is_all:
+        report.not_checked.append(
+            f"{name}: how {judge.NAME} splits the other {record.documents - judged.documents:,} documents; --full checks them all."
+        )
+    if judged.in_excerpts:
+        how = "in excerpts" if full else "by their opening"
+        report.not_checked.append(
+            f"{name}: {judged.in_excerpts:,} very long documents were judged {how}, not whole."
+        )
+    if words.unjudged_words or judged.unjudged:
+        report.not_checked.append(
+            f"{name}: {judge.NAME} gave up on some text, or it was too long to be given to it; that text was only decoded and encoded again."
+        )
+        runtime.reporter.notice(report.not_checked[-1])
+
+
+def _check_expectations(dataset: Dataset, report: Report) -> None:
+    for name, corpus in dataset.manifest.corpora.items():
+        train, valid = corpus.arrays["train"], corpus.arrays.get("valid")
+        digest = dataset.manifest.tokenizers[train.tokenizer].merges_digest
+        for key, subject, expected, found in (
+            ("merges_digest", train.tokenizer, corpus.expect.merges_digest, digest),
+            ("train_tokens", train.ids[0], corpus.expect.train_tokens, train.tokens),
+            (
+                "valid_tokens",
+                (valid or train).ids[0],
+                corpus.expect.valid_tokens,
+                valid and valid.tokens,
+            ),
+        ):
+            if expected is None:
+                continue
+            if found != expected:
+                raise UnexpectedError(
+                    f"{subject}: the recipe expects {name}'s {key} to be {expected}, but it is {found}; "
+                    "check the sources and settings, or change the expectation"
+                )
+            report.add("known answer", subject, f"{key} is {expected}, as the recipe expects.")

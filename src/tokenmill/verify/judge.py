@@ -1,0 +1,92 @@
+"""HF `tokenizers`, 0.23 or 1.x, as the independent judge of ids."""
+
+import json
+import threading
+from array import array
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+
+from tokenmill.errors import VerificationError
+from tokenmill.runtime import Runtime
+
+NAME = f"tokenizers {tokenizers.__version__}"
+_COMPILES = hasattr(tokenizers.Tokenizer, "compile")  # 1.x
+_BYTES_ONLY = {
+    "type": "ByteLevel",
+    "add_prefix_space": False,
+    "trim_offsets": False,
+    "use_regex": False,
+}
+
+
+def longest_text(runtime: Runtime) -> int:
+    """The most that the judge is given at once: it needs some 200 bytes for each byte."""
+    return min(runtime.budget // runtime.workers // 600, 4 << 20)
+
+
+class GaveUp(Exception):
+    """The judge could not encode a text, which says nothing against our ids."""
+
+
+class Judge:
+    def __init__(self, tokenizer_json: Path, label: str, id_bytes: int, is_custom: bool) -> None:
+        self._path, self._label, self._is_custom = tokenizer_json, label, is_custom
+        self._typecode = "H" if id_bytes == 2 else "I"
+        self._loaded: dict[tuple[bool, bool], Any] = {}
+        self._loading = threading.Lock()
+        self._tokenizer(sees_specials=False, splits=True)
+
+    def _tokenizer(self, *, sees_specials: bool, splits: bool) -> Any:
+        # 1.x takes `encode_special_tokens` with each call; in 0.23 it is the tokenizer's state.
+        key = (sees_specials and not _COMPILES, splits)
+        with self._loading:
+            if key not in self._loaded:
+                try:
+                    self._loaded[key] = self._load(sees_specials, splits)
+                except Exception as error:
+                    raise VerificationError(
+                        f"{self._label}: {NAME} cannot load it: {error}"
+                    ) from None
+            return self._loaded[key]
+
+    def _load(self, sees_specials: bool, splits: bool) -> Any:
+        if splits:
+            tokenizer = tokenizers.Tokenizer.from_file(str(self._path))
+        else:
+            spec = json.loads(self._path.read_bytes()) | {"pre_tokenizer": _BYTES_ONLY}
+            tokenizer = tokenizers.Tokenizer.from_str(json.dumps(spec))
+        if _COMPILES:
+            return tokenizer.compile()
+        tokenizer.encode_special_tokens = not sees_specials
+        return tokenizer
+
+    def text(self, text: str, *, sees_specials: bool) -> bytes:
+        """The text's ids, packed like an array's."""
+        tokenizer = self._tokenizer(sees_specials=sees_specials, splits=True)
+        return self._encode(tokenizer, text, sees_specials)
+
+    def words(self, words: Sequence[str]) -> bytes:
+        """The ids of pre-tokens, each encoded on its own, one after another."""
+        # Out of its context, a custom pattern may split a pre-token further.
+        tokenizer = self._tokenizer(sees_specials=False, splits=not self._is_custom)
+        return self._encode(tokenizer, words, False)
+
+    def _encode(self, tokenizer: Any, text: str | Sequence[str], sees_specials: bool) -> bytes:
+        try:
+            if _COMPILES:
+                encoding = tokenizer.encode(
+                    text, add_special_tokens=False, encode_special_tokens=not sees_specials
+                )
+            else:
+                # Unlike `encode`, this releases the interpreter lock.
+                (encoding,) = tokenizer.encode_batch_fast(
+                    [text], is_pretokenized=not isinstance(text, str), add_special_tokens=False
+                )
+        except (KeyboardInterrupt, MemoryError):
+            raise
+        except BaseException as error:  # a Rust panic is no Exception
+            raise GaveUp(str(error)) from None
+        return array(self._typecode, encoding.ids).tobytes()
