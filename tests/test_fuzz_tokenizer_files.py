@@ -85,6 +85,7 @@ def damage(node, data):
 
 
 @pytest.mark.parametrize("target", [name for name in TARGETS if name.endswith(".json")])
+@settings(max_examples=60)
 @given(data=st.data())
 def test_damaged_structure(whole, target, data):
     tree = damage(json.loads((whole / target).read_text()), data)

@@ -77,3 +77,9 @@ def test_gpt2_in_its_other_formats(tmp_path):
 def test_robertas_ids_are_not_its_merge_order(tmp_path):
     with pytest.raises(InputError, match="another order"):
         export(both(ROBERTA)[0], "tiktoken", tmp_path / "a.tiktoken")
+
+
+def test_a_refusal_names_the_repository():
+    download(repo := "distilbert/distilbert-base-uncased")
+    with pytest.raises(InputError, match=rf"^{repo}/tokenizer\.json: .*WordPiece"):
+        load(repo)

@@ -167,12 +167,12 @@ def _tie_rule(side: str, pair: Merge, tied: list[Merge], shared: list[Merge]) ->
         tokens = [bytes([byte]) for byte in RULES[like].byte_order] + [*map(b"".join, shared)]
         return {token: i for i, token in enumerate(tokens)}
 
-    winners = {
-        f"the {RULES[like].ties} (--like {like})": reference.break_tie(
-            tied, RULES[like].ties, ids(like)
-        )
-        for like in ("cs336", "hf", "nanochat")
-    }
+    for ties in ("greatest bytes", "smallest ids"):
+        likes = [like for like, rule in RULES.items() if rule.ties == ties]
+        if fitting := [
+            like for like in likes if reference.break_tie(tied, ties, ids(like)) == pair
+        ]:
+            return f"{side} takes the pair with the {ties} (--like {' or '.join(fitting)})"
     by_value = ids("cs336")
     slips = {
         "the greatest ids, where CS336 compares bytes": max(
@@ -181,7 +181,6 @@ def _tie_rule(side: str, pair: Merge, tied: list[Merge], shared: list[Merge]) ->
         "the greatest joined bytes, where CS336 compares the pair": max(tied, key=b"".join),
         "the smallest bytes": min(tied),
     }
-    for rules in (winners, slips):
-        if names := [name for name, winner in rules.items() if winner == pair]:
-            return f"{side} takes the pair with {' or '.join(names)}"
+    if names := [name for name, winner in slips.items() if winner == pair]:
+        return f"{side} takes the pair with {' or '.join(names)}"
     return f"{side} goes by neither bytes nor ids; perhaps by the pair seen first (--like minbpe)"

@@ -1,7 +1,7 @@
 """A tokenizer in another tool's format, with the same ids there or not at all."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -37,8 +37,11 @@ def export(model: Model, format: str, target: Path, *, force: bool = False) -> l
     _check(model, format)
     if format == "gpt2":
         saving.check_spellings(model)
-        vocab = saving.vocab_json(model, spell_specials=False)
-        contents = {target / "vocab.json": vocab, target / "merges.txt": saving.merges_text(model)}
+        speller = saving.Speller(model)
+        contents = {
+            target / "vocab.json": speller.vocab_json(spell_specials=False),
+            target / "merges.txt": speller.merges_text(),
+        }
         return _install(contents, force)
     if format == "tiktoken":
         settings = [json.dumps(tiktoken.settings(model), indent=1), "\n"]
@@ -51,13 +54,12 @@ def export(model: Model, format: str, target: Path, *, force: bool = False) -> l
 def _check(model: Model, format: str) -> None:
     obstacle, fitting = {
         "gpt2": (_gpt2_obstacle, "--like cs336 or --like hf, and the gpt2 split"),
-        "tiktoken": (tiktoken.obstacle, "--like nanochat or any other --like"),
+        "tiktoken": (tiktoken.obstacle, "--like nanochat"),
         "minbpe": (minbpe.obstacle, "--like minbpe or --like nanochat"),
     }[format]
-    if model.left_stripping:
-        reason: str | None = f"its {min(model.left_stripping)} cannot swallow white space"
-    else:
-        reason = obstacle(model)
+    reason = obstacle(model)
+    if reason is None and model.left_stripping:
+        reason = f"it cannot make {min(model.left_stripping)} swallow white space"
     if reason:
         raise InputError(
             f"as {format}, this tokenizer would give other ids: {reason}; use --format hf, or "
@@ -71,7 +73,7 @@ def _gpt2_obstacle(model: Model) -> str | None:
     return "its readers never look up a whole word" if model.whole_words else None
 
 
-def _install(contents: dict[Path, Iterable[str]], force: bool) -> list[Path]:
+def _install(contents: Mapping[Path, Iterable[str]], force: bool) -> list[Path]:
     """Writes all of the files, or none."""
     with ExitStack() as stack:
         for path, parts in contents.items():

@@ -57,7 +57,12 @@ def load(
     elif path.exists():
         model = _from_file(path, given)
     else:
-        model = _from_named_files(_on_hub(location, revision), given, location)
+        find = _on_hub(location, revision)
+        try:
+            model = _from_named_files(find, given, location)
+        except InputError as error:  # the user knows the repository, not its place in the cache
+            cached = re.compile(r"^/.*?/snapshots/\w+(/tokenizer/[^/]+)?")
+            raise InputError(cached.sub(lambda _: str(location), str(error))) from None
     if not model.ids:
         raise InputError(f"{location}: the vocabulary is empty")
     if split not in (None, model.split):
@@ -174,7 +179,7 @@ def _config(find: Find) -> dict[str, Any]:
     if (path := find(_CONFIG)) is None:
         return {}
     with naming(path):
-        return expect(files.read_tree(path, limits.RECIPE_BYTES), dict, "the content")
+        return expect(files.read_tree(path, limits.TOKENIZER_SETTINGS_BYTES), dict, "the content")
 
 
 def _from_json(tree: Any, path: Path, find: Find) -> Model:

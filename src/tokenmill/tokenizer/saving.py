@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain
+from json.encoder import encode_basestring as quoted
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,13 +20,12 @@ from tokenmill.tokenizer.splits import Split
 T = TypeVar("T")
 
 FILE_NAMES = ("vocab.json", "merges.json", "merges.txt", "tokenizer.json", "tokenizer_config.json")
-MERGES_HEADER = "#version: 0.2"
 _MARK = {"saved_by": "tokenmill"}
 
 
 def is_ours(folder: Path) -> bool:
     try:
-        config = files.read_tree(folder / "tokenizer_config.json", limits.RECIPE_BYTES)
+        config = files.read_tree(folder / "tokenizer_config.json", limits.TOKENIZER_SETTINGS_BYTES)
     except InputError:
         return False
     return isinstance(config, dict) and _MARK.items() <= config.items()
@@ -45,17 +45,18 @@ def check_destination(folder: Path, *, force: bool) -> None:
 def save(model: Model, folder: Path, *, force: bool = False) -> None:
     check_destination(folder, force=force)
     check_spellings(model)
+    speller = Speller(model)
     with ExitStack() as stack:
         # Installed last to first, so the mark is in place before any other file is.
         vocab, merges_json, merges_txt, tokenizer, config = (
             stack.enter_context(files.writing(folder / name)) for name in FILE_NAMES
         )
-        write(vocab, vocab_json(model))
-        write(merges_txt, merges_text(model))
+        write(vocab, speller.vocab_json(spell_specials=True))
+        write(merges_txt, speller.merges_text())
         write(merges_json, _merges_json(_blocks(merges_txt)))
         # HF wants a special token as it is, where vocab.json spells it like any other.
         as_is = all(spell(token.encode()) == token for token in model.specials)
-        entries = _blocks(vocab) if as_is else vocab_json(model, spell_specials=False)
+        entries = _blocks(vocab) if as_is else speller.vocab_json(spell_specials=False)
         write(tokenizer, _tokenizer_json(model, entries, _blocks(merges_json)))
         write(config, [json.dumps(tokenizer_config(model), indent=1), "\n"])
 
@@ -82,26 +83,33 @@ def write(path: Path, parts: Iterable[str]) -> None:
         file.writelines(parts)
 
 
-def vocab_json(model: Model, *, spell_specials: bool = True) -> Iterator[str]:
-    as_is = {} if spell_specials else {i: token for token, i in model.specials.items()}
-    opening = "{\n"
-    for ids in _batches(sorted(model.vocab), model):
-        entries = {as_is.get(i) or spell(model.vocab[i]): i for i in ids}
-        yield opening
-        yield json.dumps(entries, ensure_ascii=False, separators=(",\n", ": "))[1:-1]
-        opening = ",\n"
-    yield "\n}\n"
+class Speller(dict[int, str]):
+    """Each token's spelling, by id. A long token's is not kept, but made anew when it is needed."""
 
+    def __init__(self, model: Model) -> None:
+        super().__init__({i: spell(t) for i, t in model.vocab.items() if len(t) <= 1024})
+        self._model = model
+        self._batch = max(4 * limits.MIB // max(map(len, model.vocab.values())), 1)
 
-def merges_text(model: Model) -> Iterator[str]:
-    yield MERGES_HEADER + "\n"
-    for merges in _batches(model.merges, model):
-        yield "".join([f"{spell(left)} {spell(right)}\n" for left, right in merges])
+    def __missing__(self, token_id: int) -> str:
+        return spell(self._model.vocab[token_id])
 
+    def vocab_json(self, *, spell_specials: bool) -> Iterator[str]:
+        as_is = {} if spell_specials else {i: token for token, i in self._model.specials.items()}
+        opening = "{\n"
+        for ids in self._batches(sorted(self._model.vocab)):
+            yield opening
+            yield ",\n".join([f"{quoted(as_is.get(i) or self[i])}: {i}" for i in ids])
+            opening = ",\n"
+        yield "\n}\n"
 
-def _batches(items: list[T], model: Model) -> Iterator[list[T]]:
-    step = max(4 * limits.MIB // max(map(len, model.vocab.values())), 1)
-    return (items[start : start + step] for start in range(0, len(items), step))
+    def merges_text(self) -> Iterator[str]:
+        yield "#version: 0.2\n"
+        for merges in self._batches(self._model.merge_ids):
+            yield "".join([f"{self[left]} {self[right]}\n" for left, right, _ in merges])
+
+    def _batches(self, items: list[T]) -> Iterator[list[T]]:
+        return (items[at : at + self._batch] for at in range(0, len(items), self._batch))
 
 
 def tokenizer_config(model: Model) -> dict[str, Any]:
@@ -117,8 +125,9 @@ def tokenizer_config(model: Model) -> dict[str, Any]:
 def tokenizer_json(model: Model) -> Iterator[str]:
     """The one file alone. `save` builds it from the others instead, which is twice as quick."""
     check_spellings(model)
-    vocab = vocab_json(model, spell_specials=False)
-    return _tokenizer_json(model, vocab, _merges_json(merges_text(model)))
+    speller = Speller(model)
+    vocab = speller.vocab_json(spell_specials=False)
+    return _tokenizer_json(model, vocab, _merges_json(speller.merges_text()))
 
 
 def _blocks(path: Path) -> Iterator[str]:

@@ -9,13 +9,16 @@ BYTE_ORDER = _PRINTABLE + _UNPRINTABLE  # the bytes, sorted by their characters
 ALPHABET = "".join(
     chr(byte if byte in _PRINTABLE else 256 + _UNPRINTABLE.index(byte)) for byte in range(256)
 )
-_BYTES = {ord(char): byte for byte, char in enumerate(ALPHABET)}
+# CPython makes its fast kind of table only for an alphabet in which NUL spells byte 0.
+_BYTES = codecs.charmap_build("\0" + ALPHABET[1:])
 
 
 def spell(token: bytes) -> str:
-    return codecs.charmap_decode(token, "strict", ALPHABET)[0]  # type: ignore[arg-type]
+    return codecs.charmap_decode(token, "strict", ALPHABET)[0]
 
 
 def unspell(spelling: str) -> bytes:
     """Raises UnicodeEncodeError for a character outside the alphabet."""
-    return codecs.charmap_encode(spelling, "strict", _BYTES)[0]
+    if "\0" in spelling:
+        raise UnicodeEncodeError("gpt2", spelling, 0, len(spelling), "NUL is not in the alphabet")
+    return codecs.charmap_encode(spelling.replace(ALPHABET[0], "\0"), "strict", _BYTES)[0]

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tokenmill import limits
 from tokenmill.errors import InputError
 
 T = TypeVar("T")
@@ -41,9 +42,15 @@ def number(text: str, what: str) -> int:
 
 def utf8(special: str) -> bytes:
     try:
-        return special.encode()
+        encoded = special.encode()
     except UnicodeEncodeError:
         raise InputError(f"the special token {brief(special)} is not valid Unicode") from None
+    if len(encoded) > limits.SPECIAL_TOKEN_BYTES:
+        raise InputError(
+            f"the special token {brief(special)} is past the limit of "
+            f"{limits.SPECIAL_TOKEN_BYTES:,} bytes"
+        )
+    return encoded
 
 
 def by_id(ids: Iterable[Any], tokens: Iterable[T]) -> dict[int, T]:

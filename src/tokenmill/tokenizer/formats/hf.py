@@ -131,7 +131,7 @@ def _specials(added: list[Any], spelled: Tree) -> dict[str, int]:
         for key in ("single_word", "rstrip", "control"):
             if token.get(key):
                 raise _inexact(f"{key} on {name}")
-        if len(content) == 1 and content in ALPHABET:
+        if len(utf8(content)) == 1 or (len(content) == 1 and content in ALPHABET):
             raise _inexact(f"{name}, which shares its id with a byte")
         stated = expect(token.get("id"), int, f"the id of {name}")
         if stated != (actual := spelled.get(content, next_id)):

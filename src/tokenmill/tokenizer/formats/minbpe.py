@@ -6,7 +6,7 @@ from pathlib import Path
 from tokenmill import files, limits
 from tokenmill.errors import InputError
 from tokenmill.tokenizer.dialects import split_from
-from tokenmill.tokenizer.formats.checks import by_id, number
+from tokenmill.tokenizer.formats.checks import by_id, number, utf8
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.splits import Split
 from tokenmill.units import format_size
@@ -43,7 +43,7 @@ def read(path: Path) -> Model:
     for left, right in pairs:
         tokens.append(tokens[left] + tokens[right])
     return Model(
-        by_id([*range(len(tokens)), *specials.values()], [*tokens, *map(str.encode, specials)]),
+        by_id([*range(len(tokens)), *specials.values()], [*tokens, *map(utf8, specials)]),
         [(tokens[left], tokens[right]) for left, right in pairs],
         specials,
         split_from(lines[1]) if lines[1] else Split.named("none"),

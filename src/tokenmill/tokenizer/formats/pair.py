@@ -36,7 +36,7 @@ def _from_ints(token: Spelled) -> bytes:
 
 # Each raises ValueError or TypeError for a token that is not in its spelling.
 SPELLINGS: dict[str, Callable[[Any], bytes]] = {
-    "gpt2": unspell,
+    "gpt2": lambda token: unspell(expect(token, str, "a token")),
     "hex": bytes.fromhex,
     "base64": lambda token: base64.b64decode(token, validate=True),
     "latin-1": lambda token: bytes(token, "latin-1"),
@@ -138,7 +138,7 @@ def _decoded(vocab: dict[int, Spelled], spelling: str, named: Sequence[str]) -> 
     decode, tokens = SPELLINGS[spelling], {}
     for i, token in vocab.items():
         try:
-            tokens[i] = utf8(token) if token in named else decode(token)
+            tokens[i] = utf8(str(token)) if token in named else decode(token)
         except (TypeError, ValueError):
             if not isinstance(token, str) or not _BRACKETED.fullmatch(token):
                 raise InputError(f"the token {brief(token)} is not spelled in {spelling}") from None

@@ -81,7 +81,9 @@ def settings_path(path: Path) -> Path:
 def _left_out(path: Path) -> tuple[Split | None, dict[str, int]]:
     if (beside := settings_path(path)).exists():
         with naming(beside.name):
-            tree = expect(files.read_tree(beside, limits.RECIPE_BYTES), dict, "the content")
+            tree = expect(
+                files.read_tree(beside, limits.TOKENIZER_SETTINGS_BYTES), dict, "the content"
+            )
             specials = expect(tree.get("special_tokens"), dict, '"special_tokens"')
             for i in specials.values():
                 expect(i, int, "an id")
