@@ -11,6 +11,10 @@ class InputError(TokenmillError, ValueError):
     """The call or its input is wrong. The command line exits with 2."""
 
 
+class EmptyError(InputError):
+    """A source holds no text."""
+
+
 class VerificationError(TokenmillError):
     """A dataset is not what its manifest says."""
 

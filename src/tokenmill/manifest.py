@@ -18,6 +18,10 @@ NAME = re.compile(r"\w[\w.-]{0,99}")  # of a corpus: safe in a path, a URL and a
 _FILE_PATH = re.compile(r"README\.md|LICENSE|(build|card|tokenize[dr]|verify)(/\w[\w.-]{0,200})+")
 
 
+class NewerFormatError(InputError):
+    """A later release wrote the manifest."""
+
+
 @dataclass(frozen=True)
 class FileRecord:
     sha256: str
@@ -168,7 +172,7 @@ def read_manifest(path: Path) -> Manifest:
     tree = files.read_tree(path, limits.MANIFEST_BYTES, json.loads)
     version = tree.get("format_version") if isinstance(tree, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}; upgrade tokenmill to read it")
+        raise NewerFormatError(f"{path} has format version {version}; upgrade tokenmill to read it")
     try:
         manifest = msgspec.convert(tree, Manifest)
     except (msgspec.ValidationError, UnicodeError) as error:

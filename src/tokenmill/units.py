@@ -1,4 +1,4 @@
-"""Sizes as people type and read them."""
+"""Sizes and text as people type and read them."""
 
 import re
 
@@ -29,3 +29,8 @@ def format_size(size: float) -> str:
         if size < 999.5:
             break
     return f"{size:.3g} {prefix}B"
+
+
+def printable(text: str) -> str:
+    """Escapes what a terminal would obey or hide."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

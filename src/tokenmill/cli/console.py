@@ -7,11 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from tokenmill.runtime import Advance, Reporter
-
-
-def printable(text: str) -> str:
-    """Escapes what a terminal would obey or hide."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+from tokenmill.units import printable
 
 
 class Console(Reporter):

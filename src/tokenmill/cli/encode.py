@@ -6,6 +6,7 @@ NAME_offsets.npy.
 """
 
 import argparse
+import glob
 from pathlib import Path
 
 from tokenmill import files
@@ -76,6 +77,8 @@ def run(args: argparse.Namespace, console: Console) -> None:
         for path, place in zip(made, written, strict=True):
             if not (args.force or place in earlier):
                 files.check_replaceable(path, place)
+        if args.format == "llmc":
+            _refuse_other_shards(written)
         # The old offsets go first and the new ones come last, so no mixture looks whole.
         for stale in reversed(earlier):
             stale.unlink()
@@ -96,6 +99,13 @@ def run(args: argparse.Namespace, console: Console) -> None:
             "seconds": console.seconds,
         },
     )
+
+
+def _refuse_other_shards(shards: list[Path]) -> None:
+    """llm.c takes its shards by a glob, so one left from a longer array would be trained on."""
+    pattern = glob.escape(shards[0].stem[:-6]) + "[0-9]" * 6 + shards[0].suffix
+    if others := set(shards[0].parent.glob(pattern)) - set(shards):
+        raise InputError(f"{min(others)} would pass for a shard of this array; remove it first")
 
 
 def _earlier_array(output: Path) -> list[Path]:

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from tokenmill import _kernel, limits
-from tokenmill.errors import InputError
+from tokenmill.errors import EmptyError
 from tokenmill.parallel import run_in_order
 from tokenmill.runtime import Advance, Runtime
 from tokenmill.text.block import BLOCK_BYTES, Block
@@ -39,8 +39,8 @@ class Corpus:
     def size(self) -> int:
         return sum(source.size for source in self.sources)
 
-    def empty(self) -> InputError:
-        return InputError(f"{self.sources[0].label} holds no text; name a source that does")
+    def empty(self) -> EmptyError:
+        return EmptyError(f"{self.sources[0].label} holds no text; name a source that does")
 
 
 class Place(NamedTuple):

@@ -24,7 +24,7 @@ def chunks(piece: Piece, cutter: Cutter) -> Iterator[Chunk]:
     view = open_view(source)
 
     def next_line(position: int) -> Cut:
-        if (found := search(view, _after_newline, 0, position, cutter.longest)) is None:
+        if (found := search(view, _after_newline, 1, position, cutter.longest)) is None:
             raise cutter.too_long(f"{source.label}: the row at offset {position}", limits.ROW_BYTES)
         return Cut(found)
 

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from tokenmill.errors import InputError
+from tokenmill.errors import EmptyError, InputError
 from tokenmill.runtime import Runtime
 from tokenmill.text.source import Reading, RemoteFile, Source, file_kind
 
 HUB_PREFIX = "hf://"
+STANDARD_LIBRARY = "python:stdlib"
 _DEFAULT_END_OF_TEXT = "<|endoftext|>"
 
 
@@ -37,7 +38,7 @@ def resolve(
 
                 found = first_bytes(found, reading.limit, end_of_text, runtime)
         if not (filled := [source for source in found if source.size]):
-            raise InputError(f"{spec} is empty; name a source that holds text")
+            raise EmptyError(f"{spec} is empty; name a source that holds text")
         sources += filled
     return sources
 
@@ -45,6 +46,9 @@ def resolve(
 def _on_disk(spec: str, base: Path, reading: Reading, runtime: Runtime) -> Iterator[Source]:
     if spec == "-":
         yield _spool(sys.stdin.buffer, "stdin", "standard input", reading, runtime)
+        return
+    if spec == STANDARD_LIBRARY:
+        yield from _standard_library(reading)
         return
     if not spec or "\0" in spec:
         raise InputError(f"{spec!r} is not a path")
@@ -69,6 +73,18 @@ def _on_disk(spec: str, base: Path, reading: Reading, runtime: Runtime) -> Itera
         else:
             with path.open("rb") as pipe:
                 yield _spool(pipe, name, str(path), reading, runtime)
+
+
+def _standard_library(reading: Reading) -> Iterator[Source]:
+    """The running interpreter's own modules. Its tests hold broken text on purpose."""
+    root = Path(os.__file__).parent
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(name for name in folders if "test" not in name and name.isidentifier())
+        for path in sorted(Path(folder, name) for name in names if name.endswith(".py")):
+            if path.is_file() and not path.name.startswith(
+                "_sysconfigdata"
+            ):  # it names local paths
+                yield Source(path, str(path.relative_to(root)), str(path), "text", None, reading)
 
 
 def _files(path: Path) -> Iterator[Path]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import xxhash
 
-from tokenmill import crew
+from tokenmill import crew, files
 from tokenmill.runtime import Advance, Runtime
 from tokenmill.text import pieces as piecing
 from tokenmill.text.block import Block
@@ -19,7 +19,7 @@ from tokenmill.tokenized.writing import ArrayWriter, Encoded, Target
 from tokenmill.tokenizer.coder import Coder, Encoding
 from tokenmill.tokenizer.model import Model
 
-__all__ = ["Encoded", "Target", "encode"]
+__all__ = ["Encoded", "Target", "check_space", "encode"]
 
 
 def encode(
@@ -53,6 +53,7 @@ def encode(
             first + 1 :
         ]
 
+        check_space(targets[0].ids.parent, sum(piece.size for piece in left), model.id_bytes)
         if workers.submit is None:
             _encode_into(writers, progress, model, corpus.holdout, left, runtime, advance)
         else:
@@ -66,6 +67,11 @@ def encode(
     if not any(result.text_bytes for result in results):
         raise corpus.empty()
     return results
+
+
+def check_space(folder: Path, source_bytes: int, id_bytes: int) -> None:
+    """Refuses what surely will not fit: few tokenizers reach five bytes to a token."""
+    files.require_space(folder, source_bytes // 5 * id_bytes, "the token array")
 
 
 @contextmanager
@@ -87,7 +93,6 @@ def _encode_into(
     advance: Advance,
 ) -> None:
     coder = Coder.within(model, runtime)
-    separator_bytes = len((coder.end_of_text or "").encode())
     current: Piece | None = None
     stretch_bytes = unnoted_bytes = 0
 
@@ -110,7 +115,11 @@ def _encode_into(
         current = place.piece
         for writer, (block, encoding) in zip(writers, encoded, strict=True):
             writer.append(
-                block.text, block.row_ends, encoding.ids, encoding.document_ends, separator_bytes
+                block.text,
+                block.row_ends,
+                encoding.ids,
+                encoding.document_ends,
+                coder.text_bytes(block.text, block.row_ends, encoding.document_ends),
             )
             stretch_bytes += len(block.text)
             unnoted_bytes += len(block.text)

@@ -90,12 +90,10 @@ class ArrayWriter:
         row_ends: bytes | None,
         ids: memoryview,
         ends: bytes,
-        separator_bytes: int,
+        text_bytes: int,
     ) -> None:
         self._write(ids, _kernel.shifted(ends, self._ids.length))
-        self._text_bytes += len(text) - (
-            len(ends) // 8 * separator_bytes if row_ends is None else 0
-        )
+        self._text_bytes += text_bytes
         if self._keeps_record:
             self._text.update(text, row_ends)
 

@@ -65,28 +65,29 @@ class Judge:
 
     def text(self, text: str, *, sees_specials: bool) -> bytes:
         """The text's ids, packed like an array's."""
-        tokenizer = self._tokenizer(sees_specials=sees_specials, splits=True)
-        return self._encode(tokenizer, text, sees_specials)
+        return self._encode(
+            self._tokenizer(sees_specials=sees_specials, splits=True), [text], sees_specials
+        )
 
     def words(self, words: Sequence[str]) -> bytes:
         """The ids of pre-tokens, each encoded on its own, one after another."""
         # Out of its context, a custom pattern may split a pre-token further.
-        tokenizer = self._tokenizer(sees_specials=False, splits=not self._is_custom)
-        return self._encode(tokenizer, words, False)
+        return self._encode(
+            self._tokenizer(sees_specials=False, splits=not self._is_custom), words, False
+        )
 
-    def _encode(self, tokenizer: Any, text: str | Sequence[str], sees_specials: bool) -> bytes:
+    def _encode(self, tokenizer: Any, texts: Sequence[str], sees_specials: bool) -> bytes:
         try:
             if _COMPILES:
-                encoding = tokenizer.encode(
-                    text, add_special_tokens=False, encode_special_tokens=not sees_specials
+                encodings = tokenizer.encode_batch(
+                    texts, add_special_tokens=False, encode_special_tokens=not sees_specials
                 )
-            else:
-                # Unlike `encode`, this releases the interpreter lock.
-                (encoding,) = tokenizer.encode_batch_fast(
-                    [text], is_pretokenized=not isinstance(text, str), add_special_tokens=False
+            else:  # each text is still split and encoded apart, at less cost than in a batch
+                encodings = tokenizer.encode_batch_fast(
+                    [texts], is_pretokenized=True, add_special_tokens=False
                 )
         except (KeyboardInterrupt, MemoryError):
             raise
         except BaseException as error:  # a Rust panic is no Exception
             raise GaveUp(str(error)) from None
-        return array(self._typecode, encoding.ids).tobytes()
+        return array(self._typecode, [i for encoding in encodings for i in encoding.ids]).tobytes()
