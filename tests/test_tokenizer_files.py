@@ -370,10 +370,18 @@ def test_other_files_are_refused_by_name(tmp_path, name, content, named):
         load(tmp_path / name)
 
 
-def test_a_pair_of_files_does_not_borrow_gpt2s_split_for_another_model(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "content", "named"),
+    [
+        ("tokenizer_config.json", {"tokenizer_class": "Qwen2Tokenizer"}, "Qwen2Tokenizer"),
+        ("tokenizer_config.json", {"add_prefix_space": True}, "add_prefix_space"),
+        ("added_tokens.json", {"    ": 420}, "added_tokens"),
+    ],
+)
+def test_a_pair_of_files_is_refused_if_its_neighbours_change_it(tmp_path, name, content, named):
     write_homework(tmp_path, trained(), spell, "by token")
-    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "Qwen2Tokenizer"}')
-    with pytest.raises(InputError, match="Qwen2Tokenizer"):
+    (tmp_path / name).write_text(json.dumps(content))
+    with pytest.raises(InputError, match=named):
         load(tmp_path)
 
 

@@ -27,7 +27,7 @@ _REPO = r"[\w-][\w.-]*/[\w-][\w.-]*"
 _IN_DATASET = re.compile(
     rf"(?:hf://datasets/)?({_REPO})(?:@(.+?))?/tokenizer/([^/]+?)(?:/tokenizer\.json)?/?"
 )
-_GPT2_CLASSES = re.compile(r"(GPT2|Roberta|Bart|Longformer|GPTNeoX|CodeGen)Tokenizer(Fast)?")
+_GPT2_CLASSES = re.compile(r"(GPT2|Roberta|Bart)Tokenizer(Fast)?")
 _WANTED = "tokenizer.json, vocab.json with merges.txt, a .tiktoken file or a minbpe .model"
 
 
@@ -142,6 +142,8 @@ def _from_file(path: Path, given: _Given) -> Model:
             f"{path} is a pickle, which can run code, so tokenmill never opens one; save the "
             "tokens and merges as JSON, in hex"
         )
+    if name == _CONFIG:
+        return _from_folder(path.parent, given)
     if name in saving.FILE_NAMES and saving.is_ours(path.parent) and find("tokenizer.json"):
         # Only tokenizer.json has the split and the special tokens that belong to the others.
         if name != "tokenizer.json" and (fault := next(disagreements(path.parent), None)):
@@ -154,7 +156,9 @@ def _from_file(path: Path, given: _Given) -> Model:
         raise InputError(f"{path}: merges give no ids; put their vocab.json beside them")
     if name.endswith(".json") or start.lstrip().startswith((b"{", b'["', b"[[")):
         tree = _tree(path)
-        if isinstance(tree, dict) and (isinstance(tree.get("model"), dict) or "tokenizer." in name):
+        if isinstance(tree, dict) and (
+            isinstance(tree.get("model"), dict) or name == "tokenizer.json"
+        ):
             return _from_json(tree, path, find)
         stem = re.sub("(?i)vocab", "merges", path.stem)
         beside = [stem + ".json", stem + ".txt"] if stem != path.stem else []
@@ -194,6 +198,8 @@ def _from_pair(vocab: Path, merges: Path | None, find: Find, given: _Given) -> M
     config = _config(find)
     if config.get("add_prefix_space"):
         raise InputError(f"{find(_CONFIG)} sets add_prefix_space, which changes text")
+    if (added := find("added_tokens.json")) and _tree(added):
+        raise InputError(f"{added} does not say how its tokens match; name a tokenizer.json")
     owner = str(config.get("tokenizer_class") or "GPT2Tokenizer")
     if given.split is None and not _GPT2_CLASSES.fullmatch(owner):
         raise InputError(
