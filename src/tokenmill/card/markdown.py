@@ -2,6 +2,8 @@
 
 import re
 
+from tokenmill.units import printable
+
 _ADDRESS = re.compile(r"(https?://[\w./%#?=+:@~&-]*[\w/])", re.ASCII)
 # An underscore inside a word is no emphasis; a leading dash or number would start a list.
 _MARKUP = re.compile(r"[`*\[\]<>|#$~&]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= |$)")
@@ -9,7 +11,7 @@ _MARKUP = re.compile(r"[`*\[\]<>|#$~&]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.
 
 def text(value: object) -> str:
     """One line of prose or one table cell. Web addresses become links."""
-    parts = _ADDRESS.split(_visible(" ".join(str(value).split())))
+    parts = _ADDRESS.split(printable(" ".join(str(value).split())))
     return "".join(f"<{part}>" if i % 2 else _escape(part) for i, part in enumerate(parts))
 
 
@@ -18,7 +20,7 @@ def paragraphs(value: str) -> str:
 
 
 def code(value: object) -> str:
-    content = _visible(str(value))
+    content = printable(str(value))
     fence = "`" * (max(map(len, re.findall("`+", content)), default=0) + 1)
     needs_padding = content.strip("` ") != content and content.strip(" ")
     return f"{fence} {content} {fence}" if needs_padding else f"{fence}{content}{fence}"
@@ -36,7 +38,3 @@ def _escape(part: str) -> str:
 def _escaped(match: re.Match[str]) -> str:
     is_in_sentence = match[0] in ".)" and not match.string[: match.start()].isdigit()
     return match[0] if is_in_sentence else "\\" + match[0]
-
-
-def _visible(value: str) -> str:
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in value)

@@ -101,12 +101,14 @@ def plot(
 
 
 def _axis(values: Sequence[float], log: bool, start: int, end: int) -> _Axis:
-    """Round ticks that span the values: powers of ten, or else steps from zero."""
+    """Round ticks that span the values. A linear axis starts at zero."""
     if log:
-        low = math.floor(math.log10(min(values)))
-        high = max(math.ceil(math.log10(max(values))), low + 1)
-        ticks = [10.0**power for power in range(low, high + 1)]
-        return _Axis(ticks, lambda v: start + (end - start) * (math.log10(v) - low) / (high - low))
+        least, most = min(values), max(*values, 2 * min(values))
+        powers = range(math.floor(math.log10(least)) - 1, math.ceil(math.log10(most)) + 1)
+        steps = [digit * 10.0**power for power in powers for digit in (1, 2, 5)]
+        low, high = max(s for s in steps if s <= least), min(s for s in steps if s >= most)
+        ticks = [s for s in (steps if high / low < 300 else steps[::3]) if low <= s <= high]
+        return _Axis(ticks, lambda v: start + (end - start) * math.log(v / low, high / low))
     most = max(values) or 1
     unit = 10.0 ** math.floor(math.log10(most / 5))
     step = next(unit * factor for factor in (1, 2, 2.5, 5, 10) if unit * factor * 5 >= most)

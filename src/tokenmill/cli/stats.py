@@ -14,11 +14,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tokenmill.cli import options
-from tokenmill.cli.console import Console, printable
-from tokenmill.errors import InputError
+from tokenmill.cli.console import Console
+from tokenmill.errors import EmptyError, InputError
 from tokenmill.runtime import Runtime
+from tokenmill.text.source import Source
 from tokenmill.tokenizer.model import END_OF_TEXT, Model
 from tokenmill.tokenizer.rules import choose_split
+from tokenmill.units import printable
 
 if TYPE_CHECKING:
     from tokenmill.card.stats.contenders import Texts
@@ -112,13 +114,19 @@ def _texts(args: argparse.Namespace, end_of_text: str, runtime: Runtime) -> "Tex
     from tokenmill.text.holdout import DEFAULT_FRACTION
     from tokenmill.text.sources import resolve
 
-    def corpus(specs: list[str]) -> Corpus:
-        return Corpus(resolve(specs, options.reading(args), runtime, end_of_text=end_of_text))
+    def sources(*specs: str) -> list[Source]:
+        return resolve(specs, options.reading(args), runtime, end_of_text=end_of_text)
 
-    train = corpus(args.train) if args.train else None
-    if args.valid:
-        return Texts(train, corpus(args.valid))
-    return Texts(train, None, DEFAULT_FRACTION if args.holdout is None else args.holdout)
+    train = Corpus(sources(*args.train)) if args.train else None
+    if not args.valid:
+        return Texts(train, None, DEFAULT_FRACTION if args.holdout is None else args.holdout)
+    valid = []
+    for spec in args.valid:
+        try:
+            valid += sources(spec)
+        except EmptyError:
+            runtime.reporter.notice(f"{spec} is empty")
+    return Texts(train, Corpus(valid) if valid else None)
 
 
 def _table(comparison: "Comparison") -> list[str]:

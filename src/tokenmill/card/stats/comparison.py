@@ -185,7 +185,7 @@ def _notes(
             )
     if valid is None:
         yield (
-            "the validation set is empty, so only the training text is measured; give --valid a "
+            "the validation set is empty, so its figures are left out; give --valid a "
             "source with text, or leave it out to hold documents out"
         )
         return

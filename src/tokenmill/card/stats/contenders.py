@@ -1,10 +1,12 @@
 """The tokenizers under comparison, grouped so that each group costs one pass of encoding."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tokenmill.card.measures import Integers, TokenSplit, token_table
 from tokenmill.card.stats.encoded import EncodedSplit
+from tokenmill.errors import EmptyError
 from tokenmill.runtime import Runtime
 from tokenmill.text.corpus import Corpus
 from tokenmill.text.holdout import with_holdout
@@ -65,21 +67,23 @@ class Family:
 
 
 def encode_splits(texts: Texts, model: Model, runtime: Runtime) -> dict[str, EncodedSplit]:
-    table = token_table(model.vocab)
-    splits = {}
-    for corpus, keys in _passes(texts):
-        targets = [Target(runtime.scratch_file(".npy"), runtime.scratch_file(".npy")) for _ in keys]
-        for key, done in zip(keys, encode(corpus, model, targets, runtime), strict=True):
-            if tokens := done.tokens - done.separators:
-                ids, offsets = TokenFiles(done.ids), TokenFiles([done.offsets])
-                arrays = TokenSplit(ids, offsets, table, model.end_of_text)
-                counts = arrays.frequencies()
-                splits[key] = EncodedSplit(model, arrays, counts, tokens, done.text_bytes)
+    splits: dict[str, EncodedSplit] = {}
+    if texts.train:
+        keys = ["train", "valid"] if texts.train.holdout else ["train"]
+        splits.update(_encode(texts.train, keys, model, runtime))
+    if texts.valid:
+        with suppress(EmptyError):  # the report says so, and measures the training text
+            splits.update(_encode(texts.valid, ["valid"], model, runtime))
     return splits
 
 
-def _passes(texts: Texts) -> Iterator[tuple[Corpus, list[str]]]:
-    if texts.train:
-        yield texts.train, ["train", "valid"] if texts.train.holdout else ["train"]
-    if texts.valid:
-        yield texts.valid, ["valid"]
+def _encode(
+    corpus: Corpus, keys: list[str], model: Model, runtime: Runtime
+) -> Iterator[tuple[str, EncodedSplit]]:
+    targets = [Target(runtime.scratch_file(".npy"), runtime.scratch_file(".npy")) for _ in keys]
+    table = token_table(model.vocab)
+    for key, done in zip(keys, encode(corpus, model, targets, runtime), strict=True):
+        if tokens := done.tokens - done.separators:
+            ids, offsets = TokenFiles(done.ids), TokenFiles([done.offsets])
+            arrays = TokenSplit(ids, offsets, table, model.end_of_text)
+            yield key, EncodedSplit(model, arrays, arrays.frequencies(), tokens, done.text_bytes)

@@ -147,8 +147,7 @@ function sampleTokens(sample, ids) {
       pick(id);
       byId("explorer").scrollIntoView();
     };
-    const breaksLine = text.replaceAll("\\\\", "").includes("\\n");
-    return [token, element(breaksLine ? "br" : "wbr", "")];
+    return [token, element("wbr", "")];
   });
 }
 
