@@ -1,0 +1,391 @@
+// What holds for the kernel on any bytes at all. `test.cpp` and `fuzz.cpp` supply the bytes, and
+// the dice draw the settings.
+#pragma once
+
+#include <deque>
+#include <future>
+
+#include "cases.hpp"
+#include "counter.hpp"
+#include "decoder.hpp"
+
+#define CHECK(...) \
+  ((__VA_ARGS__) ? void() : throw Failure{"line " + std::to_string(__LINE__) + ": " #__VA_ARGS__})
+
+namespace tokenmill::testing {
+
+struct Failure : std::exception {
+  std::string message;
+
+  explicit Failure(std::string text) : message(std::move(text)) {}
+  const char* what() const noexcept override { return message.c_str(); }
+};
+
+// The message of the Error that the call throws, if it does.
+template <class Error>
+std::optional<std::string> thrown(auto&& call) {
+  try {
+    call();
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+template <u8 Low, u8 High>
+void check_range(Bytes window) {
+  u64 expected = 0;
+  for (int i = 0; i < 64; ++i) expected |= u64{window[i] >= Low && window[i] <= High} << i;
+  CHECK(Portable::between<Low, High>(window.data()) == expected);
+#if defined(__x86_64__)
+  CHECK(!Avx2::is_supported() || Avx2::between<Low, High>(window.data()) == expected);
+#elif defined(__aarch64__)
+  CHECK(Neon::between<Low, High>(window.data()) == expected);
+#endif
+}
+
+inline void masks_match_a_loop(Dice&, Text text) {
+  for (; text.size() >= 64; text.remove_prefix(61)) {
+    const Exact window(text.substr(0, 64));
+    check_range<'A', 'Z'>(window);
+    check_range<'a', 'z'>(window);
+    check_range<'0', '9'>(window);
+    check_range<'\t', '\r'>(window);
+    check_range<' ', ' '>(window);
+    check_range<0x00, 0x00>(window);
+    check_range<0x00, 0x7F>(window);
+    check_range<0x80, 0xFF>(window);
+    check_range<0xC2, 0xDF>(window);
+    check_range<0xFF, 0xFF>(window);
+  }
+}
+
+inline void scanners_match_the_matcher(Dice& dice, Text text) {
+  const size_t start = dice.below(64);  // moves the text to every alignment
+  const Exact padded(std::string(start, 'x').append(text));
+  const Block block{padded, std::nullopt, {}};
+  const bool is_valid = is_utf8(text);
+  for (int i = 0; i <= int(Pattern::none); ++i) {
+    std::vector<size_t> expected;
+    const auto match = [&] {
+      for (size_t at = start; at < block.text.size(); at += expected.back()) {
+        expected.push_back(pre_token_size(Pattern(i), block.text.subspan(at)));
+        CHECK(expected.back() > 0);
+      }
+    };
+    CHECK(!thrown<InvalidUtf8>(match) == is_valid);
+
+    for (const Backend& backend : backends()) {
+      const Splitter splitter(Pattern(i), {}, backend);
+      std::vector<size_t> sizes;
+      const auto scan = [&] {
+        splitter.each_batch(block, start, block.text.size(), [&](const Batch& batch) {
+          CHECK(batch.size > 0 && batch.size < Batch::kCapacity);
+          for (size_t k = 0; k < batch.size; ++k) sizes.push_back(batch[k].size());
+        });
+      };
+      CHECK(!thrown<InvalidUtf8>(scan) == is_valid);
+      CHECK(!is_valid || sizes == expected);
+    }
+  }
+}
+
+// Each search sees no more of the text than the splitter asks for.
+inline void cuts_change_no_piece(Dice& dice, Text text) {
+  const Split split(dice);
+  const size_t context = split.splitter.context();
+  const bool breaks_only = dice.one_in(3), any_special = dice.one_in(2);
+  std::vector<size_t> cuts;
+  for (size_t from = 0, to; from < text.size(); from = to) {
+    to = std::min(from + 1 + dice.size_up_to(40), text.size());
+    const size_t first = from - std::min(from, context);
+    const Exact view(text.substr(first, to + context - first));
+    const auto cut = breaks_only
+                         ? split.splitter.find_break(view, from - first, to - first, any_special)
+                         : split.splitter.find_cut(view, from - first, to - first);
+    if (!cut) continue;
+    CHECK(from <= first + *cut && first + *cut < to);
+    cuts.push_back(first + *cut);
+  }
+  cuts.push_back(text.size());
+
+  const auto pieces_of = [&](Text part) { return split.pieces({bytes_of(part), {}, {}}); };
+  const auto whole = pieces_of(text);
+  Pieces rejoined;
+  size_t start = 0;
+  for (const size_t cut : cuts) {
+    const auto part = pieces_of(text.substr(start, cut - start));
+    if (!part) return CHECK(!whole);
+    rejoined.insert(rejoined.end(), part->begin(), part->end());
+    if (breaks_only && cut < text.size()) {
+      CHECK(any_special ? rejoined.back().word.empty() : rejoined.back().ends_document);
+    }
+    start = cut;
+  }
+  CHECK(whole == rejoined);
+}
+
+inline std::vector<Exact> drained(Counter& counter, size_t parts, u64 min_count) {
+  std::vector<u8> buffer;
+  const std::vector<size_t> bounds = counter.drain(parts, min_count, [&](size_t size) {
+    buffer = std::vector<u8>(size);
+    return buffer.data();
+  });
+  CHECK(bounds.size() == parts + 1 && bounds.front() == 0 && bounds.back() == buffer.size());
+  const std::string all = text_of(buffer);
+  std::vector<Exact> lists;
+  for (size_t i = 0; i < parts; ++i) {
+    lists.emplace_back(all.substr(bounds[i], bounds[i + 1] - bounds[i]));
+  }
+  return lists;
+}
+
+inline void unpack(Bytes list, Counts& counts) {
+  word_list::each(
+      list, [&](Bytes word, u64 count) { CHECK(counts.emplace(text_of(word), count).second); });
+}
+
+// As in a real run: several counters drain into parts, and each part is summed alone.
+inline void counts_match_a_map(Dice& dice, Text text) {
+  const Split split(dice);
+  const size_t parts = 1 + dice.below(5);
+  const u64 min_count = 1 + dice.size_up_to(4);
+  Counts expected, found;
+  std::deque<Counter> sums(parts);
+  Counter counter;
+  for (int round = 0; round < 2; ++round) {
+    const Sample sample(dice, text);
+    const auto pieces = split.pieces(sample.block);
+    CHECK(!thrown<InvalidUtf8>([&] { counter.add_text(split.splitter, sample.block); }) ==
+          pieces.has_value());
+    if (!pieces) return;
+    for (const Piece& piece : *pieces) {
+      if (!piece.word.empty()) ++expected[std::string(piece.word)];
+    }
+    const std::vector<Exact> lists = drained(counter, parts, 1);
+    for (size_t i = 0; i < parts; ++i) sums[i].add_list(lists[i]);
+  }
+  for (Counter& sum : sums) unpack(drained(sum, 1, min_count)[0], found);
+  std::erase_if(expected, [&](const auto& entry) { return entry.second < min_count; });
+  CHECK(found == expected);
+}
+
+inline std::string packed(Text word, u64 count) {
+  std::vector<u8> entry(word_list::entry_size(bytes_of(word), count));
+  CHECK(word_list::write(entry.data(), bytes_of(word), count) == entry.data() + entry.size());
+  return text_of(entry);
+}
+
+inline TrainerOptions some_options(Dice& dice) {
+  TrainerOptions options{
+      .merges = dice.pick<size_t>({0, 1, 10, 40, 40, 150}),
+      .ties = dice.pick({Ties::greatest_bytes, Ties::smallest_ids}),
+      .byte_order = {},
+      .min_frequency = dice.pick<u64>({0, 1, 1, 1, 2, 5, 1000}),
+      .longest_token = dice.pick<size_t>({1, 2, 3, 7, SIZE_MAX, SIZE_MAX, SIZE_MAX}),
+      .memory = SIZE_MAX,
+      .on_progress = [](size_t) {},
+  };
+  for (int i = 0; i < 256; ++i) options.byte_order[i] = i;
+  dice.shuffle(options.byte_order);
+  return options;
+}
+
+inline void check_training(const std::vector<Bytes>& lists, const Counts& counts,
+                           const TrainerOptions& options) {
+  const auto found = Trainer(lists, options).run(), expected = train(counts, options);
+  CHECK(found.size() == expected.size());
+  for (size_t i = 0; i < found.size(); ++i) {
+    CHECK(found[i].left == expected[i].left && found[i].right == expected[i].right);
+    CHECK(found[i].count == expected[i].count);
+  }
+}
+
+inline void merges_match_a_rescan(Dice& dice, Text text) {
+  // Equal counts make ties. Counts far apart start the floor high, so that it has to be lowered.
+  const size_t most = dice.pick<size_t>({0, 3, 100, 1ul << 20, 1ul << 44});
+  const size_t longest = dice.pick<size_t>({3, 8, 30, 500});
+  Counts counts;
+  std::string lists[2];
+  while (!text.empty()) {
+    const Text word = text.substr(0, 1 + dice.below(longest));
+    const u64 count = 1 + dice.size_up_to(most);
+    counts[std::string(word)] += count;
+    lists[dice.below(2)] += packed(word, count);
+    text.remove_prefix(word.size());
+  }
+  const Exact first(lists[0]), second(lists[1]);
+  TrainerOptions options = some_options(dice);
+  if (dice.one_in(5)) options.memory = dice.size_up_to(1 << 20);
+  const auto check = [&] { check_training({first, second}, counts, options); };
+  CHECK(!thrown<OverBudget>(check) || options.memory != SIZE_MAX);
+}
+
+// Whatever reads a list refuses just those that `each` refuses, and is right about the others.
+inline void damaged_lists_are_refused(Dice& dice, Text text) {
+  std::string list(text);
+  if (!text.empty() && dice.one_in(2)) {
+    list = packed(text, dice.size_up_to(SIZE_MAX - 1));
+    const Exact cut_short(list.substr(0, 1 + dice.below(list.size() - 1)));
+    CHECK(thrown<std::invalid_argument>([&] { word_list::each(cut_short, [](Bytes, u64) {}); }));
+    list += packed(text.substr(0, 3), dice.below(3));
+    if (dice.one_in(2)) list[dice.size_up_to(list.size() - 1)] = dice.below(256);
+  }
+  const Exact bytes(list);
+  Counts counts;
+  const auto damage = thrown<std::invalid_argument>([&] {
+    word_list::each(bytes, [&](Bytes word, u64 count) { counts[text_of(word)] += count; });
+  });
+  CHECK(thrown<std::invalid_argument>([&] { Counter().add_list(bytes); }) == damage);
+
+  const auto check = [&] { check_training({bytes}, counts, some_options(dice)); };
+  std::optional<std::string> refusal;
+  if (thrown<std::overflow_error>([&] { refusal = thrown<std::invalid_argument>(check); })) {
+    CHECK(std::any_of(counts.begin(), counts.end(), [](auto& word) { return word.second >> 40; }));
+  } else {
+    CHECK(refusal == damage);
+  }
+}
+
+// The whole text is one word, so a long one takes several levels of the RankTree.
+inline void merger_matches_a_loop(Dice& dice, Text text) {
+  Model model = some_model(dice, text, dice.pick<u32>({0, kNoId - 400}));
+  const u8 lacking = dice.below(256);
+  model.byte_ids[lacking] = kNoId;
+  const Merger merger(model.byte_ids, model.rules, model.whole_words);
+  Merger::Scratch scratch;
+  for (const size_t size : {text.size(), 1 + dice.below(40), 15 + dice.below(3),
+                            255 + dice.below(3), 1 + dice.below(1000)}) {
+    const std::string word(text.substr(0, size));
+    if (word.empty()) return;
+    Ids ids(word.size());
+    const auto refusal =
+        thrown<UnknownByte>([&] { ids.resize(merger.encode(Exact(word), ids.data(), scratch)); });
+    if (word.find(lacking) != word.npos && !model.whole_words.contains(word)) {
+      CHECK(refusal == std::to_string(lacking));
+    } else {
+      CHECK(!refusal && ids == model.encode(word));
+    }
+  }
+}
+
+template <class Id>
+void encoder_matches_a_loop(Dice& dice, Text text) {
+  const Split split(dice);
+  const u32 highest_first_id = std::min<u32>(Id(-1), kNoId) - 400;
+  const Model model = some_model(dice, text, dice.pick({kSpecialIds, highest_first_id}));
+  Encoder<Id> encoder(split.splitter, Merger(model.byte_ids, model.rules, model.whole_words),
+                      kEndOfText, dice.pick<size_t>({0, 1 << 20, SIZE_MAX}));
+
+  struct Job {
+    Sample sample;
+    bool is_valid = false;
+    std::vector<Id> ids;
+    std::vector<u64> document_ends;
+
+    Job(Dice& dice, Text text) : sample(dice, text) {}
+  };
+  std::deque<Job> jobs;
+  std::map<std::string, Ids> words;
+  size_t start = 0;
+  for (const u64 stop : some_ends(dice, text, text.size() + 1)) {
+    Job& job = jobs.emplace_back(dice, text.substr(start, stop - start));
+    start = stop;
+    const auto pieces = split.pieces(job.sample.block);
+    job.is_valid = pieces.has_value();
+    for (const Piece& piece : pieces.value_or(Pieces{})) {
+      if (piece.word.empty()) {
+        job.ids.push_back(piece.id);
+      } else {
+        Ids& ids = words[std::string(piece.word)];
+        if (ids.empty()) ids = model.encode(piece.word);
+        job.ids.insert(job.ids.end(), ids.begin(), ids.end());
+      }
+      if (piece.ends_document) job.document_ends.push_back(job.ids.size());
+    }
+  }
+
+  // Each thread does every job, so it meets words that others are just storing.
+  const auto work = [&](size_t first_job) {
+    std::set<std::string> listed;
+    for (size_t i = 0; i < jobs.size(); ++i) {
+      const Job& job = jobs[(first_job + i) % jobs.size()];
+      std::vector<Id> ids(Encoder<Id>::capacity(job.sample.block));
+      Novelties<Id> novelties;
+      typename Encoder<Id>::Output output{.ids = ids.data(), .novelties = &novelties};
+      const auto refusal = thrown<InvalidUtf8>([&] { encoder.encode(job.sample.block, output); });
+      CHECK(!refusal == job.is_valid);
+      ids.resize(output.size);
+      CHECK(refusal || (ids == job.ids && output.document_ends == job.document_ends));
+
+      std::vector<Id> novel_ids;
+      for (const Bytes word : novelties.words) {
+        listed.insert(text_of(word));
+        if (refusal) continue;
+        const Ids& expected = words.at(text_of(word));
+        novel_ids.insert(novel_ids.end(), expected.begin(), expected.end());
+      }
+      CHECK(refusal || novelties.ids == novel_ids);
+    }
+    return listed;
+  };
+  std::vector<std::future<std::set<std::string>>> threads(1 + dice.below(8));
+  for (auto& thread : threads) thread = std::async(std::launch::async, work, dice.below(3));
+  std::set<std::string> listed;
+  for (auto& thread : threads) listed.merge(thread.get());
+  for (const auto& [word, ids] : words) CHECK(listed.contains(word));
+}
+
+template <class Id>
+void decoder_restores_the_text(Dice& dice, Text text) {
+  constexpr u32 separator = 0, unused = 1;
+  const bool has_rows = dice.one_in(2);
+  std::vector<Bytes> tokens = {bytes_of("<s>"), {}};
+  std::vector<Id> ids;
+  std::string expected;
+  std::vector<u64> expected_row_ends, row_ends;
+  while (!text.empty()) {
+    const Text token = text.substr(0, 1 + dice.size_up_to(40));
+    text.remove_prefix(token.size());
+    ids.push_back(tokens.size());
+    tokens.push_back(bytes_of(token));
+    expected += token;
+    while (dice.one_in(4)) {
+      ids.push_back(separator);
+      has_rows ? expected_row_ends.push_back(expected.size()) : void(expected += "<s>");
+    }
+  }
+  const Decoder decoder(tokens);
+  std::vector<u8> out(decoder.measure<Id>(ids) + Decoder::kSlack);
+  out.resize(decoder.decode<Id>(ids, out.data(), has_rows ? separator : kNoId, row_ends));
+  CHECK(text_of(out) == expected && row_ends == expected_row_ends);
+
+  const size_t place = dice.below(ids.size() + 1);
+  const Id top_bit = Id(-1) / 2 + 1;  // is a known id if it is cut down to a narrower type
+  ids.insert(ids.begin() + place, dice.pick<Id>({unused, Id(tokens.size()), top_bit, Id(-1)}));
+  CHECK(thrown<UnknownId>([&] { decoder.measure<Id>(ids); }) == std::to_string(place));
+}
+
+struct Property {
+  Text name;
+  void (*check)(Dice&, Text);
+  size_t longest_text;  // as much as its reference gets through quickly
+  size_t cases;         // in `test.cpp`
+};
+
+inline constexpr Property kProperties[] = {
+    {"masks", masks_match_a_loop, 1000, 300},
+    {"scanner", scanners_match_the_matcher, 1500, 1500},
+    {"cuts", cuts_change_no_piece, 400, 4000},
+    {"counter", counts_match_a_map, 200'000, 60},
+    {"trainer", merges_match_a_rescan, 600, 300},
+    {"lists", damaged_lists_are_refused, 200, 300},
+    {"merger", merger_matches_a_loop, 6000, 100},
+    {"encoder16", encoder_matches_a_loop<u16>, 60'000, 50},
+    {"encoder32", encoder_matches_a_loop<u32>, 60'000, 50},
+    {"decoder16", decoder_restores_the_text<u16>, 1000, 100},
+    {"decoder32", decoder_restores_the_text<u32>, 1000, 100},
+    {"decoder64", decoder_restores_the_text<u64>, 1000, 100},
+};
+
+}  // namespace tokenmill::testing
