@@ -86,7 +86,7 @@ def blocks(readme, language):
 
 @pytest.fixture
 def run_blocks(monkeypatch):
-    """Runs a card's Python. `test_hub_builds.py` covers the download itself."""
+    """Runs a card's Python, with the folder in the place of the Hub."""
 
     def run_in(folder):
         def download(repo_id, path, *, repo_type):
@@ -167,7 +167,7 @@ def test_sampled_figures_say_so(tmp_path, monkeypatch):
     readme = card(build(tmp_path, "--vocab-size", 300))
     assert [cell[-1] == "†" for cell in row(readme, "Tokens per word (fertility)")] == [True, False]
     assert [cell[-1] == "‡" for cell in row(readme, "Ids never seen")] == [True, False]
-    assert re.search("† .* sample of 8,000 tokens.* ‡ .* sample of 9,000 tokens", readme)
+    assert re.search("†.* sample of 8,000 tokens.* ‡.* sample of 9,000 tokens", readme)
 
 
 def test_the_tree_and_the_plots_are_the_folders_own(built):
@@ -232,7 +232,7 @@ def test_it_says_what_was_verified(built, tmp_path):
     report = json.loads((built / "verify/report.json").read_text())
     text = "".join(parts(card(built))[1].itertext())
     for sentence in (report["judge"], report["checked"][-1]["detail"], *report["not_checked"]):
-        assert sentence in text
+        assert sentence.replace("`", "") in text
     assert "not verified" not in text
     assert "This build was not verified" in card(build(tmp_path, "--vocab-size", 300))
 
@@ -268,6 +268,14 @@ def test_settings_off_their_defaults_are_stated(built, tmp_path):
         assert statement in readme
         assert statement not in card(built)
     assert "about 10% of the documents, held out by a hash" in card(built)
+
+
+def test_a_shared_tokenizer_names_its_corpora(built, tmp_path):
+    shared = RECIPE.replace("vocab_size = 300", 'tokenizer = "tales"')
+    (built.parent / "shared.toml").write_text(shared)
+    run("build", built.parent / "shared.toml", "--no-verify", "-o", tmp_path)
+    assert "shared by `tales`, `2024`" in card(tmp_path)
+    assert "shared by" not in card(built)
 
 
 def test_a_brought_tokenizer_is_credited(built, tmp_path):

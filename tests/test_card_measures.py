@@ -1,8 +1,10 @@
 """The block-wise measures behind the card and `stats`, against plain Python."""
 
 import random
+import tracemalloc
 import xml.etree.ElementTree as ET
 from collections import Counter
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -78,6 +80,17 @@ def test_a_change_anywhere_in_a_document_is_no_leak(tmp_path):
     changed = [original[:at] + "b" + original[at + 1 :] for at in range(100)]
     valid = split_of(tmp_path, "valid", [*changed, original])
     assert leakage.leaked_documents(train, valid) == 1
+
+
+def test_huge_tokens_take_little_memory(tmp_path):
+    huge = token_table({ord("a"): b"a" * 2_000_000, ord(" "): b" ", END: b"<|endoftext|>"})
+    split = replace(split_of(tmp_path, "x", ["aaaa " * 10]), table=huge)
+    tracemalloc.start()
+    found = split.words(), split.opening(0, 50, 3), leakage.leaked_documents(split, split)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert found == ((10, 50), ("aaa", True), 1)
+    assert peak < 20_000_000  # the text is 80 MB
 
 
 def test_a_sample_is_spread_over_the_whole_split(tmp_path):

@@ -10,12 +10,14 @@ from itertools import pairwise
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 from tokenmill.card.measures import BLOCK, Integers, TokenSplit, blocks
 from tokenmill.tokenized.npy import TokenFiles
 
 _PROBES = 6
-_GAP = 1 << 13  # tokens: reading through more than this costs more than a second read
+_PROBED_TOKENS = 200  # the probes lie close together, so that one read fetches them all
+_GAP = 1 << 15  # tokens: reading through more than this costs more than a second read
 
 
 def leaked_documents(train: TokenSplit, valid: TokenSplit) -> int:
@@ -40,8 +42,8 @@ def _leaked(train: TokenSplit, valid: TokenSplit, starts: Integers, lengths: Int
             spans = zip(starts[alike].tolist(), lengths[alike].tolist(), strict=True)
             waiting.update(_digest(valid.ids, *span) for span in spans)
         if copies := waiting.pop(_digest(train.ids, start, length), 0):
-            texts = (train.text(*block) for block in blocks(start, start + length))
-            leaked += copies if any(text.strip() for text in texts) else 0
+            is_blank = all(text.isspace() for text in train.text(start, start + length))
+            leaked += 0 if is_blank else copies
     return leaked
 
 
@@ -57,14 +59,16 @@ def _suspects(
             yield from found[_among(marks, wanted_marks)].tolist()
 
 
-def _among(values: Integers, ordered: Integers) -> np.typing.NDArray[np.bool_]:
+def _among(values: Integers, ordered: Integers) -> NDArray[np.bool_]:
     return np.asarray(ordered.take(ordered.searchsorted(values), mode="clip") == values)
 
 
 def _marks(ids: TokenFiles, starts: Integers, lengths: Integers) -> Integers:
     """A number for each document, the same for equal ones, from its length and a few tokens."""
-    steps = (lengths[:, None] - 1) * np.arange(_PROBES) // (_PROBES - 1)
-    probed = _gather(ids, (starts[:, None] + steps).ravel()).reshape(-1, _PROBES)
+    spans = np.minimum(lengths, _PROBED_TOKENS)
+    firsts = starts + (lengths - spans) // 2  # the middle, since openings and ends are often alike
+    steps = (spans[:, None] - 1) * np.arange(_PROBES) // (_PROBES - 1)
+    probed = _gather(ids, (firsts[:, None] + steps).ravel()).reshape(-1, _PROBES)
     marks = lengths
     for column in probed.T:
         marks = marks * 0x2545F4914F6CDD1D + column  # wraps around

@@ -19,6 +19,13 @@ def paragraphs(value: str) -> str:
     return "\n\n".join(map(text, re.split(r"\n\s*\n", value.strip())))
 
 
+def with_code(value: str) -> str:
+    """Like `text`, but what stands between backticks is code."""
+    parts = re.split(r"(?<!\S)`([^`|]+)`", value)
+    joined = " ".join(code(part) if i % 2 else text(part) for i, part in enumerate(parts))
+    return re.sub(r"(?<=`) (?=[.,;:])", "", joined).strip()
+
+
 def code(value: object) -> str:
     content = printable(str(value))
     fence = "`" * (max(map(len, re.findall("`+", content)), default=0) + 1)

@@ -3,7 +3,8 @@
 import codecs
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from tokenmill.tokenized.npy import TokenFiles
 
 Integers = NDArray[np.int64]
 
-BLOCK = 1 << 18  # tokens or offsets read at once
+BLOCK = 1 << 18  # tokens, offsets or bytes handled at once
 _SAMPLE_WINDOWS = 100
 
 # By code point, as `str.split` has it. The last entry stands for all that are greater.
@@ -37,8 +38,22 @@ class TokenSplit:
     def documents(self) -> int:
         return len(self.offsets) - 1
 
-    def text(self, start: int, stop: int) -> bytes:
-        return b"".join(self.table[self.ids.array(start, stop)].tolist())
+    def text(self, start: int, stop: int) -> Iterator[bytes]:
+        """The text of a range, in pieces that stay small even where tokens are huge."""
+        for block in blocks(start, stop):
+            ids = self.ids.array(*block)
+            cuts = np.flatnonzero(np.diff(self._sizes[ids].cumsum() // BLOCK)) + 1
+            for part in np.split(ids, cuts):
+                joined = b"".join(self.table[part].tolist())
+                yield from (joined[first:last] for first, last in blocks(0, len(joined)))
+
+    def opening(self, start: int, stop: int, characters: int) -> tuple[str, bool]:
+        """The first characters of a range's text, and whether there are more."""
+        text = ""
+        for piece in codecs.iterdecode(self.text(start, stop), "utf-8", "ignore"):
+            if len(text := text + piece) > characters:
+                return text[:characters], True
+        return text, False
 
     def spans(self) -> Iterator[tuple[Integers, Integers]]:
         """The starts and lengths of the documents, a block at a time. End-of-text is left out."""
@@ -74,20 +89,20 @@ class TokenSplit:
         table = self.table.copy()
         if self.end_of_text is not None:
             table[self.end_of_text] = b" "
-        words = tokens = 0
-        decoder = codecs.getincrementaldecoder("utf-8")("ignore")  # a sample cuts characters
-        after_space = True
-        for start, stop in self._windows(sample):
-            ids = self.ids.array(start, stop)
-            text = decoder.decode(b"".join(table[ids].tolist()))
+        spaced, windows = replace(self, table=table), list(self._windows(sample))
+        pieces = (piece for window in windows for piece in spaced.text(*window))
+        words, after_space = 0, True
+        for text in codecs.iterdecode(pieces, "utf-8", "ignore"):  # a sample halves characters
             points = np.frombuffer(text.encode("utf-32-le"), "<u4")
             is_space = np.concatenate([[after_space], _IS_SPACE.take(points, mode="clip")])
             words += int(np.count_nonzero(is_space[:-1] > is_space[1:]))
-            tokens += len(ids)
-            if self.end_of_text is not None:
-                tokens -= int(np.count_nonzero(ids == self.end_of_text))
             after_space = bool(is_space[-1])
-        return words, tokens
+        others = (self.ids.array(*window) != self.end_of_text for window in windows)
+        return words, sum(int(np.count_nonzero(flags)) for flags in others)
+
+    @cached_property
+    def _sizes(self) -> Integers:
+        return np.fromiter(map(len, self.table), np.int64)
 
     def _weighed(self, starts: Integers, ends: Integers, weights: Integers) -> Integers:
         sums = np.zeros_like(starts)

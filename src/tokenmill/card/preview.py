@@ -31,13 +31,13 @@ def write_preview(split: TokenSplit, path: Path) -> None:
     rows = []
     for number, (start, end) in enumerate(pairwise(offsets)):
         stop = min(end, start + ROW_TOKENS)
-        text = split.text(start, stop).decode(errors="ignore")  # the cut may halve a character
+        text, is_cut = split.opening(start, stop, _ROW_CHARACTERS)
         row = {
             "document": number,
-            "text": text[:_ROW_CHARACTERS],
+            "text": text,
             "ids": split.ids.array(start, stop).tolist(),
             "tokens": end - start,
-            "truncated": stop < end or len(text) > _ROW_CHARACTERS,
+            "truncated": stop < end or is_cut,
         }
         rows.append(json.dumps(row))
     # By way of JSON, because `pa.array` on Python objects imports pandas, which takes longer than

@@ -39,6 +39,7 @@ def template(name: str) -> jinja2.Template:
     environment.filters.update(
         text=markdown.text,
         paragraphs=markdown.paragraphs,
+        with_code=markdown.with_code,
         code=markdown.code,
         code_cell=markdown.code_cell,
         link=quote,

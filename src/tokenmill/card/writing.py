@@ -1,5 +1,6 @@
 """Measures a dataset's arrays, and writes the statistics, plots and previews under `card/`."""
 
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import msgspec
@@ -17,7 +18,7 @@ from tokenmill.tokenizer.spelling import unspell
 _RARE_BELOW = 100
 # Longer splits are sampled, so that the card costs a build about the same at any size.
 _FREQUENCY_SAMPLE = 10_000_000  # tokens
-_WORD_SAMPLE = 200_000
+_WORD_SAMPLE = 100_000
 
 
 def write_card_data(dataset: Dataset, folder: Path, runtime: Runtime) -> list[str]:
@@ -80,4 +81,7 @@ def _read_vocab(dataset: Dataset, tokenizer: str) -> dict[int, bytes]:
     content = files.read_bytes(
         dataset.locate(f"{tokenizer}/vocab.json"), limits.TOKENIZER_FILE_BYTES
     )
-    return {i: unspell(token) for token, i in msgspec.json.decode(content).items()}
+    ids = msgspec.json.decode(content, type=dict[str, int])
+    joined = unspell("".join(ids))  # one character spells one byte
+    bounds = pairwise(accumulate(map(len, ids), initial=0))
+    return {i: joined[start:end] for i, (start, end) in zip(ids.values(), bounds, strict=True)}

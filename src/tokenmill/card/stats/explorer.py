@@ -49,10 +49,9 @@ def _openings(split: TokenSplit) -> Iterator[tuple[str, bool]]:
     """The start of each document that is not blank, and whether it was cut."""
     for starts, lengths in split.spans():
         for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
-            taken = min(length, _SAMPLE_CHARACTERS)
-            text = split.text(start, start + taken).decode(errors="ignore").lstrip("\r\n")
+            text, is_cut = split.opening(start, start + length, _SAMPLE_CHARACTERS)
             if text.strip():
-                yield text[:_SAMPLE_CHARACTERS], taken < length or len(text) > _SAMPLE_CHARACTERS
+                yield text, is_cut
 
 
 def _encoded(texts: list[str], contender: Contender, family: Family) -> list[list[int]]:
