@@ -6,6 +6,7 @@ import json
 import re
 import threading
 import time
+import warnings
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -167,7 +168,7 @@ ROUTES = {
     "POST /api/repos/create": "create_repo",
     "POST /api/validate-yaml": "validate_yaml",
     f"GET {API}/auth-check/write": "auth_check",
-    f"GET {API}(?:/revision/([^/]+))?": "info",
+    f"GET /api/(?:dataset|model)s/{REPO}(?:/revision/([^/]+))?": "info",
     f"GET {API}/refs": "refs",
     f"GET {API}/tree/([^/]+)/?(.*)": "tree",
     f"POST {API}/paths-info/([^/]+)": "paths_info",
@@ -422,6 +423,7 @@ def hub_fixture(tmp_path, monkeypatch):
     hub.pauses = []
     for module in ("tokenmill.hub.client", "huggingface_hub.utils._http"):
         monkeypatch.setattr(f"{module}.time", _Clock(hub.pauses))
+    warnings.filterwarnings("ignore", "Use 'content=", DeprecationWarning)  # the client's own
     close_session()
     yield hub
     hub.close()

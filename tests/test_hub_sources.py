@@ -114,10 +114,10 @@ def test_a_download_is_checked_against_the_hubs_hash(hub, commit, path):
 
 
 def test_disk_space_is_checked_before_a_download(hub, commit, monkeypatch):
-    nearly_full = shutil.disk_usage(hub.folder)._replace(free=5)
+    nearly_full = shutil.disk_usage(hub.folder)._replace(free=20)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: nearly_full)
-    with pytest.raises(TokenmillError, match=r"needs about 13 B .* make room"):
-        only("a.txt").download()
+    with pytest.raises(TokenmillError, match=r"needs about 29 B .* make room"):
+        remote_files(f"{AT}/*.txt", Reporter())[0].download()
     assert not hub.seen("/resolve/")
 
 

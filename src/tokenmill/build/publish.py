@@ -60,12 +60,8 @@ class _File:
         return blob == Blob(self.record.bytes, self.record.sha256)
 
 
-def check_access(
-    repo_id: str, *, private: bool = False, revision: str | None = None, tag: str | None = None
-) -> str:
+def check_access(repo_id: str, *, private: bool = False, revision: str | None = None) -> str:
     """Makes the repository if need be, proves the right to write to it, and gives its full id."""
-    if tag is not None:
-        check_name(tag, "--tag")
     return Branch.open(repo_id, revision, Reporter(), private=private, create=True).repo_id
 
 
@@ -85,6 +81,8 @@ def publish(
     if tag is not None:
         check_name(tag, "--tag")
     branch = Branch.open(repo_id, revision, reporter, private=private, create=not dry_run)
+    if tag == branch.name:
+        raise InputError(f"{tag} is the branch's name; choose another --tag")
     _check_hashes(dataset, reporter)
     with work_folder(None) as scratch:
         files = _as_published(dataset, branch.repo_id, scratch)
@@ -92,8 +90,10 @@ def publish(
         parent = head or branch.at(MAIN)
         plan = _plan(files, parent, scratch, force=force)
         if tag and (tagged := branch.at(tag)):
-            if tagged != parent or not plan.is_empty or tag == branch.name:
-                raise InputError(f"{branch.repo_id} already has a {tag}; choose another --tag")
+            if tagged != parent or not plan.is_empty:
+                raise InputError(
+                    f"{branch.repo_id} already has a tag or branch {tag}; choose another --tag"
+                )
             tag = None
         if _CARD in plan.uploads:
             branch.check_card(files[_CARD].path.read_text(encoding="utf-8"))

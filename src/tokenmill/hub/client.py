@@ -131,7 +131,7 @@ def _explained(error: BaseException, subject: str) -> TokenmillError:
             )
         case ValueError() | FileNotFoundError():
             return InputError(f"{subject}: {_plain(str(cause))}")
-    return TokenmillError(f"{subject}: {_plain(str(cause))}")
+    return TokenmillError(f"{subject}: the transfer failed ({_plain(str(cause))}); rerun")
 
 
 def _refusal(error: errors.HfHubHTTPError, subject: str) -> TokenmillError:

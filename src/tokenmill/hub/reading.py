@@ -57,14 +57,13 @@ def model_file(repo_id: str, name: str) -> Path | None:
     model, _, revision = repo_id.partition("@")
 
     def call() -> Path | None:
-        cached = try_to_load_from_cache(model, name, revision=revision or None)
-        if cached and not isinstance(cached, str):  # known to be absent, also without the Hub
-            return None
+        api = HfApi()
+        commit = api.resolve_revision(model, revision=revision or None).resolved
+        if cached := try_to_load_from_cache(model, name, revision=commit):
+            return Path(cached) if isinstance(cached, str) else None  # known to be absent
+        silent = progress_to(lambda done: None)
         try:
-            silent = progress_to(lambda done: None)
-            return Path(
-                HfApi().hf_hub_download(model, name, revision=revision or None, tqdm_class=silent)
-            )
+            return Path(api.hf_hub_download(model, name, revision=commit, tqdm_class=silent))
         except RemoteEntryNotFoundError:
             return None
 

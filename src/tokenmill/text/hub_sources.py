@@ -1,17 +1,20 @@
 """Sources on the Hub: files of a repository, or the rows of a `datasets` dataset."""
 
+import functools
 import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
-from functools import partial
 from itertools import takewhile
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 from urllib.parse import parse_qsl, urlencode
 
+from huggingface_hub import constants
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
+from tokenmill import files
 from tokenmill.errors import InputError, nearest
 from tokenmill.hub import cache
 from tokenmill.hub.address import parse
@@ -42,13 +45,23 @@ def remote_files(spec: str, reporter: Reporter) -> list[RemoteFile]:
         paths = sorted(path for path in listing if _matches(pattern, path.split("/")))
     if not paths:
         raise InputError(f"{spec}: no such file; check the path on the repository's page")
+
+    @functools.cache
+    def require_space() -> None:  # for all of them, as whoever downloads one wants the others too
+        if needed := sum(listing[path].size for path in paths if not snapshot.cached(path)):
+            files.require_space(Path(constants.HF_HUB_CACHE), needed, f"downloading {spec}")
+
+    def download(path: str) -> Path:
+        require_space()
+        return snapshot.fetch(path, listing[path])
+
     return [
         RemoteFile(
             snapshot.address(path),
             snapshot.commit,
             listing[path].size,
-            partial(snapshot.fetch, path, listing[path]),
-            partial(_open, snapshot, path, listing[path]),
+            functools.partial(download, path),
+            functools.partial(_open, snapshot, path, listing[path]),
         )
         for path in paths
     ]
