@@ -132,7 +132,7 @@ def test_existing_tokenizers_join_or_stand_alone(sources, tmp_path):
     run("train", sources[3], *options, "-o", other)
     brought = "--tokenizer", own, "--tokenizer", other
     joined = stats(tmp_path / "joined", *sources, "--vocab-sizes", 420, *brought)["sizes"]
-    assert joined[1] == joined[0] | {"name": str(own), "trained": False}
+    assert joined[1] == joined[0] | {"name": "own", "trained": False}
     assert joined[2]["tokens"] == hf_counts(other, VALID).total()
     assert joined[2]["actual_size"] == joined[2]["dead"] + joined[2]["live"] == 500
 

@@ -9,6 +9,7 @@ examples:
 """
 
 import argparse
+import os
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -65,7 +66,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
     report.check_destination(args.output, args.vocab_sizes, force=args.force)
     plan = Plan(
         [options.training(args, size) for size in args.vocab_sizes],
-        {printable(location): _load(location, args) for location in args.tokenizer or ()},
+        {name: _load(place, args) for name, place in _named(args.tokenizer or []).items()},
         args.special_token or [END_OF_TEXT],
         Settings(**options.given(args, *(field.name for field in fields(Settings)))),
         args.naive,
@@ -97,6 +98,17 @@ def _check_call(args: argparse.Namespace) -> None:
         raise InputError("there is no text to measure on; give --train, --valid or both")
     if args.valid and args.holdout is not None:
         raise InputError("give --valid or --holdout, not both")
+
+
+def _named(locations: list[str]) -> dict[str, str]:
+    """Each location by its label. Absolute paths lose the folders that they share."""
+    absolute = [Path(location) for location in locations if os.path.isabs(location)]
+    shared = os.path.commonpath([path.parent for path in absolute] or ["/"])
+    named: dict[str, str] = {}
+    for location in dict.fromkeys(locations):
+        label = os.path.relpath(location, shared) if os.path.isabs(location) else location
+        named[printable(f"{label} (2)" if label in named else label)] = location
+    return named
 
 
 def _load(location: str, args: argparse.Namespace) -> Model:
