@@ -103,7 +103,7 @@ def _check_call(args: argparse.Namespace) -> None:
 def _named(locations: list[str]) -> dict[str, str]:
     """Each location by its label. Absolute paths lose the folders that they share."""
     absolute = [Path(location) for location in locations if os.path.isabs(location)]
-    shared = os.path.commonpath([path.parent for path in absolute] or ["/"])
+    shared = os.path.commonpath([path.parent for path in absolute] or [Path("/")])
     named: dict[str, str] = {}
     for location in dict.fromkeys(locations):
         label = os.path.relpath(location, shared) if os.path.isabs(location) else location
