@@ -153,6 +153,13 @@ def test_manifest(built, tmp_path, data):
         path.write_bytes(found.to_bytes())
 
 
+def test_a_manifest_with_half_a_surrogate_pair_is_refused(dataset):
+    path = dataset / manifest.PATH
+    path.write_bytes(path.read_bytes().replace(b'"title": "', b'"title": "\\ud800'))
+    with pytest.raises(InputError, match="manifest"):
+        manifest.read_manifest(path)
+
+
 @examples(100)
 @given(data=st.data())
 def test_verify_with_a_damaged_manifest(built, dataset, data):
@@ -320,3 +327,14 @@ def test_source(built, tmp_path, name, data, flags):
 @given(damaged_tree(ROWS, JSON_VALUES), READING)
 def test_json_rows_of_any_shape(built, tmp_path, rows, flags):
     encode(built, tmp_path / "a.jsonl", "\n".join(map(json.dumps, rows)).encode(), *flags)
+
+
+def test_a_parquet_column_name_that_is_not_utf8_is_refused(built, tmp_path):
+    content = SOURCES["a.parquet"].replace(b"\x02id", b"\x02\xffd")
+    assert encode(built, tmp_path / "a.parquet", content) == 2
+
+
+@pytest.mark.parametrize("column", ["text", "unused"])
+def test_a_deeply_nested_json_row_does_not_overflow_the_stack(built, tmp_path, column):
+    row = f'{{"{column}": {"[" * 500_000}{"]" * 500_000}}}'
+    assert encode(built, tmp_path / "a.jsonl", JSONL + row.encode()) == 2

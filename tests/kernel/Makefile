@@ -27,7 +27,7 @@ no-avx2: $(OUT)/no-avx2
 fuzz: $(OUT)/fuzz
 	mkdir -p $(OUT)/corpus
 	$< -max_total_time=$(SECONDS) -timeout=20 -max_len=1024 -len_control=0 -verbosity=0 \
-		-print_final_stats=1 -artifact_prefix=$(OUT)/ $(OUT)/corpus
+		-print_funcs=0 -print_final_stats=1 -artifact_prefix=$(OUT)/ $(OUT)/corpus
 
 $(OUT)/sanitized: COMPILE = g++ $(CHECKED)
 $(OUT)/threads: COMPILE = g++ -g1 -fsanitize=thread
@@ -37,8 +37,9 @@ $(OUT)/no-avx2: COMPILE = g++
 $(OUT)/sanitized $(OUT)/threads $(OUT)/neon $(OUT)/no-avx2: test.cpp $(SOURCES) | $(OUT)
 	$(COMPILE) $(FLAGS) $< -o $@
 
+# Tracing comparisons is slow in loops over tables, and the kernel has no magic numbers to find.
 $(OUT)/fuzz: fuzz.cpp $(SOURCES) | $(OUT)
-	clang++ $(CHECKED) -fsanitize=fuzzer $(FLAGS) $< -o $@
+	clang++ $(CHECKED) -fsanitize=fuzzer -fno-sanitize-coverage=trace-cmp $(FLAGS) $< -o $@
 
 $(OUT):
 	mkdir -p $@

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <deque>
-#include <future>
+#include <thread>
 
 #include "cases.hpp"
 #include "counter.hpp"
@@ -306,8 +306,7 @@ void encoder_matches_a_loop(Dice& dice, Text text) {
   }
 
   // Each thread does every job, so it meets words that others are just storing.
-  const auto work = [&](size_t first_job) {
-    std::set<std::string> listed;
+  const auto work = [&](size_t first_job, std::set<std::string>& listed) {
     for (size_t i = 0; i < jobs.size(); ++i) {
       const Job& job = jobs[(first_job + i) % jobs.size()];
       std::vector<Id> ids(Encoder<Id>::capacity(job.sample.block));
@@ -327,12 +326,24 @@ void encoder_matches_a_loop(Dice& dice, Text text) {
       }
       CHECK(refusal || novelties.ids == novel_ids);
     }
-    return listed;
   };
-  std::vector<std::future<std::set<std::string>>> threads(1 + dice.below(8));
-  for (auto& thread : threads) thread = std::async(std::launch::async, work, dice.below(3));
+  struct Worker {
+    std::thread thread;
+    std::set<std::string> listed;
+    std::optional<std::string> failure;
+  };
+  std::vector<Worker> workers(1 + dice.below(8));
+  for (Worker& worker : workers) {
+    worker.thread = std::thread([&, first_job = dice.below(3)] {
+      worker.failure = thrown<std::exception>([&] { work(first_job, worker.listed); });
+    });
+  }
+  for (Worker& worker : workers) worker.thread.join();
   std::set<std::string> listed;
-  for (auto& thread : threads) listed.merge(thread.get());
+  for (Worker& worker : workers) {
+    if (worker.failure) throw Failure(*worker.failure);
+    listed.merge(worker.listed);
+  }
   for (const auto& [word, ids] : words) CHECK(listed.contains(word));
 }
 
@@ -375,10 +386,10 @@ struct Property {
 
 inline constexpr Property kProperties[] = {
     {"masks", masks_match_a_loop, 1000, 300},
-    {"scanner", scanners_match_the_matcher, 1500, 1500},
-    {"cuts", cuts_change_no_piece, 400, 4000},
-    {"counter", counts_match_a_map, 200'000, 60},
-    {"trainer", merges_match_a_rescan, 600, 300},
+    {"scanner", scanners_match_the_matcher, 1500, 3000},
+    {"cuts", cuts_change_no_piece, 400, 10'000},
+    {"counter", counts_match_a_map, 200'000, 30},
+    {"trainer", merges_match_a_rescan, 600, 600},
     {"lists", damaged_lists_are_refused, 200, 300},
     {"merger", merger_matches_a_loop, 6000, 100},
     {"encoder16", encoder_matches_a_loop<u16>, 60'000, 50},
