@@ -30,8 +30,8 @@ ALWAYS_INLINE void scan(Batch& batch, u32 stop) {
   u32* out = batch.bounds + 1;
   while (at < stop && out < batch.bounds + Batch::kFull) {
     const bool fits = P != Pattern::none && stop - at >= kWindowReach;
-    auto [starts, hard] = fits ? scan_window<Cpu, P>(text + at) : Window{};
-    if (starts) {
+    const Window window = fits ? scan_window<Cpu, P>(text + at) : Window{};
+    if (u64 starts = window.starts) {
       u32* const filled = out + std::popcount(starts);
       const u32 last = at + std::bit_width(starts) - 1;
       // Writing too many costs less than a loop whose end cannot be predicted.
@@ -43,7 +43,7 @@ ALWAYS_INLINE void scan(Batch& batch, u32 stop) {
       out = filled;
       at = last;
     } else {
-      const u32 past_hard = at + std::bit_width(hard);
+      const u32 past_hard = at + std::bit_width(window.hard);
       do *out++ = at = matcher.pre_token(text + at) - text;
       while (at < past_hard);
     }

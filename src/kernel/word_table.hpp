@@ -96,12 +96,11 @@ class WordTable {
     }
     if (words_.fetch_add(1, std::memory_order_relaxed) >= slots_.size() / 8 * 7) return;
     for (Slot* slot = probe.home;; slot = next(slot)) {
-      const std::atomic_ref published(slot->key.high);
-      u64 seen = published.load(std::memory_order_relaxed);
-      if (seen == Key::kEmpty && published.compare_exchange_strong(seen, Key::kBeingWritten)) {
+      if (published_high(slot) == Key::kEmpty &&
+          __sync_bool_compare_and_swap(&slot->key.high, Key::kEmpty, Key::kBeingWritten)) {
         slot->key.low = probe.key.low;
         slot->value = value;
-        return published.store(high, std::memory_order_release);
+        return __atomic_store_n(&slot->key.high, high, __ATOMIC_RELEASE);
       }
     }
   }
@@ -175,7 +174,8 @@ class WordTable {
   }
 
   ALWAYS_INLINE static u64 published_high(Slot* slot) {
-    return std::atomic_ref(slot->key.high).load(std::memory_order_acquire);
+    return __atomic_load_n(&slot->key.high,
+                           __ATOMIC_ACQUIRE);  // many compilers lack std::atomic_ref
   }
 
   Slot* next(Slot* slot) const { return slot + 1 == slots_.end() ? slots_.begin() : slot + 1; }

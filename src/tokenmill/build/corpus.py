@@ -218,7 +218,7 @@ class CorpusBuild:
             arrays = {
                 split: self._record(result) for split, result in zip(splits, results, strict=True)
             }
-            holdout = corpus.holdout and HoldoutRecord(**asdict(corpus.holdout))
+            holdout = HoldoutRecord(**asdict(corpus.holdout)) if corpus.holdout else None
             return _Arrays(arrays, holdout), [
                 path for array in arrays.values() for path in (*array.ids, array.offsets)
             ]

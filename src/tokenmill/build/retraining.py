@@ -49,7 +49,7 @@ def check_merges(
             raise InputError(
                 f"--retrain: {sources[0].label} is not the text that {name} was built from; give that with --train"
             )
-        corpus = Corpus(sources, record.holdout and Holdout(**asdict(record.holdout)))
+        corpus = Corpus(sources, Holdout(**asdict(record.holdout)) if record.holdout else None)
         trainer, problem = retrain_problem(
             corpus, training, check_tokenizer(dataset, array.tokenizer), runtime
         )

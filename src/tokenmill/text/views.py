@@ -5,7 +5,7 @@ import os
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import IO, Any, Protocol
+from typing import Any, BinaryIO, Protocol
 
 from tokenmill.errors import InputError
 from tokenmill.text.block import BLOCK_BYTES, undecodable
@@ -100,13 +100,13 @@ def text_start(view: View) -> int:
 
 
 def _decompressor(
-    file: IO[bytes], compression: str | None
+    file: BinaryIO, compression: str | None
 ) -> tuple[Any, tuple[type[Exception], ...]]:
     """A reader of the unpacked bytes, and what it raises for a damaged file."""
     if compression == "gzip":
         from isal import igzip, isal_zlib
 
-        return igzip.open(file, "rb"), (EOFError, igzip.BadGzipFile, isal_zlib.error)  # type: ignore[no-untyped-call]
+        return igzip.open(file, "rb"), (EOFError, igzip.BadGzipFile, isal_zlib.error)  # type: ignore[no-untyped-call, return-value]
     if compression == "xz":
         import lzma
 
@@ -114,7 +114,7 @@ def _decompressor(
     if compression == "zstd":
         import pyzstd
 
-        long_windows = {pyzstd.DParameter.windowLogMax: 31}
+        long_windows: dict[int, int] = {pyzstd.DParameter.windowLogMax: 31}
         return pyzstd.ZstdFile(file, level_or_option=long_windows), (EOFError, pyzstd.ZstdError)
     return file, ()
 

@@ -155,7 +155,7 @@ class NpyWriter:
             file.close()
 
     def seal(self) -> list[Path]:
-        paths = []
+        paths: list[Path] = []
         for first in range(0, max(self.length, 1), self._capacity):
             length = min(self._capacity, self.length - first)
             file, _ = self._seek(first)

@@ -23,6 +23,7 @@ from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.rules import Training
 
 _FEWEST_PARTS, _MOST_PARTS = 32, 1 << 14
+_TABLES_PER_THREAD = 4  # while one doubles, the old and the new both stand
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,7 @@ def _count(
 ) -> list[Path]:
     coder = Coder(training.model([]))
     reader = coder.reader(holdout, runtime)
-    # While a table doubles, the old one and the new one both stand.
-    largest_table = runtime.budget // runtime.workers // 4
+    largest_table = runtime.budget // runtime.workers // _TABLES_PER_THREAD
     counters: dict[int, _kernel.Counter] = {}
     runs: list[Path] = []
 

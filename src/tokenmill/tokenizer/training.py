@@ -17,6 +17,7 @@ from tokenmill.units import format_size
 # Bytes for each byte of distinct pre-tokens: the least that the merge loop needs, and as much as
 # it needs on random text.
 _LEAST_BYTES, _SAFE_BYTES = 6, 32
+_LONG_TOKEN = 10_000
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,11 @@ def _result(merges: Sequence[tuple[Merge, int]], training: Training, runtime: Ru
         runtime.reporter.notice(
             f"the pairs ran out after {len(merges):,} merges, so the vocabulary has "
             f"{model.size:,} entries, not {training.vocab_size:,}"
+        )
+    if (longest := max(map(len, model.vocab.values()))) > _LONG_TOKEN:
+        runtime.reporter.notice(
+            f"the longest token is {format_size(longest)}, which makes the tokenizer's files large "
+            "and slow; --max-token-length or --min-frequency 2 prevents that"
         )
     return Trained(model, [count for _, count in merges])
 

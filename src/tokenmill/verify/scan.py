@@ -122,9 +122,7 @@ class Scan:
         except GaveUp:
             return False
         if theirs != ours:
-            ids = [
-                memoryview(data).cast(subject.dtype.char).tolist()[:12] for data in (ours, theirs)
-            ]
+            ids = [np.frombuffer(data, subject.dtype)[:12].tolist() for data in (ours, theirs)]
             raise subject.fault(
                 start,
                 f"or soon after, the pre-token {word[:80]!r} has the ids {ids[0]} where {NAME} gives {ids[1]}",
