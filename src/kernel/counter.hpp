@@ -16,10 +16,7 @@ class Counter {
   }
 
   void add_list(Bytes list) {
-    word_list::each(list, [&](Bytes word, u64 count) {
-      make_room(1, word.size());
-      add(table_.probe(word), word, count);
-    });
+    word_list::each(list, [&](Bytes word, u64 count) { add_word(word, count); });
   }
 
   size_t bytes() const { return table_.bytes(); }
@@ -29,6 +26,9 @@ class Counter {
   // parts can be summed independently.
   template <class Allocate>
   std::vector<size_t> drain(size_t parts, u64 min_count, Allocate&& allocate) {
+    for (Tally& tally : recent_) {
+      if (tally.value) add_word(tally.key.inline_word(), std::exchange(tally.value, 0));
+    }
     const auto each_kept = [&](auto&& visit) {
       table_.each([&](Bytes word, u64 count) {
         if (count >= min_count) visit(part_of(word, parts), word, count);
@@ -51,6 +51,7 @@ class Counter {
 
  private:
   using Table = WordTable<u64>;
+  using Tally = Recent<u64>::Slot;
 
   static size_t part_of(Bytes word, size_t parts) {
     return parts == 1 ? 0 : (Hasher::fixed(0)(word) >> 32) * parts >> 32;
@@ -61,28 +62,52 @@ class Counter {
     if (!table_.has_room(words, arena_bytes)) table_.reserve(words, arena_bytes);
   }
 
+  // Counts go to `recent_`, and reach the table only when another word takes their slot.
   void add_batch(const Batch& batch) {
-    const size_t size = batch.size;
+    const size_t size = batch.size, longest = longest_short_word(batch);
+    const auto slot_of = recent_.finder();
+    const u8* const text = batch.text;
+    Tally evicted[Batch::kCapacity];
+    u32 unusual[Batch::kCapacity];
+    size_t evictions = 0, others = 0;
+    for (size_t i = 0; i < size; ++i) {
+      const size_t start = batch.bounds[i], length = batch.bounds[i + 1] - start;
+      if (length > longest) [[unlikely]] {
+        unusual[others++] = i;
+        continue;
+      }
+      const Key key = Key::of_short(text + start, length);
+      Tally& slot = slot_of(key);
+      const u64 is_other = slot.key.differs(key), count = slot.value;
+      evicted[evictions] = {{slot.key.low, slot.key.high}, count};
+      evictions += is_other;
+      slot = {key, (count & (is_other - 1)) + 1};
+    }
+
     make_room(size, batch.bounds[size] - batch.bounds[0]);
     Table::Probe probes[Batch::kCapacity];
-    table_.prepare(batch, probes);
-    for (size_t i = 0; i < size; ++i) {
-      if (Table::is_at_home(probes[i])) [[likely]] {
-        ++probes[i].home->value;
-      } else {
-        add(probes[i], batch[i], 1);
-      }
-    }
+    for (size_t i = 0; i < evictions; ++i) probes[i] = table_.probe(evicted[i].key);
+    for (size_t i = 0; i < others; ++i)
+      probes[evictions + i] = table_.probe(table_.key_of(batch[unusual[i]]));
+    for (size_t i = 0; i < evictions; ++i)
+      add(probes[i], evicted[i].key.inline_word(), evicted[i].value);
+    for (size_t i = 0; i < others; ++i) add(probes[evictions + i], batch[unusual[i]], 1);
   }
 
-  [[gnu::noinline]] void add(const Table::Probe& probe, Bytes word, u64 count) {
+  void add_word(Bytes word, u64 count) {
+    make_room(1, word.size());
+    add(table_.probe(table_.key_of(word)), word, count);
+  }
+
+  ALWAYS_INLINE void add(const Table::Probe& probe, Bytes word, u64 count) {
     if (u64* known = table_.find(probe, word)) {
       *known += count;
-    } else {
+    } else if (count) {
       table_.insert(probe, word, count);
     }
   }
 
+  Recent<u64> recent_{1 << 13};
   Table table_;
 };
 

@@ -40,11 +40,12 @@ class Encoder {
 
   void encode(const Block& block, Output& output) {
     std::shared_lock lock(growth_);
-    Merger::Scratch scratch;
+    Workspace workspace{
+        Recent<Ids>(std::min<size_t>(std::bit_ceil(block.text.size() / 32), 1 << 13)), {}};
     splitter_.each_passage(block, [&](u32 start, u32 stop, const Special* special) {
       splitter_.each_batch(block, start, stop, [&](const Batch& batch) {
         if (!cache_.has_room(kSpareWords, kSpareArena)) make_room(lock);
-        encode_batch(batch, output, scratch);
+        encode_batch(batch, output, workspace);
       });
       if (!special && !block.row_ends) return;
       output.ids[output.size++] = special ? special->id : end_of_text_;
@@ -55,7 +56,7 @@ class Encoder {
  private:
   // A word's ids: in place if they fit, or else in the arena, with its place and their number here.
   static constexpr size_t kInline = 16 / sizeof(Id) - 1;
-  static constexpr Id kInArena = kInline + 1;
+  static constexpr Id kInArena = kInline + 1, kUnknown = kInline + 2;
   struct Ids {
     Id ids[kInline];
     Id size;
@@ -65,6 +66,11 @@ class Encoder {
     u32 size;
   } __attribute__((packed));
   using Cache = WordTable<Ids>;
+
+  struct Workspace {
+    Recent<Ids> recent;
+    Merger::Scratch scratch;
+  };
 
   static constexpr size_t kLongestCached = 1 << 12;
   static constexpr size_t kSpareWords = Batch::kCapacity, kSpareArena = 1 << 15;
@@ -83,16 +89,50 @@ class Encoder {
     shared.lock();
   }
 
-  void encode_batch(const Batch& batch, Output& output, Merger::Scratch& scratch) {
+  void encode_batch(const Batch& batch, Output& output, Workspace& workspace) {
+    const size_t size = batch.size, longest = longest_short_word(batch);
+    const auto slot_of = workspace.recent.finder();
+    const u8* const text = batch.text;
+
+    // Takes each word's ids from the recent words, and lists those for which they are wrong.
+    Ids found[Batch::kCapacity];
+    u32 missed[Batch::kCapacity];
+    size_t misses = 0;
+    for (size_t i = 0; i < size; ++i) {
+      const size_t start = batch.bounds[i], length = batch.bounds[i + 1] - start;
+      missed[misses] = i;
+      if (length > longest) [[unlikely]] {
+        ++misses;
+        continue;
+      }
+      const Key key = Key::of_short(text + start, length);
+      const auto& slot = slot_of(key);
+      found[i] = slot.value;
+      misses += slot.key.differs(key);
+    }
+
+    // Looks those up in the shared cache.
     typename Cache::Probe probes[Batch::kCapacity];
-    cache_.prepare(batch, probes);
+    for (size_t m = 0; m < misses; ++m) {
+      const Bytes word = batch[missed[m]];
+      const bool is_short = word.size() <= longest;
+      probes[m] =
+          cache_.probe(is_short ? Key::of_short(word.data(), word.size()) : cache_.key_of(word));
+    }
+    for (size_t m = 0; m < misses; ++m) {
+      const Ids* known = cache_.find(probes[m], batch[missed[m]]);
+      found[missed[m]] = known ? *known : Ids{{}, kUnknown};
+      // A place in the arena is not kept, since it ends when the cache is cleared.
+      if (known && known->size <= kInline && !probes[m].key.is_long())
+        slot_of(probes[m].key) = {probes[m].key, *known};
+    }
+
     Id* out = output.ids + output.size;
-    for (size_t i = 0, size = batch.size; i < size; ++i) {
-      const Ids& found = probes[i].home->value;
-      if (Cache::is_at_home(probes[i]) && found.size != kInArena) [[likely]] {
-        out += copy(found, out);
+    for (size_t i = 0; i < size; ++i) {
+      if (found[i].size <= kInline) [[likely]] {
+        out += copy(found[i], out);
       } else {
-        out += look_up_or_merge(probes[i], batch[i], out, output.novelties, scratch);
+        out += encode_word(found[i], batch[i], out, output.novelties, workspace.scratch);
       }
     }
     output.size = out - output.ids;
@@ -105,13 +145,17 @@ class Encoder {
     return size;
   }
 
-  [[gnu::noinline]] size_t look_up_or_merge(const typename Cache::Probe& probe, Bytes word, Id* out,
-                                            Novelties<Id>* novelties, Merger::Scratch& scratch) {
-    if (const Ids* found = cache_.find(probe, word)) {
-      if (found->size != kInArena) return copy(*found, out);
-      const auto elsewhere = load<Elsewhere>(reinterpret_cast<const u8*>(found));
+  [[gnu::noinline]] size_t encode_word(const Ids& looked_up, Bytes word, Id* out,
+                                       Novelties<Id>* novelties, Merger::Scratch& scratch) {
+    if (looked_up.size == kInArena) {
+      const auto elsewhere = load<Elsewhere>(reinterpret_cast<const u8*>(&looked_up));
       std::memcpy(out, cache_.arena(elsewhere.place), elsewhere.size * sizeof(Id));
       return elsewhere.size;
+    }
+    const auto probe = cache_.probe(cache_.key_of(word));
+    if (const Ids* known = cache_.find(probe, word)) {  // it was earlier in this very batch
+      return known->size == kInArena ? encode_word(*known, word, out, novelties, scratch)
+                                     : copy(*known, out);
     }
     const size_t size = merger_.encode(word, out, scratch);
     if (word.size() <= kLongestCached) remember(probe, word, {out, size});

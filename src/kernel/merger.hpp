@@ -15,13 +15,11 @@ struct UnknownByte : std::runtime_error {
   explicit UnknownByte(u8 byte) : std::runtime_error(std::to_string(byte)) {}
 };
 
-// The least of many ranks, under updates. Each node holds the least of 16 below it, and in its low
-// bits its own place among its siblings, so a minimum also says where it came from. For most words
-// there is one node, and this is a linear scan; for a huge one it keeps the work near-linear.
+// The least of many ranks, under updates. A leaf holds a rank and its position, and each node the
+// least of the eight below it. For a short word this is a linear scan; for a huge one it keeps the
+// work near-linear.
 class RankTree {
  public:
-  static constexpr u32 kFan = 16;
-
   template <class RankAt>
   void build(size_t size, RankAt&& rank_at) {
     depth_ = 0;
@@ -30,7 +28,7 @@ class RankTree {
       width = (width + kFan - 1) / kFan;
       levels_[depth_] = std::exchange(total, total + width * kFan);
     }
-    nodes_.assign(total, kNoId * kFan);
+    nodes_.assign(total, u64{kNoId} << 32);
     for (size_t i = 0; i + 1 < size; ++i) set(i, rank_at(i));
     for (int level = 1; level < depth_; ++level) {
       const size_t width = (levels_[level] - levels_[level - 1]) / kFan;
@@ -39,45 +37,39 @@ class RankTree {
   }
 
   // {rank, position}, with kNoId as the rank once nothing is left to merge.
-  ALWAYS_INLINE std::pair<u32, size_t> least() const {
-    const u32 top = least_of(levels_[depth_ - 1]);
-    size_t i = top % kFan;
-    for (int level = depth_ - 1; level > 0 && top / kFan != kNoId; --level) {
-      i = i * kFan + winner_below(level, i);
-    }
-    return {top / kFan, i};
+  ALWAYS_INLINE std::pair<u32, u32> least() const {
+    const u64 top = least_of(levels_[depth_ - 1]);
+    return {top >> 32, top};
   }
 
-  ALWAYS_INLINE void set(size_t i, u32 rank) { nodes_[i] = rank * kFan + i % kFan; }
+  ALWAYS_INLINE void set(size_t i, u32 rank) { nodes_[i] = u64{rank} << 32 | i; }
 
   // Brings the nodes above three positions, a <= b <= c, up to date.
   ALWAYS_INLINE void settle(size_t a, size_t b, size_t c) {
     for (int level = 1; level < depth_; ++level) {
       a /= kFan, b /= kFan, c /= kFan;
       refresh(level, a);
-      if (b != a) refresh(level, b);
-      if (c != b) refresh(level, c);
+      refresh(level, c);
+      if (c - a > 1) refresh(level, b);
     }
   }
 
  private:
-  ALWAYS_INLINE u32 least_of(size_t first) const {
+  static constexpr size_t kFan = 8;
+
+  ALWAYS_INLINE u64 least_of(size_t first) const {
     const auto four = [p = &nodes_[first]](int i) {
       return std::min(std::min(p[i], p[i + 1]), std::min(p[i + 2], p[i + 3]));
     };
-    return std::min(std::min(four(0), four(4)), std::min(four(8), four(12)));
-  }
-
-  ALWAYS_INLINE u32 winner_below(int level, size_t i) const {
-    return least_of(levels_[level - 1] + i * kFan) % kFan;
+    return std::min(four(0), four(4));
   }
 
   ALWAYS_INLINE void refresh(int level, size_t i) {
-    nodes_[levels_[level] + i] = least_of(levels_[level - 1] + i * kFan) / kFan * kFan + i % kFan;
+    nodes_[levels_[level] + i] = least_of(levels_[level - 1] + i * kFan);
   }
 
-  std::vector<u32> nodes_;
-  std::array<size_t, 9> levels_;  // where each level starts, the leaves first
+  std::vector<u64> nodes_;
+  std::array<size_t, 12> levels_;  // where each level starts, the leaves first
   int depth_;
 };
 
@@ -121,25 +113,29 @@ class Merger {
     }
     const size_t size = word.size();
     auto& [symbols, ranks] = scratch;
-    symbols.resize(2 * size);
-    u32* const ids = symbols.data();  // at each token's first byte
-    u32* const lengths = ids + size;  // at its first and its last
+    symbols.resize(2 * size + 2);
+    u32* const ids = symbols.data();      // at each token's first byte
+    u32* const lengths = ids + size + 2;  // at its first and its last
     for (size_t i = 0; i < size; ++i) {
       if ((ids[i] = byte_ids_[word[i]]) == kNoId) throw UnknownByte(word[i]);
       lengths[i] = 1;
     }
+    ids[size] = kNoId;
+    lengths[-1] = 0;
     ranks.build(size, [&](size_t i) { return byte_pair_ranks_[load<u16>(&word[i])]; });
 
     for (;;) {
       const auto [rank, first] = ranks.least();
       if (rank == kNoId) break;
       const size_t second = first + lengths[first], after = second + lengths[second];
-      const size_t before = first ? first - lengths[first - 1] : first;
+      const size_t before = first - lengths[std::ptrdiff_t{first} - 1];
       const u32 id = ids[first] = results_[rank];
+      // A word's edges need no branch: before it `before` is `first`, and after it stands kNoId.
+      const u32 left_rank = rank_of(ids[before], id), right_rank = rank_of(id, ids[after]);
       lengths[first] = lengths[after - 1] = after - first;
       ranks.set(second, kNoId);
-      ranks.set(before, rank_of(ids[before], id));
-      ranks.set(first, after < size ? rank_of(id, ids[after]) : kNoId);
+      ranks.set(before, left_rank);
+      ranks.set(first, right_rank);
       ranks.settle(before, first, second);
     }
 

@@ -1,6 +1,7 @@
 // Cuts text without special tokens into pre-tokens, a batch at a time, on the best CPU there is.
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -10,8 +11,8 @@ namespace tokenmill {
 
 // Pre-token i is text[bounds[i], bounds[i + 1]).
 struct Batch {
-  static constexpr size_t kFull = 256;
-  static constexpr size_t kCapacity = kFull + 80;  // one more window may follow
+  static constexpr size_t kCapacity = 512;
+  static constexpr size_t kFull = kCapacity - 80;  // one more window may follow
 
   const u8* text;
   const u8* readable_end;
@@ -20,6 +21,30 @@ struct Batch {
 
   Bytes operator[](size_t i) const { return {text + bounds[i], text + bounds[i + 1]}; }
 };
+
+// Appends base + i for each bit i, without a branch: for each byte of the mask it writes eight
+// positions from a table, and keeps as many as the byte has bits.
+ALWAYS_INLINE u32* write_positions(u64 mask, u32 base, u32* out) {
+  using Eight = u32 __attribute__((vector_size(32)));
+  alignas(Eight) static constexpr auto kTable = [] {
+    std::array<std::array<u32, 8>, 256> table{};
+    for (u32 byte = 0; byte < 256; ++byte) {
+      for (u32 bits = byte, n = 0; bits; bits &= bits - 1)
+        table[byte][n++] = std::countr_zero(bits);
+    }
+    return table;
+  }();
+  Eight bases = Eight{} + base;
+  for (int shift = 0; shift < 64; shift += 8, bases += 8) {
+    const u8 byte = mask >> shift;
+    Eight positions;
+    std::memcpy(&positions, &kTable[byte], sizeof positions);
+    positions += bases;
+    std::memcpy(out, &positions, sizeof positions);
+    out += std::popcount(byte);
+  }
+  return out;
+}
 
 // Fills the batch from bounds[0] onwards, as far as `stop` at most.
 template <class Cpu, Pattern P>
@@ -31,17 +56,9 @@ ALWAYS_INLINE void scan(Batch& batch, u32 stop) {
   while (at < stop && out < batch.bounds + Batch::kFull) {
     const bool fits = P != Pattern::none && stop - at >= kWindowReach;
     const Window window = fits ? scan_window<Cpu, P>(text + at) : Window{};
-    if (u64 starts = window.starts) {
-      u32* const filled = out + std::popcount(starts);
-      const u32 last = at + std::bit_width(starts) - 1;
-      // Writing too many costs less than a loop whose end cannot be predicted.
-      const auto write = [&](int count) {
-        for (int i = 0; i < count; ++i, starts &= starts - 1)
-          *out++ = at + std::countr_zero(starts);
-      };
-      for (write(20); starts;) write(8);
-      out = filled;
-      at = last;
+    if (window.starts) {
+      out = write_positions(window.starts, at, out);
+      at += std::bit_width(window.starts) - 1;
     } else {
       const u32 past_hard = at + std::bit_width(window.hard);
       do *out++ = at = matcher.pre_token(text + at) - text;

@@ -4,25 +4,12 @@
 // themselves.
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <atomic>
 
-#include "scanner.hpp"
+#include "key.hpp"
 
 namespace tokenmill {
-
-// A word of up to 15 bytes is its own key, with its size in the top byte. A longer one has its
-// hash in `low`, and in `high` a tag and, once it is stored, its place in the arena.
-struct Key {
-  static constexpr size_t kInline = 15;
-  static constexpr u64 kLong = u64{0xFF} << 56;
-  static constexpr u64 kEmpty = 0;
-  static constexpr u64 kBeingWritten = 1;
-
-  u64 low, high;
-
-  bool is_long() const { return high >= kLong; }
-};
 
 template <class Value>
 class WordTable {
@@ -48,36 +35,28 @@ class WordTable {
 
   size_t bytes() const { return slots_.bytes() + arena_.bytes(); }
 
-  // Hashes the whole batch and prefetches its slots, so that their cache misses overlap.
-  ALWAYS_INLINE void prepare(const Batch& batch, Probe* probes) const {
-    const Hasher hasher = hasher_;
-    Slot* const slots = slots_.begin();
-    const int shift = shift_;
-    const size_t size = batch.size;
-    for (size_t i = 0; i < size; ++i) {
-      const Key key = key_of(batch[i], batch.readable_end);
-      probes[i] = {key, slots + (hasher(key.low, key.high) >> shift)};
-      __builtin_prefetch(probes[i].home);
-    }
+  Key key_of(Bytes word) const {
+    if (word.size() > Key::kInline) return {hasher_(word), Key::kLong};
+    u8 padded[16] = {};
+    std::memcpy(padded, word.data(), word.size());
+    return Key::of_short(padded, word.size());
   }
 
-  Probe probe(Bytes word) const {
-    const Key key = key_of(word, word.data() + word.size());
-    return {key, &slots_[hasher_(key.low, key.high) >> shift_]};
+  // Starts to fetch the key's slot. Probe many keys before finding any, so that misses overlap.
+  ALWAYS_INLINE Probe probe(Key key) const {
+    Slot* const home = &slots_[hasher_(key.low, key.high) >> shift_];
+    __builtin_prefetch(home);
+    return {key, home};
   }
 
-  // The common case, apart from the rest so that it inlines: a short word in its first slot.
-  ALWAYS_INLINE static bool is_at_home(const Probe& probe) {
-    return published_high(probe.home) == probe.key.high && probe.home->key.low == probe.key.low;
-  }
-
+  ALWAYS_INLINE
   Value* find(const Probe& probe, Bytes word) const {
     for (Slot* slot = probe.home;; slot = next(slot)) {
       const u64 high = published_high(slot);
       if (high == Key::kEmpty) return nullptr;
       const bool is_alike = probe.key.is_long() ? high > Key::kLong : high == probe.key.high;
       if (is_alike && slot->key.low == probe.key.low &&
-          (high < Key::kLong || std::ranges::equal(word_of(*slot), word))) {
+          (high < Key::kLong || std::ranges::equal(stored_word(high), word))) {
         return &slot->value;
       }
     }
@@ -133,43 +112,22 @@ class WordTable {
 
   template <class Visit>
   void each(Visit&& visit) const {
-    for (const Slot& slot : slots_) {
-      if (slot.key.high != Key::kEmpty) visit(word_of(slot), slot.value);
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      const Key& ahead = slots_[(i + 64) & (slots_.size() - 1)].key;
+      __builtin_prefetch(arena(ahead.is_long() ? ahead.high & ~Key::kLong : 0));
+      if (slots_[i].key.high != Key::kEmpty) visit(word_of(slots_[i]), slots_[i].value);
     }
   }
 
  private:
   static constexpr size_t kFirstSlots = 1 << 11, kSmallSlots = 1 << 17, kFirstArena = 1 << 16;
 
-  // For each size, the bits of a key that hold text.
-  static constexpr auto kTextBits = [] {
-    std::array<Key, Key::kInline + 1> bits{};
-    for (size_t size = 1; size <= Key::kInline; ++size) {
-      bits[size] = bits[size - 1];
-      (size <= 8 ? bits[size].low : bits[size].high) |= u64{0xFF} << (size - 1) % 8 * 8;
-    }
-    return bits;
-  }();
-
-  ALWAYS_INLINE Key key_of(Bytes word, const u8* readable_end) const {
-    const u8* p = word.data();
-    const size_t size = word.size();
-    if (size > Key::kInline || readable_end - p < 16) [[unlikely]]
-      return unusual_key_of(word);
-    return {load<u64>(p) & kTextBits[size].low,
-            (load<u64>(p + 8) & kTextBits[size].high) | u64{size} << 56};
-  }
-
-  [[gnu::noinline]] Key unusual_key_of(Bytes word) const {
-    if (word.size() > Key::kInline) return {hasher_(word), Key::kLong};
-    Key key{0, u64{word.size()} << 56};
-    std::memcpy(&key, word.data(), word.size());
-    return key;
-  }
-
   Bytes word_of(const Slot& slot) const {
-    if (!slot.key.is_long()) return {reinterpret_cast<const u8*>(&slot.key), slot.key.high >> 56};
-    const u8* stored = arena(slot.key.high & ~Key::kLong);
+    return slot.key.is_long() ? stored_word(slot.key.high) : slot.key.inline_word();
+  }
+
+  Bytes stored_word(u64 high) const {
+    const u8* stored = arena(high & ~Key::kLong);
     return {stored + sizeof(u32), load<u32>(stored)};
   }
 

@@ -175,6 +175,7 @@ def read_manifest(path: Path) -> Manifest:
         raise NewerFormatError(f"{path} has format version {version}; upgrade tokenmill to read it")
     try:
         manifest = msgspec.convert(tree, Manifest)
+        msgspec.json.encode(manifest)  # refuses half a surrogate pair
     except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(f"{path} is not a tokenmill manifest: {error}") from None
     if problem := next(_problems(manifest), None):

@@ -135,7 +135,14 @@ class Steps:
         found: list[Path | None] = []
         run_in_order(wanted, find, found.append, min(self._runtime.workers, len(wanted)))
         places = {path: place for path, place in zip(wanted, found, strict=True) if place}
-        return places if len(places) == len(wanted) else None
+        if len(places) < len(wanted):
+            return None
+        # A tokenizer is read as a folder, so its files must lie together.
+        if any(place.is_relative_to(self._space.stage) for place in places.values()):
+            for path, place in places.items():
+                if path.startswith("tokenizer/") and place != self._space.stage / path:
+                    places[path] = shutil.copyfile(place, self._space.staged(path))
+        return places
 
     def _note(self, name: str, key: str, paths: list[str], result: T) -> _Done[T]:
         records: list[FileRecord] = []

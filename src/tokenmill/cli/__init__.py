@@ -6,6 +6,7 @@ needs, so that `--help` stays quick, and returns the exit status or None for 0.
 
 import argparse
 import errno
+import gc
 import os
 import signal
 import sys
@@ -97,6 +98,8 @@ def main(argv: Sequence[str]) -> int:
 
 
 def run() -> NoReturn:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that spin
+    gc.set_threshold(200_000)  # a tokenizer is many small objects, and none is garbage
     status = main(sys.argv[1:])
     sys.stderr.flush()
     # Waits neither for a worker that is deep in the kernel nor for the interpreter's teardown.

@@ -24,7 +24,7 @@ def _opened(source: Source) -> Iterator[Any]:
     try:
         with source.open() as file:
             yield pyarrow.parquet.ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False)
-    except (pyarrow.ArrowException, OSError) as error:
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
         source.check_unchanged()
         raise InputError(f"{source.label} cannot be read as Parquet: {error}") from None
 
