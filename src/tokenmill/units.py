@@ -34,3 +34,7 @@ def format_size(size: float) -> str:
 def printable(text: str) -> str:
     """Escapes what a terminal would obey or hide."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def counted(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"

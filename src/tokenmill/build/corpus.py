@@ -125,21 +125,24 @@ class CorpusBuild:
                         for key in TrainingRecord.__dataclass_fields__
                     }
                 )
-            with self._runtime.reporter.stage(f"save {self.name}", 1, "tokenizer"):
-                saving.save(self.model, self._space.staged(self.folder), force=True)
+            saving.check_spellings(self.model)
             return describe(self.model, settings, origin), [
                 f"{self.folder}/{file}" for file in saving.FILE_NAMES
             ]
 
+        def save() -> None:
+            saving.save(self.model, self._space.staged(self.folder), force=True)
+
         known = previous.tokenizers.get(self.folder) if previous else None
         record = self._steps.run(
-            f"tokenizer {self.name}", self._tokenizer_key, TokenizerRecord, known, make
+            f"tokenizer {self.name}", self._tokenizer_key, TokenizerRecord, known, make, save
         )
         return replace(record, origin=origin)
 
     def _train(self) -> Model:
         settings, corpus, runtime = self.recipe.training, self._training_text, self._runtime
         encoding.check_space(self._space.output, corpus.size, self._id_bytes)
+        Background(card.preload)  # spare cores, above all in the merge loop, then hide its cost
         if settings.needs_text_order:
             return training.train(corpus, settings, runtime).model
 
@@ -161,7 +164,6 @@ class CorpusBuild:
 
         paths = self._steps.run(f"counts {self.name}", key, list[str], None, count)
         counts = WordCounts([self._steps.locate(path) for path in paths])
-        Background(card.preload)  # the merge loop leaves a core idle
         return training.train_on_counts(
             corpus, counts, settings, runtime, f"merge {self.name}"
         ).model

@@ -74,6 +74,7 @@ def _build_corpora(
         if job.owner is job:
             tokenizers[job.folder] = job.tokenizer()
         corpora[name] = job.arrays()
+        steps.wait(f"tokenizer {job.owner.name}")
         steps.discard(f"counts {name}")
 
     # --only leaves the other corpora as they were built.

@@ -49,8 +49,10 @@ class Steps:
         kind: type[T],
         previous: T | None,
         make: Callable[[], tuple[T, Iterable[str]]],
+        finish: Callable[[], None] = lambda: None,
     ) -> T:
-        """`make` stages its files, and gives its result and their paths.
+        """`make` stages its files, and gives its result and their paths. `finish` may write
+        them later, on a spare thread, in which case `wait` for the step before reading them.
 
         `previous` is the result as the last manifest has it. `key` may have to read the sources,
         so in a first build it is called only afterwards, on a spare thread, with the hashing.
@@ -62,7 +64,12 @@ class Steps:
         result, made = make()
         paths = list(made)
         self._places |= {path: self._space.stage / path for path in paths}
-        self._done[name] = Background(lambda: self._note(name, key(), paths, result))
+
+        def conclude() -> _Done[T]:
+            finish()
+            return self._note(name, key(), paths, result)
+
+        self._done[name] = Background(conclude)
         return result
 
     def reuse(
@@ -82,6 +89,9 @@ class Steps:
         steps = self._space.previous.steps if self._space.previous else {}
         own = [name for name in steps if name.split()[1:2] == [corpus]]
         return all(self.reuse(name, steps[name].key.__str__, bool, True) for name in own)
+
+    def wait(self, name: str) -> None:
+        self._done[name].result()
 
     def discard(self, name: str) -> None:
         """Deletes the files of a step, if it ran, that only served to resume from."""

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import jinja2
 
 from tokenmill.card import markdown
-from tokenmill.units import format_size
+from tokenmill.units import counted, format_size
 
 _NO_FIGURE = "n/a"
 
@@ -22,16 +22,13 @@ def percent(share: float | None) -> str:
     return f"{share * 100:.2g}%" if 0 < share < 0.001 else f"{share:,.1%}"
 
 
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
-
-
 @cache
 def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=name.endswith(".html"),
         undefined=jinja2.StrictUndefined,
+        optimized=False,  # costs more than one rendering saves
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
@@ -45,7 +42,7 @@ def template(name: str) -> jinja2.Template:
         link=quote,
         number=number,
         percent=percent,
-        counted=count,
+        counted=counted,
         size=format_size,
     )
     return environment.get_template(f"{name}.jinja")

@@ -100,6 +100,7 @@ def main(argv: Sequence[str]) -> int:
 def run() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that spin
     gc.set_threshold(200_000)  # a tokenizer is many small objects, and none is garbage
+    sys.setswitchinterval(0.0002)  # so that a thread in Python never keeps the kernel's waiting
     status = main(sys.argv[1:])
     sys.stderr.flush()
     # Waits neither for a worker that is deep in the kernel nor for the interpreter's teardown.

@@ -16,7 +16,7 @@ from tokenmill.cli import options
 from tokenmill.cli.console import Console
 from tokenmill.errors import InputError
 from tokenmill.tokenized.formats import FORMATS
-from tokenmill.units import format_size
+from tokenmill.units import counted, format_size
 
 if TYPE_CHECKING:
     from tokenmill.build.pipeline import Outcome
@@ -145,7 +145,11 @@ def _summary(
         size = format_size(sum(manifest.files[path].bytes for path in array.ids))
         shards = f" in {len(array.ids)} shards" if len(array.ids) > 1 else ""
         rows.append(
-            (array.ids[0], array.tokens, f"tokens, {array.documents:,} documents, {size}{shards}")
+            (
+                array.ids[0],
+                array.tokens,
+                f"tokens, {counted(array.documents, 'document')}, {size}{shards}",
+            )
         )
         arrays.append(
             {

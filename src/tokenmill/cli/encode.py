@@ -15,7 +15,7 @@ from tokenmill.cli.console import Console
 from tokenmill.errors import InputError
 from tokenmill.tokenized.formats import FORMATS, check_format, export_array
 from tokenmill.tokenized.npy import TokenFiles, existing_shards, offsets_path
-from tokenmill.units import format_size
+from tokenmill.units import counted, format_size
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -89,7 +89,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
     console.result(
         [
             f"Encoded {format_size(encoded.text_bytes)} into {encoded.tokens:,} tokens "
-            f"({encoded.documents:,} documents) in {console.elapsed:.1f} s: {where}"
+            f"({counted(encoded.documents, 'document')}) in {console.elapsed:.1f} s: {where}"
         ],
         {
             "files": list(map(str, written)),
