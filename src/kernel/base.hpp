@@ -74,18 +74,20 @@ struct Hasher {
   }
 };
 
-// A zeroed array, straight from the system: freeing it really gives the memory back, and huge
-// pages spare random access most of its page faults and TLB misses.
+// A zeroed array. A large one comes straight from the system: freeing it really gives the memory
+// back, and huge pages spare random access most of its page faults. A small one does not, since
+// unmapping interrupts every other thread.
 template <class T>
 class Pages {
  public:
   Pages() = default;
   explicit Pages(size_t size) : size_(size) {
-    if (size == 0) return;
-    void* memory = mmap(nullptr, bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    void* memory =
+        is_large() ? mmap(nullptr, bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0)
+                   : std::memset(operator new(bytes(), kCacheLine), 0, bytes());
     if (memory == MAP_FAILED) throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
-    madvise(memory, bytes(), MADV_HUGEPAGE);
+    if (is_large()) madvise(memory, bytes(), MADV_HUGEPAGE);
 #endif
     data_ = static_cast<T*>(memory);
   }
@@ -96,7 +98,11 @@ class Pages {
     return *this;
   }
   ~Pages() {
-    if (data_) munmap(data_, bytes());
+    if (is_large()) {
+      munmap(data_, bytes());
+    } else {
+      operator delete(data_, kCacheLine);
+    }
   }
 
   T& operator[](size_t i) const { return data_[i]; }
@@ -106,6 +112,10 @@ class Pages {
   size_t bytes() const { return size_ * sizeof(T); }
 
  private:
+  static constexpr std::align_val_t kCacheLine{64};
+
+  bool is_large() const { return bytes() >= 2 << 20; }
+
   T* data_ = nullptr;
   size_t size_ = 0;
 };

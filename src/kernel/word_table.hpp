@@ -98,8 +98,8 @@ class WordTable {
   // Grows until `has_room`, unless the old and the new memory together would pass the limit.
   bool reserve(size_t words, size_t arena_bytes, size_t limit = SIZE_MAX) {
     size_t slots = slots_.size(), arena = arena_.size();
-    while (!has_slots_for(words, slots)) slots *= slots < kSmallSlots ? 8 : 2;
-    while (!has_arena_for(arena_bytes, arena)) arena *= 2;
+    while (!has_slots_for(words, slots)) slots *= slots < kSmallSlots ? 4 : 2;
+    while (!has_arena_for(arena_bytes, arena)) arena *= arena < kSmallArena ? 4 : 2;
     const bool more_slots = slots > slots_.size(), more_arena = arena > arena_.size();
     if (bytes() + more_slots * slots * sizeof(Slot) + more_arena * arena > limit) return false;
     if (more_arena) {
@@ -120,7 +120,8 @@ class WordTable {
   }
 
  private:
-  static constexpr size_t kFirstSlots = 1 << 11, kSmallSlots = 1 << 17, kFirstArena = 1 << 16;
+  static constexpr size_t kFirstSlots = 1 << 11, kSmallSlots = 1 << 19, kFirstArena = 1 << 16,
+                          kSmallArena = 1 << 24;
 
   Bytes word_of(const Slot& slot) const {
     return slot.key.is_long() ? stored_word(slot.key.high) : slot.key.inline_word();

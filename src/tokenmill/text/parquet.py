@@ -1,9 +1,11 @@
 """Parquet, read by Arrow a batch at a time."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow
@@ -22,7 +24,12 @@ _MOST_ROWS = 4096  # a dictionary can hide how long its rows are
 @contextmanager
 def _opened(source: Source) -> Iterator[Any]:
     try:
-        with source.open() as file:
+        content = source.content  # Arrow reads a file of its own without the interpreter lock
+        with (
+            pyarrow.OSFile(os.fsencode(content))
+            if isinstance(content, Path)
+            else content.open() as file
+        ):
             yield pyarrow.parquet.ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False)
     except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
         source.check_unchanged()
@@ -67,7 +74,9 @@ def load_column(values: Any, source: Source, first_row: int) -> Block:
         )
     if values.null_count:
         raise fault(values.to_pylist().index(None), "has no text (null); fill or remove that row")
-    block = block_of(values.cast(pyarrow.large_binary()), source)
+    if kind != values.type or str(kind).endswith("_view"):  # a cast costs a slow import
+        values = values.cast(pyarrow.large_binary())
+    block = block_of(values, source)
     if len(block.text) > limits.ROW_BYTES and max(map(len, block.rows())) > limits.ROW_BYTES:
         raise row_too_long(f"{source.label}: a row from row {first_row + 1} on")
     if source.reading.transcodes:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tokenmill import _kernel, limits
+import numpy
+
+from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.text.block import Block
 from tokenmill.text.source import Source
@@ -36,7 +38,7 @@ def row_too_long(where: str) -> InputError:
 
 
 def block_of(strings: Any, source: Source) -> Block:
-    """An Arrow array of large strings without nulls, taken by its buffers."""
+    """An Arrow array of strings without nulls, taken by its buffers."""
     if len(strings) == 0:
         return Block.of_rows([])
     if source.reading.newlines == "lf":
@@ -44,6 +46,7 @@ def block_of(strings: Any, source: Source) -> Block:
 
         strings = pyarrow.compute.replace_substring(strings, "\r\n", "\n")
     _, offsets, data = strings.buffers()
-    bounds = memoryview(offsets).cast("B")[8 * strings.offset :][: 8 * len(strings) + 8].cast("Q")
+    width = numpy.int64 if str(strings.type).startswith("large") else numpy.int32
+    bounds = numpy.frombuffer(offsets, width, len(strings) + 1, strings.offset * width().itemsize)
     text = data[bounds[0] : bounds[-1]].to_pybytes() if data else b""
-    return Block(text, _kernel.shifted(bounds[1:], -bounds[0]))
+    return Block(text, (bounds[1:] - bounds[0]).astype(numpy.uint64).tobytes())

@@ -22,7 +22,7 @@ from tokenmill.text.pieces import Piece, into_tasks, plan
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.rules import Training
 
-_FEWEST_PARTS, _MOST_PARTS = 32, 1 << 14
+_FEWEST_PARTS, _MOST_PARTS = 64, 1 << 14
 _TABLES_PER_THREAD = 4  # while one doubles, the old and the new both stand
 
 
