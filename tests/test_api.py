@@ -70,6 +70,18 @@ def test_running_out_of_pairs_says_so(tmp_path):
         assert len(Tokenizer.train(tmp_path / "t.txt", 300).merges) == 2
 
 
+def test_without_special_tokens_files_train_but_do_not_join(cli, tmp_path):
+    paths = [tmp_path / "a.txt", tmp_path / "b.txt"]
+    for path in paths:
+        path.write_text("xab")
+    Tokenizer.train(paths, 258, []).save(tmp_path / "tok")
+    assert Tokenizer.load(tmp_path / "tok").merges == [(b"x", b"a"), (b"xa", b"b")]
+    flags = ["--tokenizer", tmp_path / "tok", "-o", tmp_path / "o.npy"]
+    assert "--special-token" in cli("encode", *paths, *flags, status=2).err
+    cli("encode", *paths, *flags, "--special-token", EOT)
+    assert np.load(tmp_path / "o.npy").tolist() == [257, 258, 257]
+
+
 def test_saved_loaded_and_pickled_it_agrees_with_hf(tokenizer, tmp_path):
     text = EOT.join(documents(30, seed=5))
     tokenizer.save(tmp_path)

@@ -151,6 +151,22 @@ def test_a_row_is_a_document(encode, row_ids, name, data):
     assert np.diff(encode.offsets).tolist() == list(map(len, row_ids))
 
 
+def test_a_space_after_each_separator_is_not_text(encode, hf):
+    assert encode({"r.csv": 'id, text\n1, one\n2, " two, three"\n'}) == hf(
+        f"one{EOT} two, three{EOT}"
+    )
+    assert encode({"r.csv": "id,text\n1, one\n"}) == hf(f" one{EOT}")
+
+
+def test_an_ascii_terminal_shows_any_token(folder):
+    assert (
+        "\\u6771"
+        in tokenmill(
+            "show", "東京", "--tokenizer", folder, env={"PYTHONIOENCODING": "ascii"}
+        ).stdout
+    )
+
+
 def test_crlf_is_kept_with_a_notice_or_folded(encode, hf):
     text = TEXT.replace("\n", "\r\n")
     assert encode({"t.txt": text}) == hf(text)

@@ -7,6 +7,7 @@ needs, so that `--help` stays quick, and returns the exit status or None for 0.
 import argparse
 import errno
 import gc
+import io
 import os
 import signal
 import sys
@@ -101,6 +102,8 @@ def run() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that spin
     gc.set_threshold(200_000)  # a tokenizer is many small objects, and none is garbage
     sys.setswitchinterval(0.0002)  # so that a thread in Python never keeps the kernel's waiting
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a token may not fit the locale
     status = main(sys.argv[1:])
     sys.stderr.flush()
     # Waits neither for a worker that is deep in the kernel nor for the interpreter's teardown.

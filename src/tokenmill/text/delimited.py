@@ -53,7 +53,10 @@ def _separator(header: str, source: Source) -> str:
     """The separator under which the header names the text column."""
     separators = "\t,;|" if ".tsv" in source.name.lower() else ",;\t|"
     for separator in separators:
-        if match_column(next(csv.reader([header], delimiter=separator)), source.reading.column):
+        if match_column(
+            next(csv.reader([header], delimiter=separator, skipinitialspace=True)),
+            source.reading.column,
+        ):
             return separator
     return max(separators, key=header.count)
 
@@ -68,7 +71,12 @@ def _texts(lines: Iterator[str], source: Source) -> Iterator[str]:
         skipped += 1
     else:
         return
-    reader = csv.reader(chain([header], lines), delimiter=_separator(header, source), strict=True)
+    separator = _separator(header, source)
+    # A header typed as `id, text` says that the space belongs to the separator.
+    is_spaced = header.count(f"{separator} ") == header.count(separator) > 0
+    reader = csv.reader(
+        chain([header], lines), delimiter=separator, skipinitialspace=is_spaced, strict=True
+    )
     line = skipped + 1
     try:
         names = next(reader)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from tokenmill.errors import InputError
 from tokenmill.text.block import BLOCK_BYTES, Block, first_bad_byte, undecodable
 from tokenmill.text.cutting import Cut, Cutter
 from tokenmill.text.source import Source
@@ -97,9 +96,11 @@ def text_chunks(piece: Piece, cutter: Cutter, end_of_text: bytes | None) -> Iter
 
     def load(read: Callable[[], bytes], start: Cut, needs_ending: bool) -> Block:
         text = read()
-        if needs_ending and not _is_ended(text, start.is_inside_document, end_of_text):
-            if end_of_text is None:
-                raise no_separator(label)
+        if (
+            needs_ending
+            and end_of_text
+            and not _is_ended(text, start.is_inside_document, end_of_text)
+        ):
             text += end_of_text
         return Block(
             text,
@@ -114,14 +115,7 @@ def text_chunks(piece: Piece, cutter: Cutter, end_of_text: bytes | None) -> Iter
         yield Chunk(partial(load, read, start, needs_ending), view.position(stop) - piece.start)
 
 
-def _is_ended(text: bytes, continues: bool, end_of_text: bytes | None) -> bool:
+def _is_ended(text: bytes, continues: bool, end_of_text: bytes) -> bool:
     """Whether a source's last block leaves no document open, white space aside."""
-    _, separator, tail = text.rpartition(end_of_text) if end_of_text else (b"", b"", text)
+    _, separator, tail = text.rpartition(end_of_text)
     return not tail.decode(errors="replace").strip() and bool(separator or not continues)
-
-
-def no_separator(label: str) -> InputError:
-    return InputError(
-        f"{label}: documents must be kept apart, but the tokenizer has no end-of-text token; "
-        "name one with --special-token"
-    )

@@ -10,11 +10,12 @@ from pathlib import Path
 import xxhash
 
 from tokenmill import crew, files
+from tokenmill.errors import InputError
 from tokenmill.runtime import Advance, Runtime
 from tokenmill.text import pieces as piecing
 from tokenmill.text.block import Block
 from tokenmill.text.corpus import Corpus, Holdout, Place
-from tokenmill.text.pieces import Piece, into_tasks, no_separator, plan
+from tokenmill.text.pieces import Piece, into_tasks, plan
 from tokenmill.tokenized.writing import ArrayWriter, Encoded, Target
 from tokenmill.tokenizer.coder import Coder, Encoding
 from tokenmill.tokenizer.model import Model
@@ -36,8 +37,12 @@ def encode(
     With a `journal`, the result lists its stretches, and what an earlier call with the same
     arguments finished is kept.
     """
-    if model.end_of_text is None and (rows := [s for s in corpus.sources if s.has_rows]):
-        raise no_separator(rows[0].label)
+    first_source, *more = corpus.sources
+    if model.end_of_text is None and (more or first_source.has_rows):
+        raise InputError(
+            f"{first_source.label}: documents must be kept apart, but the tokenizer has no "
+            "end-of-text token; name one with --special-token"
+        )
     pieces = plan(corpus.sources)
     with (
         crew.assemble(runtime, sum(piece.is_stream for piece in pieces)) as workers,

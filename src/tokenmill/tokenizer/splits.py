@@ -71,7 +71,8 @@ class Split:
         """The pre-tokens, by `regex`. Text that the pattern skips is a piece too, as in HF."""
         cuts = {0, len(text)}
         if self.pattern is not None:
-            for match in _compile(self.pattern).finditer(_as_unicode_16(text)):
+            # Giving up the interpreter lock for each short match would cost more than the match.
+            for match in _compile(self.pattern).finditer(_as_unicode_16(text), concurrent=False):
                 cuts.update(match.span())
         return [text[start:end] for start, end in pairwise(sorted(cuts))]
 

@@ -108,7 +108,7 @@ def _result(merges: Sequence[tuple[Merge, int]], training: Training, runtime: Ru
     if (longest := max(map(len, model.vocab.values()))) > _LONG_TOKEN:
         runtime.reporter.notice(
             f"the longest token is {format_size(longest)}, which makes the tokenizer's files large "
-            "and slow; --max-token-length or --min-frequency 2 prevents that"
+            "and slow; --max-token-length prevents that"
         )
     return Trained(model, [count for _, count in merges])
 

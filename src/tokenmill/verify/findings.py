@@ -5,8 +5,7 @@ from dataclasses import asdict, dataclass, field
 
 PATH = "verify/report.json"
 UNTRAINED = (
-    "That another trainer chooses the same merges; `tokenmill verify --retrain` checks that, "
-    "given the sources."
+    "That another trainer chooses the same merges; --retrain checks that, given the sources."
 )
 
 
