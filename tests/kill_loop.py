@@ -1,4 +1,4 @@
-"""Kills builds with SIGKILL at seeded points, and checks what each kill leaves and each rerun makes.
+"""Kills builds at seeded points, and checks what each kill leaves and each rerun makes.
 
 It runs as a process of its own, which imports everything once and then forks.
 """
@@ -66,13 +66,10 @@ def loop(kills):
         assert is_whole or not Path("out/build/manifest.json").exists(), point
         assert run("verify", "out")[1] == (0 if is_whole else 1), point
         unfinished += not is_whole
-        if number % 2 and (
-            left := sorted(
-                p
-                for p in Path("out/.tokenmill").rglob("*")
-                if p.is_file() and p.parent.name != ".tokenmill" or p.suffix == ".journal"
-            )
-        ):
+        left = sorted(path for path in Path("out/.tokenmill").rglob("*") if path.is_file())
+        # The claims and the manifests are synced to the disk, so they cannot be torn.
+        left = [path for path in left if path.parent.name != ".tokenmill" or path.suffix != ".json"]
+        if number % 2:
             for path in rng.sample(left, min(len(left), 4)):  # as a power cut leaves them
                 data = path.read_bytes()
                 path.write_bytes(data[: len(data) // 2].ljust(rng.choice([0, len(data)]), b"\0"))

@@ -9,11 +9,12 @@ from pathlib import Path
 EOT = "<|endoftext|>"
 COMMAND = [sys.executable, "-m", "tokenmill"]
 
-_WORDS = (
+_SAMPLE = (
     "the a of and to in it was he she they said little big dog cat house tree water friend happy "
     "play run found it's don't we'll Lily Tom London 7 42 2024 3.14 naïve café über Москва слово "
     "東京 日本語 中文 🙂 x_1 foo(bar) {} -> ..."
-).split()
+)
+_WORDS = _SAMPLE.split()
 
 
 def tokenmill(*args, status=0, env=None, **options):

@@ -206,7 +206,8 @@ def test_only_leaves_the_other_corpora(build):
 
 def test_corpora_share_or_bring_a_tokenizer(build, cli):
     cli("train", "v.txt", "--vocab-size", 350, "-o", "mine")
-    more = '[corpus.c]\ntrain = "b.txt"\ntokenizer = "a"\n[corpus.d]\ntrain = "b.txt"\ntokenizer = "mine"\n'
+    more = '[corpus.c]\ntrain = "b.txt"\ntokenizer = "a"\n'
+    more += '[corpus.d]\ntrain = "b.txt"\ntokenizer = "mine"\n'
     Path("r.toml").write_text(RECIPE + more)
     build("r.toml")
     corpora = json.loads(Path("out/build/manifest.json").read_text())["corpora"]

@@ -175,7 +175,10 @@ def test_counts_that_spill_give_the_same_merges(monkeypatch):
 
 def peak_of(*args, status=0):
     """Runs the command line from a small parent: a child starts with its parent's peak."""
-    script = "import resource as r,subprocess as s,sys; c=s.call(sys.argv[1:]); print(c,r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    script = (
+        "import resource, subprocess, sys; status = subprocess.call(sys.argv[1:]); "
+        "print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
     done = subprocess.run(
         [sys.executable, "-c", script, *COMMAND, *args, "--quiet"], capture_output=True, text=True
     )

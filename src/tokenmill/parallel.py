@@ -83,12 +83,13 @@ class _Line(Generic[Item, Result]):
                 self._finish(outcome)
             except BaseException as error:
                 self.error = error
-                return self.stop()
+                self.stop()
+                return
             self._room.release()
             with self._handing_in:
                 self._due += 1
                 if self._due not in self._waiting:
-                    return None
+                    return
                 outcome = self._waiting.pop(self._due)
 
 

@@ -46,7 +46,7 @@ class _Arrays:
 
 
 class CorpusBuild:
-    """Making one finds its sources and checks its settings; `tokenizer` and `arrays` do the work."""
+    """Making one finds its sources and checks its settings. Its methods do the work."""
 
     def __init__(
         self, name: str, recipe: CorpusRecipe, context: Context, owner: "CorpusBuild | None" = None
@@ -67,8 +67,8 @@ class CorpusBuild:
             if (recipe.vocab_size or self.outline.size) > 1 << 16
             else 2
         )
-        for name in recipe.exports:
-            formats.check_format(name, self.outline, recipe.shard_tokens)
+        for export in recipe.exports:
+            formats.check_format(export, self.outline, recipe.shard_tokens)
 
         def inputs(specs: list[str]) -> Inputs:
             end_of_text = next(iter(self.outline.specials), None)

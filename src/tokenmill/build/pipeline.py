@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from tokenmill import __version__, _kernel
 from tokenmill.build import recipe as recipes
 from tokenmill.build.corpus import Context, CorpusBuild
-from tokenmill.build.recipe import Recipe
+from tokenmill.build.recipe import CorpusRecipe, Recipe
 from tokenmill.build.steps import Steps, key_of
 from tokenmill.build.workspace import Workspace
 from tokenmill.dataset import Dataset
 from tokenmill.errors import InputError, VerificationError, nearest
-from tokenmill.manifest import FORMAT_VERSION, Manifest
+from tokenmill.manifest import FORMAT_VERSION, CorpusRecord, Manifest, TokenizerRecord
 from tokenmill.runtime import Runtime
 from tokenmill.verify import findings
 
@@ -62,7 +62,8 @@ def _build_corpora(
 ) -> tuple[Recipe, Manifest]:
     """Returns the recipe of what the folder will hold, and a manifest without its files."""
     previous, steps = context.space.previous, context.steps
-    names = _select(recipe, only, list(previous.corpora) if previous else [])
+    built = list(previous.corpora) if previous else []
+    names = _select(recipe, only, built)
     jobs: dict[str, CorpusBuild] = {}
     for name in sorted(names, key=lambda name: recipe.tokenizer_owner(name) != name):
         jobs[name] = CorpusBuild(
@@ -77,23 +78,9 @@ def _build_corpora(
         steps.wait(f"tokenizer {job.owner.name}")
         steps.discard(f"counts {name}")
 
-    # --only leaves the other corpora as they were built.
-    if previous and (
-        others := [name for name in recipe.corpora if name in previous.corpora and name not in jobs]
-    ):
-        stored = recipes.read_recipe(str(context.space.output / recipes.PATH), {})
-        for name in others:
-            folder = previous.corpora[name].arrays["train"].tokenizer
-            owner = folder.removeprefix("tokenizer/")
-            if owner not in others or name not in stored.corpora or not steps.keep(name):
-                raise InputError(
-                    f"the corpus {name} is damaged or out of date; rerun without --only"
-                )
-            tokenizers[folder], corpora[name], tables[name] = (
-                previous.tokenizers[folder],
-                previous.corpora[name],
-                stored.corpora[name],
-            )
+    for name in [name for name in built if name in recipe.corpora and name not in jobs]:
+        tables[name], corpora[name], kept = _keep(name, set(recipe.corpora) - set(jobs), context)
+        tokenizers |= kept
 
     order = [name for name in recipe.corpora if name in corpora]
     manifest = Manifest(
@@ -107,6 +94,20 @@ def _build_corpora(
         files={},
     )
     return replace(recipe, corpora={name: tables[name] for name in order}), manifest
+
+
+def _keep(
+    name: str, untouched: set[str], context: Context
+) -> tuple[CorpusRecipe, CorpusRecord, dict[str, TokenizerRecord]]:
+    """A corpus that --only passes over, as it was built: its recipe, record and tokenizer."""
+    previous = context.space.previous
+    stored = recipes.read_recipe(str(context.space.output / recipes.PATH), {})
+    is_current = name in stored.corpora and stored.tokenizer_owner(name) in untouched
+    if not (previous and is_current and context.steps.keep(name)):
+        raise InputError(f"the corpus {name} is damaged or out of date; rerun without --only")
+    record = previous.corpora[name]
+    folder = record.arrays["train"].tokenizer
+    return stored.corpora[name], record, {folder: previous.tokenizers[folder]}
 
 
 class _Finisher:
@@ -136,11 +137,10 @@ class _Finisher:
         # An earlier verification of the same files stands, if it went at least as far.
         mode = "full" if full else "sample" if verify else "none"
         enough = list(keys)[: list(keys).index(mode)]
-        if not any(steps.reuse("verify", keys[other].__str__, bool, True) for other in enough):
+        is_covered = any(steps.reuse("verify", keys[other]) for other in enough)
+        if not is_covered:
             self._write("verify", findings.PATH, keys[mode], lambda: self._report(mode))
-            self._manifest = replace(manifest, verified=mode != "none")
-        else:
-            self._manifest = replace(manifest, verified=True)
+        self._manifest = replace(manifest, verified=is_covered or mode != "none")
 
         self._write("recipe", recipes.PATH, key_of(recipe.to_bytes()), recipe.to_bytes)
         self._write(

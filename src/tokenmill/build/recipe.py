@@ -20,8 +20,7 @@ from tokenmill.text.sources import HUB_PREFIX
 from tokenmill.tokenized.formats import FORMATS
 from tokenmill.tokenizer import loading
 from tokenmill.tokenizer.model import END_OF_TEXT, Model
-from tokenmill.tokenizer.rules import Training, choose_split
-from tokenmill.tokenizer.splits import Split
+from tokenmill.tokenizer.rules import Training, choose_split, given_split
 from tokenmill.units import parse_size
 
 T = TypeVar("T")
@@ -85,18 +84,13 @@ class CorpusRecipe:
         split = choose_split(self.like or "cs336", self.split, self.split_pattern)
         return Training(self.vocab_size or 0, tuple(specials), split, **self.given(*TRAINING_KEYS))
 
-    @property
-    def given_split(self) -> Split | None:
-        has_split = self.given("split", "split_pattern")
-        return choose_split("cs336", self.split, self.split_pattern) if has_split else None
-
     def load_tokenizer(self, base: Path) -> Model:
         location = self.tokenizer or ""
         nearby = base / os.path.expanduser(location)
         return loading.load(
             nearby if nearby.exists() else location,
             special_tokens=self.special_token,
-            split=self.given_split,
+            split=given_split(self.split, self.split_pattern),
             spelling=self.spelling,
         )
 
@@ -122,7 +116,7 @@ class CorpusRecipe:
         for name in self.format:
             if name not in FORMATS:
                 raise InputError(f"no array format is named {name!r}; {nearest(name, FORMATS)}")
-        _ = self.reading, self.given_split
+        _ = self.reading, given_split(self.split, self.split_pattern)
         if self.tokenizer is not None:
             if unused := self.given("vocab_size", *TRAINING_KEYS):
                 raise InputError(
@@ -224,14 +218,16 @@ def from_table(table: Mapping[str, Any], flags: Mapping[str, Any], base: Path) -
         if (owner := corpus.tokenizer) in recipe.corpora:
             if recipe.corpora[owner].tokenizer in recipe.corpora:
                 raise InputError(
-                    f"corpus {name}: {owner} has no tokenizer of its own to share; for a folder, write ./{owner}"
+                    f"corpus {name}: {owner} has no tokenizer of its own to share; for a folder, "
+                    f"write ./{owner}"
                 )
             if (
                 unused := corpus.given("special_token", "split", "split_pattern", "spelling").keys()
                 - flags.keys()
             ):
                 raise InputError(
-                    f"corpus {name}: `{min(unused)}` belongs with {owner}, whose tokenizer it shares"
+                    f"corpus {name}: `{min(unused)}` belongs with {owner}, whose tokenizer it "
+                    "shares"
                 )
     return recipe
 
@@ -239,7 +235,8 @@ def from_table(table: Mapping[str, Any], flags: Mapping[str, Any], base: Path) -
 def _corpus(name: str, table: object, flags: Mapping[str, Any]) -> CorpusRecipe:
     if not manifest.NAME.fullmatch(name) or ".." in name or name.endswith("."):
         raise InputError(
-            f"the corpus name {name!r} is not a plain file name; use up to 100 letters, digits, - and _"
+            f"the corpus name {name!r} is not a plain file name; use up to 100 letters, digits, - "
+            "and _"
         )
     if not isinstance(table, dict):
         raise InputError(

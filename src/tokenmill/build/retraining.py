@@ -47,7 +47,8 @@ def check_merges(
             source.xxh128 for source in array.sources
         ]:
             raise InputError(
-                f"--retrain: {sources[0].label} is not the text that {name} was built from; give that with --train"
+                f"--retrain: {sources[0].label} is not the text that {name} was built from; give "
+                "that with --train"
             )
         corpus = Corpus(sources, Holdout(**asdict(record.holdout)) if record.holdout else None)
         trainer, problem = retrain_problem(

@@ -37,7 +37,7 @@ class Steps:
         self._space, self._runtime = space, runtime
         self._keys: dict[str, Callable[[], str]] = {}
         self._places: dict[str, Path] = {}
-        self._done: dict[str, Background[_Done[Any]]] = {}
+        self._done: dict[str, Callable[[], _Done[Any]]] = {}
 
     def locate(self, path: str) -> Path:
         return self._places[path]
@@ -58,7 +58,7 @@ class Steps:
         so in a first build it is called only afterwards, on a spare thread, with the hashing.
         """
         self._keys[name] = key
-        if done := self.reuse(name, key, kind, previous):
+        if done := self._reuse(name, key, kind, previous):
             return done.result
         self._note_path(name).unlink(missing_ok=True)
         result, made = make()
@@ -69,34 +69,39 @@ class Steps:
             finish()
             return self._note(name, key(), paths, result)
 
-        self._done[name] = Background(conclude)
+        self._done[name] = Background(conclude).result
         return result
 
-    def reuse(
+    def reuse(self, name: str, key: str) -> bool:
+        """Takes over a step whose files are its only result, if they are whole."""
+        return self._reuse(name, lambda: key, bool, True) is not None
+
+    def _reuse(
         self, name: str, key: Callable[[], str], kind: type[T], previous: T | None
     ) -> _Done[T] | None:
         for done in self._candidates(name, kind, previous):
             if done.key == key() and (places := self._find(done.files)) is not None:
-                self._keys[name] = key
-                self._places |= places
-                self._done[name] = Background(lambda found=done: found)  # type: ignore[misc]
-                self.reused.append(name)
-                return done
-        return None
+                break
+        else:
+            return None
+        self._keys[name], self._done[name] = key, lambda: done
+        self._places |= places
+        self.reused.append(name)
+        return done
 
     def keep(self, corpus: str) -> bool:
         """Takes over a corpus's steps from the last manifest, if their files are whole."""
         steps = self._space.previous.steps if self._space.previous else {}
         own = [name for name in steps if name.split()[1:2] == [corpus]]
-        return all(self.reuse(name, steps[name].key.__str__, bool, True) for name in own)
+        return all(self.reuse(name, steps[name].key) for name in own)
 
     def wait(self, name: str) -> None:
-        self._done[name].result()
+        self._done[name]()
 
     def discard(self, name: str) -> None:
         """Deletes the files of a step, if it ran, that only served to resume from."""
         if name in self._done:
-            paths = self._done.pop(name).result().files
+            paths = self._done.pop(name)().files
             self._note_path(name).unlink(missing_ok=True)
             for path in paths:
                 self._places.pop(path).unlink()
@@ -110,14 +115,14 @@ class Steps:
         """Lets the hashing end, so that a failed build keeps its finished steps."""
         for hashing in self._done.values():
             with suppress(OSError, TokenmillError):
-                hashing.result()
+                hashing()
 
     def keys(self, *kinds: str) -> dict[str, str]:
         return {name: self._keys[name]() for name in sorted(self._done) if name.split()[0] in kinds}
 
     def records(self) -> tuple[dict[str, StepRecord], dict[str, FileRecord]]:
         """The manifest's `steps` and `files`, once all hashing has ended."""
-        done = {name: self._done[name].result() for name in sorted(self._done)}
+        done = {name: self._done[name]() for name in sorted(self._done)}
         steps = {name: StepRecord(step.key, list(step.files)) for name, step in done.items()}
         return steps, dict(sorted(item for step in done.values() for item in step.files.items()))
 

@@ -109,7 +109,8 @@ class Workspace:
             kept = self.output / f"README.edited-{files.sha256(card)[:8]}.md"
             card.replace(kept)
             reporter.notice(
-                f"README.md had been edited, and is kept as {kept}; the card's text comes from the recipe"
+                f"README.md had been edited, and is kept as {kept}; the card's text comes from the "
+                "recipe"
             )
 
 

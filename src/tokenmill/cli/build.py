@@ -121,7 +121,8 @@ def _recipe(args: argparse.Namespace) -> "Recipe":
         return from_table({"corpus": {name: {}}}, flags, Path())
     if options.given(args, "train", "valid", "name", "tokenizer"):
         raise InputError(
-            "a recipe names its own corpora; drop it, or drop --train, --valid, --name and --tokenizer"
+            "a recipe names its own corpora; drop it, or drop --train, --valid, --name and "
+            "--tokenizer"
         )
     return read_recipe(args.recipe, flags)
 

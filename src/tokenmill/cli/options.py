@@ -12,7 +12,7 @@ from tokenmill.errors import InputError
 from tokenmill.runtime import Runtime
 from tokenmill.text.source import Reading
 from tokenmill.tokenizer.model import END_OF_TEXT, Model
-from tokenmill.tokenizer.rules import RULES, Training, choose_split
+from tokenmill.tokenizer.rules import RULES, Training, choose_split, given_split
 from tokenmill.tokenizer.splits import PATTERNS
 from tokenmill.units import parse_size
 from tokenmill.workdir import work_folder
@@ -84,11 +84,10 @@ def add_spelling(parser: argparse.ArgumentParser) -> None:
 def load_model(location: str, args: argparse.Namespace) -> Model:
     from tokenmill.tokenizer.loading import load
 
-    has_split = given(args, "split", "split_pattern")
     return load(
         location,
         special_tokens=getattr(args, "special_token", None),
-        split=choose_split("cs336", args.split, args.split_pattern) if has_split else None,
+        split=given_split(getattr(args, "split", None), getattr(args, "split_pattern", None)),
         spelling=getattr(args, "spelling", None),
     )
 

@@ -46,7 +46,8 @@ def run(args: argparse.Namespace, console: Console) -> None:
             saving.save(model, args.output, force=args.force)
     console.result(
         [
-            f"Trained {model.size:,} tokens ({len(model.merges):,} merges) on {format_size(corpus.size)} in {console.elapsed:.1f} s: {args.output}"
+            f"Trained {model.size:,} tokens ({len(model.merges):,} merges) on "
+            f"{format_size(corpus.size)} in {console.elapsed:.1f} s: {args.output}"
         ],
         {
             "output": str(args.output),

@@ -29,7 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="extend",
         nargs="+",
         metavar="SRC",
-        help="with --retrain: the training sources (default: the recipe's, from the current folder)",
+        help="with --retrain: the training sources (default: the recipe's, from the current "
+        "folder)",
     )
     add("--only", metavar="NAME", help="with --retrain: the corpus to retrain")
     options.add_runtime(parser, cluster=False)

@@ -119,7 +119,7 @@ class Reader:
     ) -> None:
         """Calls `work` on every divided block, on all threads, and `finish` in order."""
         # Once glibc has freed one large allocation, it keeps and reuses smaller ones. Without
-        # this, every block's buffers are faulted in afresh, which costs up to a quarter of the time.
+        # this, each block's buffers are faulted in afresh, at up to a quarter of the time.
         bytes(16 * BLOCK_BYTES)
         one_at_a_time = threading.Lock()
         last: tuple[Piece, int] | None = None

@@ -143,7 +143,8 @@ class _Spool:
                 size = document_end or (last_cut if may_cut else 0)
                 if size and not document_end:
                     self._runtime.reporter.notice(
-                        f"{self._source.label}: no document ends within --limit, so it is cut between words"
+                        f"{self._source.label}: no document ends within --limit, so it is cut "
+                        "between words"
                     )
                 file.truncate(size)
         self.left -= size

@@ -110,7 +110,7 @@ def _decompressor(
     if compression == "xz":
         import lzma
 
-        return lzma.open(file), (EOFError, lzma.LZMAError)  # noqa: SIM115
+        return lzma.open(file), (EOFError, lzma.LZMAError)
     if compression == "zstd":
         import pyzstd
 

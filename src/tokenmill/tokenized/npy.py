@@ -103,7 +103,8 @@ def _layout(path: Path) -> tuple[int, int, int]:
         start, item_bytes, length = file.tell(), int(fields[1]), int(fields[2])
     if (size := path.stat().st_size) != start + item_bytes * length:
         raise InputError(
-            f"{path} is damaged: it has {size:,} bytes, but its header promises {start + item_bytes * length:,}"
+            f"{path} is damaged: it has {size:,} bytes, but its header promises "
+            f"{start + item_bytes * length:,}"
         )
     return start, item_bytes, length
 

@@ -15,7 +15,7 @@ from tokenmill.text.sources import resolve
 from tokenmill.tokenizer import loading, saving, training
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
-from tokenmill.tokenizer.rules import Training, choose_split
+from tokenmill.tokenizer.rules import Training, choose_split, given_split
 from tokenmill.units import parse_size
 from tokenmill.workdir import work_folder
 
@@ -138,11 +138,10 @@ class Tokenizer:
         revision: str | None = None,
     ) -> "Tokenizer":
         """Loads a tokenizer's folder or file, a Hub model's, or a published corpus's."""
-        has_split = split is not None or split_pattern is not None
         model = loading.load(
             location,
             special_tokens=_specials(special_tokens) or None,
-            split=choose_split("cs336", split, split_pattern) if has_split else None,
+            split=given_split(split, split_pattern),
             spelling=spelling,
             revision=revision,
         )

@@ -42,6 +42,11 @@ def choose_split(like: str, name: str | None, pattern: str | None) -> Split:
     return split_from(pattern)
 
 
+def given_split(name: str | None, pattern: str | None) -> Split | None:
+    """For a tokenizer that is loaded, whose files may already say."""
+    return None if name is None and pattern is None else choose_split("cs336", name, pattern)
+
+
 @dataclass(frozen=True)
 class Training:
     vocab_size: int  # bytes, special tokens and merges together

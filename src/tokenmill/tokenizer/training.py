@@ -142,6 +142,7 @@ def _does_not_fit(counts: WordCounts, training: Training, runtime: Runtime) -> T
         remedies.append("--max-token-length 256 or a smaller vocabulary needs less")
     return TokenmillError(
         f"the merge loop does not fit in {format_size(runtime.max_memory)}: the distinct "
-        f"pre-tokens hold {format_size(total)}, which needs up to {format_size(total * _SAFE_BYTES)}; "
+        f"pre-tokens hold {format_size(total)}, which needs up to "
+        f"{format_size(total * _SAFE_BYTES)}; "
         "raise --max-memory, or train on less: " + ", or ".join(remedies)
     )

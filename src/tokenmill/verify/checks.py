@@ -45,7 +45,8 @@ def verify(
             report.add(
                 "tokenizer",
                 folder,
-                f"Its five files agree with each other and with the manifest: {record.vocab_size:,} tokens.",
+                "Its five files agree with each other and with the manifest: "
+                f"{record.vocab_size:,} tokens.",
             )
             coder = Coder.within(model, runtime)
             path = f"{folder}/tokenizer.json"
@@ -60,7 +61,8 @@ def verify(
     _check_expectations(dataset, report)
     if any(corpus.exports for corpus in manifest.corpora.values()):
         report.not_checked.append(
-            "The copies in other trainers' formats, beyond their hashes: they are made from the arrays above."
+            "The copies in other trainers' formats, beyond their hashes: they are made from the "
+            "arrays above."
         )
     report.not_checked.append(UNTRAINED)
     return report
@@ -117,7 +119,8 @@ def _check_array(
     report.add(
         "text",
         name,
-        f"Its {tokens:,} ids are in the vocabulary of {record.tokenizer}, decode to the hash of their source text, and are that text's encoding.",
+        f"Its {tokens:,} ids are in the vocabulary of {record.tokenizer}, decode to the hash of "
+        "their source text, and are that text's encoding.",
     )
     report.add(
         "offsets", record.offsets, f"Its {record.documents:,} documents agree with the separators."
@@ -135,11 +138,13 @@ def _check_array(
     report.add(
         "documents",
         name,
-        f"{judge.NAME} gives the same ids for {which} {judged.documents:,} documents, {judged.tokens:,} tokens.",
+        f"{judge.NAME} gives the same ids for {which} {judged.documents:,} documents, "
+        f"{judged.tokens:,} tokens.",
     )
     if not is_all:
         report.not_checked.append(
-            f"{name}: how {judge.NAME} splits the other {record.documents - judged.documents:,} documents; --full checks them all."
+            f"{name}: how {judge.NAME} splits the other {record.documents - judged.documents:,} "
+            "documents; --full checks them all."
         )
     if judged.in_excerpts:
         how = "in excerpts" if full else "by their opening"
@@ -148,7 +153,8 @@ def _check_array(
         )
     if words.unjudged_words or judged.unjudged:
         report.not_checked.append(
-            f"{name}: {judge.NAME} gave up on some text, or it was too long to be given to it; that text was only decoded and encoded again."
+            f"{name}: {judge.NAME} gave up on some text, or it was too long to be given to it; "
+            "that text was only decoded and encoded again."
         )
         runtime.reporter.notice(report.not_checked[-1])
 
@@ -171,7 +177,8 @@ def _check_expectations(dataset: Dataset, report: Report) -> None:
                 continue
             if found != expected:
                 raise UnexpectedError(
-                    f"{subject}: the recipe expects {name}'s {key} to be {expected}, but it is {found}; "
+                    f"{subject}: the recipe expects {name}'s {key} to be {expected}, but it is "
+                    f"{found}; "
                     "check the sources and settings, or change the expectation"
                 )
             report.add("known answer", subject, f"{key} is {expected}, as the recipe expects.")

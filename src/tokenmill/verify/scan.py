@@ -125,7 +125,8 @@ class Scan:
             ids = [np.frombuffer(data, subject.dtype)[:12].tolist() for data in (ours, theirs)]
             raise subject.fault(
                 start,
-                f"or soon after, the pre-token {word[:80]!r} has the ids {ids[0]} where {NAME} gives {ids[1]}",
+                f"or soon after, the pre-token {word[:80]!r} has the ids {ids[0]} where {NAME} "
+                f"gives {ids[1]}",
             )
         return True
 
@@ -139,7 +140,8 @@ class Scan:
             )
             at, (right, wrong) = next(item for item in enumerate(pairs) if item[1][0] != item[1][1])
             raise VerificationError(
-                f"{subject.record.offsets}: entry {first + at} is {'missing' if wrong is None else wrong}, but the separators in "
+                f"{subject.record.offsets}: entry {first + at} is "
+                f"{'missing' if wrong is None else wrong}, but the separators in "
                 f"{subject.name} put it at {right}"
             )
 
@@ -183,7 +185,8 @@ class Scan:
         edges = [*offsets.array(0, 1), *offsets.array(documents, len(offsets))]
         if edges != [0, tokens]:
             raise VerificationError(
-                f"{record.offsets} should start at 0 and end at {tokens}, with an entry for each of the {documents:,} documents"
+                f"{record.offsets} should start at 0 and end at {tokens}, with an entry for each "
+                f"of the {documents:,} documents"
             )
         for what, found, stated in (
             ("separators", self._separators, record.separators),

@@ -24,6 +24,7 @@ def check_tokenizer(dataset: Dataset, folder: str) -> Model:
         # `repr`, since the order of the special tokens matters too.
         if repr(getattr(found, field.name)) != repr(getattr(stated, field.name)):
             raise VerificationError(
-                f"{folder}/tokenizer.json is not the tokenizer that the manifest describes: its {field.name} differs"
+                f"{folder}/tokenizer.json is not the tokenizer that the manifest describes: its "
+                f"{field.name} differs"
             )
     return model
