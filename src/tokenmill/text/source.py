@@ -94,7 +94,12 @@ class Source:
         return isinstance(self.content, Path) and not (self.compression or self.reading.transcodes)
 
     def open(self) -> BinaryIO:
-        return self.content.open("rb") if isinstance(self.content, Path) else self.content.open()
+        if isinstance(self.content, RemoteFile):
+            return self.content.open()
+        try:
+            return self.content.open("rb")
+        except FileNotFoundError:
+            raise self.changed() from None
 
     def fingerprint(self) -> str:
         import xxhash

@@ -9,6 +9,7 @@ from tokenmill.manifest import FileRecord
 from tokenmill.parallel import run_in_order
 from tokenmill.runtime import Runtime
 from tokenmill.tokenizer.coder import Coder
+from tokenmill.units import counted
 from tokenmill.verify import documents, judge
 from tokenmill.verify.findings import UNTRAINED, Report
 from tokenmill.verify.scan import Scan
@@ -50,9 +51,7 @@ def verify(
             )
             coder = Coder.within(model, runtime)
             path = f"{folder}/tokenizer.json"
-            hf = judge.Judge(
-                dataset.locate(path), path, model.id_bytes, model.split.name == "custom"
-            )
+            hf = judge.Judge(dataset.locate(path), path, model)
             for name, split, array in manifest.arrays():
                 if array.tokenizer == folder:
                     _check_array(
@@ -115,7 +114,7 @@ def _check_array(
     with runtime.reporter.stage(
         f"verify {subject.label}", tokens * subject.ids.id_bytes
     ) as advance:
-        words = Scan(subject, hf, runtime).run(advance)
+        unjudged_words = Scan(subject, hf, runtime).run(advance)
     report.add(
         "text",
         name,
@@ -125,22 +124,16 @@ def _check_array(
     report.add(
         "offsets", record.offsets, f"Its {record.documents:,} documents agree with the separators."
     )
-    report.add(
-        "pre-tokens",
-        name,
-        f"{judge.NAME} gives the same ids for every distinct pre-token"
-        + (" that it could take." if words.unjudged_words else "."),
-    )
-
     judged = documents.compare(subject, hf, runtime, full=full)
     is_all = judged.documents == record.documents
-    which = "all" if is_all else f"a sample (seed {documents.SEED}) of"
-    report.add(
-        "documents",
-        name,
-        f"{judge.NAME} gives the same ids for {which} {judged.documents:,} documents, "
-        f"{judged.tokens:,} tokens.",
-    )
+    if not unjudged_words and judged.tokens:
+        report.add(
+            "pre-tokens", name, f"{judge.NAME} gives the same ids for every distinct pre-token."
+        )
+    if not judged.unjudged:
+        which = "all" if is_all else f"a sample (seed {documents.SEED}) of"
+        amount = f"{counted(judged.documents, 'document')}, {judged.tokens:,} tokens"
+        report.add("documents", name, f"{judge.NAME} gives the same ids for {which} {amount}.")
     if not is_all:
         report.not_checked.append(
             f"{name}: how {judge.NAME} splits the other {record.documents - judged.documents:,} "
@@ -151,10 +144,10 @@ def _check_array(
         report.not_checked.append(
             f"{name}: {judged.in_excerpts:,} very long documents were judged {how}, not whole."
         )
-    if words.unjudged_words or judged.unjudged:
+    if unjudged_words or judged.unjudged:
         report.not_checked.append(
             f"{name}: {judge.NAME} gave up on some text, or it was too long to be given to it; "
-            "that text was only decoded and encoded again."
+            "that text was only decoded and encoded again, and it agreed on the rest."
         )
         runtime.reporter.notice(report.not_checked[-1])
 

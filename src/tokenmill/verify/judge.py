@@ -11,9 +11,11 @@ import tokenizers
 
 from tokenmill.errors import VerificationError
 from tokenmill.runtime import Runtime
+from tokenmill.tokenizer.model import Model
 
 NAME = f"tokenizers {tokenizers.__version__}"
 _COMPILES = hasattr(tokenizers.Tokenizer, "compile")  # 1.x
+_LONGEST_IN_1X = 65_535  # bytes in a token
 _BYTES_ONLY = {
     "type": "ByteLevel",
     "add_prefix_space": False,
@@ -32,14 +34,17 @@ class GaveUp(Exception):
 
 
 class Judge:
-    def __init__(self, tokenizer_json: Path, label: str, id_bytes: int, is_custom: bool) -> None:
-        self._path, self._label, self._is_custom = tokenizer_json, label, is_custom
-        self._typecode = "H" if id_bytes == 2 else "I"
+    def __init__(self, tokenizer_json: Path, label: str, model: Model) -> None:
+        self._path, self._label = tokenizer_json, label
+        self._is_custom = model.split.name == "custom"
+        self._typecode = "H" if model.id_bytes == 2 else "I"
+        self._would_panic = _COMPILES and max(map(len, model.vocab.values())) > _LONGEST_IN_1X
         self._loaded: dict[tuple[bool, bool], Any] = {}
         self._loading = threading.Lock()
-        self._tokenizer(sees_specials=False, splits=True)
 
     def _tokenizer(self, *, sees_specials: bool, splits: bool) -> Any:
+        if self._would_panic:
+            raise GaveUp
         # 1.x takes `encode_special_tokens` with each call; in 0.23 it is the tokenizer's state.
         key = (sees_specials and not _COMPILES, splits)
         with self._loading:

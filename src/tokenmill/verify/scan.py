@@ -6,7 +6,6 @@ array is one that the judge gives for its pre-token.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -33,36 +32,30 @@ class _Block(NamedTuple):
     text: memoryview
     row_ends: bytes | None
     document_ends: bytes
-    words: int
     unjudged: int
-
-
-@dataclass
-class Tally:
-    words: int = 0
-    unjudged_words: int = 0
 
 
 class Scan:
     def __init__(self, subject: Subject, judge: Judge, runtime: Runtime) -> None:
         self._subject, self._judge, self._runtime = subject, judge, runtime
-        self._tally = Tally()
+        self._unjudged = 0
         self._stretch_hash = TextHash()
         self._source_hash, self._source_bytes = xxhash.xxh3_128(), 0
         self._separators = self._text_bytes = 0
 
-    def run(self, advance: Advance) -> Tally:
+    def run(self, advance: Advance) -> int:
+        """Returns how many pre-tokens were more than the judge could take."""
+
         def finish(block: _Block) -> None:
             self._check_offsets(block)
             self._check_stretch(block)
             self._check_source(block)
-            self._tally.words += block.words
-            self._tally.unjudged_words += block.unjudged
+            self._unjudged += block.unjudged
             advance((block.stop - block.start) * self._subject.ids.id_bytes)
 
         run_in_order(self._ranges(), self._encode_again, finish, self._runtime.workers)
         self._check_totals()
-        return self._tally
+        return self._unjudged
 
     def _ranges(self) -> Iterator[tuple[int, int, int]]:
         starts = self._subject.stretch_starts
@@ -90,7 +83,6 @@ class Scan:
             text,
             row_ends,
             again.document_ends,
-            len(again.new_words),
             unjudged,
         )
 
