@@ -58,10 +58,14 @@ def loop(kills):
     rng, unfinished = random.Random(0), 0
     # A third of the kills fall at the end, where the files are moved into place.
     points = [rng.randrange(events - 130 if i % 3 == 0 else 0, events - 20) for i in range(kills)]
-    for number, point in enumerate(points):
-        shutil.rmtree("out", ignore_errors=True)
-        shutil.copytree("old", "out")
-        assert run(*build, "300", "-o", "out", kill_at=point)[1] == -signal.SIGKILL, point
+    for number, latest in enumerate(points):
+        # The number of operations varies a little with how the threads share the work.
+        for point in range(latest, 0, -10):
+            shutil.rmtree("out", ignore_errors=True)
+            shutil.copytree("old", "out")
+            if status := run(*build, "300", "-o", "out", kill_at=point)[1]:
+                break
+        assert status == -signal.SIGKILL, point
         is_whole = published("out") in (old, new)
         assert is_whole or not Path("out/build/manifest.json").exists(), point
         assert run("verify", "out")[1] == (0 if is_whole else 1), point

@@ -168,7 +168,7 @@ def test_counts_that_spill_give_the_same_merges(monkeypatch):
     Path("c.txt").write_bytes(random_words(150_000, repeats=3))
     expected = Tokenizer.train("c.txt", 1000).merges
     runs = fail_on_call(monkeypatch, runtime.Runtime, "scratch_file", 0, None)
-    monkeypatch.setattr(counting, "_TABLES_PER_THREAD", 100)
+    monkeypatch.setattr(counting, "_SMALL_TABLE", 1_000_000)
     assert Tokenizer.train("c.txt", 1000, threads=1, max_memory="256MB").merges == expected
     assert sum(call[1] == ".run" for call in runs) > 3
 

@@ -156,7 +156,7 @@ void bind_splitter(nb::module_& m) {
 void bind_counting(nb::module_& m) {
   nb::class_<Counter>(m, "Counter")
       .def(nb::init<>())
-      .def_prop_ro("bytes", &Counter::bytes)
+      .def_prop_ro("needed_bytes", &Counter::needed_bytes)
       .def("add_text",
            [](Counter& self, const Splitter& splitter, nb::tuple parts) {
              const BlockView view(parts);

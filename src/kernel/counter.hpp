@@ -19,7 +19,7 @@ class Counter {
     word_list::each(list, [&](Bytes word, u64 count) { add_word(word, count); });
   }
 
-  size_t bytes() const { return table_.bytes(); }
+  size_t needed_bytes() const { return table_.needed_bytes(); }
 
   // Empties the table into `parts` word lists, back to back in the buffer that allocate(size)
   // gives, and returns their bounds. A word goes to the same part on every machine, so that the

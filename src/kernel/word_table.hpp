@@ -35,6 +35,9 @@ class WordTable {
 
   size_t bytes() const { return slots_.bytes() + arena_.bytes(); }
 
+  // The least that its words need. It grows in steps, so it holds up to twice as much.
+  size_t needed_bytes() const { return words_ / 5 * 8 * sizeof(Slot) + arena_used_; }
+
   Key key_of(Bytes word) const {
     if (word.size() > Key::kInline) return {hasher_(word), Key::kLong};
     u8 padded[16] = {};

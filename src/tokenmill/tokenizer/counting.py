@@ -23,7 +23,8 @@ from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.rules import Training
 
 _FEWEST_PARTS, _MOST_PARTS = 64, 1 << 14
-_TABLES_PER_THREAD = 4  # while one doubles, the old and the new both stand
+_SMALL_TABLE = 24_000_000
+_TABLES_PER_THREAD = 5  # one may be half empty, and stands beside its successor as it grows
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ def count_words(
             32 * corpus.size * each.workers // each.budget, 4 * workers.slots * each.workers
         )
         parts = min(max(parts, _FEWEST_PARTS), _MOST_PARTS)
-        count = partial(_count, corpus.holdout, training, parts)
+        # Small tables are the quicker, so they grow only as far as keeps the runs few.
+        table = max(_SMALL_TABLE, corpus.size // 1024)
+        table = min(table, each.budget // each.workers // _TABLES_PER_THREAD)
+        count = partial(_count, corpus.holdout, training, parts, table)
         tasks = into_tasks(pieces, workers.slots)
         runs = [run for made in workers.run(count, tasks, advance) for run in made]
 
@@ -65,13 +69,13 @@ def _count(
     holdout: Holdout | None,
     training: Training,
     parts: int,
+    largest_table: int,
     pieces: Sequence[Piece],
     runtime: Runtime,
     advance: Advance,
 ) -> list[Path]:
     coder = Coder(training.model([]))
     reader = coder.reader(holdout, runtime)
-    largest_table = runtime.budget // runtime.workers // _TABLES_PER_THREAD
     counters: dict[int, _kernel.Counter] = {}
     runs: list[Path] = []
 
@@ -88,7 +92,7 @@ def _count(
         counter = counters[thread]
         block = reader.sample(splits[0], training.train_sample)
         counter.add_text(coder.splitter, coder.parts(block.text, block.row_ends))
-        if counter.bytes > largest_table:
+        if counter.needed_bytes > largest_table:
             write_run(counter)
 
     reader.run(pieces, count_block, lambda place, done: None, advance)
