@@ -89,14 +89,14 @@ class Merger {
          std::unordered_map<std::string, u32> whole_words)
       : byte_ids_(byte_ids),
         whole_words_(std::move(whole_words)),
-        slots_(std::bit_ceil(4 * rules.size() + 2), kUnused),
-        shift_(64 - std::countr_zero(slots_.size())),
+        buckets_(std::bit_ceil(rules.size() + 2), {{kUnused, kUnused, kUnused, kUnused}}),
+        shift_(64 - std::countr_zero(buckets_.size())),
         byte_pair_ranks_(1 << 16) {
     if (rules.size() >= kNoId) throw std::length_error("too many merges");
     for (const auto& [left, right, result] : rules) {
       if (std::max({left, right, result}) >= kNoId) throw std::out_of_range("a token id");
       // Of two rules for one pair the later counts, as in HF.
-      slots_[slot_of(left, right)] = key_of(left, right) << kIdBits | results_.size();
+      slot_for(key_of(left, right)) = key_of(left, right) | results_.size();
       results_.push_back(result);
     }
     for (u32 pair = 0; pair < 1 << 16; ++pair) {
@@ -145,25 +145,40 @@ class Merger {
   }
 
  private:
-  static constexpr u64 kUnused = ~u64{0};  // its low bits read as the rank kNoId
+  // A slot holds a rule's left, right and rank. Slots fill from the front.
+  struct alignas(32) Bucket {
+    u64 slots[4];
+  };
+  static constexpr u64 kUnused = ~u64{0};
 
-  static u64 key_of(u32 left, u32 right) { return u64{left} << kIdBits | right; }
+  static u64 key_of(u32 left, u32 right) { return (u64{left} << kIdBits | right) << kIdBits; }
+  size_t home(u64 key) const { return (key >> kIdBits) * 0x9E3779B97F4A7C15 >> shift_; }
+  size_t next(size_t bucket) const { return (bucket + 1) & (buckets_.size() - 1); }
 
-  ALWAYS_INLINE size_t slot_of(u32 left, u32 right) const {
-    const u64 key = key_of(left, right);
-    size_t i = key * 0x9E3779B97F4A7C15 >> shift_;
-    // One branch, not two: whether a pair has a rule cannot be predicted, but a collision is rare.
-    while (std::min(slots_[i] >> kIdBits ^ key, ~slots_[i])) i = (i + 1) & (slots_.size() - 1);
-    return i;
+  u64& slot_for(u64 key) {
+    for (size_t i = home(key);; i = next(i)) {
+      for (u64& slot : buckets_[i].slots) {
+        if (slot == kUnused || (slot ^ key) < kNoId) return slot;
+      }
+    }
   }
 
+  // Whether a pair has a rule cannot be predicted, so nothing branches on it: XOR with the key
+  // leaves the rank of the slot that matches, and something larger of any other.
   ALWAYS_INLINE u32 rank_of(u32 left, u32 right) const {
-    return slots_[slot_of(left, right)] & kNoId;
+    const u64 key = key_of(left, right);
+    for (size_t i = home(key);; i = next(i)) {
+      const u64* slots = buckets_[i].slots;
+      const u64 least = std::min(std::min(slots[0] ^ key, slots[1] ^ key),
+                                 std::min(slots[2] ^ key, slots[3] ^ key));
+      if (slots[3] == kUnused || least < kNoId) [[likely]]
+        return std::min<u64>(least, kNoId);
+    }
   }
 
   std::array<u32, 256> byte_ids_;
   std::unordered_map<std::string, u32> whole_words_;
-  std::vector<u64> slots_;  // left, right and rank
+  std::vector<Bucket> buckets_;
   int shift_;
   std::vector<u32> results_;  // by rank
   std::vector<u32> byte_pair_ranks_;

@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
@@ -46,15 +47,11 @@ def read_tree(path: Path, limit: int, parse: Callable[[str], Any] = json.loads) 
         raise too_deep from None
     except ValueError as error:
         raise InputError(f"{path}: cannot be parsed: {error}") from None
-    level = [tree] if isinstance(tree, dict | list) else []
-    for _ in range(limits.NESTING):
-        level = [
-            child
-            for node in level
-            for child in (node.values() if type(node) is dict else node)
-            if type(child) is list or type(child) is dict
-        ]
-    if level:
+    level = [tree]
+    for _ in range(limits.NESTING + 1):
+        nodes = list(compress(level, map({dict, list}.__contains__, map(type, level))))
+        level = list(chain.from_iterable(n.values() if type(n) is dict else n for n in nodes))
+    if nodes:
         raise too_deep
     return tree
 

@@ -142,7 +142,6 @@ class CorpusBuild:
     def _train(self) -> Model:
         settings, corpus, runtime = self.recipe.training, self._training_text, self._runtime
         encoding.check_space(self._space.output, corpus.size, self._id_bytes)
-        Background(card.preload)  # spare cores, above all in the merge loop, then hide its cost
         if settings.needs_text_order:
             return training.train(corpus, settings, runtime).model
 
@@ -162,7 +161,9 @@ class CorpusBuild:
                 file.replace(self._space.staged(path))
             return paths, paths
 
+        Background(card.preload_arrays)
         paths = self._steps.run(f"counts {self.name}", key, list[str], None, count)
+        Background(card.preload)  # the merge loop leaves a core idle
         counts = WordCounts([self._steps.locate(path) for path in paths])
         return training.train_on_counts(
             corpus, counts, settings, runtime, f"merge {self.name}"

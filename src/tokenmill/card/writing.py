@@ -17,7 +17,7 @@ from tokenmill.tokenizer.spelling import unspell
 
 _RARE_BELOW = 100
 # Longer splits are sampled, so that the card costs a build about the same at any size.
-_FREQUENCY_SAMPLE = 10_000_000  # tokens
+_FREQUENCY_SAMPLE = 4_000_000  # tokens
 _WORD_SAMPLE = 50_000
 
 
