@@ -16,7 +16,9 @@
 #include "counter.hpp"
 #include "decoder.hpp"
 #include "encoder.hpp"
+#include "json_rows.hpp"
 #include "lottery.hpp"
+#include "speller.hpp"
 #include "trainer.hpp"
 
 namespace nb = nanobind;
@@ -311,6 +313,38 @@ void bind_decoder(nb::module_& m) {
       });
 }
 
+void bind_files(nb::module_& m) {
+  m.def("json_rows", [](nb::handle lines, nb::bytes column, int deepest, bool folds_crlf) {
+    const View view(lines);
+    const JsonRows::Options options{to_string(column), deepest, folds_crlf};
+    nb::object text = nb::steal(PyBytes_FromStringAndSize(nullptr, view.as().size()));
+    if (!text) throw nb::python_error();
+    u8* const out = reinterpret_cast<u8*>(PyBytes_AsString(text.ptr()));
+    std::vector<u64> ends;
+    {
+      const Unlocked unlocked;
+      ends = JsonRows::read(view.as(), options, out);
+    }
+    PyObject* shortened = text.release().ptr();
+    if (_PyBytes_Resize(&shortened, ends.empty() ? 0 : ends.back())) throw nb::python_error();
+    return nb::make_tuple(nb::steal(shortened), to_bytes(ends));
+  });
+
+  m.def("write_spelled", [](nb::callable write, const Speller::Alphabet& alphabet,
+                            nb::iterable tokens, nb::iterable joints) {
+    Speller speller(alphabet, [&](Bytes text) { write(nb::bytes(text.data(), text.size())); });
+    const Views between(joints);
+    if (between.bytes.empty()) throw std::invalid_argument("no joint is given");
+    size_t count = 0;
+    for (nb::handle token : tokens) {
+      if (count) speller.copy(between.bytes[(count - 1) % between.bytes.size()]);
+      speller.spell(View(token).as());
+      ++count;
+    }
+    speller.flush();
+  });
+}
+
 }  // namespace
 
 NB_MODULE(_kernel, m) {
@@ -318,6 +352,7 @@ NB_MODULE(_kernel, m) {
   m.attr("UNICODE_VERSION") = kUnicodeVersion;
   m.attr("NO_ID") = kNoId;
   nb::exception<InvalidUtf8>(m, "InvalidUtf8");
+  nb::exception<BadRow>(m, "BadRow");
   nb::exception<OverBudget>(m, "OverBudget");
   nb::exception<UnknownByte>(m, "UnknownByte");
   nb::exception<UnknownId>(m, "UnknownId");
@@ -328,6 +363,7 @@ NB_MODULE(_kernel, m) {
   bind_encoder<u16>(m, "Encoder16");
   bind_encoder<u32>(m, "Encoder32");
   bind_decoder(m);
+  bind_files(m);
 
   m.def("shifted", [](nb::handle positions, std::int64_t by) {
     const View view(positions);

@@ -1,6 +1,7 @@
 // Counts pre-tokens. Each thread has a Counter of its own.
 #pragma once
 
+#include "recent.hpp"
 #include "splitter.hpp"
 #include "word_list.hpp"
 #include "word_table.hpp"
@@ -10,13 +11,15 @@ namespace tokenmill {
 class Counter {
  public:
   void add_text(const Splitter& splitter, const Block& block) {
+    if (!recent_) recent_.emplace();
     splitter.each_passage(block, [&](u32 start, u32 stop, const Special*) {
       splitter.each_batch(block, start, stop, [&](const Batch& batch) { add_batch(batch); });
     });
   }
 
   void add_list(Bytes list) {
-    word_list::each(list, [&](Bytes word, u64 count) { add_word(word, count); });
+    word_list::each(
+        list, [&](Bytes word, u64 count) { add_word(word, list.data() + list.size(), count); });
   }
 
   size_t needed_bytes() const { return table_.needed_bytes(); }
@@ -26,24 +29,30 @@ class Counter {
   // parts can be summed independently.
   template <class Allocate>
   std::vector<size_t> drain(size_t parts, u64 min_count, Allocate&& allocate) {
-    for (Tally& tally : recent_) {
-      if (tally.value) add_word(tally.key.inline_word(), std::exchange(tally.value, 0));
+    if (recent_) {
+      for (const Tally& tally : *recent_) {
+        if (tally.value)
+          add_word(tally.stub.word(), reinterpret_cast<const u8*>(&tally + 1), tally.value);
+      }
+      recent_.reset();
     }
-    const auto each_kept = [&](auto&& visit) {
-      table_.each([&](Bytes word, u64 count) {
-        if (count >= min_count) visit(part_of(word, parts), word, count);
-      });
-    };
     std::vector<size_t> bounds(parts + 1);
-    each_kept([&](size_t part, Bytes word, u64 count) {
-      bounds[part + 1] += word_list::entry_size(word, count);
+    std::vector<u32> word_parts;
+    word_parts.reserve(table_.size());
+    table_.each([&](Key key, Bytes word, u64 count) {
+      if (count < min_count) return;
+      word_parts.push_back(parts == 1 ? 0 : (fixed_hash(key, word) >> 32) * parts >> 32);
+      bounds[word_parts.back() + 1] += word_list::entry_size(word, count);
     });
     for (size_t part = 0; part < parts; ++part) bounds[part + 1] += bounds[part];
 
     u8* const buffer = allocate(bounds.back());
     std::vector<size_t> filled = bounds;
-    each_kept([&](size_t part, Bytes word, u64 count) {
-      filled[part] = word_list::write(buffer + filled[part], word, count) - buffer;
+    auto part = word_parts.begin();
+    table_.each([&](Key, Bytes word, u64 count) {
+      if (count < min_count) return;
+      size_t& place = filled[*part++];
+      place = word_list::write(buffer + place, word, count) - buffer;
     });
     table_.clear();
     return bounds;
@@ -53,8 +62,8 @@ class Counter {
   using Table = WordTable<u64>;
   using Tally = Recent<u64>::Slot;
 
-  static size_t part_of(Bytes word, size_t parts) {
-    return parts == 1 ? 0 : (Hasher::fixed(0)(word) >> 32) * parts >> 32;
+  static u64 fixed_hash(Key key, Bytes word) {
+    return key.is_long() ? Hasher::fixed(0)(word) : Hasher::fixed(0)(key.low, key.high);
   }
 
   void make_room(size_t words, size_t text_bytes) {
@@ -64,39 +73,39 @@ class Counter {
 
   // Counts go to `recent_`, and reach the table only when another word takes their slot.
   void add_batch(const Batch& batch) {
-    const size_t size = batch.size, longest = longest_short_word(batch);
-    const auto slot_of = recent_.finder();
-    const u8* const text = batch.text;
-    Tally evicted[Batch::kCapacity];
-    u32 unusual[Batch::kCapacity];
-    size_t evictions = 0, others = 0;
-    for (size_t i = 0; i < size; ++i) {
-      const size_t start = batch.bounds[i], length = batch.bounds[i + 1] - start;
-      if (length > longest) [[unlikely]] {
-        unusual[others++] = i;
-        continue;
-      }
-      const Key key = Key::of_short(text + start, length);
-      Tally& slot = slot_of(key);
-      const u64 is_other = slot.key.differs(key), count = slot.value;
-      evicted[evictions] = {{slot.key.low, slot.key.high}, count};
-      evictions += is_other;
-      slot = {key, (count & (is_other - 1)) + 1};
+    Recent<u64>::Found found;
+    recent_->look_up(batch, found);
+#pragma GCC unroll 4
+    for (size_t i = 0, size = batch.size; i < size; ++i) ++*found.values[i];
+    make_room(found.misses, batch.bounds[batch.size] - batch.bounds[0]);
+
+    Stub stubs[Batch::kCapacity];
+    u32 long_words[Batch::kCapacity];
+    size_t shorts = 0, longs = 0;
+    for (const u32 i : std::span(found.missed, found.misses)) {
+      --*found.values[i];  // that is another word's count
+      const Stub stub = stubs[shorts] = recent_->stub_of(batch, i);
+      long_words[longs] = i;
+      const bool is_long = stub.bits == Stub::kTooLong;
+      longs += is_long, shorts += !is_long;
     }
 
-    make_room(size, batch.bounds[size] - batch.bounds[0]);
+    Tally evicted[Batch::kCapacity];
     Table::Probe probes[Batch::kCapacity];
-    for (size_t i = 0; i < evictions; ++i) probes[i] = table_.probe(evicted[i].key);
-    for (size_t i = 0; i < others; ++i)
-      probes[evictions + i] = table_.probe(table_.key_of(batch[unusual[i]]));
-    for (size_t i = 0; i < evictions; ++i)
-      add(probes[i], evicted[i].key.inline_word(), evicted[i].value);
-    for (size_t i = 0; i < others; ++i) add(probes[evictions + i], batch[unusual[i]], 1);
+    for (size_t i = 0; i < shorts; ++i) {
+      evicted[i] = std::exchange(recent_->slot_of(stubs[i]), {stubs[i], 1});
+      const Bytes word = evicted[i].stub.word();
+      probes[i] = table_.probe(Key::of_short(word.data(), word.size()));
+    }
+    for (size_t i = 0; i < longs; ++i)
+      probes[shorts + i] = table_.probe(table_.key_of(batch[long_words[i]], batch.readable_end));
+    for (size_t i = 0; i < shorts; ++i) add(probes[i], evicted[i].stub.word(), evicted[i].value);
+    for (size_t i = 0; i < longs; ++i) add(probes[shorts + i], batch[long_words[i]], 1);
   }
 
-  void add_word(Bytes word, u64 count) {
+  void add_word(Bytes word, const u8* readable_end, u64 count) {
     make_room(1, word.size());
-    add(table_.probe(table_.key_of(word)), word, count);
+    add(table_.probe(table_.key_of(word, readable_end)), word, count);
   }
 
   ALWAYS_INLINE void add(const Table::Probe& probe, Bytes word, u64 count) {
@@ -107,7 +116,7 @@ class Counter {
     }
   }
 
-  Recent<u64> recent_{1 << 13};
+  std::optional<Recent<u64>> recent_;  // summing lists needs none
   Table table_;
 };
 

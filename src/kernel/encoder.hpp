@@ -1,10 +1,12 @@
 // Turns text into ids. All threads share one Encoder, and so one cache of the words met so far.
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <shared_mutex>
 
 #include "merger.hpp"
+#include "recent.hpp"
 #include "splitter.hpp"
 #include "word_table.hpp"
 
@@ -40,17 +42,18 @@ class Encoder {
 
   void encode(const Block& block, Output& output) {
     std::shared_lock lock(growth_);
-    Workspace workspace{
-        Recent<Ids>(std::min<size_t>(std::bit_ceil(block.text.size() / 32), 1 << 13)), {}};
+    auto workspace = borrow_workspace();
     splitter_.each_passage(block, [&](u32 start, u32 stop, const Special* special) {
       splitter_.each_batch(block, start, stop, [&](const Batch& batch) {
         if (!cache_.has_room(kSpareWords, kSpareArena)) make_room(lock);
-        encode_batch(batch, output, workspace);
+        encode_batch(batch, output, *workspace);
       });
       if (!special && !block.row_ends) return;
       output.ids[output.size++] = special ? special->id : end_of_text_;
       if (!special || special->ends_document) output.document_ends.push_back(output.size);
     });
+    const std::lock_guard alone(lending_);
+    idle_.push_back(std::move(workspace));
   }
 
  private:
@@ -75,6 +78,14 @@ class Encoder {
   static constexpr size_t kLongestCached = 1 << 12;
   static constexpr size_t kSpareWords = Batch::kCapacity, kSpareArena = 1 << 15;
 
+  std::unique_ptr<Workspace> borrow_workspace() {
+    const std::lock_guard alone(lending_);
+    if (idle_.empty()) return std::make_unique<Workspace>();
+    auto workspace = std::move(idle_.back());
+    idle_.pop_back();
+    return workspace;
+  }
+
   // Waits until the other threads, which all see the same lack, have finished their batches.
   void make_room(std::shared_lock<std::shared_mutex>& shared) {
     shared.unlock();
@@ -90,52 +101,39 @@ class Encoder {
   }
 
   void encode_batch(const Batch& batch, Output& output, Workspace& workspace) {
-    const size_t size = batch.size, longest = longest_short_word(batch);
-    const auto slot_of = workspace.recent.finder();
-    const u8* const text = batch.text;
+    Recent<Ids>& recent = workspace.recent;
+    typename Recent<Ids>::Found found;
+    recent.look_up(batch, found);
 
-    // Takes each word's ids from the recent words, and lists those for which they are wrong.
-    Ids found[Batch::kCapacity];
-    u32 missed[Batch::kCapacity];
-    size_t misses = 0;
-    for (size_t i = 0; i < size; ++i) {
-      const size_t start = batch.bounds[i], length = batch.bounds[i + 1] - start;
-      missed[misses] = i;
-      if (length > longest) [[unlikely]] {
-        ++misses;
-        continue;
-      }
-      const Key key = Key::of_short(text + start, length);
-      const auto& slot = slot_of(key);
-      found[i] = slot.value;
-      misses += slot.key.differs(key);
-    }
-
-    // Looks those up in the shared cache.
-    typename Cache::Probe probes[Batch::kCapacity];
-    for (size_t m = 0; m < misses; ++m) {
-      const Bytes word = batch[missed[m]];
-      const bool is_short = word.size() <= longest;
-      probes[m] =
-          cache_.probe(is_short ? Key::of_short(word.data(), word.size()) : cache_.key_of(word));
-    }
-    for (size_t m = 0; m < misses; ++m) {
-      const Ids* known = cache_.find(probes[m], batch[missed[m]]);
-      found[missed[m]] = known ? *known : Ids{{}, kUnknown};
-      // A place in the arena is not kept, since it ends when the cache is cleared.
-      if (known && known->size <= kInline && !probes[m].key.is_long())
-        slot_of(probes[m].key) = {probes[m].key, *known};
+    const std::span missed(found.missed, found.misses);
+    typename Cache::Probe probes[Batch::kCapacity], *probe = probes;
+    Ids unknown{{}, kUnknown};
+    for (const u32 i : missed) *probe++ = cache_.probe(cache_.key_of(batch[i], batch.readable_end));
+    probe = probes;
+    for (const u32 i : missed) {
+      Ids* const known = cache_.find(*probe++, batch[i]);
+      found.values[i] = known ? known : &unknown;
     }
 
     Id* out = output.ids + output.size;
-    for (size_t i = 0; i < size; ++i) {
-      if (found[i].size <= kInline) [[likely]] {
-        out += copy(found[i], out);
+#pragma GCC unroll 4
+    for (size_t i = 0, size = batch.size; i < size; ++i) {
+      if (const Ids& ids = *found.values[i]; ids.size <= kInline) [[likely]] {
+        out += copy(ids, out);
       } else {
-        out += encode_word(found[i], batch[i], out, output.novelties, workspace.scratch);
+        out += encode_word(ids, batch, i, out, output.novelties, workspace.scratch);
       }
     }
     output.size = out - output.ids;
+
+    // Last, since `found` points into the slots. A place in the arena is not kept: it ends when
+    // the cache is cleared.
+    for (const u32 i : missed) {
+      const Ids& ids = *found.values[i];
+      const Stub stub = recent.stub_of(batch, i);
+      const Stub kept = {ids.size <= kInline ? std::min(stub.bits, Stub::kVacant) : Stub::kVacant};
+      recent.slot_of(stub) = {kept, ids};
+    }
   }
 
   // Copies all 16 bytes, so that the number of ids needs no branch.
@@ -145,16 +143,17 @@ class Encoder {
     return size;
   }
 
-  [[gnu::noinline]] size_t encode_word(const Ids& looked_up, Bytes word, Id* out,
+  [[gnu::noinline]] size_t encode_word(const Ids& looked_up, const Batch& batch, size_t i, Id* out,
                                        Novelties<Id>* novelties, Merger::Scratch& scratch) {
     if (looked_up.size == kInArena) {
       const auto elsewhere = load<Elsewhere>(reinterpret_cast<const u8*>(&looked_up));
       std::memcpy(out, cache_.arena(elsewhere.place), elsewhere.size * sizeof(Id));
       return elsewhere.size;
     }
-    const auto probe = cache_.probe(cache_.key_of(word));
+    const Bytes word = batch[i];
+    const auto probe = cache_.probe(cache_.key_of(word, batch.readable_end));
     if (const Ids* known = cache_.find(probe, word)) {  // it was earlier in this very batch
-      return known->size == kInArena ? encode_word(*known, word, out, novelties, scratch)
+      return known->size == kInArena ? encode_word(*known, batch, i, out, novelties, scratch)
                                      : copy(*known, out);
     }
     const size_t size = merger_.encode(word, out, scratch);
@@ -185,6 +184,8 @@ class Encoder {
   const size_t cache_bytes_;
   Cache cache_;
   std::shared_mutex growth_;
+  std::vector<std::unique_ptr<Workspace>> idle_;
+  std::mutex lending_;
 };
 
 }  // namespace tokenmill

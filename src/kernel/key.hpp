@@ -1,10 +1,9 @@
-// Pre-tokens ("words") as fixed-size keys, and the small table of recent ones.
+// Pre-tokens ("words") as fixed-size keys.
 #pragma once
 
 #include <array>
-#include <vector>
 
-#include "scanner.hpp"
+#include "base.hpp"
 
 namespace tokenmill {
 
@@ -21,9 +20,6 @@ struct Key {
   bool is_long() const { return high >= kLong; }
   Bytes inline_word() const { return {reinterpret_cast<const u8*>(this), high >> 56}; }
 
-  // As a number, for code that must not branch on it.
-  ALWAYS_INLINE bool differs(Key other) const { return (low ^ other.low) | (high ^ other.high); }
-
   // Reads 16 bytes, whatever the size.
   ALWAYS_INLINE static Key of_short(const u8* word, size_t size) {
     static constexpr auto kTextBits = [] {
@@ -36,43 +32,6 @@ struct Key {
     return {load<u64>(word) & kTextBits[0][size],
             (load<u64>(word + 8) & kTextBits[1][size]) | u64{size} << 56};
   }
-};
-
-// The size up to which `Key::of_short` may take this batch's words: none near the buffer's end.
-inline size_t longest_short_word(const Batch& batch) {
-  return batch.readable_end - batch.text - batch.bounds[batch.size] >= 16 ? Key::kInline : 0;
-}
-
-// One slot for each hash, which holds the last short word that had it. In a large table even the
-// commonest words lie on a page each, and cost a TLB miss; this one fits the core's own cache,
-// and answers for some nine words in ten.
-template <class Value>
-class Recent {
- public:
-  struct Slot {
-    Key key;
-    Value value;
-  };
-
-  explicit Recent(size_t size) : slots_(size) {}
-
-  // A copy in registers, which the compiler need not reload after each store.
-  struct Finder {
-    Slot* slots;
-    size_t mask;
-
-    // Unseeded and weak, since a collision only costs a look in the large table.
-    ALWAYS_INLINE Slot& operator()(Key key) const {
-      return slots[(key.low + std::rotl(key.high, 5)) * 0x9E3779B97F4A7C15 >> 50 & mask];
-    }
-  };
-  Finder finder() { return {slots_.data(), slots_.size() - 1}; }
-
-  auto begin() { return slots_.begin(); }
-  auto end() { return slots_.end(); }
-
- private:
-  std::vector<Slot> slots_;  // a power of two, up to 2^14
 };
 
 }  // namespace tokenmill

@@ -4,73 +4,16 @@
 #include <algorithm>
 #include <array>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
-#include "base.hpp"
+#include "rank_tree.hpp"
 
 namespace tokenmill {
 
 struct UnknownByte : std::runtime_error {
   explicit UnknownByte(u8 byte) : std::runtime_error(std::to_string(byte)) {}
-};
-
-// The least of many ranks, under updates. A leaf holds a rank and its position, and each node the
-// least of the eight below it. For a short word this is a linear scan; for a huge one it keeps the
-// work near-linear.
-class RankTree {
- public:
-  template <class RankAt>
-  void build(size_t size, RankAt&& rank_at) {
-    depth_ = 0;
-    size_t total = 0;
-    for (size_t width = size; depth_ == 0 || width > 1; ++depth_) {
-      width = (width + kFan - 1) / kFan;
-      levels_[depth_] = std::exchange(total, total + width * kFan);
-    }
-    nodes_.assign(total, u64{kNoId} << 32);
-    for (size_t i = 0; i + 1 < size; ++i) set(i, rank_at(i));
-    for (int level = 1; level < depth_; ++level) {
-      const size_t width = (levels_[level] - levels_[level - 1]) / kFan;
-      for (size_t i = 0; i < width; ++i) refresh(level, i);
-    }
-  }
-
-  // {rank, position}, with kNoId as the rank once nothing is left to merge.
-  ALWAYS_INLINE std::pair<u32, u32> least() const {
-    const u64 top = least_of(levels_[depth_ - 1]);
-    return {top >> 32, top};
-  }
-
-  ALWAYS_INLINE void set(size_t i, u32 rank) { nodes_[i] = u64{rank} << 32 | i; }
-
-  // Brings the nodes above three positions, a <= b <= c, up to date.
-  ALWAYS_INLINE void settle(size_t a, size_t b, size_t c) {
-    for (int level = 1; level < depth_; ++level) {
-      a /= kFan, b /= kFan, c /= kFan;
-      refresh(level, a);
-      refresh(level, c);
-      if (c - a > 1) refresh(level, b);
-    }
-  }
-
- private:
-  static constexpr size_t kFan = 8;
-
-  ALWAYS_INLINE u64 least_of(size_t first) const {
-    const auto four = [p = &nodes_[first]](int i) {
-      return std::min(std::min(p[i], p[i + 1]), std::min(p[i + 2], p[i + 3]));
-    };
-    return std::min(four(0), four(4));
-  }
-
-  ALWAYS_INLINE void refresh(int level, size_t i) {
-    nodes_[levels_[level] + i] = least_of(levels_[level - 1] + i * kFan);
-  }
-
-  std::vector<u64> nodes_;
-  std::array<size_t, 12> levels_;  // where each level starts, the leaves first
-  int depth_;
 };
 
 struct MergeRule {
@@ -111,6 +54,54 @@ class Merger {
       const auto whole = whole_words_.find(std::string(word.begin(), word.end()));
       if (whole != whole_words_.end()) return *out = whole->second, 1;
     }
+    if (word.size() > kReach) return encode_in_windows(word, out, scratch);
+    size_t count = 0;
+    merge(word, scratch, [&](u32 id, size_t) { out[count++] = id; });
+    return count;
+  }
+
+ private:
+  // A slot holds a rule's left, right and rank. Slots fill from the front.
+  struct alignas(32) Bucket {
+    u64 slots[4];
+  };
+  static constexpr u64 kUnused = ~u64{0};
+
+  static constexpr size_t kReach = 448;  // with its overlap, a window fills three levels of ranks
+
+  // Merges a long word a window at a time, which stays in the core's cache. A row of tokens is the
+  // encoding of its text exactly when each two neighbours are that of theirs. So a window that
+  // opens on the same token as stood there can be joined on; one that does not is tried wider.
+  template <class Id>
+  size_t encode_in_windows(Bytes word, Id* out, Scratch& scratch) const {
+    std::vector<u32> bounds{0};               // of the tokens so far
+    std::vector<std::pair<u32, u32>> window;  // each token's id and end
+    for (size_t reach = kReach; bounds.back() < word.size();) {
+      const size_t done = bounds.back();
+      size_t kept = bounds.size() - 1;
+      while (kept && done - bounds[kept] < reach / 16) --kept;
+      const size_t start = bounds[kept];
+      reach = std::max(reach, 8 * (done - start));  // so that long tokens are not redone often
+      window.clear();
+      merge(word.first(std::min(done + reach, word.size())).subspan(start), scratch,
+            [&](u32 id, size_t end) { window.emplace_back(id, start + end); });
+      if (kept && window[0].second != bounds[kept + 1]) {
+        reach *= 4;
+        continue;
+      }
+      bounds.resize(kept + 1);
+      for (const auto& [id, end] : window) {
+        out[kept++] = id;
+        bounds.push_back(end);
+      }
+      reach = kReach;
+    }
+    return bounds.size() - 1;
+  }
+
+  // Calls emit(id, end) for each token.
+  template <class Emit>
+  void merge(Bytes word, Scratch& scratch, Emit&& emit) const {
     const size_t size = word.size();
     auto& [symbols, ranks] = scratch;
     symbols.resize(2 * size + 2);
@@ -124,9 +115,7 @@ class Merger {
     lengths[-1] = 0;
     ranks.build(size, [&](size_t i) { return byte_pair_ranks_[load<u16>(&word[i])]; });
 
-    for (;;) {
-      const auto [rank, first] = ranks.least();
-      if (rank == kNoId) break;
+    for (auto [rank, first] = ranks.least(); rank != kNoId;) {
       const size_t second = first + lengths[first], after = second + lengths[second];
       const size_t before = first - lengths[std::ptrdiff_t{first} - 1];
       const u32 id = ids[first] = results_[rank];
@@ -136,20 +125,19 @@ class Merger {
       ranks.set(second, kNoId);
       ranks.set(before, left_rank);
       ranks.set(first, right_rank);
-      ranks.settle(before, first, second);
+      // In a run such as `aaaa`, the next merge is known without asking the tree.
+      if (ranks.at(std::min(after, size - 1)) == rank && std::min(left_rank, right_rank) > rank)
+          [[unlikely]] {
+        ranks.settle(before, first, second, after);
+        first = after;
+      } else {
+        ranks.settle(before, first, second);
+        std::tie(rank, first) = ranks.least();
+      }
     }
 
-    size_t count = 0;
-    for (size_t i = 0; i < size; i += lengths[i]) out[count++] = ids[i];
-    return count;
+    for (size_t i = 0; i < size; i += lengths[i]) emit(ids[i], i + lengths[i]);
   }
-
- private:
-  // A slot holds a rule's left, right and rank. Slots fill from the front.
-  struct alignas(32) Bucket {
-    u64 slots[4];
-  };
-  static constexpr u64 kUnused = ~u64{0};
 
   static u64 key_of(u32 left, u32 right) { return (u64{left} << kIdBits | right) << kIdBits; }
   size_t home(u64 key) const { return (key >> kIdBits) * 0x9E3779B97F4A7C15 >> shift_; }

@@ -24,23 +24,24 @@ class WordTable {
     Slot* home;
   };
 
-  WordTable() { clear(); }
-
+  // Keeps the memory, since what comes next is likely to need as much.
   void clear() {
-    slots_ = Pages<Slot>(kFirstSlots);
-    arena_ = Pages<u8>(kFirstArena);
-    shift_ = 64 - std::countr_zero(kFirstSlots);
+    std::memset(slots_.begin(), 0, slots_.bytes());
     words_ = arena_used_ = 0;
   }
 
+  size_t size() const { return words_; }
   size_t bytes() const { return slots_.bytes() + arena_.bytes(); }
 
   // The least that its words need. It grows in steps, so it holds up to twice as much.
   size_t needed_bytes() const { return words_ / 5 * 8 * sizeof(Slot) + arena_used_; }
 
-  Key key_of(Bytes word) const {
+  // Memory up to `readable_end` may be read, which spares a short word a copy.
+  ALWAYS_INLINE Key key_of(Bytes word, const u8* readable_end) const {
     if (word.size() > Key::kInline) return {hasher_(word), Key::kLong};
-    u8 padded[16] = {};
+    if (size_t(readable_end - word.data()) >= sizeof(Key)) [[likely]]
+      return Key::of_short(word.data(), word.size());
+    u8 padded[sizeof(Key)] = {};
     std::memcpy(padded, word.data(), word.size());
     return Key::of_short(padded, word.size());
   }
@@ -113,12 +114,20 @@ class WordTable {
     return true;
   }
 
+  // Calls visit(key, word, value). Whether a slot is in use cannot be predicted, so those that are
+  // get listed first, a group at a time.
   template <class Visit>
   void each(Visit&& visit) const {
-    for (size_t i = 0; i < slots_.size(); ++i) {
-      const Key& ahead = slots_[(i + 64) & (slots_.size() - 1)].key;
-      __builtin_prefetch(arena(ahead.is_long() ? ahead.high & ~Key::kLong : 0));
-      if (slots_[i].key.high != Key::kEmpty) visit(word_of(slots_[i]), slots_[i].value);
+    constexpr size_t kGroup = 256;
+    for (const Slot* group = slots_.begin(); group < slots_.end(); group += kGroup) {
+      const Slot* used[kGroup];
+      size_t size = 0;
+      for (const Slot& slot : std::span(group, kGroup)) {
+        used[size] = &slot;
+        size += slot.key.high != Key::kEmpty;
+        __builtin_prefetch(arena(slot.key.high & ~Key::kLong & -u64{slot.key.is_long()}));
+      }
+      for (const Slot* slot : std::span(used, size)) visit(slot->key, word_of(*slot), slot->value);
     }
   }
 
@@ -162,9 +171,9 @@ class WordTable {
   }
 
   const Hasher hasher_ = Hasher::random();
-  Pages<Slot> slots_;
-  Pages<u8> arena_;
-  int shift_;
+  Pages<Slot> slots_{kFirstSlots};
+  Pages<u8> arena_{kFirstArena};
+  int shift_ = 64 - std::countr_zero(kFirstSlots);
   alignas(64) std::atomic<size_t> words_, arena_used_;  // written often, so on a line of their own
 };
 

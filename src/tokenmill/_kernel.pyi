@@ -15,6 +15,9 @@ NO_ID: int
 class InvalidUtf8(Exception): ...
 class OverBudget(Exception): ...
 
+class BadRow(Exception):
+    """Its message is the row's offset."""
+
 class UnknownByte(Exception):
     """Its message is the byte's value."""
 
@@ -37,6 +40,20 @@ def backends() -> list[str]:
 def char_class(code_point: int, /) -> str: ...
 def shifted(positions: Buffer, by: int, /) -> bytes:
     """Adds to each uint64."""
+
+def json_rows(
+    lines: Buffer, column: bytes, deepest: int, folds_crlf: bool, /
+) -> tuple[bytes, bytes]:
+    """One column's text from JSON Lines, and each row's end in it (uint64)."""
+
+def write_spelled(
+    write: Callable[[bytes], object],
+    alphabet: Sequence[str],
+    tokens: Iterable[bytes],
+    joints: Iterable[bytes],
+    /,
+) -> None:
+    """Spells each token byte by byte. The joints go between the tokens, in turn and as they are."""
 
 class Splitter:
     def __init__(

@@ -1,22 +1,20 @@
-"""JSON Lines. Each thread has Arrow parse its own chunk, with no Python object per row."""
+"""JSON Lines. Each thread has the kernel parse its own chunk, with no Python object per row."""
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import pyarrow
-import pyarrow.json
-
-from tokenmill import limits
+from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
-from tokenmill.text.block import BLOCK_BYTES, Block, undecodable
+from tokenmill.text.block import BLOCK_BYTES, Block, first_bad_byte, undecodable
 from tokenmill.text.cutting import Cut, Cutter, search
 from tokenmill.text.pieces import Chunk, Piece, spans
-from tokenmill.text.rows import block_of, find_column
+from tokenmill.text.rows import find_column
 from tokenmill.text.source import Source
 from tokenmill.text.views import View, open_view, text_start
+
+_TOO_DEEP = f"is nested deeper than the limit of {limits.NESTING} levels"
 
 
 def chunks(piece: Piece, cutter: Cutter) -> Iterator[Chunk]:
@@ -54,47 +52,32 @@ def _column(source: Source, view: View, next_line: Callable[[int], Cut]) -> str 
 
 def _load(read: Callable[[], bytes], source: Source, column: str, offset: int) -> Block:
     data = read()
-    if data.isspace():
-        return Block.of_rows([])
-    blame = partial(_first_fault, data, source, column, offset)
-    if not data.lstrip().startswith(b"{"):  # Arrow crashes on a chunk that opens with `null`
-        raise blame()
     try:
-        table = pyarrow.json.read_json(
-            pyarrow.BufferReader(data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pyarrow.json.ParseOptions(
-                explicit_schema=pyarrow.schema([(column, pyarrow.large_string())]),
-                unexpected_field_behavior="ignore",
-            ),
+        text, row_ends = _kernel.json_rows(
+            data,
+            column.encode(errors="surrogatepass"),
+            limits.NESTING,
+            source.reading.newlines == "lf",
         )
-    except pyarrow.ArrowInvalid as error:
-        raise blame(str(error)) from None
-    strings = table.column(0)
-    if strings.null_count:
-        raise blame()
-    whole = strings.chunk(0) if strings.num_chunks == 1 else strings.combine_chunks()
-    return replace(block_of(whole, source), blame=blame)
+    except _kernel.BadRow as error:
+        start = int(str(error))
+        raise _explain(data[start:].splitlines()[0], source, column, offset + start) from None
+    return Block(
+        text, row_ends, blame=lambda: undecodable(source.label, offset + first_bad_byte(read()))
+    )
 
 
-def _first_fault(
-    data: bytes, source: Source, column: str, offset: int, cause: str = ""
-) -> InputError:
-    """Goes through a chunk that has failed line by line, to say where and why."""
-    position = offset
-    for line in data.splitlines(keepends=True):
-        if line.strip():
-            try:
-                row = _parse_row(line, source, position)
-            except InputError as error:
-                return error
-            if not isinstance(text := row.get(column), str):
-                found = f"{json.dumps(text)[:40]} in" if column in row else "no column"
-                return _fault(source, position, f"has {found} {column!r}, where text should be")
-            if not text.isascii() and any("\ud800" <= char <= "\udfff" for char in text):
-                return _fault(source, position, "escapes half a surrogate pair, which is not text")
-        position += len(line)
-    return _fault(source, offset, f"or one soon after cannot be read ({cause})")
+def _explain(line: bytes, source: Source, column: str, position: int) -> InputError:
+    """Why the kernel has refused a row."""
+    row = _parse_row(line, source, position)
+    if not isinstance(text := row.get(column), str):
+        found = f"{json.dumps(text)[:40]} in" if column in row else "no column"
+        return _fault(source, position, f"has {found} {column!r}, where text should be")
+    if any("\ud800" <= char <= "\udfff" for char in text):
+        return _fault(source, position, "escapes half a surrogate pair, which is not text")
+    if [key for key, _ in json.loads(line, object_pairs_hook=list)].count(column) > 1:
+        return _fault(source, position, f"has two columns named {column!r}")
+    return _fault(source, position, _TOO_DEEP)
 
 
 def _parse_row(line: bytes, source: Source, position: int) -> dict[str, Any]:
@@ -103,7 +86,7 @@ def _parse_row(line: bytes, source: Source, position: int) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise undecodable(source.label, position + error.start) from None
     except RecursionError:
-        raise _fault(source, position, "is nested too deeply") from None
+        raise _fault(source, position, _TOO_DEEP) from None
     except ValueError as error:
         cause = getattr(error, "msg", error)
         raise _fault(source, position, f"is not one JSON object on a line ({cause})") from None

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy
 import pyarrow
 import pyarrow.parquet
 
@@ -15,7 +16,7 @@ from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.text.block import BLOCK_BYTES, Block, first_bad_byte
 from tokenmill.text.pieces import Chunk, Piece
-from tokenmill.text.rows import block_of, find_column, row_too_long
+from tokenmill.text.rows import find_column, row_too_long
 from tokenmill.text.source import Source
 
 _MOST_ROWS = 4096  # a dictionary can hide how long its rows are
@@ -76,7 +77,7 @@ def load_column(values: Any, source: Source, first_row: int) -> Block:
         raise fault(values.to_pylist().index(None), "has no text (null); fill or remove that row")
     if kind != values.type or str(kind).endswith("_view"):  # a cast costs a slow import
         values = values.cast(pyarrow.large_binary())
-    block = block_of(values, source)
+    block = _block_of(values, source)
     if len(block.text) > limits.ROW_BYTES and max(map(len, block.rows())) > limits.ROW_BYTES:
         raise row_too_long(f"{source.label}: a row from row {first_row + 1} on")
     if source.reading.transcodes:
@@ -93,3 +94,18 @@ def load_column(values: Any, source: Source, first_row: int) -> Block:
         return fault(index, "is not valid UTF-8; see --encoding and --errors replace")
 
     return replace(block, blame=blame)
+
+
+def _block_of(strings: Any, source: Source) -> Block:
+    """An Arrow array of strings without nulls, taken by its buffers."""
+    if len(strings) == 0:
+        return Block.of_rows([])
+    if source.reading.newlines == "lf":
+        from pyarrow import compute
+
+        strings = compute.replace_substring(strings, "\r\n", "\n")
+    _, offsets, data = strings.buffers()
+    width = numpy.int64 if str(strings.type).startswith("large") else numpy.int32
+    bounds = numpy.frombuffer(offsets, width, len(strings) + 1, strings.offset * width().itemsize)
+    text = data[bounds[0] : bounds[-1]].to_pybytes() if data else b""
+    return Block(text, (bounds[1:] - bounds[0]).astype(numpy.uint64).tobytes())

@@ -1,13 +1,9 @@
-"""What the row formats share: finding the text column, and Arrow strings as a block."""
+"""What the row formats share: finding the text column, and the limit on a row."""
 
 from collections.abc import Sequence
-from typing import Any
-
-import numpy
 
 from tokenmill import limits
 from tokenmill.errors import InputError
-from tokenmill.text.block import Block
 from tokenmill.text.source import Source
 
 
@@ -35,18 +31,3 @@ def row_too_long(where: str) -> InputError:
     return InputError(
         f"{where} is past the limit of {limits.ROW_BYTES >> 20} MiB for a row; break it up"
     )
-
-
-def block_of(strings: Any, source: Source) -> Block:
-    """An Arrow array of strings without nulls, taken by its buffers."""
-    if len(strings) == 0:
-        return Block.of_rows([])
-    if source.reading.newlines == "lf":
-        import pyarrow.compute
-
-        strings = pyarrow.compute.replace_substring(strings, "\r\n", "\n")
-    _, offsets, data = strings.buffers()
-    width = numpy.int64 if str(strings.type).startswith("large") else numpy.int32
-    bounds = numpy.frombuffer(offsets, width, len(strings) + 1, strings.offset * width().itemsize)
-    text = data[bounds[0] : bounds[-1]].to_pybytes() if data else b""
-    return Block(text, (bounds[1:] - bounds[0]).astype(numpy.uint64).tobytes())

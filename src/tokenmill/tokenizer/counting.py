@@ -8,6 +8,7 @@ thread, a spill to disk and a cluster all go this same way.
 import os
 import threading
 from array import array
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -76,7 +77,7 @@ def _count(
 ) -> list[Path]:
     coder = Coder(training.model([]))
     reader = coder.reader(holdout, runtime)
-    counters: dict[int, _kernel.Counter] = {}
+    counters: dict[int, _kernel.Counter] = defaultdict(_kernel.Counter)  # by thread
     runs: list[Path] = []
 
     def write_run(counter: _kernel.Counter) -> None:
@@ -87,9 +88,7 @@ def _count(
             file.write(lists)
 
     def count_block(splits: tuple[Block, ...]) -> None:
-        if (thread := threading.get_ident()) not in counters:
-            counters[thread] = _kernel.Counter()
-        counter = counters[thread]
+        counter = counters[threading.get_ident()]
         block = reader.sample(splits[0], training.train_sample)
         counter.add_text(coder.splitter, coder.parts(block.text, block.row_ends))
         if counter.needed_bytes > largest_table:
@@ -103,8 +102,10 @@ def _count(
 def _sum_parts(
     runs: Sequence[Path], min_count: int, parts: range, runtime: Runtime, advance: Advance
 ) -> list[Path]:
+    counters: dict[int, _kernel.Counter] = defaultdict(_kernel.Counter)  # by thread
+
     def sum_part(part: int) -> Path:
-        counter = _kernel.Counter()
+        counter = counters[threading.get_ident()]
         for run in runs:
             with run.open("rb", buffering=0) as file:
                 start, stop = array("Q", os.pread(file.fileno(), 16, 8 * part))

@@ -1,8 +1,9 @@
 """A tokenizer in another tool's format, with the same ids there or not at all."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from tokenmill import files
@@ -11,6 +12,8 @@ from tokenmill.tokenizer import saving
 from tokenmill.tokenizer.formats import minbpe, tiktoken
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.splits import GPT2
+
+_Content = Callable[[saving.Write], None]
 
 FORMATS = ("hf", "gpt2", "tiktoken", "minbpe", "token-bytes")
 _FILE_NAMES = {
@@ -26,7 +29,8 @@ def export(model: Model, format: str, target: Path, *, force: bool = False) -> l
         raise InputError(f"no format is named {format!r}; {nearest(format, FORMATS)}")
     if format == "hf":
         if target.suffix.lower() == ".json":
-            return _install({target: saving.tokenizer_json(model)}, force)
+            saving.check_spellings(model)
+            return _install({target: partial(saving.write_tokenizer_json, model)}, force)
         saving.save(model, target, force=force)
         return [target / name for name in saving.FILE_NAMES]
     if format in _FILE_NAMES and target.is_dir():
@@ -37,18 +41,18 @@ def export(model: Model, format: str, target: Path, *, force: bool = False) -> l
     _check(model, format)
     if format == "gpt2":
         saving.check_spellings(model)
-        speller = saving.Speller(model)
-        contents = {
-            target / "vocab.json": speller.vocab_json(spell_specials=False),
-            target / "merges.txt": speller.merges_text(),
+        contents: dict[Path, _Content] = {
+            target / "vocab.json": partial(saving.write_vocab, model),
+            target / "merges.txt": partial(saving.write_merges_text, model),
         }
         return _install(contents, force)
     if format == "tiktoken":
         settings = [json.dumps(tiktoken.settings(model), indent=1), "\n"]
         return _install(
-            {target: tiktoken.lines(model), tiktoken.settings_path(target): settings}, force
+            {target: _text(tiktoken.lines(model)), tiktoken.settings_path(target): _text(settings)},
+            force,
         )
-    return _install({target: minbpe.lines(model)}, force)
+    return _install({target: _text(minbpe.lines(model))}, force)
 
 
 def _check(model: Model, format: str) -> None:
@@ -73,13 +77,22 @@ def _gpt2_obstacle(model: Model) -> str | None:
     return "its readers never look up a whole word" if model.whole_words else None
 
 
-def _install(contents: Mapping[Path, Iterable[str]], force: bool) -> list[Path]:
+def _text(parts: Iterable[str]) -> _Content:
+    def content(write: saving.Write) -> None:
+        for part in parts:
+            write(part.encode())
+
+    return content
+
+
+def _install(contents: Mapping[Path, _Content], force: bool) -> list[Path]:
     """Writes all of the files, or none."""
     with ExitStack() as stack:
-        for path, parts in contents.items():
-            partial = stack.enter_context(files.writing(path, replace=force))
-            saving.write(partial, parts)
-            if not force and path.is_file() and files.sha256(path) != files.sha256(partial):
+        for path, content in contents.items():
+            draft = stack.enter_context(files.writing(path, replace=force))
+            with draft.open("wb") as file:
+                content(file.write)
+            if not force and path.is_file() and files.sha256(path) != files.sha256(draft):
                 raise InputError(
                     f"{path} exists, with other content; choose another name or add --force"
                 )
@@ -92,6 +105,6 @@ def _token_bytes(model: Model, target: Path, force: bool) -> list[Path]:
 
     lengths = np.zeros(model.size, dtype="<i4")
     lengths[list(model.ids.values())] = list(map(len, model.ids))
-    with files.writing(target, replace=force) as partial, partial.open("wb") as file:
+    with files.writing(target, replace=force) as draft, draft.open("wb") as file:
         np.save(file, lengths)
     return [target]

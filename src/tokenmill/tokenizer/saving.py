@@ -1,24 +1,26 @@
 """Writing a tokenizer's five files.
 
-They are written in batches, because a corpus of one letter makes tokens of many megabytes.
+The kernel spells the tokens as it writes, because a corpus of one letter makes tokens of many
+megabytes.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from itertools import chain
 from json.encoder import encode_basestring as quoted
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from tokenmill import files, limits
+from tokenmill import _kernel, files, limits
 from tokenmill.errors import InputError
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.spelling import spell, unspell
+from tokenmill.tokenizer.spelling import ALPHABET, unspell
 from tokenmill.tokenizer.splits import Split
 
-T = TypeVar("T")
+Write = Callable[[bytes], object]
 
+_IN_JSON = [quoted(letter)[1:-1] for letter in ALPHABET]
 FILE_NAMES = ("vocab.json", "merges.json", "merges.txt", "tokenizer.json", "tokenizer_config.json")
 _MARK = {"saved_by": "tokenmill"}
 
@@ -45,20 +47,17 @@ def check_destination(folder: Path, *, force: bool) -> None:
 def save(model: Model, folder: Path, *, force: bool = False) -> None:
     check_destination(folder, force=force)
     check_spellings(model)
-    speller = Speller(model)
     with ExitStack() as stack:
         # Installed last to first, so the mark is in place before any other file is.
+        paths = [stack.enter_context(files.writing(folder / name)) for name in FILE_NAMES]
         vocab, merges_json, merges_txt, tokenizer, config = (
-            stack.enter_context(files.writing(folder / name)) for name in FILE_NAMES
+            stack.enter_context(path.open("wb")).write for path in paths
         )
-        write(vocab, speller.vocab_json(spell_specials=True))
-        write(merges_txt, speller.merges_text())
-        write(merges_json, _merges_json(_blocks(merges_txt)))
-        # HF wants a special token as it is, where vocab.json spells it like any other.
-        as_is = all(spell(token.encode()) == token for token in model.specials)
-        entries = _blocks(vocab) if as_is else speller.vocab_json(spell_specials=False)
-        write(tokenizer, _tokenizer_json(model, entries, _blocks(merges_json)))
-        write(config, [json.dumps(tokenizer_config(model), indent=1), "\n"])
+        write_vocab(model, vocab, spell_specials=True)
+        _write_merges_json(model, merges_json)
+        write_merges_text(model, merges_txt)
+        write_tokenizer_json(model, tokenizer)
+        config(json.dumps(tokenizer_config(model), indent=1).encode() + b"\n")
 
 
 def check_spellings(model: Model) -> None:
@@ -78,38 +77,29 @@ def _is_special(token: bytes, model: Model) -> bool:
     return token.decode(errors="surrogateescape") in model.specials
 
 
-def write(path: Path, parts: Iterable[str]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(parts)
+def write_vocab(model: Model, write: Write, *, spell_specials: bool = False) -> None:
+    """HF wants a special token as it is, where our vocab.json spells it like any other."""
+    tokens = dict(sorted(model.vocab.items()))
+    endings = {token_id: b'": %d,\n"' % token_id for token_id in tokens}
+    for special, token_id in () if spell_specials else model.specials.items():
+        tokens[token_id] = b""
+        endings[token_id] = quoted(special)[1:-1].encode() + endings[token_id]
+    write(b'{\n"')
+    _kernel.write_spelled(write, _IN_JSON, tokens.values(), endings.values())
+    write(endings[max(endings)].removesuffix(b',\n"') + b"\n}\n")
 
 
-class Speller(dict[int, str]):
-    """Each token's spelling, by id. A long token's is not kept, but made anew when it is needed."""
+def write_merges_text(model: Model, write: Write) -> None:
+    write(b"#version: 0.2\n")
+    _kernel.write_spelled(write, list(ALPHABET), chain.from_iterable(model.merges), [b" ", b"\n"])
+    write(b"\n" if model.merges else b"")
 
-    def __init__(self, model: Model) -> None:
-        super().__init__({i: spell(t) for i, t in model.vocab.items() if len(t) <= 1024})
-        self._model = model
-        self._batch = max(4 * limits.MIB // max(map(len, model.vocab.values())), 1)
 
-    def __missing__(self, token_id: int) -> str:
-        return spell(self._model.vocab[token_id])
-
-    def vocab_json(self, *, spell_specials: bool) -> Iterator[str]:
-        as_is = {} if spell_specials else {i: token for token, i in self._model.specials.items()}
-        opening = "{\n"
-        for ids in self._batches(sorted(self._model.vocab)):
-            yield opening
-            yield ",\n".join([f"{quoted(as_is.get(i) or self[i])}: {i}" for i in ids])
-            opening = ",\n"
-        yield "\n}\n"
-
-    def merges_text(self) -> Iterator[str]:
-        yield "#version: 0.2\n"
-        for merges in self._batches(self._model.merge_ids):
-            yield "".join([f"{self[left]} {self[right]}\n" for left, right, _ in merges])
-
-    def _batches(self, items: list[T]) -> Iterator[list[T]]:
-        return (items[at : at + self._batch] for at in range(0, len(items), self._batch))
+def _write_merges_json(model: Model, write: Write) -> None:
+    write(b'[\n["' if model.merges else b"[")
+    joints = [b'", "', b'"],\n["']
+    _kernel.write_spelled(write, _IN_JSON, chain.from_iterable(model.merges), joints)
+    write(b'"]\n]\n' if model.merges else b"\n]\n")
 
 
 def tokenizer_config(model: Model) -> dict[str, Any]:
@@ -122,33 +112,7 @@ def tokenizer_config(model: Model) -> dict[str, Any]:
     }
 
 
-def tokenizer_json(model: Model) -> Iterator[str]:
-    """The one file alone. `save` builds it from the others instead, which is twice as quick."""
-    check_spellings(model)
-    speller = Speller(model)
-    vocab = speller.vocab_json(spell_specials=False)
-    return _tokenizer_json(model, vocab, _merges_json(speller.merges_text()))
-
-
-def _blocks(path: Path) -> Iterator[str]:
-    with path.open(encoding="utf-8", newline="") as file:
-        yield file.readline()
-        while block := file.read(limits.MIB):
-            yield block
-
-
-def _merges_json(merges_txt: Iterator[str]) -> Iterator[str]:
-    """Rewrites merges.txt, whose only spaces and newlines after line 1 are its separators."""
-    next(merges_txt)
-    held = '[\n["'
-    for block in merges_txt:
-        yield held
-        escaped = block.replace("\\", "\\\\").replace('"', '\\"')
-        held = escaped.replace(" ", '", "').replace("\n", '"],\n["')
-    yield held.removesuffix('\n["').removesuffix(",") + "\n]\n"
-
-
-def _tokenizer_json(model: Model, vocab: Iterable[str], merges: Iterable[str]) -> Iterator[str]:
+def write_tokenizer_json(model: Model, write: Write) -> None:
     """Layout 1.0, which every release of `tokenizers` reads."""
     added = [
         {
@@ -168,9 +132,13 @@ def _tokenizer_json(model: Model, vocab: Iterable[str], merges: Iterable[str]) -
         "pre_tokenizer": pre_tokenizer(model.split),
         "decoder": _byte_level(use_regex=True),
     }
-    yield json.dumps(head, indent=1, ensure_ascii=False).removesuffix("\n}")
-    yield f',\n "model": {{"type": "BPE", "ignore_merges": {json.dumps(model.whole_words)},\n'
-    yield from chain(['"vocab": '], vocab, [', "merges": '], merges, ["}}\n"])
+    write(json.dumps(head, indent=1, ensure_ascii=False).removesuffix("\n}").encode())
+    whole_words = json.dumps(model.whole_words).encode()
+    write(b',\n "model": {"type": "BPE", "ignore_merges": %b,\n"vocab": ' % whole_words)
+    write_vocab(model, write)
+    write(b', "merges": ')
+    _write_merges_json(model, write)
+    write(b"}}\n")
 
 
 def pre_tokenizer(split: Split) -> dict[str, Any]:

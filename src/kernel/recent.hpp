@@ -1,0 +1,103 @@
+// The short words met last, in a table that fits the core's own cache. It answers for some nine
+// words in ten, so its loop sets the kernel's pace.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "scanner.hpp"
+
+namespace tokenmill {
+
+// A word of up to 8 bytes, filled up with 0xFF, which UTF-8 never holds.
+struct Stub {
+  static constexpr size_t kLongest = 8;
+  static constexpr u64 kTooLong = ~u64{0}, kVacant = kTooLong - 1;
+
+  u64 bits;
+
+  // Reads 8 bytes. The size is kLongest + 1 for any longer word.
+  ALWAYS_INLINE static Stub of(const u8* word, size_t size) {
+    static constexpr auto kFill = [] {
+      std::array<u64, kLongest + 2> fill{};
+      for (size_t size = 0; size < kLongest; ++size) fill[size] = ~u64{0} << 8 * size;
+      fill.back() = kTooLong;
+      return fill;
+    }();
+    return {load<u64>(word) | kFill[size]};
+  }
+
+  Bytes word() const {
+    return {reinterpret_cast<const u8*>(this), kLongest - std::countl_one(bits) / 8};
+  }
+};
+
+// One slot for each hash, which holds the last word that had it.
+template <class Value>
+class Recent {
+ public:
+  struct Slot {
+    Stub stub;
+    Value value;
+  };
+
+  struct Found {
+    Value* values[Batch::kCapacity];  // in each word's slot, whether that holds the word or not
+    u32 missed[Batch::kCapacity];     // the words for which it does not
+    size_t misses;
+  };
+
+  // A miss cannot be predicted, so nothing branches on it.
+  void look_up(const Batch& batch, Found& found) {
+    const size_t size = batch.size;
+    u32 sizes[Batch::kCapacity];
+    for (size_t i = 0; i < size; ++i) {
+      sizes[i] = std::min<int>(batch.bounds[i + 1] - batch.bounds[i], Stub::kLongest + 1);
+    }
+    const u8* const text = batch.text;
+    Slot* const slots = slots_.data();
+    size_t misses = 0, readable = size;
+    while (readable && is_near_end(batch, readable - 1)) --readable;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < readable; ++i) {
+      const Stub stub = Stub::of(text + batch.bounds[i], sizes[i]);
+      Slot& slot = slots[index_of(stub)];
+      found.values[i] = &slot.value;
+      found.missed[misses] = i;
+      misses += slot.stub.bits != stub.bits;
+    }
+    for (size_t i = readable; i < size; ++i) {
+      found.values[i] = &slot_of({Stub::kTooLong}).value;
+      found.missed[misses++] = i;
+    }
+    found.misses = misses;
+  }
+
+  // As `look_up` saw the word. One that is kTooLong must not be stored.
+  ALWAYS_INLINE static Stub stub_of(const Batch& batch, size_t i) {
+    if (is_near_end(batch, i)) return {Stub::kTooLong};
+    return Stub::of(batch[i].data(), std::min(batch[i].size(), Stub::kLongest + 1));
+  }
+
+  Slot& slot_of(Stub stub) { return slots_[index_of(stub)]; }
+
+  auto begin() { return slots_.begin(); }
+  auto end() { return slots_.end(); }
+
+ private:
+  static constexpr int kBits = 14;
+
+  static bool is_near_end(const Batch& batch, size_t i) {
+    return size_t(batch.readable_end - batch[i].data()) < sizeof(Stub);
+  }
+
+  // Unseeded and weak, since a collision only costs a look in the large table.
+  ALWAYS_INLINE static size_t index_of(Stub stub) {
+    return stub.bits * 0x9E3779B97F4A7C15 >> (64 - kBits);
+  }
+
+  std::vector<Slot> slots_ = std::vector<Slot>(1 << kBits, {{Stub::kVacant}, {}});
+};
+
+}  // namespace tokenmill
