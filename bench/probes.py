@@ -41,7 +41,7 @@ def cliff(kind: str, size: str, out: str) -> None:
 
 def pack(kind: str, corpus: str, out: str) -> None:
     if kind == "gz":
-        with open(corpus, "rb") as plain, gzip.open(out, "wb", compresslevel=1) as packed:
+        with open(corpus, "rb") as plain, gzip.open(out, "wb", compresslevel=6) as packed:
             shutil.copyfileobj(plain, packed)
     elif kind == "jsonl":
         with open(out, "w", encoding="utf-8") as file:

@@ -1,12 +1,13 @@
 // Takes one column's text out of JSON Lines. The other columns are checked, and passed over.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base.hpp"
+#include "simd.hpp"
 
 namespace tokenmill {
 
@@ -125,7 +126,7 @@ class JsonRows {
   u8* read_string(bool folds_crlf = false) {
     require(take_token("\""));
     for (u8* out = out_;;) {
-      out += copy_plain(out);
+      out = copy_plain(out, folds_crlf);
       if (take("\"")) return out;
       require(end_ - p_ >= 2 && *p_ == '\\');
       const u8 letter = p_[1];
@@ -138,24 +139,44 @@ class JsonRows {
     }
   }
 
-  // Copies up to a quote, a backslash or a control character, 16 bytes at a time.
-  ALWAYS_INLINE size_t copy_plain(u8* out) {
+  static auto is_stop(auto byte) { return (byte == '"') | (byte == '\\') | (byte < ' '); }
+
+  // A bit for each of 64 bytes that is a quote, a backslash or a control character.
+  ALWAYS_INLINE static u64 stops_in(const u8* window) {
     using Sixteen = u8 __attribute__((vector_size(16)));
-    const auto is_stop = [](auto byte) { return (byte == '"') | (byte == '\\') | (byte < ' '); };
-    const u8* const start = p_;
-    size_t size = 0;
-    for (const size_t left = end_ - start; size + 16 <= left; size += 16) {
-      const auto bytes = load<Sixteen>(start + size);
-      std::memcpy(out + size, &bytes, 16);
-      const auto [low, high] = std::bit_cast<std::array<u64, 2>>(is_stop(bytes));
-      if (low | high) {
-        const u64 is_high = !low;
-        size += 8 * is_high + std::countr_zero(low | (high & -is_high)) / 8;
-        return p_ = start + size, size;
-      }
+    u64 stops = 0;
+    for (int i = 0; i < 64; i += 16) {
+      const auto [low, high] =
+          std::bit_cast<std::array<u64, 2>>(is_stop(load<Sixteen>(window + i)));
+      stops |= (top_bits(low) | top_bits(high) << 8) << i;
     }
-    for (; start + size < end_ && !is_stop(start[size]); ++size) out[size] = start[size];
-    return p_ = start + size, size;
+    return stops;
+  }
+
+  // Copies as far as the next stop. On the way it may unescape what has a single letter, which
+  // source code has every dozen bytes.
+  ALWAYS_INLINE u8* copy_plain(u8* out, bool keeps_newline_escaped) {
+    const u8 *p = p_, *const end = end_;
+    const u8 left_alone = keeps_newline_escaped ? '\n' : 0;
+    const auto copy_up_to = [&](const u8* stop) {
+      std::memcpy(out, p, 64);
+      out += stop - std::exchange(p, stop);
+    };
+    while (end - p > 2 * 64 + 1 && load<u16>(p) != ('\\' | 'u' << 8)) {
+      const u8* const window = p;
+      for (u64 stops = stops_in(window); stops;) {
+        const int place = std::countr_zero(stops);
+        copy_up_to(window + place);
+        const u8 byte = kEscapes[p[1]];
+        if (*p != '\\' || !byte || byte == left_alone) return p_ = p, out;
+        *out++ = byte;
+        p += 2;
+        stops &= ~(u64{3} << place);
+      }
+      copy_up_to(std::max(p, window + 64));
+    }
+    while (p < end && !is_stop(*p)) *out++ = *p++;
+    return p_ = p, out;
   }
 
   // After `\u`. Half a surrogate pair is given as it is.

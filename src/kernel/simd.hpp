@@ -11,6 +11,11 @@
 
 namespace tokenmill {
 
+// The top bit of each byte, gathered.
+ALWAYS_INLINE u64 top_bits(u64 bytes) {
+  return (bytes & 0x8080808080808080) * 0x0002040810204081 >> 56;
+}
+
 // Eight bytes at a time, in ordinary registers. A range may not span 0x7F and 0x80.
 struct Portable {
   template <u8 Low, u8 High>
@@ -21,8 +26,7 @@ struct Portable {
       const u64 bytes = load<u64>(p + i), low_bits = bytes & ~tops;
       const u64 from_low = low_bits + ones * (0x80 - (Low & 0x7F));
       const u64 past_high = low_bits + ones * (0x7F - (High & 0x7F));
-      const u64 hits = from_low & ~past_high & (Low & 0x80 ? bytes : ~bytes) & tops;
-      mask |= (hits * 0x0002040810204081 >> 56) << i;  // gathers the eight top bits
+      mask |= top_bits(from_low & ~past_high & (Low & 0x80 ? bytes : ~bytes)) << i;
     }
     return mask;
   }

@@ -1,7 +1,9 @@
 """Threads for the kernel, which releases the interpreter lock."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -91,6 +93,45 @@ class _Line(Generic[Item, Result]):
                 if self._due not in self._waiting:
                     return
                 outcome = self._waiting.pop(self._due)
+
+
+class ReadAhead(Generic[Item]):
+    """The same items, made on a thread of their own while less than `room` is waiting."""
+
+    def __init__(self, items: Iterable[Item], size_of: Callable[[Item], int], room: int) -> None:
+        self._size_of, self._room = size_of, room
+        self._waiting: deque[Item] = deque()
+        self._changed = threading.Condition()
+        self._is_over = False
+        self._maker = Background(lambda: self._make(items))
+
+    def _make(self, items: Iterable[Item]) -> None:
+        with closing(self):
+            for item in items:
+                with self._changed:
+                    self._waiting.append(item)
+                    self._room -= self._size_of(item)
+                    self._changed.notify_all()
+                    self._changed.wait_for(lambda: self._room > 0 or self._is_over)
+                    if self._is_over:
+                        return
+
+    def __iter__(self) -> Iterator[Item]:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._is_over)
+                if not self._waiting:
+                    break
+                item = self._waiting.popleft()
+                self._room += self._size_of(item)
+                self._changed.notify_all()
+            yield item
+        self._maker.result()  # an error comes in its turn, after the items before it
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_over = True
+            self._changed.notify_all()
 
 
 class Background(Generic[Result]):

@@ -2,14 +2,14 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from tokenmill import _kernel, limits
 from tokenmill.errors import EmptyError
-from tokenmill.parallel import run_in_order
+from tokenmill.parallel import ReadAhead, run_in_order
 from tokenmill.runtime import Advance, Runtime
 from tokenmill.text.block import BLOCK_BYTES, Block
 from tokenmill.text.cutting import Cutter
@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 LONGEST_HELD_OUT = 4 << 20  # a document must lie in one block to be judged by its hash
 _HOLDOUT_SALT, _SAMPLE_SALT = 1, 2
+_AHEAD_BYTES = 24 << 20  # Parquet unpacks a page at a time, and a page may be many blocks
 _WORKING_BYTES_PER_BYTE = 20  # of a pre-token that is being merged
 
 
@@ -147,8 +148,15 @@ class Reader:
             advance(reached - (last[1] if last and last[0] is place.piece else 0))
             last = place.piece, reached
 
+        workers, chunks = self.runtime.workers, self.chunks(pieces)
+        room = min(_AHEAD_BYTES, self.runtime.budget // 16)
         try:
-            run_in_order(self.chunks(pieces), work_on, finish_one, self.runtime.workers)
+            with (
+                closing(ReadAhead(chunks, lambda item: max(item[1].size, BLOCK_BYTES), room))
+                if workers > 1 and any(piece.is_stream for piece in pieces)
+                else nullcontext(chunks)
+            ) as items:
+                run_in_order(items, work_on, finish_one, workers)
         finally:  # a changed file also explains any error that it caused
             for piece in pieces:
                 piece.source.check_unchanged()

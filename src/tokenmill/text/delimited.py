@@ -23,10 +23,10 @@ def chunks(piece: Piece) -> Iterator[Chunk]:
         size += len(rows[-1]) + 1
         if size >= BLOCK_BYTES:
             reached += size
-            yield Chunk(partial(Block.of_rows, rows), view.position(reached))
+            yield Chunk(partial(Block.of_rows, rows), view.position(reached), size)
             rows, size = [], 0
     if rows:
-        yield Chunk(partial(Block.of_rows, rows), piece.size)
+        yield Chunk(partial(Block.of_rows, rows), piece.size, size)
 
 
 def _lines(view: View, source: Source) -> Iterator[str]:

@@ -31,7 +31,9 @@ def chunks(piece: Piece, cutter: Cutter) -> Iterator[Chunk]:
     for start, stop, _ in spans(view, piece, next_line):
         read = view.claim(start.position, stop)
         yield Chunk(
-            partial(_load, read, source, column, start.position), view.position(stop) - piece.start
+            partial(_load, read, source, column, start.position),
+            view.position(stop) - piece.start,
+            stop - start.position,
         )
 
 

@@ -60,7 +60,7 @@ def chunks(piece: Piece) -> Iterator[Chunk]:
         for batch in file.iter_batches(batch_rows, groups, [column], use_threads=False):
             load = partial(load_column, batch.column(0), piece.source, first + done)
             done += batch.num_rows
-            yield Chunk(load, piece.size * done // rows)
+            yield Chunk(load, piece.size * done // rows, batch.get_total_buffer_size())
 
 
 def load_column(values: Any, source: Source, first_row: int) -> Block:

@@ -35,6 +35,7 @@ class Piece:
 class Chunk(NamedTuple):
     load: Callable[[], Block]  # for any thread to call
     reached: int  # how far into the piece's stored bytes it ends
+    size: int  # about the bytes of its text
 
 
 def plan(sources: Sequence[Source]) -> list[Piece]:
@@ -112,7 +113,11 @@ def text_chunks(piece: Piece, cutter: Cutter, end_of_text: bytes | None) -> Iter
     for start, stop, is_last in spans(view, piece, lambda at: cutter.cut(view, at, label)):
         read = view.claim(start.position, stop)
         needs_ending = is_last and piece.is_followed
-        yield Chunk(partial(load, read, start, needs_ending), view.position(stop) - piece.start)
+        yield Chunk(
+            partial(load, read, start, needs_ending),
+            view.position(stop) - piece.start,
+            stop - start.position,
+        )
 
 
 def _is_ended(text: bytes, continues: bool, end_of_text: bytes) -> bool:

@@ -3,6 +3,7 @@
 import codecs
 import os
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, BinaryIO, Protocol
@@ -55,8 +56,8 @@ class StreamView:
         self._chunks = self._unpack(source)
         if source.reading.transcodes:
             self._chunks = _transcode(self._chunks, source)
-        self._buffer = bytearray()
-        self._start = 0
+        self._held: deque[bytes] = deque()
+        self._start = self._stop = 0  # of what is held
 
     def _unpack(self, source: Source) -> Iterator[bytes]:
         with source.open() as file:
@@ -72,19 +73,27 @@ class StreamView:
                     "fetch or pack it again"
                 ) from None
 
-    def read(self, start: int, stop: int) -> bytes:
-        while self._start + len(self._buffer) < stop:
-            if (chunk := next(self._chunks, None)) is None:
+    def _parts(self, start: int, stop: int) -> list[memoryview]:
+        while self._stop < stop and (chunk := next(self._chunks, None)) is not None:
+            self._held.append(chunk)
+            self._stop += len(chunk)
+        parts, end = [], self._stop
+        for chunk in reversed(self._held):  # a search reads near the end of what is held
+            if end <= start:
                 break
-            self._buffer += chunk
-        return bytes(memoryview(self._buffer)[start - self._start : stop - self._start])
+            end -= len(chunk)
+            if end < stop:
+                parts.append(memoryview(chunk)[max(start - end, 0) : stop - end])
+        return parts[::-1]
+
+    def read(self, start: int, stop: int) -> bytes:
+        return b"".join(self._parts(start, stop))
 
     def claim(self, start: int, stop: int) -> Callable[[], bytes]:
-        data = self.read(start, stop)
-        spent = max(stop - self._LOOK_BEHIND - self._start, 0)
-        del self._buffer[:spent]
-        self._start += spent
-        return lambda: data
+        parts = self._parts(start, stop)
+        while self._held and self._start + len(self._held[0]) <= stop - self._LOOK_BEHIND:
+            self._start += len(self._held.popleft())
+        return partial(b"".join, parts)
 
     def position(self, offset: int) -> int:
         return self._stored
