@@ -49,7 +49,7 @@ class Trainer {
   }
 
   std::vector<Merge> run() {
-    if (options_.merges) index_pairs();
+    if (options_.merges) index_byte_pairs();
     while (merges_.size() < options_.merges) {
       if (Pair* best = pop_best()) {
         merge(*best);
@@ -145,12 +145,11 @@ class Trainer {
     return total;
   }
 
-  template <class Visit>
+  template <bool AreBytes = false, class Visit>
   void each_pair(Visit&& visit) {
-    const bool is_bytes = merges_.empty();  // spares the first, largest pass a dependent load
     for (u32 p = 0, size = symbols_.size(); p < size;) {
       const u32 left = symbols_[p];
-      const u32 next = p + (is_bytes || left == kNothing ? 1 : lengths_[left]);
+      const u32 next = p + (AreBytes || left == kNothing ? 1 : lengths_[left]);
       if (left != kNothing && symbols_[next] != kNothing) visit(pair_key(left, symbols_[next]), p);
       if ((p ^ next) >> 22) report_progress();
       p = next;
@@ -160,6 +159,15 @@ class Trainer {
   bool is_worth_indexing(PairKey key, u64 count) const {
     const u64 length = u64{lengths_[left_of(key)]} + lengths_[right_of(key)];
     return count >= floor_ && length <= options_.longest_token;
+  }
+
+  // The first and largest index, which needs no hashing.
+  void index_byte_pairs() {
+    const auto id_of = [](PairKey key) { return left_of(key) << 8 | right_of(key); };
+    Side all{std::vector<Side::Neighbour>(1 << 16), {}};
+    each_pair<true>([&](PairKey key, u32 position) { all.add(id_of(key), weight_at(position)); });
+    for (const u32 id : all.seen) index_new_pair(pair_key(id >> 8, id & 0xFF), all.by_id[id]);
+    each_pair<true>([&](PairKey key, u32 position) { all.record(id_of(key), position); });
   }
 
   // Called only while no pair is indexed.

@@ -1,6 +1,6 @@
 """The steps of one corpus: count, train, encode, export."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -37,6 +37,13 @@ class Context:
     space: Workspace
     steps: Steps
     runtime: Runtime
+    models: dict[str, Model] = field(default_factory=dict)  # by folder
+
+    def model_in(self, folder: str) -> Model:
+        """Reads the files only of a tokenizer that this run has not made."""
+        if folder not in self.models:
+            self.models[folder] = loading.load(self.steps.locate(f"{folder}/tokenizer.json").parent)
+        return self.models[folder]
 
 
 @dataclass(frozen=True)
@@ -55,11 +62,13 @@ class CorpusBuild:
         self.owner = owner or self  # whose tokenizer it uses
         self.folder = f"tokenizer/{self.owner.name}"
         self._space, self._steps, self._runtime = context.space, context.steps, context.runtime
-        self._model: Model | None = None
+        self._context = context
         if owner is None and recipe.tokenizer is not None:
-            self._model = recipe.load_tokenizer(context.base)
+            context.models[self.folder] = recipe.load_tokenizer(context.base)
         # All but the merges, which is enough to read the text by.
-        self.outline: Model = owner.outline if owner else self._model or recipe.training.model([])
+        self.outline: Model = (
+            owner.outline if owner else context.models.get(self.folder) or recipe.training.model([])
+        )
         self._id_bytes: int = (
             owner._id_bytes
             if owner
@@ -71,8 +80,9 @@ class CorpusBuild:
             formats.check_format(export, self.outline, recipe.shard_tokens)
 
         def inputs(specs: list[str]) -> Inputs:
-            end_of_text = next(iter(self.outline.specials), None)
-            sources = resolve(specs, recipe.reading, self._runtime, context.base, end_of_text)
+            sources = resolve(
+                specs, recipe.reading, self._runtime, context.base, self.outline.separator
+            )
             return Inputs(sources, self._space.output, self._runtime)
 
         self._inputs = {"train": inputs(recipe.train)}
@@ -85,16 +95,16 @@ class CorpusBuild:
     def _training_text(self) -> Corpus:
         coder, corpus = Coder(self.outline), self._inputs["train"].corpus
         return with_holdout(
-            corpus, self.recipe.holdout_fraction, coder.splitter, coder.end_of_text, self._runtime
+            corpus,
+            self.recipe.holdout_fraction,
+            coder.splitter,
+            coder.model.separator,
+            self._runtime,
         )
 
     @property
     def model(self) -> Model:
-        if self.owner is not self:
-            return self.owner.model
-        if self._model is None:
-            self._model = loading.load(self._steps.locate(f"{self.folder}/tokenizer.json").parent)
-        return self._model
+        return self._context.model_in(self.folder)
 
     def _tokenizer_key(self) -> str:
         if self.recipe.tokenizer is not None:
@@ -118,7 +128,7 @@ class CorpusBuild:
         def make() -> tuple[TokenizerRecord, list[str]]:
             settings = None
             if recipe.tokenizer is None:
-                self._model = self._train()
+                self._context.models[self.folder] = self._train()
                 settings = TrainingRecord(
                     **{
                         key: getattr(recipe.training, key)
@@ -161,7 +171,6 @@ class CorpusBuild:
                 file.replace(self._space.staged(path))
             return paths, paths
 
-        Background(card.preload_arrays)
         paths = self._steps.run(f"counts {self.name}", key, list[str], None, count)
         Background(card.preload)  # the merge loop leaves a core idle
         counts = WordCounts([self._steps.locate(path) for path in paths])

@@ -33,9 +33,10 @@ def build(
     full: bool = False,
 ) -> Outcome:
     steps = Steps(space, runtime)
+    context = Context(recipe.base, space, steps, runtime)
     try:
-        recipe, manifest = _build_corpora(recipe, only, Context(recipe.base, space, steps, runtime))
-        manifest = _Finisher(manifest, space, steps, runtime).run(recipe, verify, full)
+        recipe, manifest = _build_corpora(recipe, only, context)
+        manifest = _Finisher(manifest, context).run(recipe, verify, full)
     except Exception:
         steps.settle()
         raise
@@ -113,16 +114,16 @@ def _keep(
 class _Finisher:
     """The steps that concern the dataset as a whole."""
 
-    def __init__(
-        self, manifest: Manifest, space: Workspace, steps: Steps, runtime: Runtime
-    ) -> None:
-        self._manifest, self._space, self._steps, self._runtime = manifest, space, steps, runtime
+    def __init__(self, manifest: Manifest, context: Context) -> None:
+        self._manifest, self._context = manifest, context
+        self._space, self._steps, self._runtime = context.space, context.steps, context.runtime
 
     def run(self, recipe: Recipe, verify: bool, full: bool) -> Manifest:
         steps, manifest = self._steps, self._manifest
         # First, since it needs no hashes and so runs beside the hashing of the arrays.
         data_key = key_of(__version__, list(manifest.corpora), steps.keys("tokenizer", "encode"))
         steps.run("statistics", lambda: data_key, bool, True, self._write_card_data)
+        self._context.models.clear()  # verification trusts only the files
 
         data = {
             path: record
@@ -165,7 +166,10 @@ class _Finisher:
 
         with self._runtime.reporter.stage("statistics", 1, "card"):
             return True, write_card_data(
-                Dataset(self._manifest, self._steps.locate), self._space.stage, self._runtime
+                Dataset(self._manifest, self._steps.locate),
+                self._context.model_in,
+                self._space.stage,
+                self._runtime,
             )
 
     def _report(self, mode: str) -> bytes:

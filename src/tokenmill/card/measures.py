@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,11 +42,7 @@ class TokenSplit:
     def text(self, start: int, stop: int) -> Iterator[bytes]:
         """The text of a range, in pieces that stay small even where tokens are huge."""
         for block in blocks(start, stop):
-            ids = self.ids.array(*block)
-            cuts = np.flatnonzero(np.diff(self._sizes[ids].cumsum() // BLOCK)) + 1
-            for part in np.split(ids, cuts):
-                joined = b"".join(self.table[part].tolist())
-                yield from (joined[first:last] for first, last in blocks(0, len(joined)))
+            yield from self._spelled(self.ids.array(*block))
 
     def opening(self, start: int, stop: int, characters: int) -> tuple[str, bool]:
         """The first characters of a range's text, and whether there are more."""
@@ -80,8 +77,8 @@ class TokenSplit:
     def frequencies(self, sample: int | None = None) -> Integers:
         """How often each id occurs, in the whole split or in a sample of so many tokens."""
         counts = np.zeros(len(self.table), np.int64)
-        for start, stop in self._windows(sample):
-            counts += np.bincount(self.ids.array(start, stop), minlength=len(counts))
+        for ids in self._sampled(sample):
+            counts += np.bincount(ids, minlength=len(counts))
         return counts
 
     def words(self, sample: int | None = None) -> tuple[int, int]:
@@ -89,20 +86,27 @@ class TokenSplit:
         table = self.table.copy()
         if self.end_of_text is not None:
             table[self.end_of_text] = b" "
-        spaced, windows = replace(self, table=table), list(self._windows(sample))
-        pieces = (piece for window in windows for piece in spaced.text(*window))
+        pieces = chain.from_iterable(
+            map(replace(self, table=table)._spelled, self._sampled(sample))
+        )
         words, after_space = 0, True
         for text in codecs.iterdecode(pieces, "utf-8", "ignore"):  # a sample halves characters
             points = np.frombuffer(text.encode("utf-32-le"), "<u4")
             is_space = np.concatenate([[after_space], _IS_SPACE.take(points, mode="clip")])
             words += int(np.count_nonzero(is_space[:-1] > is_space[1:]))
             after_space = bool(is_space[-1])
-        others = (self.ids.array(*window) != self.end_of_text for window in windows)
+        others = (ids != self.end_of_text for ids in self._sampled(sample))
         return words, sum(int(np.count_nonzero(flags)) for flags in others)
 
     @cached_property
     def _sizes(self) -> Integers:
         return np.fromiter(map(len, self.table), np.int64)
+
+    def _spelled(self, ids: Integers) -> Iterator[bytes]:
+        cuts = np.flatnonzero(np.diff(self._sizes[ids].cumsum() // BLOCK)) + 1
+        for part in np.split(ids, cuts):
+            joined = b"".join(self.table[part].tolist())
+            yield from (joined[first:last] for first, last in blocks(0, len(joined)))
 
     def _weighed(self, starts: Integers, ends: Integers, weights: Integers) -> Integers:
         sums = np.zeros_like(starts)
@@ -113,13 +117,18 @@ class TokenSplit:
             sums[inside] -= running.take(starts[inside] - start, mode="clip")
         return sums
 
-    def _windows(self, sample: int | None) -> Iterator[tuple[int, int]]:
-        """Ranges that cover the split or, if it is longer than `sample`, are spread evenly."""
+    def _sampled(self, sample: int | None) -> Iterator[Integers]:
+        """All the ids or, if there are more than `sample`, windows that are spread evenly."""
         total = len(self.ids)
         if sample is None or total <= sample:
-            return blocks(0, total)
-        starts = (total * i // _SAMPLE_WINDOWS for i in range(_SAMPLE_WINDOWS))
-        return ((start, start + sample // _SAMPLE_WINDOWS) for start in starts)
+            yield from (self.ids.array(*block) for block in blocks(0, total))
+            return
+        width = sample // _SAMPLE_WINDOWS
+        starts = [total * i // _SAMPLE_WINDOWS for i in range(_SAMPLE_WINDOWS)]
+        at_once = BLOCK // (width + 1) + 1
+        for first in range(0, len(starts), at_once):
+            group = starts[first : first + at_once]
+            yield np.concatenate([self.ids.array(start, start + width) for start in group])
 
 
 def blocks(start: int, stop: int) -> Iterator[tuple[int, int]]:

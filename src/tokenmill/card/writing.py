@@ -1,11 +1,11 @@
 """Measures a dataset's arrays, and writes the statistics, plots and previews under `card/`."""
 
-from itertools import accumulate, pairwise
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
-from tokenmill import files, limits
 from tokenmill.card import plots, preview, records
 from tokenmill.card.leakage import leaked_documents
 from tokenmill.card.measures import TokenSplit, percentile, ratio, token_table, usage
@@ -13,7 +13,7 @@ from tokenmill.card.records import CardStats, CorpusStats, SplitStats
 from tokenmill.dataset import Dataset
 from tokenmill.runtime import Runtime
 from tokenmill.tokenized.npy import TokenFiles
-from tokenmill.tokenizer.spelling import unspell
+from tokenmill.tokenizer.model import Model
 
 _RARE_BELOW = 100
 # Longer splits are sampled, so that the card costs a build about the same at any size.
@@ -21,10 +21,14 @@ _FREQUENCY_SAMPLE = 4_000_000  # tokens
 _WORD_SAMPLE = 50_000
 
 
-def write_card_data(dataset: Dataset, folder: Path, runtime: Runtime) -> list[str]:
+def write_card_data(
+    dataset: Dataset, model_in: Callable[[str], Model], folder: Path, runtime: Runtime
+) -> list[str]:
     """Writes into `folder`/card, and gives the paths, relative to `folder`."""
     (folder / "card").mkdir(parents=True, exist_ok=True)
-    corpora = {name: _write_corpus(dataset, name, folder) for name in dataset.manifest.corpora}
+    corpora = {
+        name: _write_corpus(dataset, name, model_in, folder) for name in dataset.manifest.corpora
+    }
     stats = CardStats(corpora, _RARE_BELOW, _WORD_SAMPLE, preview.ROWS, preview.ROW_TOKENS)
     encoded = msgspec.json.encode(stats)
     (folder / records.PATH).write_bytes(msgspec.json.format(encoded, indent=1) + b"\n")
@@ -41,17 +45,17 @@ def write_card_data(dataset: Dataset, folder: Path, runtime: Runtime) -> list[st
     return written
 
 
-def _write_corpus(dataset: Dataset, name: str, folder: Path) -> CorpusStats:
+def _write_corpus(
+    dataset: Dataset, name: str, model_in: Callable[[str], Model], folder: Path
+) -> CorpusStats:
     arrays = dataset.corpus(name).arrays
-    tokenizer = arrays["train"].tokenizer
-    vocab = _read_vocab(dataset, tokenizer)
-    table, ids_in_use = token_table(vocab), list(vocab)
-    end_of_text = next(iter(dataset.manifest.tokenizers[tokenizer].special_tokens.values()), None)
+    model = model_in(arrays["train"].tokenizer)
+    table, ids_in_use = token_table(model.vocab), np.array(list(model.vocab))
     splits, stats, frequencies, lengths = {}, {}, {}, {}
     for key, array in arrays.items():
         ids = TokenFiles([dataset.locate(path) for path in array.ids])
         offsets = TokenFiles([dataset.locate(array.offsets)])
-        split = splits[key] = TokenSplit(ids, offsets, table, end_of_text)
+        split = splits[key] = TokenSplit(ids, offsets, table, model.end_of_text)
         frequencies[key] = split.frequencies(_FREQUENCY_SAMPLE)[ids_in_use]
         lengths[key] = split.lengths()
         words, tokens = split.words(_WORD_SAMPLE)
@@ -74,14 +78,3 @@ def _write_corpus(dataset: Dataset, name: str, folder: Path) -> CorpusStats:
     (folder / corpus.frequency_plot).write_bytes(plots.frequency_plot(frequencies).encode())
     (folder / corpus.length_plot).write_bytes(plots.length_plot(lengths).encode())
     return corpus
-
-
-def _read_vocab(dataset: Dataset, tokenizer: str) -> dict[int, bytes]:
-    """Only the tokens, which is several times quicker than loading the whole tokenizer."""
-    content = files.read_bytes(
-        dataset.locate(f"{tokenizer}/vocab.json"), limits.TOKENIZER_FILE_BYTES
-    )
-    ids = msgspec.json.decode(content, type=dict[str, int])
-    joined = unspell("".join(ids))  # one character spells one byte
-    bounds = pairwise(accumulate(map(len, ids), initial=0))
-    return {i: joined[start:end] for i, (start, end) in zip(ids.values(), bounds, strict=True)}

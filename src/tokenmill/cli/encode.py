@@ -51,7 +51,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
         )
 
     with options.runtime(args, console, output) as runtime:
-        end_of_text = next(iter(model.specials), None)
+        end_of_text = model.separator
         corpus = Corpus(
             resolve(args.sources, options.reading(args), runtime, end_of_text=end_of_text)
         )

@@ -54,12 +54,8 @@ class Coder:
         _ = coder._encoder
         return coder
 
-    @property
-    def end_of_text(self) -> str | None:
-        return next(iter(self.model.specials), None)
-
     def reader(self, holdout: Holdout | None, runtime: Runtime) -> Reader:
-        return Reader(self.splitter, self.end_of_text, holdout, runtime)
+        return Reader(self.splitter, self.model.separator, holdout, runtime)
 
     @cached_property
     def _encoder(self) -> _kernel.Encoder16:
@@ -110,7 +106,7 @@ class Coder:
     def text_bytes(self, text: "Buffer", row_ends: bytes | None, document_ends: bytes) -> int:
         """The size of an encoded block's text, without its separators."""
         spelled = len(document_ends) // 8 if row_ends is None else 0
-        return len(text) - spelled * len((self.end_of_text or "").encode())
+        return len(text) - spelled * len((self.model.separator or "").encode())
 
     def decode(self, ids: Iterable[int]) -> bytes:
         try:

@@ -67,6 +67,11 @@ class Model:
     def end_of_text(self) -> int | None:
         return next(iter(self.specials.values()), None)
 
+    @property
+    def separator(self) -> str | None:
+        """The end-of-text token as it is written."""
+        return next(iter(self.specials), None)
+
     def with_specials(self, tokens: Iterable[str]) -> "Model":
         """Puts `tokens` first among the special tokens, with new ids for those that have none."""
         vocab, specials = dict(self.vocab), {}

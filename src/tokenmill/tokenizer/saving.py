@@ -106,7 +106,7 @@ def tokenizer_config(model: Model) -> dict[str, Any]:
     return {
         # `GPT2Tokenizer` would swap any other split for GPT-2's, silently.
         "tokenizer_class": "PreTrainedTokenizerFast",
-        "eos_token": next(iter(model.specials), None),
+        "eos_token": model.separator,
         "clean_up_tokenization_spaces": False,
         **_MARK,
     }

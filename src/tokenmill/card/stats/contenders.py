@@ -27,7 +27,9 @@ class Texts:
         if self.train is None:
             return self
         coder = Coder(model)
-        train = with_holdout(self.train, self.holdout, coder.splitter, coder.end_of_text, runtime)
+        train = with_holdout(
+            self.train, self.holdout, coder.splitter, coder.model.separator, runtime
+        )
         return Texts(train, self.valid)
 
 
