@@ -187,10 +187,7 @@ void bind_counting(nb::module_& m) {
   m.def("pack_words", [](const std::vector<std::pair<nb::bytes, u64>>& counts) {
     std::vector<u8> list;
     for (const auto& [text, count] : counts) {
-      const Bytes word{static_cast<const u8*>(text.data()), text.size()};
-      const size_t start = list.size();
-      list.resize(start + word_list::entry_size(word, count));
-      word_list::write(&list[start], word, count);
+      word_list::append(list, {static_cast<const u8*>(text.data()), text.size()}, count);
     }
     return to_bytes(list);
   });
@@ -208,13 +205,27 @@ void bind_counting(nb::module_& m) {
   });
 }
 
+template <class Symbol>
+nb::tuple train(std::span<const Bytes> word_lists, const TrainerOptions& options,
+                bool keeps_words) {
+  std::vector<std::tuple<u32, u32, u64>> merges;
+  std::pair<std::vector<u8>, std::vector<u32>> words;
+  {
+    const Unlocked unlocked;
+    Trainer<Symbol> trainer(word_lists, options);
+    for (const auto [left, right, count] : trainer.run()) merges.emplace_back(left, right, count);
+    if (keeps_words) words = trainer.merged_words(word_lists);
+  }
+  return nb::make_tuple(merges, nb::make_tuple(to_bytes(words.first), to_bytes(words.second)));
+}
+
 void bind_training(nb::module_& m) {
   m.def(
       "train",
       [](nb::iterable word_lists, size_t merges, bool ties_by_bytes, std::array<u8, 256> byte_order,
-         u64 min_frequency, size_t longest_token, size_t memory, nb::callable on_progress) {
+         u64 min_frequency, size_t longest_token, size_t memory, bool keeps_words,
+         nb::callable on_progress) {
         const Views lists(word_lists);
-        const Unlocked unlocked;
         // Taking the lock may mean waiting for another thread, so it is done seldom.
         using Clock = std::chrono::steady_clock;
         constexpr std::chrono::milliseconds interval(200);
@@ -226,15 +237,13 @@ void bind_training(nb::module_& m) {
           due = Clock::now() + interval;
         };
         const Ties ties = ties_by_bytes ? Ties::greatest_bytes : Ties::smallest_ids;
-        Trainer trainer(lists.bytes,
-                        {merges, ties, byte_order, min_frequency, longest_token, memory, report});
-        std::vector<std::tuple<u32, u32, u64>> result;
-        for (const auto [left, right, count] : trainer.run())
-          result.emplace_back(left, right, count);
-        return result;
+        const TrainerOptions options{merges,        ties,   byte_order, min_frequency,
+                                     longest_token, memory, report};
+        const auto run = merges <= Trainer<u16>::kMostMerges ? train<u16> : train<u32>;
+        return run(lists.bytes, options, keeps_words);
       },
       "word_lists"_a, "merges"_a, "ties_by_bytes"_a, "byte_order"_a, "min_frequency"_a,
-      "longest_token"_a, "memory"_a, "on_progress"_a);
+      "longest_token"_a, "memory"_a, "keeps_words"_a, "on_progress"_a);
 }
 
 template <class Id>
@@ -253,6 +262,12 @@ void bind_encoder(nb::module_& m, const char* name) {
              for (const auto& [word, id] : whole_words) whole[to_string(word)] = id;
              new (self) Self(splitter, Merger(byte_ids, rules, std::move(whole)), end_of_text,
                              cache_bytes);
+           })
+      .def("learn",
+           [](Self& self, nb::handle list, nb::handle tokens) {
+             const View words(list), ids(tokens);
+             const Unlocked unlocked;
+             self.learn(words.as(), ids.as<u32>());
            })
       .def("encode",
            [](Self& self, nb::tuple parts, bool lists_novelties) {

@@ -8,12 +8,14 @@
 #include "merger.hpp"
 #include "recent.hpp"
 #include "splitter.hpp"
+#include "word_list.hpp"
 #include "word_table.hpp"
 
 namespace tokenmill {
 
-// The words that one call had to merge, and their ids. Every id that an Encoder gives for a word
-// is in some call's Novelties, so checking those checks them all.
+// The words that one call had to merge, and their ids. Unless it has learned from a trainer, every
+// id that an Encoder gives for a word is in some call's Novelties, so checking those checks them
+// all.
 template <class Id>
 struct Novelties {
   std::vector<Bytes> words;
@@ -54,6 +56,42 @@ class Encoder {
     });
     const std::lock_guard alone(lending_);
     idle_.push_back(std::move(workspace));
+  }
+
+  // Fills the cache from `Trainer::merged_words`, if they all fit.
+  void learn(Bytes list, std::span<const u32> tokens) {
+    const std::unique_lock alone(growth_);
+    size_t words = 0, arena_bytes = 0, total = 0;
+    word_list::each(list, [&](Bytes word, u64 size) {
+      if (size > word.size() || (total += size) > tokens.size())
+        throw std::out_of_range("a word's tokens");
+      ++words;
+      arena_bytes += (word.size() > Key::kInline) * (word.size() + sizeof(u32)) +
+                     (size > kInline) * size * sizeof(Id);
+    });
+    if (!cache_.reserve(words + kSpareWords, arena_bytes + kSpareArena, cache_bytes_)) return;
+
+    struct Entry {
+      Bytes word;
+      size_t size;
+      typename Cache::Probe probe;
+    };
+    std::vector<Entry> probed;
+    std::vector<Id> ids;
+    auto token = tokens.begin();
+    const auto store = [&] {
+      for (const auto& [word, size, probe] : probed) {
+        ids.clear();
+        while (ids.size() < size) ids.push_back(merger_.id_of(*token++));
+        remember(probe, word, ids);
+      }
+      probed.clear();
+    };
+    word_list::each(list, [&](Bytes word, u64 size) {
+      probed.push_back({word, size, cache_.probe(cache_.key_of(word, list.data() + list.size()))});
+      if (probed.size() == 32) store();
+    });
+    store();
   }
 
  private:

@@ -47,6 +47,9 @@ class Merger {
     }
   }
 
+  // Of a byte, or of what rule `token - 256` makes.
+  u32 id_of(u32 token) const { return token < 256 ? byte_ids_[token] : results_.at(token - 256); }
+
   // Writes at most word.size() ids, and returns how many.
   template <class Id>
   size_t encode(Bytes word, Id* out, Scratch& scratch) const {

@@ -37,11 +37,15 @@ struct Merge {
   u64 count;
 };
 
+// `Symbol` holds every id, and one more value. The narrower, the more of the array is in the cache.
+template <class Symbol>
 class Trainer {
  public:
+  static constexpr size_t kMostMerges = std::min<u32>(kNoId, Symbol(-1)) - 256;
+
   Trainer(std::span<const Bytes> word_lists, TrainerOptions options)
       : options_(std::move(options)), budget_(options_.memory), pairs_(budget_) {
-    if (options_.merges > kNoId - 256) throw std::length_error("too many merges");
+    if (options_.merges > kMostMerges) throw std::length_error("too many merges");
     for (const u8 byte : options_.byte_order) add_token(std::string(1, byte));
     const u64 total = lay_out(word_lists);
     // Any floor gives the same merges. In real text the last merge's count is well above this.
@@ -64,8 +68,25 @@ class Trainer {
     return merges_;
   }
 
+  // After `run`, each word stands merged, so the encoder need not merge it again.
+  // Gives a word list whose counts are each word's number of tokens, and those tokens: a byte's
+  // value, or 256 + i for merge i.
+  std::pair<std::vector<u8>, std::vector<u32>> merged_words(
+      std::span<const Bytes> word_lists) const {
+    std::vector<u8> list;
+    std::vector<u32> tokens;
+    each_place(word_lists, [&](Bytes word, u64 place) {
+      const size_t first = tokens.size();
+      for (u32 id; (id = symbols_[place]) != kNothing; place += lengths_[id]) {
+        tokens.push_back(id < 256 ? options_.byte_order[id] : id);
+      }
+      word_list::append(list, word, tokens.size() - first);
+    });
+    return {std::move(list), std::move(tokens)};
+  }
+
  private:
-  static constexpr u32 kNothing = ~u32{0};  // a boundary, or the inside of a token
+  static constexpr Symbol kNothing = -1;  // a boundary, or the inside of a token
   static constexpr u32 kGroupAlignment = 32;
 
   struct Candidate {
@@ -112,37 +133,44 @@ class Trainer {
   // Words of equal count lie together, so a small table gives the count at any position.
   // Returns the number of symbols in the text that the words were counted in.
   u64 lay_out(std::span<const Bytes> word_lists) {
-    word_list::Survey groups;
-    for (const Bytes list : word_lists) word_list::survey(list, groups);
+    for (const Bytes list : word_lists) word_list::survey(list, groups_);
     u64 size = kGroupAlignment, total = 0;
     weights_.push_back(0);
-    for (auto& [count, symbols] : groups) {
+    for (auto& [count, symbols] : groups_) {
       u64 weight;
       if (__builtin_mul_overflow(count, symbols, &weight) ||
           __builtin_add_overflow(total, weight, &total)) {
         throw std::overflow_error("the counts do not fit 64 bits");
       }
       const u64 blocks = (symbols + kGroupAlignment - 1) / kGroupAlignment;
-      symbols = std::exchange(size, size + blocks * kGroupAlignment);  // now: the next free place
-      if (size >= kNothing) throw OverBudget();
-      budget_.take(blocks * (kGroupAlignment * sizeof(u32) + sizeof(u64)));
+      symbols = std::exchange(size, size + blocks * kGroupAlignment);  // now: where they start
+      if (size >= ~u32{0}) throw OverBudget();
+      budget_.take(blocks * (kGroupAlignment * sizeof(Symbol) + sizeof(u64)));
       weights_.insert(weights_.end(), blocks, count);
     }
 
     std::array<u32, 256> id_of{};
     for (u32 id = 0; id < 256; ++id) id_of[options_.byte_order[id]] = id;
-    symbols_ = Pages<u32>(size);
+    symbols_ = Pages<Symbol>(size);
     std::ranges::fill(symbols_, kNothing);
+    each_place(word_lists, [&](Bytes word, u64 place) {
+      std::ranges::transform(word, &symbols_[place], [&](u8 byte) { return id_of[byte]; });
+    });
+    return total;
+  }
+
+  // Calls visit(word, place) for each word that is in the array.
+  template <class Visit>
+  void each_place(std::span<const Bytes> word_lists, Visit&& visit) const {
+    word_list::Survey next_places = groups_;
     for (const Bytes list : word_lists) {
       word_list::each(list, [&](Bytes word, u64 count) {
         if (word.size() == 1) return;
-        u64& place = groups[count];
-        std::ranges::transform(word, &symbols_[place], [&](u8 byte) { return id_of[byte]; });
-        place += word.size() + 1;
+        u64& place = next_places[count];
+        visit(word, std::exchange(place, place + word.size() + 1));
       });
       report_progress();
     }
-    return total;
   }
 
   template <bool AreBytes = false, class Visit>
@@ -164,7 +192,7 @@ class Trainer {
   // The first and largest index, which needs no hashing.
   void index_byte_pairs() {
     const auto id_of = [](PairKey key) { return left_of(key) << 8 | right_of(key); };
-    Side all{std::vector<Side::Neighbour>(1 << 16), {}};
+    Side all{std::vector<typename Side::Neighbour>(1 << 16), {}};
     each_pair<true>([&](PairKey key, u32 position) { all.add(id_of(key), weight_at(position)); });
     for (const u32 id : all.seen) index_new_pair(pair_key(id >> 8, id & 0xFF), all.by_id[id]);
     each_pair<true>([&](PairKey key, u32 position) { all.record(id_of(key), position); });
@@ -256,7 +284,7 @@ class Trainer {
     for (size_t i = 0; i < positions.size(); ++i) {
       prefetch_ahead(positions, i);
       const u32 p = positions[i];
-      u32* const token = &symbols_[p];
+      Symbol* const token = &symbols_[p];
       if (token[0] != a || token[a_length] != b) continue;
       token[a_length] = kNothing;
       token[0] = token[length - 1] = merged;
@@ -278,7 +306,7 @@ class Trainer {
     if (pair.count && (pair.count -= count) < floor_) pairs_.forget(pair);
   }
 
-  void index_new_pair(PairKey key, Side::Neighbour& neighbour) {
+  void index_new_pair(PairKey key, typename Side::Neighbour& neighbour) {
     if (!is_worth_indexing(key, neighbour.count)) return;
     Pair& fresh = pairs_.find_or_add(key);
     fresh.count = neighbour.count;
@@ -291,7 +319,8 @@ class Trainer {
   Budget budget_;
   PairTable pairs_;
   u64 floor_;
-  Pages<u32> symbols_;
+  word_list::Survey groups_;
+  Pages<Symbol> symbols_;
   std::vector<u64> weights_;
   std::vector<std::string> tokens_;
   std::vector<u32> lengths_;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <vector>
 
 #include "base.hpp"
 
@@ -21,6 +22,12 @@ inline u8* write(u8* out, Bytes word, u64 count) {
   }
   std::memcpy(out, word.data(), word.size());
   return out + word.size();
+}
+
+inline void append(std::vector<u8>& list, Bytes word, u64 count) {
+  const size_t start = list.size();
+  list.resize(start + entry_size(word, count));
+  write(&list[start], word, count);
 }
 
 // Calls visit(word, count) for each entry.

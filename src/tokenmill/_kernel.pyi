@@ -95,9 +95,11 @@ def train(
     min_frequency: int,
     longest_token: int,
     memory: int,
+    keeps_words: bool,
     on_progress: Callable[[int], None],
-) -> list[tuple[int, int, int]]:
-    """Each merge as (left, right, count). Ids are places in `byte_order`, then 256 + merge."""
+) -> tuple[list[tuple[int, int, int]], tuple[bytes, bytes]]:
+    """Each merge as (left, right, count), whose ids are places in `byte_order`, then 256 + merge;
+    and, if they are kept, the merged words and their tokens."""
 
 class Encoder16:
     def __init__(
@@ -110,6 +112,8 @@ class Encoder16:
         cache_bytes: int,
         /,
     ) -> None: ...
+    def learn(self, words: Buffer, tokens: Buffer, /) -> None:
+        """Fills the cache from the `train` that made these merges."""
     def encode(
         self, block: Parts, lists_novelties: bool, /
     ) -> tuple[memoryview, bytes, list[str], bytes]:

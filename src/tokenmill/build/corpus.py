@@ -25,7 +25,7 @@ from tokenmill.text.sources import resolve
 from tokenmill.tokenized import encoding, formats
 from tokenmill.tokenized.npy import TokenFiles
 from tokenmill.tokenizer import loading, saving, training
-from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer.coder import Coder, MergedWords
 from tokenmill.tokenizer.counting import WordCounts, count_words
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.record import describe
@@ -63,6 +63,7 @@ class CorpusBuild:
         self.folder = f"tokenizer/{self.owner.name}"
         self._space, self._steps, self._runtime = context.space, context.steps, context.runtime
         self._context = context
+        self._known: MergedWords | None = None
         if owner is None and recipe.tokenizer is not None:
             context.models[self.folder] = recipe.load_tokenizer(context.base)
         # All but the merges, which is enough to read the text by.
@@ -174,9 +175,11 @@ class CorpusBuild:
         paths = self._steps.run(f"counts {self.name}", key, list[str], None, count)
         Background(card.preload)  # the merge loop leaves a core idle
         counts = WordCounts([self._steps.locate(path) for path in paths])
-        return training.train_on_counts(
-            corpus, counts, settings, runtime, f"merge {self.name}"
-        ).model
+        trained = training.train_on_counts(
+            corpus, counts, settings, runtime, f"merge {self.name}", keeps_words=True
+        )
+        self._known = trained.words
+        return trained.model
 
     def arrays(self) -> CorpusRecord:
         recipe = self.recipe
@@ -186,6 +189,7 @@ class CorpusBuild:
             else [["train", "valid"] if recipe.holdout_fraction else ["train"]]
         )
         made = [self._encode(splits) for splits in groups]
+        self._known = None
         arrays = {split: array for group in made for split, array in group.by_split.items()}
         exports = {name: self._export(name, arrays) for name in recipe.exports}
         return CorpusRecord(
@@ -225,6 +229,7 @@ class CorpusBuild:
                 targets,
                 self._runtime,
                 journal=journal,
+                known=self._known if source == "train" else None,
                 label=f"encode {self.name} {source}",
             )
             arrays = {

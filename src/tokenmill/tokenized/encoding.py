@@ -17,7 +17,7 @@ from tokenmill.text.block import Block
 from tokenmill.text.corpus import Corpus, Holdout, Place
 from tokenmill.text.pieces import Piece, into_tasks, plan
 from tokenmill.tokenized.writing import ArrayWriter, Encoded, Target
-from tokenmill.tokenizer.coder import Coder, Encoding
+from tokenmill.tokenizer.coder import Coder, Encoding, MergedWords
 from tokenmill.tokenizer.model import Model
 
 __all__ = ["Encoded", "Target", "check_space", "encode"]
@@ -30,6 +30,7 @@ def encode(
     runtime: Runtime,
     *,
     journal: Path | None = None,
+    known: MergedWords | None = None,
     label: str = "encode",
 ) -> list[Encoded]:
     """Writes one target or, with a holdout, two. The targets are written in place.
@@ -60,7 +61,8 @@ def encode(
 
         check_space(targets[0].ids.parent, sum(piece.size for piece in left), model.id_bytes)
         if workers.submit is None:
-            _encode_into(writers, progress, model, corpus.holdout, left, runtime, advance)
+            coder = Coder.within(model, runtime, known)
+            _encode_into(writers, progress, coder, corpus.holdout, left, runtime, advance)
         else:
             job = partial(_encode_apart, model, corpus.holdout, journal is not None)
             tasks = into_tasks(left, max(workers.slots, 2))
@@ -91,13 +93,12 @@ def _writers(
 def _encode_into(
     writers: Sequence[ArrayWriter],
     progress: "_Journal",
-    model: Model,
+    coder: Coder,
     holdout: Holdout | None,
     pieces: Sequence[Piece],
     runtime: Runtime,
     advance: Advance,
 ) -> None:
-    coder = Coder.within(model, runtime)
     current: Piece | None = None
     stretch_bytes = unnoted_bytes = 0
 
@@ -149,7 +150,8 @@ def _encode_apart(
         for _ in range(2 if holdout else 1)
     ]
     with _writers(targets, model, keeps_record) as writers:
-        _encode_into(writers, _Journal(None, writers), model, holdout, pieces, runtime, advance)
+        coder = Coder.within(model, runtime)
+        _encode_into(writers, _Journal(None, writers), coder, holdout, pieces, runtime, advance)
         return [writer.seal() for writer in writers]
 
 

@@ -34,6 +34,13 @@ class Encoding(NamedTuple):
     new_ids: bytes
 
 
+class MergedWords(NamedTuple):
+    """The training text's pre-tokens as the trainer leaves them, which spares merging them."""
+
+    words: bytes
+    tokens: bytes
+
+
 class Coder:
     """Safe to share between threads, which then share its cache of pre-tokens."""
 
@@ -48,10 +55,10 @@ class Coder:
         self._is_custom = model.split.name == "custom"
 
     @classmethod
-    def within(cls, model: Model, runtime: Runtime) -> "Coder":
+    def within(cls, model: Model, runtime: Runtime, known: MergedWords | None = None) -> "Coder":
         """A coder whose cache keeps to the runtime's memory, ready for many threads."""
         coder = cls(model, min(CACHE_BYTES * max(runtime.workers // 4, 1), runtime.budget // 2))
-        _ = coder._encoder
+        coder._encoder.learn(*known or (b"", b""))
         return coder
 
     def reader(self, holdout: Holdout | None, runtime: Runtime) -> Reader:

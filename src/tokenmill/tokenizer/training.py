@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError, TokenmillError
 from tokenmill.runtime import Runtime
 from tokenmill.text.corpus import Corpus
 from tokenmill.tokenizer import reference
+from tokenmill.tokenizer.coder import MergedWords
 from tokenmill.tokenizer.counting import WordCounts, count_words, pre_tokens
 from tokenmill.tokenizer.model import Merge, Model
 from tokenmill.tokenizer.rules import Training
@@ -18,12 +19,14 @@ from tokenmill.units import format_size
 # it needs on random text.
 _LEAST_BYTES, _SAFE_BYTES = 6, 32
 _LONG_TOKEN = 10_000
+_MOST_KEPT = 32 << 20  # bytes of words; many more would not fit the encoder's cache
 
 
 @dataclass(frozen=True)
 class Trained:
     model: Model
     counts: list[int]  # each merge's, when it was chosen
+    words: MergedWords | None = None
 
 
 def train(corpus: Corpus, training: Training, runtime: Runtime) -> Trained:
@@ -36,7 +39,13 @@ def train(corpus: Corpus, training: Training, runtime: Runtime) -> Trained:
 
 
 def train_on_counts(
-    corpus: Corpus, counts: WordCounts, training: Training, runtime: Runtime, label: str = "merge"
+    corpus: Corpus,
+    counts: WordCounts,
+    training: Training,
+    runtime: Runtime,
+    label: str = "merge",
+    *,
+    keeps_words: bool = False,
 ) -> Trained:
     size = sum(path.stat().st_size for path in counts.paths)
     if size == 0:
@@ -48,7 +57,10 @@ def train_on_counts(
     try:
         if size * _LEAST_BYTES > runtime.budget:
             raise _kernel.OverBudget
-        return _merge([path.read_bytes() for path in counts.paths], training, runtime, label)
+        # Kept words are held twice for a moment, beside all that the merge loop needs.
+        keeps_words = keeps_words and size * 2 * _SAFE_BYTES < runtime.budget and size < _MOST_KEPT
+        word_lists = [path.read_bytes() for path in counts.paths]
+        return _merge(word_lists, training, runtime, label, keeps_words)
     except _kernel.OverBudget:
         raise _does_not_fit(counts, training, runtime) from None
 
@@ -58,7 +70,9 @@ def train_on_mapping(counts: Mapping[bytes, int], training: Training, runtime: R
     kept = {word: n for word, n in counts.items() if word and n >= training.min_word_count}
     if not training.needs_text_order:
         try:
-            return _merge([_kernel.pack_words(list(kept.items()))], training, runtime, "merge")
+            return _merge(
+                [_kernel.pack_words(list(kept.items()))], training, runtime, "merge", False
+            )
         except OverflowError:
             raise InputError("the counts add up to more than 64 bits hold") from None
         except _kernel.OverBudget:
@@ -72,7 +86,7 @@ def train_on_mapping(counts: Mapping[bytes, int], training: Training, runtime: R
 
 
 def _merge(
-    word_lists: Sequence[bytes], training: Training, runtime: Runtime, label: str
+    word_lists: Sequence[bytes], training: Training, runtime: Runtime, label: str, keeps_words: bool
 ) -> Trained:
     rule, shown = training.rule, 0
     with runtime.reporter.stage(label, training.merge_count, "merges") as advance:
@@ -82,7 +96,7 @@ def _merge(
             advance(done - shown)
             shown = done
 
-        found = _kernel.train(
+        found, words = _kernel.train(
             word_lists,
             merges=training.merge_count,
             ties_by_bytes=rule.ties == "greatest bytes",
@@ -90,12 +104,14 @@ def _merge(
             min_frequency=training.min_frequency,
             longest_token=training.longest_token,
             memory=max(runtime.budget - sum(map(len, word_lists)), 0),
+            keeps_words=keeps_words,
             on_progress=show,
         )
     tokens = [bytes([byte]) for byte in rule.byte_order]
     for left, right, _ in found:
         tokens.append(tokens[left] + tokens[right])
-    return _result([((tokens[a], tokens[b]), count) for a, b, count in found], training, runtime)
+    trained = _result([((tokens[a], tokens[b]), count) for a, b, count in found], training, runtime)
+    return replace(trained, words=MergedWords(*words))
 
 
 def _result(merges: Sequence[tuple[Merge, int]], training: Training, runtime: Runtime) -> Trained:
