@@ -77,30 +77,30 @@ class Counter {
     recent_->look_up(batch, found);
 #pragma GCC unroll 4
     for (size_t i = 0, size = batch.size; i < size; ++i) ++*found.values[i];
-    make_room(found.misses, batch.bounds[batch.size] - batch.bounds[0]);
 
-    Stub stubs[Batch::kCapacity];
-    u32 long_words[Batch::kCapacity];
-    size_t shorts = 0, longs = 0;
-    for (const u32 i : std::span(found.missed, found.misses)) {
+    make_room(found.misses, batch.bounds[batch.size] - batch.bounds[0]);
+    const std::span missed(found.missed, found.misses);
+    Table::Probe probes[Batch::kCapacity], *probe = probes;
+    for (const u32 i : missed) {
       --*found.values[i];  // that is another word's count
-      const Stub stub = stubs[shorts] = recent_->stub_of(batch, i);
-      long_words[longs] = i;
-      const bool is_long = stub.bits == Stub::kTooLong;
-      longs += is_long, shorts += !is_long;
+      *probe++ = table_.probe(table_.key_of(batch[i], batch.readable_end));
     }
 
     Tally evicted[Batch::kCapacity];
-    Table::Probe probes[Batch::kCapacity];
-    for (size_t i = 0; i < shorts; ++i) {
-      evicted[i] = std::exchange(recent_->slot_of(stubs[i]), {stubs[i], 1});
+    size_t evictions = 0;
+    recent_->each_admitted(batch, found, [&](u32, Stub stub, Tally& slot) {
+      evicted[evictions] = std::exchange(slot, {stub, 0});
+      evictions += evicted[evictions].value > 0;
+    });
+    probe = probes;
+    for (const u32 i : missed) add(*probe++, batch[i], 1);
+
+    make_room(evictions, 0);
+    for (size_t i = 0; i < evictions; ++i) {
       const Bytes word = evicted[i].stub.word();
       probes[i] = table_.probe(Key::of_short(word.data(), word.size()));
     }
-    for (size_t i = 0; i < longs; ++i)
-      probes[shorts + i] = table_.probe(table_.key_of(batch[long_words[i]], batch.readable_end));
-    for (size_t i = 0; i < shorts; ++i) add(probes[i], evicted[i].stub.word(), evicted[i].value);
-    for (size_t i = 0; i < longs; ++i) add(probes[shorts + i], batch[long_words[i]], 1);
+    for (size_t i = 0; i < evictions; ++i) add(probes[i], evicted[i].stub.word(), evicted[i].value);
   }
 
   void add_word(Bytes word, const u8* readable_end, u64 count) {
@@ -111,7 +111,7 @@ class Counter {
   ALWAYS_INLINE void add(const Table::Probe& probe, Bytes word, u64 count) {
     if (u64* known = table_.find(probe, word)) {
       *known += count;
-    } else if (count) {
+    } else {
       table_.insert(probe, word, count);
     }
   }

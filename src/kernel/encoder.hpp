@@ -166,12 +166,9 @@ class Encoder {
 
     // Last, since `found` points into the slots. A place in the arena is not kept: it ends when
     // the cache is cleared.
-    for (const u32 i : missed) {
-      const Ids& ids = *found.values[i];
-      const Stub stub = recent.stub_of(batch, i);
-      const Stub kept = {ids.size <= kInline ? std::min(stub.bits, Stub::kVacant) : Stub::kVacant};
-      recent.slot_of(stub) = {kept, ids};
-    }
+    recent.each_admitted(batch, found, [&](u32 i, Stub stub, auto& slot) {
+      if (found.values[i]->size <= kInline) slot = {stub, *found.values[i]};
+    });
   }
 
   // Copies all 16 bytes, so that the number of ids needs no branch.

@@ -1,4 +1,4 @@
-// The short words met last, in a table that fits the core's own cache. It answers for some nine
+// Frequent short words, in a table that fits the core's own cache. It answers for some nine
 // words in ten, so its loop sets the kernel's pace.
 #pragma once
 
@@ -33,7 +33,7 @@ struct Stub {
   }
 };
 
-// One slot for each hash, which holds the last word that had it.
+// One slot for each hash, which holds a word that had it lately.
 template <class Value>
 class Recent {
  public:
@@ -68,25 +68,30 @@ class Recent {
       misses += slot.stub.bits != stub.bits;
     }
     for (size_t i = readable; i < size; ++i) {
-      found.values[i] = &slot_of({Stub::kTooLong}).value;
+      found.values[i] = &slots->value;
       found.missed[misses++] = i;
     }
     found.misses = misses;
   }
 
-  // As `look_up` saw the word. One that is kTooLong must not be stored.
-  ALWAYS_INLINE static Stub stub_of(const Batch& batch, size_t i) {
-    if (is_near_end(batch, i)) return {Stub::kTooLong};
-    return Stub::of(batch[i].data(), std::min(batch[i].size(), Stub::kLongest + 1));
+  // Calls admit(i, stub, slot) for the missed words that should take their slots. Only some do, so
+  // that a rare word seldom drives out a frequent one.
+  template <class Admit>
+  void each_admitted(const Batch& batch, const Found& found, Admit&& admit) {
+    for (size_t m = 0; m < found.misses; m += kAdmitsOneIn) {
+      const u32 i = found.missed[m];
+      if (batch[i].size() > Stub::kLongest || is_near_end(batch, i)) continue;
+      const Stub stub = Stub::of(batch[i].data(), batch[i].size());
+      admit(i, stub, slots_[index_of(stub)]);
+    }
   }
-
-  Slot& slot_of(Stub stub) { return slots_[index_of(stub)]; }
 
   auto begin() { return slots_.begin(); }
   auto end() { return slots_.end(); }
 
  private:
-  static constexpr int kBits = 14;
+  static constexpr int kBits = 13;
+  static constexpr size_t kAdmitsOneIn = 8;
 
   static bool is_near_end(const Batch& batch, size_t i) {
     return size_t(batch.readable_end - batch[i].data()) < sizeof(Stub);

@@ -50,6 +50,7 @@ class WordTable {
   ALWAYS_INLINE Probe probe(Key key) const {
     Slot* const home = &slots_[hasher_(key.low, key.high) >> shift_];
     __builtin_prefetch(home);
+    __builtin_prefetch(reinterpret_cast<const u8*>(home + 2) - 1);  // the next is often wanted too
     return {key, home};
   }
 
