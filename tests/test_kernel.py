@@ -11,7 +11,7 @@ import pytest
 import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import EOT, documents
+from support import EOT, documents, hf_encoder
 
 from tokenmill import Tokenizer, _kernel
 from tokenmill.runtime import Runtime
@@ -185,6 +185,27 @@ def test_merges_in_any_order_of_rank_equal_the_reference(text, rng):
     merges = rng.sample(model.merges, len(model.merges))
     shuffled = Model(model.vocab, merges)
     assert Coder(shuffled).encode(text) == reference.encode(text, shuffled)
+
+
+@pytest.mark.filterwarnings("ignore:the (pairs ran out|longest token)")
+@pytest.mark.parametrize("letters", ["0123456789", "a", " ", "ab", "中文字词句"])
+def test_a_huge_pre_token_is_merged_as_hf_merges_it(tmp_path, letters):
+    text = "".join(random.Random(0).choices(letters, k=50_000))
+    (tmp_path / "a.txt").write_text(text[:20_001], encoding="utf-8")
+    tokenizer = Tokenizer.train([tmp_path / "a.txt"], 700)
+    tokenizer.save(tmp_path / "saved")
+    assert tokenizer.encode(text) == hf_encoder(tmp_path / "saved/tokenizer.json")(text)
+
+
+def test_merges_are_the_same_on_both_sides_of_the_16_bit_limit():
+    rng = random.Random(0)
+    words = _kernel.pack_words([(rng.randbytes(6), rng.randint(1, 9)) for _ in range(20_000)])
+    narrow, wide = (
+        _kernel.train([words], merges, True, range(256), 1, 99, 1 << 30, False, print)[0]
+        for merges in (65_535 - 256, 65_535)
+    )
+    assert len(wide) == 65_535
+    assert narrow == wide[: 65_535 - 256]
 
 
 def test_a_cache_that_keeps_filling_up_changes_no_id():

@@ -227,6 +227,8 @@ GOOD = as_jsonl(ROWS[:40])
         ("r.jsonl", GOOD + '{"text": "\\ud800"}\n', ["line 41", "surrogate"]),
         ("r.jsonl", GOOD + '{"text": "\\udc00"}\n', ["line 41", "surrogate"]),
         ("r.jsonl", GOOD + "null\n", ["line 41"]),
+        ("r.jsonl", GOOD + '{"text": "a", "text": "b"}\n', ["line 41", "two columns"]),
+        ("r.jsonl", GOOD + f'{{"text": "a", "x": {"[" * 100}{"]" * 100}}}', ["line 41", "100"]),
         ("r.jsonl", b'{"text": "a"}\n{"text": "\xff"}\n', ["offset 24", "--encoding"]),
         ("r.jsonl", "\n\n", ["no text"]),
         ("r.json", '[\n{"text": "a"}\n]', ["line 1", "one JSON object on a line"]),

@@ -54,6 +54,7 @@ class Encoder {
       output.ids[output.size++] = special ? special->id : end_of_text_;
       if (!special || special->ends_document) output.document_ends.push_back(output.size);
     });
+    workspace->many_ids = std::vector<Id>();  // it may have held a huge word
     const std::lock_guard alone(lending_);
     idle_.push_back(std::move(workspace));
   }
@@ -77,7 +78,7 @@ class Encoder {
       typename Cache::Probe probe;
     };
     std::vector<Entry> probed;
-    std::vector<Id> ids;
+    std::vector<u32> ids;
     auto token = tokens.begin();
     const auto store = [&] {
       for (const auto& [word, size, probe] : probed) {
@@ -95,12 +96,25 @@ class Encoder {
   }
 
  private:
-  // A word's ids: in place if they fit, or else in the arena, with its place and their number here.
+  // A word's ids: in place if they fit. Otherwise `size` says where they are, and this holds their
+  // place and their number.
   static constexpr size_t kInline = 16 / sizeof(Id) - 1;
-  static constexpr Id kInArena = kInline + 1, kUnknown = kInline + 2;
+  static constexpr Id kInArena = kInline + 1, kInWorkspace = kInline + 2;
   struct Ids {
     Id ids[kInline];
     Id size;
+
+    static Ids of(std::span<const u32> ids) {
+      Ids value{{}, static_cast<Id>(ids.size())};
+      std::ranges::copy(ids, value.ids);
+      return value;
+    }
+    static Ids elsewhere(Id where, u64 place, size_t size) {
+      Ids value{{}, where};
+      const Elsewhere found{place, static_cast<u32>(size)};
+      std::memcpy(value.ids, &found, sizeof found);
+      return value;
+    }
   };
   struct Elsewhere {
     u64 place;
@@ -108,9 +122,30 @@ class Encoder {
   } __attribute__((packed));
   using Cache = WordTable<Ids>;
 
+  // The words of one batch that the cache lacks, each once.
+  struct Fresh {
+    size_t size = 0;
+    Bytes words[Batch::kCapacity];
+    typename Cache::Probe probes[Batch::kCapacity];
+    Ids ids[Batch::kCapacity];
+    u16 last_by_hash[256] = {};
+
+    Ids* add(Bytes word, const typename Cache::Probe& probe) {
+      u16& last = last_by_hash[reinterpret_cast<size_t>(probe.home) / sizeof *probe.home % 256];
+      if (last >= size || probes[last].home != probe.home ||
+          !std::ranges::equal(words[last], word)) {
+        last = size++;
+        words[last] = word, probes[last] = probe;
+      }
+      return &ids[last];
+    }
+  };
+
   struct Workspace {
     Recent<Ids> recent;
-    Merger::Scratch scratch;
+    Fresh fresh;
+    Merger::Lanes lanes;
+    std::vector<Id> many_ids;  // of the fresh words whose ids do not fit in place
   };
 
   static constexpr size_t kLongestCached = 1 << 12;
@@ -145,72 +180,74 @@ class Encoder {
 
     const std::span missed(found.missed, found.misses);
     typename Cache::Probe probes[Batch::kCapacity], *probe = probes;
-    Ids unknown{{}, kUnknown};
     for (const u32 i : missed) *probe++ = cache_.probe(cache_.key_of(batch[i], batch.readable_end));
     probe = probes;
+    workspace.fresh.size = 0;
     for (const u32 i : missed) {
-      Ids* const known = cache_.find(*probe++, batch[i]);
-      found.values[i] = known ? known : &unknown;
+      Ids* const known = cache_.find(*probe, batch[i]);
+      found.values[i] = known ? known : workspace.fresh.add(batch[i], *probe);
+      ++probe;
     }
+    if (workspace.fresh.size) merge_fresh(workspace, output.novelties);
 
     Id* out = output.ids + output.size;
 #pragma GCC unroll 4
     for (size_t i = 0, size = batch.size; i < size; ++i) {
-      if (const Ids& ids = *found.values[i]; ids.size <= kInline) [[likely]] {
-        out += copy(ids, out);
+      const Ids& ids = *found.values[i];
+      const size_t count = ids.size;
+      if (count <= kInline) [[likely]] {
+        std::memcpy(out, &ids, sizeof ids);  // all 16 bytes, so that their number needs no branch
+        out += count;
       } else {
-        out += encode_word(ids, batch, i, out, output.novelties, workspace.scratch);
+        out += copy_from_elsewhere(ids, workspace, out);
       }
     }
     output.size = out - output.ids;
 
-    // Last, since `found` points into the slots. A place in the arena is not kept: it ends when
-    // the cache is cleared.
+    // Last, since `found` points into the slots. A place elsewhere is not kept, as it does not
+    // last.
     recent.each_admitted(batch, found, [&](u32 i, Stub stub, auto& slot) {
       if (found.values[i]->size <= kInline) slot = {stub, *found.values[i]};
     });
   }
 
-  // Copies all 16 bytes, so that the number of ids needs no branch.
-  ALWAYS_INLINE static size_t copy(const Ids& found, Id* out) {
-    const size_t size = found.size;
-    std::memcpy(out, &found, sizeof found);
+  [[gnu::noinline]] size_t copy_from_elsewhere(const Ids& ids, Workspace& workspace,
+                                               Id* out) const {
+    const auto [place, size] = load<Elsewhere>(reinterpret_cast<const u8*>(&ids));
+    const void* from = cache_.arena(0);
+    if (ids.size == kInWorkspace) from = workspace.many_ids.data();
+    std::memcpy(out, static_cast<const u8*>(from) + place, size * sizeof(Id));
     return size;
   }
 
-  [[gnu::noinline]] size_t encode_word(const Ids& looked_up, const Batch& batch, size_t i, Id* out,
-                                       Novelties<Id>* novelties, Merger::Scratch& scratch) {
-    if (looked_up.size == kInArena) {
-      const auto elsewhere = load<Elsewhere>(reinterpret_cast<const u8*>(&looked_up));
-      std::memcpy(out, cache_.arena(elsewhere.place), elsewhere.size * sizeof(Id));
-      return elsewhere.size;
-    }
-    const Bytes word = batch[i];
-    const auto probe = cache_.probe(cache_.key_of(word, batch.readable_end));
-    if (const Ids* known = cache_.find(probe, word)) {  // it was earlier in this very batch
-      return known->size == kInArena ? encode_word(*known, batch, i, out, novelties, scratch)
-                                     : copy(*known, out);
-    }
-    const size_t size = merger_.encode(word, out, scratch);
-    if (word.size() <= kLongestCached) remember(probe, word, {out, size});
-    if (novelties) {
-      novelties->words.push_back(word);
-      novelties->ids.insert(novelties->ids.end(), out, out + size);
-    }
-    return size;
+  void merge_fresh(Workspace& workspace, Novelties<Id>* novelties) {
+    Fresh& fresh = workspace.fresh;
+    std::vector<Id>& many_ids = workspace.many_ids;
+    many_ids.clear();
+    const std::span words(fresh.words, fresh.size);
+    merger_.encode(words, workspace.lanes, [&](size_t i, std::span<const u32> ids) {
+      if (ids.size() <= kInline) {
+        fresh.ids[i] = Ids::of(ids);
+      } else {
+        fresh.ids[i] = Ids::elsewhere(kInWorkspace, many_ids.size() * sizeof(Id), ids.size());
+        many_ids.insert(many_ids.end(), ids.begin(), ids.end());
+      }
+      remember(fresh.probes[i], words[i], ids);
+      if (novelties) {
+        novelties->words.push_back(words[i]);
+        novelties->ids.insert(novelties->ids.end(), ids.begin(), ids.end());
+      }
+    });
   }
 
-  void remember(const typename Cache::Probe& probe, Bytes word, std::span<const Id> ids) {
-    Ids value{{}, static_cast<Id>(std::min<size_t>(ids.size(), kInArena))};
-    if (ids.size() <= kInline) {
-      std::ranges::copy(ids, value.ids);
-    } else {
-      const Elsewhere elsewhere{cache_.allocate(ids.size_bytes()), static_cast<u32>(ids.size())};
-      if (!elsewhere.place) return;
-      std::memcpy(cache_.arena(elsewhere.place), ids.data(), ids.size_bytes());
-      std::memcpy(value.ids, &elsewhere, sizeof elsewhere);
-    }
-    cache_.insert(probe, word, value);
+  void remember(const typename Cache::Probe& probe, Bytes word, std::span<const u32> ids) {
+    if (word.size() > kLongestCached) return;
+    if (ids.size() <= kInline) return cache_.insert(probe, word, Ids::of(ids));
+    const u64 place = cache_.allocate(ids.size() * sizeof(Id));
+    if (!place) return;
+    u8* out = cache_.arena(place);
+    for (const Id id : ids) std::memcpy(std::exchange(out, out + sizeof id), &id, sizeof id);
+    cache_.insert(probe, word, Ids::elsewhere(kInArena, place, ids.size()));
   }
 
   const Splitter splitter_;

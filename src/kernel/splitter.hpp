@@ -53,6 +53,10 @@ class Splitter {
     Batch batch;
     batch.text = block.text.data();
     batch.readable_end = batch.text + block.text.size();
+    if (pattern_ == Pattern::custom) {  // only to refuse what is not UTF-8, as the others do
+      batch.bounds[0] = start;
+      scanner_(batch, stop);
+    }
     for (; start < stop; start = batch.bounds[batch.size]) {
       batch.bounds[0] = start;
       pattern_ == Pattern::custom ? copy_cuts(block, batch, stop) : scanner_(batch, stop);

@@ -8,6 +8,7 @@
 #include "cases.hpp"
 #include "counter.hpp"
 #include "decoder.hpp"
+#include "json_rows.hpp"
 
 #define CHECK(...) \
   ((__VA_ARGS__) ? void() : throw Failure{"line " + std::to_string(__LINE__) + ": " #__VA_ARGS__})
@@ -193,7 +194,9 @@ inline TrainerOptions some_options(Dice& dice) {
 
 inline void check_training(const std::vector<Bytes>& lists, const Counts& counts,
                            const TrainerOptions& options) {
-  const auto found = Trainer(lists, options).run(), expected = train(counts, options);
+  const auto found = (options.merges % 2 ? Trainer<u16>(lists, options).run()
+                                         : Trainer<u32>(lists, options).run()),
+             expected = train(counts, options);
   CHECK(found.size() == expected.size());
   for (size_t i = 0; i < found.size(); ++i) {
     CHECK(found[i].left == expected[i].left && found[i].right == expected[i].right);
@@ -247,26 +250,111 @@ inline void damaged_lists_are_refused(Dice& dice, Text text) {
   }
 }
 
-// The whole text is one word, so a long one takes several levels of the RankTree.
+inline void check_merging(const Model& model, const std::vector<std::string>& words) {
+  const std::deque<Exact> held(words.begin(), words.end());
+  const std::vector<Bytes> bytes(held.begin(), held.end());
+  std::vector<Ids> found(words.size());
+  Merger::Lanes lanes;
+  Merger(model.byte_ids, model.rules, model.whole_words)
+      .encode(bytes, lanes, [&](size_t i, std::span<const u32> ids) {
+        found[i].insert(found[i].end(), ids.begin(), ids.end());
+      });
+  for (size_t i = 0; i < words.size(); ++i) CHECK(found[i] == model.encode(words[i]));
+}
+
+// The whole text is one word too, so a long one takes several windows.
 inline void merger_matches_a_loop(Dice& dice, Text text) {
+  if (text.empty()) return;
   Model model = some_model(dice, text, dice.pick<u32>({0, kNoId - 400}));
   const u8 lacking = dice.below(256);
   model.byte_ids[lacking] = kNoId;
-  const Merger merger(model.byte_ids, model.rules, model.whole_words);
-  Merger::Scratch scratch;
-  for (const size_t size : {text.size(), 1 + dice.below(40), 15 + dice.below(3),
-                            255 + dice.below(3), 1 + dice.below(1000)}) {
-    const std::string word(text.substr(0, size));
-    if (word.empty()) return;
-    Ids ids(word.size());
-    const auto refusal =
-        thrown<UnknownByte>([&] { ids.resize(merger.encode(Exact(word), ids.data(), scratch)); });
-    if (word.find(lacking) != word.npos && !model.whole_words.contains(word)) {
-      CHECK(refusal == std::to_string(lacking));
-    } else {
-      CHECK(!refusal && ids == model.encode(word));
-    }
+  std::vector<std::string> words{std::string(text)};
+  for (size_t count = dice.below(20); count > 0; --count) {
+    words.emplace_back(text.substr(dice.below(text.size()), 1 + dice.size_up_to(1000)));
   }
+  dice.shuffle(words);
+  const bool is_lacking = std::ranges::any_of(words, [&](const std::string& word) {
+    return word.find(lacking) != word.npos && !model.whole_words.contains(word);
+  });
+  const auto refusal = thrown<UnknownByte>([&] { check_merging(model, words); });
+  CHECK(refusal == (is_lacking ? std::optional(std::to_string(lacking)) : std::nullopt));
+}
+
+// Bytes count up, and the later pair has the lower rank. So where a climb ends decides how all of
+// it pairs off, and a window that cuts it short is wrong far back.
+inline void windows_take_back_what_later_bytes_undo(Dice& dice, Text) {
+  Model model;
+  for (u32 byte = 0; byte < 256; ++byte) model.byte_ids[byte] = byte;
+  for (u32 left = 255; left--;) model.rules.push_back({left, left + 1, 256 + left});
+  std::string word;
+  while (word.size() < 2000) {
+    for (size_t byte = dice.size_up_to(255); byte < 256; ++byte) word += char(byte);
+  }
+  check_merging(model, {word});
+}
+
+// An encoder that has learned the trainer's words merges none of them, and gives the same ids.
+inline void learned_words_need_no_merging(Dice& dice, Text text) {
+  const Splitter splitter(Pattern::gpt2, {}, backends()[0]);
+  const Exact exact(text);
+  const Block block{exact, std::nullopt, {}};
+  Counter counter;
+  if (thrown<InvalidUtf8>([&] { counter.add_text(splitter, block); })) return;
+  std::vector<u8> list;
+  counter.drain(1, 1, [&](size_t size) { return list.resize(size), list.data(); });
+
+  const TrainerOptions options = some_options(dice);
+  const Bytes lists[] = {list};
+  Trainer<u16> trainer(lists, options);
+  Model model;
+  for (u32 id = 0; id < 256; ++id) model.byte_ids[options.byte_order[id]] = id;
+  for (const Merge& merge : trainer.run()) {
+    model.rules.push_back({merge.left, merge.right, u32(256 + model.rules.size())});
+  }
+  const auto encode = [&](Novelties<u16>* novelties) {
+    Encoder<u16> encoder(splitter, Merger(model.byte_ids, model.rules, {}), 0, SIZE_MAX);
+    if (const auto [words, tokens] = trainer.merged_words(lists); novelties)
+      encoder.learn(words, tokens);
+    std::vector<u16> ids(encoder.capacity(block));
+    Encoder<u16>::Output output{.ids = ids.data(), .novelties = novelties};
+    encoder.encode(block, output);
+    return ids.resize(output.size), ids;
+  };
+  Novelties<u16> novelties;
+  CHECK(encode(&novelties) == encode(nullptr));
+  for (const Bytes word : novelties.words) CHECK(word.size() == 1);
+}
+
+// Python's tests hold the reader equal to `json`. Here, rows come back as they were escaped, and
+// damage makes it stray from neither buffer.
+inline void json_rows_give_the_text_back(Dice& dice, Text text) {
+  std::string lines;
+  std::vector<u64> ends;
+  for (size_t at = 0; at < text.size(); ends.push_back(at)) {
+    lines += R"({"id": [-1.5e3, {"text": null}, "\ud800"], "text": ")";
+    for (const u8 byte : text.substr(at, 1 + dice.size_up_to(600))) {
+      const size_t named = Text("\"\\\n\t").find(byte);
+      if (named != Text::npos) {
+        lines += {'\\', "\"\\nt"[named]};
+      } else if (byte < ' ') {
+        lines += {'\\', 'u', '0', '0', char('0' + byte / 16), "0123456789abcDEF"[byte % 16]};
+      } else {
+        lines += byte;
+      }
+      ++at;
+    }
+    lines += dice.pick<Text>({"\"}\n", "\" }\r\n\n"});
+  }
+  const auto read = [](Text input) {
+    std::vector<u8> out(input.size());
+    const auto found = JsonRows::read(Exact(input), {"text", 3, false}, out.data());
+    return std::pair{std::string(out.begin(), out.begin() + (found.empty() ? 0 : found.back())),
+                     found};
+  };
+  CHECK(read(lines) == std::pair{std::string(text), ends});
+  thrown<BadRow>([&] { read(lines.substr(0, dice.below(lines.size() + 1))); });
+  thrown<BadRow>([&] { read(R"({"text":")" + std::string(text)); });
+  thrown<BadRow>([&] { read(R"({"other":)" + std::string(text)); });
 }
 
 template <class Id>
@@ -392,6 +480,9 @@ inline constexpr Property kProperties[] = {
     {"trainer", merges_match_a_rescan, 600, 600},
     {"lists", damaged_lists_are_refused, 200, 300},
     {"merger", merger_matches_a_loop, 6000, 100},
+    {"windows", windows_take_back_what_later_bytes_undo, 1, 20},
+    {"learning", learned_words_need_no_merging, 4000, 200},
+    {"json", json_rows_give_the_text_back, 2000, 500},
     {"encoder16", encoder_matches_a_loop<u16>, 60'000, 50},
     {"encoder32", encoder_matches_a_loop<u32>, 60'000, 50},
     {"decoder16", decoder_restores_the_text<u16>, 1000, 100},

@@ -73,6 +73,9 @@ inline Pieces split(const Block& block, Pattern pattern, const std::vector<Speci
   const std::set<size_t> cuts(block.cuts.begin(), block.cuts.end());
   Pieces pieces;
   const auto add_passage = [&](size_t start, size_t stop) {
+    if (pattern == Pattern::custom && start < stop) {
+      pre_token_size(Pattern::none, block.text.subspan(start, stop - start));
+    }
     for (size_t size; start < stop; start += size) {
       if (pattern == Pattern::custom) {
         for (size = 1; start + size < stop && !cuts.contains(start + size);) ++size;
