@@ -58,7 +58,7 @@ def pack(kind: str, corpus: str, out: str) -> None:
 
 
 def unpack(kind: str, path: str) -> None:
-    """Reads the text with the library that tokenmill uses, and does nothing with it."""
+    """Reads the text with ISA-L or Arrow, and does nothing with it."""
     if kind == "gz":
         from isal import igzip
 

@@ -108,7 +108,7 @@ def threads(bench: Bench) -> Iterator[Finding]:
     for job, stage in STAGES.items():
         singles = [bench.job(job, bench.corpus, "--threads", 1, out=bench.out / n) for n in "ab"]
         together, apart = [], []
-        for _ in range(bench.runs):
+        for _ in range(2 * bench.runs + 1):  # a stage is short, and so varies more
             run = bench.once(bench.job(job, bench.corpus, "--threads", 2))
             together.append(megabytes / run.stages[stage])
             with passing(bench.out), ThreadPoolExecutor(2) as pool:
@@ -130,9 +130,9 @@ def sources(bench: Bench) -> Iterator[Finding]:
                     probe("unpack", kind, packed),
                 )
                 seconds, plain, unpacking = map(median_seconds, runs)
-                slower = "plain text" if plain > unpacking else "unpacking alone"
-                what = f"`{job}` from `.{kind}`: time against {slower}"
-                yield compared(what, seconds, max(plain, unpacking), most=1.3)
+                what = f"`{job}` from `.{kind}`: time against plain text or unpacking alone"
+                figures = f"{seconds:.3g} s against {plain:.3g} s or {unpacking:.3g} s"
+                yield Finding(what, figures, seconds / max(plain, unpacking), most=1.3)
 
 
 def cliffs(bench: Bench) -> Iterator[Finding]:

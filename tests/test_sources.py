@@ -16,8 +16,10 @@ import pytest
 import pyzstd
 from support import EOT, documents, hf_encoder, snapshot, tokenmill, write_corpus
 
-from tokenmill import Tokenizer, limits
+from tokenmill import Tokenizer
+from tokenmill.files import WriteBehind
 from tokenmill.text import pieces
+from tokenmill.tokenized.npy import NpyWriter, limits
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -202,6 +204,20 @@ def test_a_limit_ends_on_a_document(encode, hf, row_ids):
     )
     assert encode({"one.txt": "one two three"}, "--limit", 9) == hf("one two")
     assert "raise the limit" in encode({"r.jsonl": as_jsonl(ROWS)}, "--limit", 1, status=2)
+
+
+@pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="this system takes no such advice")
+def test_only_a_large_array_leaves_the_page_cache(encode, hf, monkeypatch):
+    advised, advise = threading.Event(), os.posix_fadvise
+    monkeypatch.setattr(os, "posix_fadvise", lambda *args: (advise(*args), advised.set()))
+    assert encode({"t.txt": TEXT}) == hf(TEXT)
+    assert not advised.is_set()
+
+    seal = NpyWriter.seal  # the file must not be renamed before the spare thread has opened it
+    monkeypatch.setattr(NpyWriter, "seal", lambda self: advised.wait(10) and seal(self))
+    monkeypatch.setattr(WriteBehind, "KEPT", 100)
+    assert encode({"t.txt": TEXT}) == hf(TEXT)
+    assert advised.is_set()
 
 
 GOOD = as_jsonl(ROWS[:40])

@@ -10,6 +10,7 @@ import pytest
 from support import EOT, write_corpus
 
 from tokenmill import Tokenizer, _kernel
+from tokenmill.tokenizer import training
 from tokenmill.verify import judge
 
 IDS, OFFSETS, ROWS = (
@@ -201,11 +202,23 @@ def build(cli, tmp_path):
 
 
 def test_a_kernel_that_merges_wrongly_fails_the_build(build, monkeypatch, tmp_path):
+    monkeypatch.setattr(training, "_MOST_KEPT", 0)  # so that the encoder merges every word
     real = _kernel.Encoder16
     monkeypatch.setattr(
         _kernel, "Encoder16", lambda a, b, merges, *rest: real(a, b, merges[:-1], *rest)
     )
     assert "the pre-token" in build(write_corpus(tmp_path / "t.txt").read_text(), status=1)
+    assert not (tmp_path / "new" / MANIFEST).exists()
+
+
+def test_words_that_the_trainer_left_half_merged_fail_the_build(build, monkeypatch, tmp_path):
+    real = _kernel.train
+    monkeypatch.setattr(
+        _kernel,
+        "train",
+        lambda lists, **how: (real(lists, **how)[0], real(lists, **how | {"merges": 3})[1]),
+    )
+    assert "gives" in build(write_corpus(tmp_path / "t.txt").read_text(), status=1)
     assert not (tmp_path / "new" / MANIFEST).exists()
 
 

@@ -109,6 +109,7 @@ struct Matcher {
 
 // Whether every named pattern splits the text on each side of p just as it splits the whole.
 inline bool is_safe_cut(const u8* begin, const u8* p, const u8* end) {
+  if (is_continuation(*p)) return false;
   const u8 left = decode_before(begin, p).kind, right = decode(p, end).kind;
   if ((left | right) & Invalid) return false;
   if (left == Space) {  // only a lone newline, and o200k lets it take a slash

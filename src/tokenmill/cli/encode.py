@@ -58,7 +58,9 @@ def run(args: argparse.Namespace, console: Console) -> None:
         staged = runtime.scratch / "output" / output.name
         staged.parent.mkdir()
         ids = staged if is_npy else runtime.scratch_file(".npy")
-        target = Target(ids, offsets_path(ids), args.shard_tokens if is_npy else None)
+        target = Target(
+            ids, offsets_path(ids), args.shard_tokens if is_npy else None, is_final=is_npy
+        )
         (encoded,) = encode(corpus, model, [target], runtime)
         if is_npy:
             made = [*encoded.ids, encoded.offsets]

@@ -8,7 +8,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from tokenmill import limits
+from tokenmill import files, limits
 from tokenmill.errors import InputError
 
 if TYPE_CHECKING:
@@ -112,8 +112,12 @@ def _layout(path: Path) -> tuple[int, int, int]:
 class NpyWriter:
     """Appends items to a file, or to numbered shards. It is not valid `.npy` until `seal`."""
 
-    def __init__(self, path: Path, item_bytes: int, shard_items: int | None = None) -> None:
+    def __init__(
+        self, path: Path, item_bytes: int, shard_items: int | None = None, *, is_final: bool = False
+    ) -> None:
+        """`is_final` says that this run will not read the array again."""
         self.length = 0
+        self._behind = files.WriteBehind() if is_final else None
         self._path, self._item_bytes, self._shard_items = path, item_bytes, shard_items
         self._capacity = shard_items or 1 << 62
         self._open: tuple[int, BinaryIO] | None = None
@@ -139,6 +143,8 @@ class NpyWriter:
             file, room = self._seek(self.length)
             self.length += file.write(rest[:room]) // self._item_bytes
             rest = rest[room:]
+        if self._behind and self._open:
+            self._behind.grew(self._shard(self._open[0]), self.length * self._item_bytes)
 
     def read(self, start: int, stop: int) -> Iterator[bytes]:
         """As much of that range as is on disk, also from an earlier run."""

@@ -18,6 +18,7 @@ class Target:
     ids: Path
     offsets: Path
     shard_tokens: int | None = None
+    is_final: bool = False  # whether this run is done with the array once it is written
 
 
 class Entry(NamedTuple):
@@ -65,7 +66,7 @@ class ArrayWriter:
     """With `keeps_record`, it hashes the text for the manifest and its own output for resuming."""
 
     def __init__(self, target: Target, id_bytes: int, keeps_record: bool) -> None:
-        self._ids = NpyWriter(target.ids, id_bytes, target.shard_tokens)
+        self._ids = NpyWriter(target.ids, id_bytes, target.shard_tokens, is_final=target.is_final)
         self._offsets = NpyWriter(target.offsets, 8)
         self._offsets_path = target.offsets
         self._keeps_record = keeps_record
