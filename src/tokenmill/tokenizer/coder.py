@@ -58,7 +58,9 @@ class Coder:
     def within(cls, model: Model, runtime: Runtime, known: MergedWords | None = None) -> "Coder":
         """A coder whose cache keeps to the runtime's memory, ready for many threads."""
         coder = cls(model, min(CACHE_BYTES * max(runtime.workers // 4, 1), runtime.budget // 2))
-        coder._encoder.learn(*known or (b"", b""))
+        encoder = coder._encoder  # made now, so that threads do not race to make it
+        if known:
+            encoder.learn(*known)
         return coder
 
     def reader(self, holdout: Holdout | None, runtime: Runtime) -> Reader:

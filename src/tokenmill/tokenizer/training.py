@@ -111,7 +111,7 @@ def _merge(
     for left, right, _ in found:
         tokens.append(tokens[left] + tokens[right])
     trained = _result([((tokens[a], tokens[b]), count) for a, b, count in found], training, runtime)
-    return replace(trained, words=MergedWords(*words))
+    return replace(trained, words=MergedWords(*words)) if keeps_words else trained
 
 
 def _result(merges: Sequence[tuple[Merge, int]], training: Training, runtime: Runtime) -> Trained:
