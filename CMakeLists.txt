@@ -8,6 +8,8 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 # No -march: the wheel runs on any CPU of its kind, and picks AVX2 at run time.
-nanobind_add_module(_kernel NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS src/kernel/bindings.cpp)
+file(GLOB bindings CONFIGURE_DEPENDS src/kernel/bindings/*.cpp)
+nanobind_add_module(_kernel NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${bindings})
+target_include_directories(_kernel PRIVATE src/kernel)
 target_compile_options(_kernel PRIVATE -Wall -Wextra)
 install(TARGETS _kernel LIBRARY DESTINATION tokenmill)

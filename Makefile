@@ -35,7 +35,7 @@ bench: $(INSTALLED) $(PEERS)/.installed
 	$(BIN)/python bench/properties.py --peers-python $(PEERS)/bin/python --work build/bench $(CORPORA)
 	$(BIN)/python bench/report.py build/bench/results.json docs/performance.md README.md
 
-$(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard src/kernel/*)
+$(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard src/kernel/* src/kernel/*/*)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e ".[test]"
 	touch $@

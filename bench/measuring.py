@@ -22,8 +22,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from tokenmill import __version__, files
-from tokenmill.runtime import usable_cpus
+from tokenmill import __version__
+from tokenmill.runtime import files
+from tokenmill.runtime.resources import usable_cpus
 
 Command = Sequence[object]
 

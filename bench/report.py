@@ -19,7 +19,7 @@ from typing import Any
 from measuring import OURS, VOCAB_SIZE, Run, median_seconds, peak_bytes
 from properties import PROPERTIES, Finding
 
-from tokenmill import files
+from tokenmill.runtime import files
 from tokenmill.units import format_size
 
 TITLES = {

@@ -11,8 +11,8 @@ from support import EOT, documents, hf_encoder, write_corpus
 
 import tokenmill
 from tokenmill import InputError, Tokenizer, get_batch, load_tokens
-from tokenmill.tokenized.npy import NpyWriter, TokenFiles, header
-from tokenmill.tokenized.shards import ShardedTokens
+from tokenmill.tokenized.mapping import ShardedTokens
+from tokenmill.tokenized.npy import NpyFiles, NpyWriter, header
 
 BYTES = {byte: bytes([byte]) for byte in range(256)}
 
@@ -27,8 +27,12 @@ def test_the_public_names():
         "InputError",
         "Tokenizer",
         "TokenmillError",
+        "build_dataset",
         "get_batch",
         "load_tokens",
+        "open_dataset",
+        "publish_dataset",
+        "verify_dataset",
     ]
 
 
@@ -175,8 +179,8 @@ def test_positions_past_32_bits(tmp_path):
     writer = NpyWriter(tmp_path / "x.npy", 2, shard_items=2**32)
     writer.length = 2**32 - 2
     writer.append(np.arange(1, 6, dtype=np.uint16).tobytes())
-    paths = writer.seal()
-    assert TokenFiles(paths).array(2**32 - 2, 2**33).tolist() == [1, 2, 3, 4, 5]
+    paths = writer.finish()
+    assert NpyFiles(paths).array(2**32 - 2, 2**33).tolist() == [1, 2, 3, 4, 5]
     tokens = ShardedTokens([np.load(path, mmap_mode="r") for path in paths])
     assert len(tokens) == 2**32 + 3
     assert (

@@ -1,40 +1,55 @@
 """Imports point one way."""
 
 import ast
+import graphlib
 from pathlib import Path
+
+import pytest
 
 import tokenmill
 
 PACKAGE = Path(tokenmill.__file__).parent
-LEVELS = {"cli": 6, "build": 5, "card": 4, "verify": 4, "tokenized": 3, "tokenizer": 2, "text": 1}
+# From the bottom up. A package imports only from those before it.
+ORDER = (
+    "_kernel errors limits units options runtime manifest hub text selection tokenizer tokenized "
+    "verify card stats build api cli"
+)
+LEVELS = {name: level for level, name in enumerate(ORDER.split())}
+SOURCES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): text
+    for path in PACKAGE.rglob("*.py")
+    if path.parent != PACKAGE or not path.name.startswith("__")
+    for text in [path.read_text()]
+}
 
 
-def wrong_imports(package, source):
+def imports(source, modules):
+    """The modules of tokenmill that a source imports, late imports too."""
     for node in ast.walk(ast.parse(source)):
         names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
         if isinstance(node, ast.ImportFrom):
+            assert not node.level, "a relative import"
             names = [f"{node.module}.{alias.name}" for alias in node.names]
-            if node.level:
-                yield "a relative import"
-        for name in names:
-            top, _, rest = name.partition(".")
-            target = rest.partition(".")[0]
-            is_public_name = target in ("Tokenizer", "get_batch", "load_tokens")
-            is_upward = target != package and LEVELS.get(target, -1) >= LEVELS.get(package, 0)
-            if top == "tokenmill" and (is_upward or is_public_name):
-                yield name
+        for top, _, name in (name.partition(".") for name in names):
+            if top == "tokenmill" and name != "__version__":
+                yield name if name in modules else name.rpartition(".")[0] or name
 
 
-def test_no_module_imports_from_its_own_level_or_above():
-    paths = set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py", PACKAGE / "__main__.py"}
-    packages = {path: path.relative_to(PACKAGE).parts[0] for path in paths}
-    assert set(packages.values()) >= set(LEVELS)
-    assert [
-        (path, name) for path in paths for name in wrong_imports(packages[path], path.read_text())
-    ] == []
+def check(sources):
+    graph = {module: set(imports(source, sources)) for module, source in sources.items()}
+    for module, needs in graph.items():
+        for need in needs:
+            assert LEVELS[need.split(".")[0]] <= LEVELS[module.split(".")[0]], (module, need)
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_no_module_imports_from_above_or_in_a_circle():
+    assert {module.split(".")[0] for module in SOURCES} == LEVELS.keys() - {"_kernel"}
+    check(SOURCES)
 
 
 def test_the_check_can_fail():
-    assert list(wrong_imports("card", "def f():\n from tokenmill.verify import x"))
-    assert list(wrong_imports("files.py", "from tokenmill import text"))
-    assert not list(wrong_imports("card", "import tokenmill.tokenizer.model"))
+    with pytest.raises(AssertionError):
+        check({"verify.a": "def f():\n from tokenmill.card import x"})
+    with pytest.raises(graphlib.CycleError):
+        check({"text.a": "from tokenmill.text import b", "text.b": "import tokenmill.text.a"})

@@ -7,22 +7,23 @@ from functools import cache
 from support import EOT, documents
 
 from tokenmill.cli import main
-from tokenmill.tokenizer import incremental, reference
+from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.rules import Training, choose_split
+from tokenmill.tokenizer.training import incremental
+from tokenmill.tokenizer.training.settings import Training
 
 SAMPLE = EOT.join(documents(6, seed=9)) + ' "q\\" # ## 1234567 IT\'S\r\n\x00\x1b a\n '
 
 
 def word_counts(texts, training):
     model = training.model([])
-    pieces = (piece for text in texts for piece in reference.pieces(text, model))
+    pieces = (piece for text in texts for piece in reference.pre_tokens(text, model))
     return Counter(piece.encode() for piece, is_special in pieces if not is_special)
 
 
 @cache
 def trained(like="cs336", split=None, pattern=None, specials=(EOT,), size=420):
-    training = Training(size, specials, choose_split(like, split, pattern), like)
+    training = Training(size, like, special_token=specials, split=split, split_pattern=pattern)
     counts = word_counts([*documents(40), SAMPLE, SAMPLE], training)
     return training.model(list(incremental.train(counts.items(), training)))
 

@@ -1,6 +1,6 @@
-"""Writes src/kernel/unicode_table.inc by asking HF `tokenizers` how it classes each code point.
+"""Writes split/unicode_table.inc by asking HF `tokenizers` how it classes each code point.
 
-    python tools/unicode_table.py > src/kernel/unicode_table.inc
+    python tools/unicode_table.py > split/unicode_table.inc
 
 Needs `tokenizers` 0.23, whose pre-tokenizers can be called on their own.
 """
@@ -21,7 +21,7 @@ CODE_POINTS = [code for code in range(0x110000) if not 0xD800 <= code <= 0xDFFF]
 
 
 def members(pattern: str) -> list[int]:
-    keep_matches = pre_tokenizers.Split(Regex(pattern + "+"), "removed", invert=True)
+    keep_matches = pre_tokenizers.PreTokenizer(Regex(pattern + "+"), "removed", invert=True)
     runs = keep_matches.pre_tokenize_str("".join(map(chr, CODE_POINTS)))
     return [ord(char) for run, _ in runs for char in run]
 

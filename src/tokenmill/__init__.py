@@ -6,19 +6,38 @@ from typing import TYPE_CHECKING
 from tokenmill.errors import InputError, TokenmillError
 
 if TYPE_CHECKING:
+    from tokenmill.api import build_dataset, publish_dataset, verify_dataset
     from tokenmill.tokenized.batches import get_batch
-    from tokenmill.tokenized.loading import load_tokens
+    from tokenmill.tokenized.dataset import load_tokens, open_dataset
     from tokenmill.tokenizer.api import Tokenizer
 
-__all__ = ["InputError", "Tokenizer", "TokenmillError", "get_batch", "load_tokens"]
+__all__ = [
+    "InputError",
+    "Tokenizer",
+    "TokenmillError",
+    "build_dataset",
+    "get_batch",
+    "load_tokens",
+    "open_dataset",
+    "publish_dataset",
+    "verify_dataset",
+]
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command line starts without NumPy.
 _HOMES = {
     "Tokenizer": "tokenmill.tokenizer.api",
+    "build_dataset": "tokenmill.api",
     "get_batch": "tokenmill.tokenized.batches",
-    "load_tokens": "tokenmill.tokenized.loading",
+    "load_tokens": "tokenmill.tokenized.dataset",
+    "open_dataset": "tokenmill.tokenized.dataset",
+    "publish_dataset": "tokenmill.api",
+    "verify_dataset": "tokenmill.api",
 }
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> object:

@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
-from tokenmill import files, limits
+from tokenmill import limits
 from tokenmill.errors import InputError
+from tokenmill.options import group, option
+from tokenmill.runtime import files
 
 FORMAT_VERSION = 1
 PATH = "build/manifest.json"
@@ -22,8 +23,18 @@ class NewerFormatError(InputError):
     """A later release wrote the manifest."""
 
 
-@dataclass(frozen=True)
-class FileRecord:
+class UnfinishedError(InputError):
+    """A folder or a repository has no manifest."""
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A field that format 1 has takes no default, and so is always written.
+
+    A later field needs one, and is left out while it has that value.
+    """
+
+
+class FileRecord(Record, frozen=True):
     sha256: str
     bytes: int
 
@@ -35,18 +46,16 @@ class FileRecord:
         return path.is_file() and path.stat().st_size == self.bytes and self.of(path) == self
 
 
-@dataclass(frozen=True)
-class SourceRecord:
+class SourceRecord(Record, frozen=True):
     name: str  # an hf:// address, or a path that starts at the file or folder that was named
     bytes: int
     xxh128: str  # of the file as stored
     rows: bool  # rows rather than a stream of text
-    revision: str | None = None  # the Hub commit
-    verbatim: bool = False  # whether the array decodes to these very bytes
+    revision: str | None  # the Hub commit
+    verbatim: bool  # whether the array decodes to these very bytes
 
 
-@dataclass(frozen=True)
-class Stretch:
+class Stretch(Record, frozen=True):
     """Consecutive tokens that one source gave, and the text that they decode to."""
 
     source: int  # an index into the array's `sources`
@@ -55,8 +64,7 @@ class Stretch:
     xxh128: str
 
 
-@dataclass(frozen=True)
-class ArrayRecord:
+class ArrayRecord(Record, frozen=True):
     tokenizer: str  # a key of `Manifest.tokenizers`
     ids: list[str]  # one file, or the shards in order
     offsets: str
@@ -69,85 +77,73 @@ class ArrayRecord:
     stretches: list[Stretch]
 
 
-@dataclass(frozen=True)
-class TrainingRecord:
-    vocab_size: int  # as asked for
-    like: str
-    min_frequency: int = 1
-    max_token_length: int | None = None
-    min_word_count: int = 1
-    train_sample: float | None = None
-
-
-@dataclass(frozen=True)
-class TokenizerRecord:
+class TokenizerRecord(Record, frozen=True):
     vocab_size: int  # as reached
     merges: int
     merges_digest: str
     split: str  # a split's name, or "custom"
     split_pattern: str | None
     special_tokens: dict[str, int]  # the first is end-of-text
-    training: TrainingRecord | None = None  # None where the tokenizer was brought
-    origin: str | None = None  # a brought tokenizer's file name or Hub id
+    training: dict[str, str | int | float | None] | None  # the options; None where it was loaded
+    origin: str | None  # a loaded tokenizer's file name or Hub id
 
 
-@dataclass(frozen=True)
-class HoldoutRecord:
+class Holdout(Record, frozen=True):
     """How the validation split was taken from the training sources."""
 
     fraction: float
-    tail: tuple[int, int, int] | None = None  # where the tail starts; None for documents by hash
+    # The piece, block, and row or byte at which the tail starts; None for documents by hash.
+    tail: tuple[int, int, int] | None
 
 
-@dataclass(frozen=True)
+@group("known answers")
 class Expected:
     """Known answers that a recipe states, for `verify` to compare."""
 
-    merges_digest: str | None = None
-    train_tokens: int | None = None
-    valid_tokens: int | None = None
+    merges_digest: str | None = option(default=None)
+    train_tokens: int | None = option(default=None)
+    valid_tokens: int | None = option(default=None)
 
 
-@dataclass(frozen=True)
+@group("card")
 class Credit:
     """What a recipe says of a corpus's origin."""
 
-    description: str = ""
-    url: str = ""
-    license: str = ""
+    description: str = option(default="")
+    url: str = option(default="")
+    license: str = option(default="")
 
 
-@dataclass(frozen=True)
-class CorpusRecord:
-    arrays: dict[str, ArrayRecord]  # by split: train, and valid unless the holdout is 0
-    holdout: HoldoutRecord | None = None
-    reading: dict[str, str | int] = field(default_factory=dict)  # options off their defaults
-    exports: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # format, split, files
-    credit: Credit = Credit()
-    expect: Expected = Expected()
+class CorpusRecord(Record, frozen=True):
+    arrays: dict[str, ArrayRecord]  # by split
+    holdout: Holdout | None
+    reading: dict[str, str | int]  # options off their defaults
+    exports: dict[str, dict[str, list[str]]]  # format, split, files
+    credit: Credit
+    expect: Expected
 
 
-@dataclass(frozen=True)
+@group("card")
 class About:
     """What a recipe says of the whole dataset."""
 
-    title: str = ""
-    description: str = ""
-    license: str = "unknown"
-    license_name: str = ""
-    language: list[str] = field(default_factory=list)
-    references: list[str] = field(default_factory=list)
-    disclaimer: str = ""
+    title: str = option(default="", help="the card's title")
+    description: str = option(default="")
+    license: str = option(
+        default="unknown", help="the dataset's licence, as the Hub names it", metavar="ID"
+    )
+    license_name: str = option(default="")
+    language: list[str] = option(default_factory=list)
+    references: list[str] = option(default_factory=list)
+    disclaimer: str = option(default="")
 
 
-@dataclass(frozen=True)
-class StepRecord:
+class StepRecord(Record, frozen=True):
     key: str  # a hash of all that the step's result depends on
     files: list[str]
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(Record, frozen=True):
     format_version: int
     unicode_version: str
     about: About

@@ -5,7 +5,7 @@ KERNEL ?= ../../src/kernel
 OUT ?= ../../build/kernel
 SECONDS ?= 60
 
-SOURCES := Makefile $(wildcard *.hpp $(KERNEL)/*.hpp $(KERNEL)/*.inc)
+SOURCES := Makefile $(wildcard *.hpp $(KERNEL)/*.hpp $(KERNEL)/*/*.hpp $(KERNEL)/*/*.inc)
 FLAGS := -std=c++20 -O1 -Wall -Wextra -pthread -I$(KERNEL)
 CHECKED := -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 

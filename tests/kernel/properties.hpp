@@ -6,9 +6,9 @@
 #include <thread>
 
 #include "cases.hpp"
-#include "counter.hpp"
-#include "decoder.hpp"
-#include "json_rows.hpp"
+#include "documents/json_rows.hpp"
+#include "encode/decoder.hpp"
+#include "words/counter.hpp"
 
 #define CHECK(...) \
   ((__VA_ARGS__) ? void() : throw Failure{"line " + std::to_string(__LINE__) + ": " #__VA_ARGS__})
@@ -254,9 +254,9 @@ inline void check_merging(const Model& model, const std::vector<std::string>& wo
   const std::deque<Exact> held(words.begin(), words.end());
   const std::vector<Bytes> bytes(held.begin(), held.end());
   std::vector<Ids> found(words.size());
-  Merger::Lanes lanes;
+  Merger::WordMergers mergers;
   Merger(model.byte_ids, model.rules, model.whole_words)
-      .encode(bytes, lanes, [&](size_t i, std::span<const u32> ids) {
+      .encode(bytes, mergers, [&](size_t i, std::span<const u32> ids) {
         found[i].insert(found[i].end(), ids.begin(), ids.end());
       });
   for (size_t i = 0; i < words.size(); ++i) CHECK(found[i] == model.encode(words[i]));
@@ -311,18 +311,18 @@ inline void learned_words_need_no_merging(Dice& dice, Text text) {
   for (const Merge& merge : trainer.run()) {
     model.rules.push_back({merge.left, merge.right, u32(256 + model.rules.size())});
   }
-  const auto encode = [&](Novelties<u16>* novelties) {
+  const auto encode = [&](NewWords<u16>* new_words) {
     Encoder<u16> encoder(splitter, Merger(model.byte_ids, model.rules, {}), 0, SIZE_MAX);
-    if (const auto [words, tokens] = trainer.merged_words(lists); novelties)
+    if (const auto [words, tokens] = trainer.merged_words(lists); new_words)
       encoder.learn(words, tokens);
     std::vector<u16> ids(encoder.capacity(block));
-    Encoder<u16>::Output output{.ids = ids.data(), .novelties = novelties};
+    Encoder<u16>::Output output{.ids = ids.data(), .new_words = new_words};
     encoder.encode(block, output);
     return ids.resize(output.size), ids;
   };
-  Novelties<u16> novelties;
-  CHECK(encode(&novelties) == encode(nullptr));
-  for (const Bytes word : novelties.words) CHECK(word.size() == 1);
+  NewWords<u16> new_words;
+  CHECK(encode(&new_words) == encode(nullptr));
+  for (const Bytes word : new_words.words) CHECK(word.size() == 1);
 }
 
 // Python's tests hold the reader equal to `json`. Here, rows come back as they were escaped, and
@@ -398,21 +398,21 @@ void encoder_matches_a_loop(Dice& dice, Text text) {
     for (size_t i = 0; i < jobs.size(); ++i) {
       const Job& job = jobs[(first_job + i) % jobs.size()];
       std::vector<Id> ids(Encoder<Id>::capacity(job.sample.block));
-      Novelties<Id> novelties;
-      typename Encoder<Id>::Output output{.ids = ids.data(), .novelties = &novelties};
+      NewWords<Id> new_words;
+      typename Encoder<Id>::Output output{.ids = ids.data(), .new_words = &new_words};
       const auto refusal = thrown<InvalidUtf8>([&] { encoder.encode(job.sample.block, output); });
       CHECK(!refusal == job.is_valid);
       ids.resize(output.size);
       CHECK(refusal || (ids == job.ids && output.document_ends == job.document_ends));
 
-      std::vector<Id> novel_ids;
-      for (const Bytes word : novelties.words) {
+      std::vector<Id> new_ids;
+      for (const Bytes word : new_words.words) {
         listed.insert(text_of(word));
         if (refusal) continue;
         const Ids& expected = words.at(text_of(word));
-        novel_ids.insert(novel_ids.end(), expected.begin(), expected.end());
+        new_ids.insert(new_ids.end(), expected.begin(), expected.end());
       }
-      CHECK(refusal || novelties.ids == novel_ids);
+      CHECK(refusal || new_words.ids == new_ids);
     }
   };
   struct Worker {

@@ -6,8 +6,8 @@
 #include <set>
 #include <string_view>
 
-#include "encoder.hpp"
-#include "trainer.hpp"
+#include "encode/encoder.hpp"
+#include "train/trainer.hpp"
 
 namespace tokenmill::reference {
 

@@ -1,19 +1,39 @@
 """A whole build: the corpora, then the card's data, verification, the card and the manifest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
-from tokenmill import __version__, _kernel
+from msgspec import structs
+
+from tokenmill import _kernel
+from tokenmill.build import dataset_steps
 from tokenmill.build import recipe as recipes
-from tokenmill.build.corpus import Context, CorpusBuild
-from tokenmill.build.recipe import CorpusRecipe, Recipe
-from tokenmill.build.steps import Steps, key_of
+from tokenmill.build.plan import CorpusPlan, check_apart, plan_corpus
+from tokenmill.build.recipe import CorpusRecipe, Recipe, without_folders
+from tokenmill.build.runner import Runner
 from tokenmill.build.workspace import Workspace
-from tokenmill.dataset import Dataset
-from tokenmill.errors import InputError, VerificationError, nearest
-from tokenmill.manifest import FORMAT_VERSION, CorpusRecord, Manifest, TokenizerRecord
-from tokenmill.runtime import Runtime
-from tokenmill.verify import findings
+from tokenmill.errors import InputError, UnexpectedError, VerificationError, nearest
+from tokenmill.manifest import (
+    FORMAT_VERSION,
+    About,
+    CorpusRecord,
+    Credit,
+    Expected,
+    Manifest,
+    StepRecord,
+    TokenizerRecord,
+)
+from tokenmill.options import off_default
+from tokenmill.runtime.resources import Runtime
+from tokenmill.selection.rules import TRAIN
+from tokenmill.tokenized.dataset import Dataset
+from tokenmill.tokenized.encoding import check_space
+from tokenmill.tokenizer.loading import Loading
+from tokenmill.tokenizer.model import Model
+from tokenmill.tokenizer.training.settings import Training
+
+DEPTHS = ("full", "sample", "none")  # of verification, the deepest first
 
 
 @dataclass(frozen=True)
@@ -24,27 +44,38 @@ class Outcome:
 
 
 def build(
-    recipe: Recipe,
-    space: Workspace,
-    runtime: Runtime,
-    *,
-    only: Sequence[str] = (),
-    verify: bool = True,
-    full: bool = False,
+    recipe: Recipe, space: Workspace, runtime: Runtime, only: Sequence[str], depth: str
 ) -> Outcome:
-    steps = Steps(space, runtime)
-    context = Context(recipe.base, space, steps, runtime)
+    runner = Runner(space, runtime)
     try:
-        recipe, manifest = _build_corpora(recipe, only, context)
-        manifest = _Finisher(manifest, context).run(recipe, verify, full)
+        recipe, draft = _build_corpora(recipe, only, space, runner, runtime)
+        # First, since it needs no hashes and so runs beside the hashing of the arrays.
+        runner.result(
+            dataset_steps.measure("statistics", _is_listed, dataset=_arrays(draft, runner))
+        )
+        draft.models.clear()  # verification trusts only the files
+        verified = _verify(draft, runner, depth)
+        draft = replace(draft, manifest=structs.replace(draft.manifest, verified=verified))
+        runner.result(dataset_steps.store_recipe("recipe", _is_listed, content=recipe.to_bytes()))
+        runner.result(dataset_steps.write_card("card", _is_listed, dataset=_so_far(draft, runner)))
+        manifest = _so_far(draft, runner).manifest
     except Exception:
-        steps.settle()
+        runner.wait_for_hashes()
         raise
-    changed = space.commit(manifest, steps.locate, runtime.reporter)
-    return Outcome(manifest, [name for name in steps.reused if name != "recipe"], changed)
+    changed = space.commit(manifest, runner.locate, runtime.reporter)
+    return Outcome(manifest, [name for name in runner.reused if name != "recipe"], changed)
 
 
-def _select(recipe: Recipe, only: Sequence[str], built: Sequence[str]) -> list[str]:
+def plan(recipe: Recipe, names: Sequence[str], runtime: Runtime) -> dict[str, CorpusPlan]:
+    """Each corpus comes after the one whose tokenizer it shares."""
+    plans: dict[str, CorpusPlan] = {}
+    for name in sorted(names, key=lambda name: recipe.tokenizer_owner(name) != name):
+        owner = plans.get(recipe.tokenizer_owner(name))
+        plans[name] = plan_corpus(name, recipe.corpora[name], owner, recipe.base, runtime)
+    return plans
+
+
+def _wanted(recipe: Recipe, only: Sequence[str], built: Sequence[str]) -> list[str]:
     """The corpora named, with those that a shared tokenizer ties to them."""
     for name in only:
         if name not in recipe.corpora:
@@ -59,28 +90,30 @@ def _select(recipe: Recipe, only: Sequence[str], built: Sequence[str]) -> list[s
 
 
 def _build_corpora(
-    recipe: Recipe, only: Sequence[str], context: Context
-) -> tuple[Recipe, Manifest]:
-    """Returns the recipe of what the folder will hold, and a manifest without its files."""
-    previous, steps = context.space.previous, context.steps
-    built = list(previous.corpora) if previous else []
-    names = _select(recipe, only, built)
-    jobs: dict[str, CorpusBuild] = {}
-    for name in sorted(names, key=lambda name: recipe.tokenizer_owner(name) != name):
-        jobs[name] = CorpusBuild(
-            name, recipe.corpora[name], context, jobs.get(recipe.tokenizer_owner(name))
-        )
+    recipe: Recipe, only: Sequence[str], space: Workspace, runner: Runner, runtime: Runtime
+) -> tuple[Recipe, Dataset]:
+    """Returns the recipe of what the folder will hold, and a dataset that lists no files yet."""
+    built = list(space.previous.corpora) if space.previous else []
+    plans = plan(recipe, _wanted(recipe, only, built), runtime)
+    for planned in plans.values():
+        check_apart(planned, space.output, space.scratch)
 
     tokenizers, corpora, tables = {}, {}, dict(recipe.corpora)
-    for name, job in jobs.items():
-        if job.owner is job:
-            tokenizers[job.folder] = job.tokenizer()
-        corpora[name] = job.arrays()
-        steps.wait(f"tokenizer {job.owner.name}")
-        steps.discard(f"counts {name}")
+    models: dict[str, Model] = {}
+    for name, planned in plans.items():
+        if recipe.tokenizer_owner(name) == name:
+            tokenizers[f"tokenizer/{name}"] = _build_tokenizer(planned, space, runner)
+        corpora[name] = _build_arrays(planned, runner, runtime)
+        runner.release(planned.tokenizer)
+        if trained := (made := runner.result(planned.tokenizer)).in_memory:
+            models[str(PurePosixPath(made.files[0]).parent)] = trained.model
+    for planned in plans.values():
+        runner.forget(planned.tokenizer)
 
-    for name in [name for name in built if name in recipe.corpora and name not in jobs]:
-        tables[name], corpora[name], kept = _keep(name, set(recipe.corpora) - set(jobs), context)
+    for name in [name for name in built if name in recipe.corpora and name not in plans]:
+        tables[name], corpora[name], kept = _keep(
+            name, set(recipe.corpora) - set(plans), space, runner
+        )
         tokenizers |= kept
 
     order = [name for name in recipe.corpora if name in corpora]
@@ -94,99 +127,102 @@ def _build_corpora(
         steps={},
         files={},
     )
-    return replace(recipe, corpora={name: tables[name] for name in order}), manifest
+    stored = replace(recipe, corpora={name: tables[name] for name in order})
+    return stored, Dataset(manifest, runner.locate, models=models)
+
+
+def _build_tokenizer(planned: CorpusPlan, space: Workspace, runner: Runner) -> TokenizerRecord:
+    how = planned.recipe.tokenizer
+    if isinstance(how, Training) and not runner.reuse(planned.tokenizer):
+        id_bytes = 4 if how.vocab_size > 1 << 16 else 2
+        check_space(space.output, planned.corpora[TRAIN].size, id_bytes)  # before the long work
+    origin = without_folders(how.tokenizer) if isinstance(how, Loading) else None
+    return structs.replace(runner.result(planned.tokenizer).record, origin=origin)
+
+
+def _build_arrays(planned: CorpusPlan, runner: Runner, runtime: Runtime) -> CorpusRecord:
+    arrays, holdout = {}, None
+    for source_split, step in planned.encoded.items():
+        made = runner.result(step).record
+        # No key holds a source's name, which may have changed while its content has not.
+        sources = [
+            structs.replace(source, verbatim=source.verbatim and len(made.by_split) == 1)
+            for source in planned.corpora[source_split].records(runtime)
+        ]
+        for split, array in made.by_split.items():
+            arrays[split] = structs.replace(array, sources=sources)
+        holdout = holdout or made.holdout
+    exports = {format: runner.result(step).record for format, step in planned.exports.items()}
+    recipe = planned.recipe
+    return CorpusRecord(
+        arrays, holdout, off_default(recipe.reading), exports, recipe.credit, recipe.checks.expect
+    )
 
 
 def _keep(
-    name: str, untouched: set[str], context: Context
+    name: str, untouched: set[str], space: Workspace, runner: Runner
 ) -> tuple[CorpusRecipe, CorpusRecord, dict[str, TokenizerRecord]]:
     """A corpus that --only passes over, as it was built: its recipe, record and tokenizer."""
-    previous = context.space.previous
-    stored = recipes.read_recipe(str(context.space.output / recipes.PATH), {})
+    previous = space.previous
+    assert previous
+    stored = recipes.read_recipe(str(space.output / recipes.PATH), {})
     is_current = name in stored.corpora and stored.tokenizer_owner(name) in untouched
-    if not (previous and is_current and context.steps.keep(name)):
+    # A corpus's steps are named for what they do, and then for it: `encode stories train`.
+    own_steps = [step for step in previous.steps if step.split()[1:2] == [name]]
+    if not (is_current and runner.keep(own_steps)):
         raise InputError(f"the corpus {name} is damaged or out of date; rerun without --only")
     record = previous.corpora[name]
-    folder = record.arrays["train"].tokenizer
+    folder = next(iter(record.arrays.values())).tokenizer
     return stored.corpora[name], record, {folder: previous.tokenizers[folder]}
 
 
-class _Finisher:
-    """The steps that concern the dataset as a whole."""
+def _verify(draft: Dataset, runner: Runner, depth: str) -> bool:
+    """An earlier verification of the same files stands, if it went at least as far."""
+    dataset = _checked_part(draft, runner)
+    *deeper, asked = (
+        dataset_steps.verify("verify", lambda old: old.verified, dataset=dataset, depth=other)
+        for other in DEPTHS[: DEPTHS.index(depth) + 1]
+    )
+    try:
+        return runner.result(next(filter(runner.reuse, deeper), asked)).record
+    except VerificationError as error:
+        if not isinstance(error, UnexpectedError):
+            runner.discard_staged()
+        raise
 
-    def __init__(self, manifest: Manifest, context: Context) -> None:
-        self._manifest, self._context = manifest, context
-        self._space, self._steps, self._runtime = context.space, context.steps, context.runtime
 
-    def run(self, recipe: Recipe, verify: bool, full: bool) -> Manifest:
-        steps, manifest = self._steps, self._manifest
-        # First, since it needs no hashes and so runs beside the hashing of the arrays.
-        data_key = key_of(__version__, list(manifest.corpora), steps.keys("tokenizer", "encode"))
-        steps.run("statistics", lambda: data_key, bool, True, self._write_card_data)
-        self._context.models.clear()  # verification trusts only the files
+# A step's key is all that it is shown. So each is shown only the part of the dataset that it needs,
+# and a new title, say, redoes nothing but the card.
 
-        data = {
-            path: record
-            for path, record in steps.records()[1].items()
-            if path.startswith("tokenize")
-        }
-        checked = [(corpus.arrays, corpus.expect) for corpus in manifest.corpora.values()]
-        keys = {
-            mode: key_of(mode, data, checked, manifest.tokenizers)
-            for mode in ("full", "sample", "none")
-        }
-        # An earlier verification of the same files stands, if it went at least as far.
-        mode = "full" if full else "sample" if verify else "none"
-        enough = list(keys)[: list(keys).index(mode)]
-        is_covered = any(steps.reuse("verify", keys[other]) for other in enough)
-        if not is_covered:
-            self._write("verify", findings.PATH, keys[mode], lambda: self._report(mode))
-        self._manifest = replace(manifest, verified=is_covered or mode != "none")
 
-        self._write("recipe", recipes.PATH, key_of(recipe.to_bytes()), recipe.to_bytes)
-        self._write(
-            "card", "README.md", key_of(__version__, self._dataset().manifest), self._readme
-        )
-        return self._dataset().manifest
+def _arrays(draft: Dataset, runner: Runner) -> Dataset:
+    """The arrays and tokenizers, known by the keys of their steps."""
+    corpora = {
+        name: structs.replace(corpus, credit=Credit(), expect=Expected())
+        for name, corpus in draft.manifest.corpora.items()
+    }
+    steps = {name: StepRecord(key, []) for name, key in runner.keys().items()}
+    manifest = structs.replace(draft.manifest, about=About(), corpora=corpora, steps=steps)
+    return replace(draft, manifest=manifest)
 
-    def _dataset(self) -> Dataset:
-        records, files = self._steps.records()
-        return Dataset(replace(self._manifest, steps=records, files=files), self._steps.locate)
 
-    def _write(self, name: str, path: str, key: str, content: Callable[[], bytes]) -> None:
-        def make() -> tuple[bool, list[str]]:
-            data = content()
-            self._space.staged(path).write_bytes(data)
-            return True, [path]
+def _checked_part(draft: Dataset, runner: Runner) -> Dataset:
+    """The arrays and tokenizers, known by the hashes of their files, and the known answers."""
+    corpora = {
+        name: structs.replace(corpus, credit=Credit())
+        for name, corpus in draft.manifest.corpora.items()
+    }
+    listed = runner.records()[1]
+    files = {path: record for path, record in listed.items() if not path.startswith("card/")}
+    manifest = structs.replace(draft.manifest, about=About(), corpora=corpora, files=files)
+    return replace(draft, manifest=manifest)
 
-        self._steps.run(name, lambda: key, bool, True, make)
 
-    def _write_card_data(self) -> tuple[bool, list[str]]:
-        from tokenmill.card.writing import write_card_data
+def _so_far(draft: Dataset, runner: Runner) -> Dataset:
+    steps, files = runner.records()
+    return replace(draft, manifest=structs.replace(draft.manifest, steps=steps, files=files))
 
-        with self._runtime.reporter.stage("statistics", 1, "card"):
-            return True, write_card_data(
-                Dataset(self._manifest, self._steps.locate),
-                self._context.model_in,
-                self._space.stage,
-                self._runtime,
-            )
 
-    def _report(self, mode: str) -> bytes:
-        if mode == "none":
-            return findings.Report.skipped().to_bytes()
-        from tokenmill.verify.checks import UnexpectedError, verify
-
-        try:
-            return verify(
-                self._dataset(), self._runtime, full=mode == "full", hashes=False
-            ).to_bytes()
-        except VerificationError as error:
-            if not isinstance(error, UnexpectedError):
-                self._steps.distrust()
-            raise
-
-    def _readme(self) -> bytes:
-        from tokenmill.card.readme import render_readme
-
-        return render_readme(self._dataset()).encode()
+def _is_listed(manifest: Manifest) -> bool:
+    """The record of a step whose files are its only result."""
+    return True

@@ -1,29 +1,30 @@
 """Publishing a built folder as one commit that holds only what changed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete
+from msgspec import structs
 
 from tokenmill import limits, manifest
 from tokenmill.card.readme import render_readme
-from tokenmill.dataset import Dataset
 from tokenmill.errors import InputError, TokenmillError, VerificationError
 from tokenmill.hub.branch import MAIN, Branch, check_name
 from tokenmill.hub.cache import Blob
 from tokenmill.hub.client import ask, session
 from tokenmill.hub.snapshot import Snapshot
 from tokenmill.manifest import FileRecord
-from tokenmill.runtime import Reporter
+from tokenmill.runtime.progress import Reporter
+from tokenmill.runtime.workdir import work_folder
+from tokenmill.tokenized.dataset import Dataset
 from tokenmill.units import format_size
-from tokenmill.workdir import work_folder
 
 _CARD = "README.md"
 _FRESH_FILES = {".gitattributes", _CARD}  # what the Hub's own form puts into a new repository
 
 
 @dataclass(frozen=True)
-class Plan:
+class Changes:
     """How a folder differs from a commit. Sizes are by path."""
 
     added: dict[str, int]
@@ -44,7 +45,7 @@ class Plan:
 class Publication:
     repo_id: str
     branch: str
-    plan: Plan
+    plan: Changes
     commit: str | None = None  # the one that holds the dataset; None after a dry run
     url: str | None = None
 
@@ -88,7 +89,7 @@ def publish(
         files = _as_published(dataset, branch.repo_id, scratch)
         head = branch.at(branch.name)
         parent = head or branch.at(MAIN)
-        plan = _plan(files, parent, scratch, force=force)
+        plan = _changes(files, parent, scratch, force=force)
         if tag and (tagged := branch.at(tag)):
             if tagged != parent or not plan.is_empty:
                 raise InputError(
@@ -150,14 +151,16 @@ def _as_published(dataset: Dataset, repo_id: str, scratch: Path) -> dict[str, _F
     card, listing = scratch / "card", scratch / "manifest"
     card.write_bytes(render_readme(dataset, repo_id).encode())
     records = dataset.manifest.files | {_CARD: FileRecord.of(card)}
-    listing.write_bytes(replace(dataset.manifest, files=records).to_bytes())
+    listing.write_bytes(structs.replace(dataset.manifest, files=records).to_bytes())
     return {name: _File(dataset.locate(name), record) for name, record in records.items()} | {
         _CARD: _File(card, records[_CARD]),
         manifest.PATH: _File(listing, FileRecord.of(listing)),
     }
 
 
-def _plan(files: dict[str, _File], parent: Snapshot | None, scratch: Path, *, force: bool) -> Plan:
+def _changes(
+    files: dict[str, _File], parent: Snapshot | None, scratch: Path, *, force: bool
+) -> Changes:
     remote = parent.listing() if parent else {}
     sizes = {
         name: file.record.bytes
@@ -183,7 +186,7 @@ def _plan(files: dict[str, _File], parent: Snapshot | None, scratch: Path, *, fo
                     f"this replaces a {name} that was written on the Hub; it stays in the "
                     f"history, at {parent.address(name)}"
                 )
-    return Plan(added, changed, removed, len(files) - len(sizes))
+    return Changes(added, changed, removed, len(files) - len(sizes))
 
 
 def _last_published(
@@ -197,7 +200,7 @@ def _last_published(
     except InputError as error:
         if force:
             return {}
-        problem = str(error).replace(str(copy), parent.address(manifest.PATH))
+        problem = error.message.replace(str(copy), parent.address(manifest.PATH))
         raise InputError(
             f"{problem}; `tokenmill publish --force` replaces it, and removes nothing"
         ) from None
@@ -213,7 +216,7 @@ def _is_edited(parent: Snapshot, name: str, blob: Blob, record: FileRecord, scra
 
 
 def _commit(
-    branch: Branch, parent: Snapshot, files: dict[str, _File], plan: Plan, message: str
+    branch: Branch, parent: Snapshot, files: dict[str, _File], plan: Changes, message: str
 ) -> Snapshot:
     branch.reporter.notice(
         f"uploading {len(plan.uploads)} of {len(files)} files "

@@ -1,133 +1,81 @@
-"""Recipes: what to build, from a TOML file or from flags."""
+"""Recipes: what to build. A TOML file, flags and keywords all parse into the same groups."""
 
 import glob
 import os
+import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import Field, dataclass, field, is_dataclass, replace
 from pathlib import Path, PurePath
-from typing import Any, TypeVar
+from typing import Any
 
-import msgspec
-import tomli_w
-
-from tokenmill import files, limits, manifest
-from tokenmill.errors import InputError, nearest
+from tokenmill import limits, manifest, options
+from tokenmill.errors import InputError, naming
 from tokenmill.manifest import About, Credit, Expected
-from tokenmill.text.holdout import DEFAULT_FRACTION
-from tokenmill.text.source import Reading
-from tokenmill.text.sources import HUB_PREFIX
-from tokenmill.tokenized.formats import FORMATS
-from tokenmill.tokenizer import loading
-from tokenmill.tokenizer.model import END_OF_TEXT, Model
-from tokenmill.tokenizer.rules import Training, choose_split, given_split
-from tokenmill.units import parse_size
-
-T = TypeVar("T")
+from tokenmill.options import group, option
+from tokenmill.runtime import files
+from tokenmill.selection.splits import Splits
+from tokenmill.text.source import HUB_PREFIX, Reading
+from tokenmill.tokenized.formats import Output
+from tokenmill.tokenizer.loading import Loading
+from tokenmill.tokenizer.training.settings import Training
 
 PATH = "build/recipe.toml"
 HEADER = "# The recipe of this dataset, as tokenmill built it.\n"
 BUNDLED = Path(__file__).with_name("recipes")
 
-TRAINING_KEYS = ("like", "min_frequency", "max_token_length", "min_word_count", "train_sample")
-_LISTS = ("train", "valid", "special_token", "format", "language", "references")
-_SIZES = ("limit", "shard_tokens")
-_CHOICES = ("like", "split", "errors", "newlines", "spelling", "format")
-_PLURALS = {"special_tokens": "special_token", "formats": "format"}
+
+@group("known answers")
+class Checks:
+    expect: Expected = option(default=Expected())
+
+
+CORPUS_GROUPS = (Splits, Training, Loading, Reading, Output, Credit, Checks)
+CORPUS_KEYS = options.keys_of(*CORPUS_GROUPS)
+ABOUT_KEYS = options.keys_of(About)
+_PATH_METAVARS = ("SRC", "TOK")
 
 
 @dataclass(frozen=True)
 class CorpusRecipe:
-    """One `[corpus.NAME]` table. Its keys are the flags of the same names."""
+    """One `[corpus.NAME]` table."""
 
-    train: list[str]
-    valid: list[str] = field(default_factory=list)
-    holdout: float | None = None
-    vocab_size: int | None = None
-    tokenizer: str | None = None  # instead of training: a location, or another corpus's name
-    spelling: str | None = None
-    special_token: list[str] | None = None
-    split: str | None = None
-    split_pattern: str | None = None
-    like: str | None = None
-    min_frequency: int | None = None
-    max_token_length: int | None = None
-    min_word_count: int | None = None
-    train_sample: float | None = None
-    column: str | None = None
-    encoding: str | None = None
-    errors: str | None = None
-    newlines: str | None = None
-    limit: int | None = None
-    format: list[str] = field(default_factory=list)
-    shard_tokens: int | None = None
-    description: str = ""
-    url: str = ""
-    license: str = ""
-    expect: Expected = field(default_factory=Expected)
+    splits: Splits
+    tokenizer: Training | Loading  # loading another corpus's name shares that corpus's tokenizer
+    reading: Reading
+    output: Output
+    credit: Credit
+    checks: Checks
+    stated: Mapping[str, Any] = field(compare=False)  # the keys that were given, tidied
 
-    def given(self, *keys: str) -> dict[str, Any]:
-        return {key: value for key in keys if (value := getattr(self, key)) is not None}
-
-    @property
-    def reading_options(self) -> dict[str, Any]:
-        options = self.given(*(option.name for option in fields(Reading)))
-        return {key: value for key, value in options.items() if value != getattr(Reading, key)}
-
-    @property
-    def reading(self) -> Reading:
-        return Reading(**self.reading_options)
-
-    @property
-    def training(self) -> Training:
-        specials = [END_OF_TEXT] if self.special_token is None else self.special_token
-        split = choose_split(self.like or "cs336", self.split, self.split_pattern)
-        return Training(self.vocab_size or 0, tuple(specials), split, **self.given(*TRAINING_KEYS))
-
-    def load_tokenizer(self, base: Path) -> Model:
-        location = self.tokenizer or ""
-        nearby = base / os.path.expanduser(location)
-        return loading.load(
-            nearby if nearby.exists() else location,
-            special_tokens=self.special_token,
-            split=given_split(self.split, self.split_pattern),
-            spelling=self.spelling,
+    @classmethod
+    def of(cls, stated: Mapping[str, Any]) -> "CorpusRecipe":
+        splits = options.make(Splits, stated)
+        if not splits.train:
+            raise InputError("`train` names no source")
+        return cls(
+            splits,
+            _tokenizer(stated),
+            options.make(Reading, stated),
+            options.make(Output, stated),
+            options.make(Credit, stated),
+            options.make(Checks, stated),
+            stated,
         )
 
-    @property
-    def holdout_fraction(self) -> float:
-        return 0 if self.valid else DEFAULT_FRACTION if self.holdout is None else self.holdout
 
-    @property
-    def exports(self) -> list[str]:
-        return [name for name in dict.fromkeys(self.format) if name != "npy"]
-
-    @property
-    def credit(self) -> Credit:
-        return Credit(self.description, self.url, self.license)
-
-    def check(self) -> None:
-        if not self.train:
-            raise InputError("`train` names no source")
-        if self.valid and self.holdout is not None:
-            raise InputError("give `valid` or `holdout`, not both")
-        if not 0 <= self.holdout_fraction < 1:
-            raise InputError(f"--holdout must be at least 0 and below 1, not {self.holdout}")
-        for name in self.format:
-            if name not in FORMATS:
-                raise InputError(f"no array format is named {name!r}; {nearest(name, FORMATS)}")
-        _ = self.reading, given_split(self.split, self.split_pattern)
-        if self.tokenizer is not None:
-            if unused := self.given("vocab_size", *TRAINING_KEYS):
-                raise InputError(
-                    f"`{next(iter(unused))}` is for training, so it cannot go with `tokenizer`"
-                )
-        elif self.vocab_size is None:
-            raise InputError(
-                "give `vocab_size` (--vocab-size) to train a tokenizer, or `tokenizer` to bring one"
-            )
-        else:
-            _ = self.training
+def _tokenizer(stated: Mapping[str, Any]) -> Training | Loading:
+    if "tokenizer" in stated:
+        for key in options.keys_of(Training):
+            if key in stated and key not in options.keys_of(Loading):
+                raise InputError(f"`{key}` is for training, so it cannot go with `tokenizer`")
+        return options.make(Loading, stated)
+    if "vocab_size" not in stated:
+        raise InputError(
+            "give --vocab-size to train a tokenizer, or --tokenizer to load one; in a recipe, "
+            "`vocab_size` or `tokenizer`"
+        )
+    return options.make(Training, stated)
 
 
 @dataclass(frozen=True)
@@ -138,33 +86,41 @@ class Recipe:
 
     def tokenizer_owner(self, name: str) -> str:
         """The corpus whose tokenizer this one uses: itself, unless it names another."""
+        return self.shared_from(name) or name
+
+    def shared_from(self, name: str) -> str | None:
         wanted = self.corpora[name].tokenizer
-        return wanted if wanted in self.corpora else name
+        if isinstance(wanted, Loading) and wanted.tokenizer in self.corpora:
+            return wanted.tokenizer
+        return None
 
     def to_bytes(self) -> bytes:
         """As a dataset stores it: no path shows the builder's folders."""
-        tables = {}
-        for name, corpus in self.corpora.items():
-            public = replace(
-                corpus,
-                train=list(map(without_folders, corpus.train)),
-                valid=list(map(without_folders, corpus.valid)),
-                tokenizer=corpus.tokenizer and without_folders(corpus.tokenizer),
-            )
-            tables[name] = _stated(asdict(public))
-        return (HEADER + tomli_w.dumps(_stated(asdict(self.about)) | {"corpus": tables})).encode()
+        import tomli_w
+
+        tables = {
+            name: _stored(corpus.stated, CORPUS_KEYS) for name, corpus in self.corpora.items()
+        }
+        table = _stored(vars(self.about), ABOUT_KEYS) | {"corpus": tables}
+        try:
+            return (HEADER + tomli_w.dumps(table)).encode()
+        except UnicodeEncodeError as error:
+            line = error.object[: error.end].rpartition("\n")[2].strip()
+            raise InputError(f"{line!r} is not valid Unicode, so no recipe can hold it") from None
 
 
-def _stated(table: dict[str, Any]) -> dict[str, Any]:
-    table = {
-        key: _stated(value) if isinstance(value, dict) else value for key, value in table.items()
-    }
-    # An empty list of special tokens is a choice; any other empty value is the default.
-    return {
-        key: value
-        for key, value in table.items()
-        if value not in (None, "", [], {}) or (key, value) == ("special_token", [])
-    }
+def _stored(values: Mapping[str, Any], keys: Mapping[str, Field[Any]]) -> dict[str, Any]:
+    table = {}
+    for name, value in values.items():
+        if is_dataclass(value):
+            value = options.off_default(value)
+        elif keys[name].metadata["metavar"] in _PATH_METAVARS:
+            is_one = isinstance(value, str)
+            value = without_folders(value) if is_one else list(map(without_folders, value))
+        # An empty value is a choice only where the default is None, as with special tokens.
+        if value not in ("", (), [], {}) or keys[name].default is None:
+            table[name] = value
+    return table
 
 
 def without_folders(spec: str) -> str:
@@ -178,6 +134,24 @@ def without_folders(spec: str) -> str:
     return "/".join(parts[max(first_pattern - 1, 1) :])
 
 
+def choose_recipe(recipe: str | None, name: str | None, flags: Mapping[str, Any]) -> Recipe:
+    """A recipe with the flags that override it or, without one, the one corpus of the flags."""
+    given = options.tidy(flags, ABOUT_KEYS | CORPUS_KEYS)
+    if recipe is not None:
+        if name is not None or given.keys() & {"train", "valid", "tokenizer"}:
+            raise InputError(
+                "a recipe names its own corpora; drop it, or drop --train, --valid, --name and "
+                "--tokenizer"
+            )
+        return read_recipe(recipe, given)
+    if not given.get("train"):
+        raise InputError("give a recipe (try `demo`), or --train with --vocab-size")
+    if name is None:
+        stem = Path(given["train"][0]).name.partition(".")[0]
+        name = re.sub(r"\W+", "-", stem).strip("-")[:100] or "corpus"
+    return _from_table({"corpus": {name: {}}}, given, Path())
+
+
 def read_recipe(name: str, flags: Mapping[str, Any]) -> Recipe:
     """A TOML file or a bundled recipe. `flags` override its keys, in every corpus."""
     path, bundled = Path(name), {path.stem: path for path in sorted(BUNDLED.glob("*.toml"))}
@@ -188,51 +162,58 @@ def read_recipe(name: str, flags: Mapping[str, Any]) -> Recipe:
             )
         path = bundled[name.lower()]
     table = files.read_tree(path, limits.RECIPE_BYTES, tomllib.loads)
-    try:
-        return from_table(table, flags, path.parent)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+    with naming(name):
+        return _from_table(table, flags, path.parent)
 
 
-def from_table(table: Mapping[str, Any], flags: Mapping[str, Any], base: Path) -> Recipe:
-    about_keys = [key.name for key in fields(About)]
-    top = _tidy(table, [*about_keys, "corpus"])
-    corpora = top.pop("corpus", None)
-    if not corpora or not isinstance(corpora, dict):
+def _from_table(table: Mapping[str, Any], flags: Mapping[str, Any], base: Path) -> Recipe:
+    top = {key: value for key, value in table.items() if key.lower() != "corpus"}
+    for key in top:
+        if options.key_name(key) in CORPUS_KEYS.keys() - ABOUT_KEYS.keys():
+            raise InputError(f"the key {key!r} is unknown here; put it under [corpus.NAME]")
+    about_flags = {key: value for key, value in flags.items() if key in ABOUT_KEYS}
+    about = About(**options.tidy(top, ABOUT_KEYS) | options.tidy(about_flags, ABOUT_KEYS))
+
+    found = [value for key, value in table.items() if key not in top]
+    if len(found) > 1:
+        raise InputError("the key 'corpus' is given twice")
+    if not found or not isinstance(tables := found[0], dict) or not tables:
         raise InputError(
             "there is no corpus; add a table such as [corpus.stories] with `train` and `vocab_size`"
         )
-    about_flags = {key: value for key, value in flags.items() if key in about_keys}
-    corpus_flags = {key: value for key, value in flags.items() if key not in about_keys}
-    about = _convert(top | _tidy(about_flags, about_keys), About)
-    about = replace(about, license=about.license.lower())  # as the Hub's ids are
-    recipe = Recipe(
-        about, {name: _corpus(name, corpus, corpus_flags) for name, corpus in corpora.items()}, base
-    )
-
-    if len({name.casefold() for name in corpora}) < len(corpora):
+    if len({name.casefold() for name in tables}) < len(tables):
         raise InputError(
             "two corpus names differ only in letter case, so their files would collide"
         )
-    for name, corpus in recipe.corpora.items():
-        if (owner := corpus.tokenizer) in recipe.corpora:
-            if recipe.corpora[owner].tokenizer in recipe.corpora:
-                raise InputError(
-                    f"corpus {name}: {owner} has no tokenizer of its own to share; for a folder, "
-                    f"write ./{owner}"
-                )
-            if (
-                unused := corpus.given("special_token", "split", "split_pattern", "spelling").keys()
-                - flags.keys()
-            ):
-                raise InputError(
-                    f"corpus {name}: `{min(unused)}` belongs with {owner}, whose tokenizer it "
-                    "shares"
-                )
+    corpus_flags = {key: value for key, value in flags.items() if key not in ABOUT_KEYS}
+    overrides = options.tidy(corpus_flags, CORPUS_KEYS)
+    recipe = Recipe(
+        replace(about, license=about.license.lower()),  # as the Hub's ids are
+        {name: _corpus(name, corpus, overrides) for name, corpus in tables.items()},
+        base,
+    )
+    _check_sharing(recipe, overrides)
+    recipe.to_bytes()  # fails now, and not at the end of the build
     return recipe
 
 
-def _corpus(name: str, table: object, flags: Mapping[str, Any]) -> CorpusRecipe:
+def _check_sharing(recipe: Recipe, overrides: Mapping[str, Any]) -> None:
+    for name, corpus in recipe.corpora.items():
+        if (owner := recipe.shared_from(name)) is None:
+            continue
+        if recipe.shared_from(owner):
+            raise InputError(
+                f"corpus {name}: {owner} has no tokenizer of its own to share; for a folder, "
+                f"write ./{owner}"
+            )
+        of_tokenizer = options.keys_of(Loading).keys() - overrides.keys() - {"tokenizer"}
+        if unused := of_tokenizer & corpus.stated.keys():
+            raise InputError(
+                f"corpus {name}: `{min(unused)}` belongs with {owner}, whose tokenizer it shares"
+            )
+
+
+def _corpus(name: str, table: object, overrides: Mapping[str, Any]) -> CorpusRecipe:
     if not manifest.NAME.fullmatch(name) or ".." in name or name.endswith("."):
         raise InputError(
             f"the corpus name {name!r} is not a plain file name; use up to 100 letters, digits, - "
@@ -242,51 +223,6 @@ def _corpus(name: str, table: object, flags: Mapping[str, Any]) -> CorpusRecipe:
         raise InputError(
             f"`corpus.{name}` is not a table; keys go under a heading such as [corpus.stories]"
         )
-    try:
-        keys = [key.name for key in fields(CorpusRecipe)]
-        values = _tidy(table, keys) | _tidy(flags, keys)
-        if isinstance(expect := values.get("expect"), dict):
-            values["expect"] = _tidy(expect, [key.name for key in fields(Expected)])
-        corpus = _convert(values, CorpusRecipe)
-        corpus.check()
-    except InputError as error:
-        raise InputError(f"corpus {name}: {error}") from None
-    return corpus
-
-
-def _tidy(table: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
-    """Takes keys and values as people type them: `Vocab-Size`, `"2GB"`, one source for a list."""
-    tidy = {}
-    for typed, value in table.items():
-        key = typed.lower().replace("-", "_")
-        key = _PLURALS.get(key, key)
-        if key not in known:
-            is_misplaced = "corpus" in known and key in CorpusRecipe.__dataclass_fields__
-            advice = "put it under [corpus.NAME]" if is_misplaced else nearest(key, known)
-            raise InputError(f"the key {typed!r} is unknown here; {advice}")
-        if key in tidy:
-            raise InputError(f"the key {key!r} is given twice")
-        if key in _LISTS and isinstance(value, str):
-            value = [value]
-        if key in _SIZES and isinstance(value, str | int | float):
-            value = parse_size(str(value))
-        tidy[key] = _lower(value) if key in _CHOICES else value
-    return tidy
-
-
-def _lower(value: object) -> object:
-    if isinstance(value, list):
-        return list(map(_lower, value))
-    return value.lower() if isinstance(value, str) else value
-
-
-def _convert(values: Mapping[str, Any], kind: type[T]) -> T:
-    try:
-        return msgspec.convert(values, kind)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise InputError(
-            str(error)
-            .replace("$.", "")
-            .replace("Object missing required field", "there is no key")
-            .replace(" | null", "")
-        ) from None
+    with naming(f"corpus {name}"):
+        values = options.tidy(table, CORPUS_KEYS) | dict(overrides)
+        return CorpusRecipe.of({key: values[key] for key in CORPUS_KEYS if key in values})

@@ -1,24 +1,28 @@
 """Finds a dataset's training text again, so that an independent trainer can be run on it."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from tokenmill.build import recipe as recipes
-from tokenmill.dataset import Dataset
 from tokenmill.errors import InputError, VerificationError
-from tokenmill.runtime import Runtime
-from tokenmill.text.corpus import Corpus, Holdout
+from tokenmill.runtime.resources import Runtime
+from tokenmill.selection.rules import TRAIN
+from tokenmill.selection.splits import holding_out
 from tokenmill.text.sources import resolve
-from tokenmill.verify.findings import UNTRAINED, Report
+from tokenmill.tokenized.dataset import Dataset
+from tokenmill.tokenizer.training.settings import Training
+from tokenmill.verify.report import UNTRAINED, Report
 from tokenmill.verify.retrain import retrain_problem
 from tokenmill.verify.tokenizer import check_tokenizer
 
 
 def check_merges(
-    dataset: Dataset, specs: list[str] | None, only: str | None, report: Report, runtime: Runtime
+    dataset: Dataset, specs: Sequence[str], only: str | None, report: Report, runtime: Runtime
 ) -> None:
     recipe = recipes.read_recipe(str(dataset.locate(recipes.PATH)), {})
-    trained = [name for name, corpus in recipe.corpora.items() if corpus.tokenizer is None]
+    trained = [
+        name for name, corpus in recipe.corpora.items() if isinstance(corpus.tokenizer, Training)
+    ]
     names = [name for name in trained if only in (None, name)]
     if not names:
         raise InputError(
@@ -30,29 +34,33 @@ def check_merges(
         )
     for name in names:
         table, record = recipe.corpora[name], dataset.corpus(name)
-        array, training = record.arrays["train"], table.training
+        array, training = record.arrays[TRAIN], table.tokenizer
+        assert isinstance(training, Training)
         try:
-            sources = resolve(
-                specs or table.train,
+            corpus = resolve(
+                specs or table.splits.train,
                 table.reading,
                 runtime,
                 Path(),
-                next(iter(training.special_tokens), None),
+                training.base.separator,
             )
         except InputError as error:
             raise InputError(
-                f"--retrain needs the sources of {name}, given by --train: {error}"
+                f"--retrain needs the sources of {name}, given by --train: {error.message}"
             ) from None
-        if [source.fingerprint() for source in sources] != [
+        if [source.fingerprint() for source in corpus.sources] != [
             source.xxh128 for source in array.sources
         ]:
             raise InputError(
-                f"--retrain: {sources[0].label} is not the text that {name} was built from; give "
-                "that with --train"
+                f"--retrain: {corpus.sources[0].label} is not the text that {name} was built "
+                "from; give that with --train"
             )
-        corpus = Corpus(sources, Holdout(**asdict(record.holdout)) if record.holdout else None)
         trainer, problem = retrain_problem(
-            corpus, training, check_tokenizer(dataset, array.tokenizer), runtime
+            corpus,
+            holding_out(record.holdout),
+            training,
+            check_tokenizer(dataset, array.tokenizer),
+            runtime,
         )
         if problem:
             raise VerificationError(f"{array.tokenizer}: {problem}")

@@ -1,169 +1,167 @@
-"""Runs a step only if no earlier run, finished or not, has left its result whole."""
+"""The steps of one corpus. `plan.py` puts them together."""
 
-import shutil
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Generic, TypeVar
+from pathlib import PurePosixPath
 
-import msgspec
-import xxhash
-
-from tokenmill import files
-from tokenmill.build.workspace import Workspace
-from tokenmill.errors import TokenmillError
-from tokenmill.manifest import FORMAT_VERSION, FileRecord, StepRecord
-from tokenmill.parallel import Background, run_in_order
-from tokenmill.runtime import Runtime
-
-T = TypeVar("T")
-
-
-def key_of(*inputs: object) -> str:
-    return xxhash.xxh3_128_hexdigest(msgspec.json.encode([FORMAT_VERSION, *inputs]))
-
-
-@dataclass(frozen=True)
-class _Done(Generic[T]):
-    key: str
-    files: dict[str, FileRecord]
-    result: T
+from tokenmill.build.dataset_steps import preload_card
+from tokenmill.build.step import Context, Made, step
+from tokenmill.manifest import ArrayRecord, Holdout, Record, TokenizerRecord
+from tokenmill.runtime.threads import Background
+from tokenmill.selection.rules import Selection
+from tokenmill.selection.sampling import sample_rules
+from tokenmill.selection.splits import choose_holdout
+from tokenmill.text.corpus import Corpus
+from tokenmill.tokenized import encoding, formats
+from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.writing import Target
+from tokenmill.tokenizer import loading, saving
+from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer.model import Model
+from tokenmill.tokenizer.record import describe
+from tokenmill.tokenizer.training import merging
+from tokenmill.tokenizer.training.counting import WordCounts, count_words
+from tokenmill.tokenizer.training.merging import Trained
+from tokenmill.tokenizer.training.settings import Training
 
 
-class Steps:
-    def __init__(self, space: Workspace, runtime: Runtime) -> None:
-        self.reused: list[str] = []
-        self._space, self._runtime = space, runtime
-        self._keys: dict[str, Callable[[], str]] = {}
-        self._places: dict[str, Path] = {}
-        self._done: dict[str, Callable[[], _Done[Any]]] = {}
+class Arrays(Record, frozen=True):
+    """What one pass over one split's sources gives: with a holdout, two arrays."""
 
-    def locate(self, path: str) -> Path:
-        return self._places[path]
+    by_split: dict[str, ArrayRecord]
+    holdout: Holdout | None
 
-    def run(
-        self,
-        name: str,
-        key: Callable[[], str],
-        kind: type[T],
-        previous: T | None,
-        make: Callable[[], tuple[T, Iterable[str]]],
-        finish: Callable[[], None] = lambda: None,
-    ) -> T:
-        """`make` stages its files, and gives its result and their paths. `finish` may write
-        them later, on a spare thread, in which case `wait` for the step before reading them.
 
-        `previous` is the result as the last manifest has it. `key` may have to read the sources,
-        so in a first build it is called only afterwards, on a spare thread, with the hashing.
-        """
-        self._keys[name] = key
-        if done := self._reuse(name, key, kind, previous):
-            return done.result
-        self._note_path(name).unlink(missing_ok=True)
-        result, made = make()
-        paths = list(made)
-        self._places |= {path: self._space.stage / path for path in paths}
+@step(version=1)
+def select(
+    context: Context, *, corpus: Corpus, split: str, base: Model | None = None, holdout: float = 0
+) -> Made[Selection]:
+    if base is None:
+        return Made(Selection(split=split))
+    return Made(choose_holdout(corpus, holdout, Coder(base).boundaries, context.runtime))
 
-        def conclude() -> _Done[T]:
-            finish()
-            return self._note(name, key(), paths, result)
 
-        self._done[name] = Background(conclude).result
-        return result
+@step(version=1, record_type=list[str], is_temporary=True)
+def count(
+    context: Context,
+    *,
+    name: str,
+    corpus: Corpus,
+    selection: Made[Selection],
+    base: Model,
+    min_count: int = 1,
+    sample: float | None = None,
+) -> Made[list[str]]:
+    sampled = selection.record.then(*sample_rules(sample))
+    counts = count_words(corpus, sampled, base, context.runtime, min_count, f"count {name}")
+    paths = [f"counts/{name}/{i}" for i in range(len(counts.paths))]
+    for file, path in zip(counts.paths, paths, strict=True):
+        file.replace(context.staged(path))
+    return Made(paths, paths)
 
-    def reuse(self, name: str, key: str) -> bool:
-        """Takes over a step whose files are its only result, if they are whole."""
-        return self._reuse(name, lambda: key, bool, True) is not None
 
-    def _reuse(
-        self, name: str, key: Callable[[], str], kind: type[T], previous: T | None
-    ) -> _Done[T] | None:
-        for done in self._candidates(name, kind, previous):
-            if done.key == key() and (places := self._find(done.files)) is not None:
-                break
-        else:
-            return None
-        self._keys[name], self._done[name] = key, lambda: done
-        self._places |= places
-        self.reused.append(name)
-        return done
+@step(version=1, record_type=TokenizerRecord)
+def train(
+    context: Context, *, name: str, corpus: Corpus, counts: Made[list[str]], training: Training
+) -> Made[TokenizerRecord]:
+    Background(preload_card)  # the merge loop leaves a core idle
+    words = WordCounts([context.locate(path) for path in counts.files])
+    trained = merging.train_on_counts(
+        corpus, words, training, context.runtime, f"merge {name}", keeps_words=True
+    )
+    return _saved(context, name, trained, training)
 
-    def keep(self, corpus: str) -> bool:
-        """Takes over a corpus's steps from the last manifest, if their files are whole."""
-        steps = self._space.previous.steps if self._space.previous else {}
-        own = [name for name in steps if name.split()[1:2] == [corpus]]
-        return all(self.reuse(name, steps[name].key) for name in own)
 
-    def wait(self, name: str) -> None:
-        self._done[name]()
+@step(version=1, record_type=TokenizerRecord)
+def train_in_text_order(
+    context: Context, *, name: str, corpus: Corpus, selection: Made[Selection], training: Training
+) -> Made[TokenizerRecord]:
+    trained = merging.train(corpus, selection.record, training, context.runtime)
+    return _saved(context, name, trained, training)
 
-    def discard(self, name: str) -> None:
-        """Deletes the files of a step, if it ran, that only served to resume from."""
-        if name in self._done:
-            paths = self._done.pop(name)().files
-            self._note_path(name).unlink(missing_ok=True)
-            for path in paths:
-                self._places.pop(path).unlink()
 
-    def distrust(self) -> None:
-        """Makes the next run redo all that is staged."""
-        self.settle()
-        shutil.rmtree(self._space.stage, ignore_errors=True)
+@step(version=1, record_type=TokenizerRecord)
+def copy_tokenizer(context: Context, *, name: str, model: Model) -> Made[TokenizerRecord]:
+    return _saved(context, name, Trained(model, []), None)
 
-    def settle(self) -> None:
-        """Lets the hashing end, so that a failed build keeps its finished steps."""
-        for hashing in self._done.values():
-            with suppress(OSError, TokenmillError):
-                hashing()
 
-    def keys(self, *kinds: str) -> dict[str, str]:
-        return {name: self._keys[name]() for name in sorted(self._done) if name.split()[0] in kinds}
+def _saved(
+    context: Context, name: str, trained: Trained, training: Training | None
+) -> Made[TokenizerRecord]:
+    model, folder = trained.model, f"tokenizer/{name}"
+    saving.check_spellings(model)
+    return Made(
+        describe(model, training),
+        [f"{folder}/{file}" for file in saving.FILE_NAMES],
+        in_memory=trained,
+        write_later=lambda: saving.save(model, context.staged(folder), force=True),
+    )
 
-    def records(self) -> tuple[dict[str, StepRecord], dict[str, FileRecord]]:
-        """The manifest's `steps` and `files`, once all hashing has ended."""
-        done = {name: self._done[name]() for name in sorted(self._done)}
-        steps = {name: StepRecord(step.key, list(step.files)) for name, step in done.items()}
-        return steps, dict(sorted(item for step in done.values() for item in step.files.items()))
 
-    def _note_path(self, name: str) -> Path:
-        return self._space.work / "steps" / f"{name}.json"
+def _in_memory(context: Context, tokenizer: Made[TokenizerRecord]) -> Trained:
+    """Reads the files only of a tokenizer that this run has not made."""
+    if tokenizer.in_memory is None:
+        tokenizer.in_memory = Trained(loading.load(context.locate(tokenizer.files[0]).parent), [])
+    trained: Trained = tokenizer.in_memory
+    return trained
 
-    def _candidates(self, name: str, kind: type[T], previous: T | None) -> Iterable[_Done[T]]:
-        manifest = self._space.previous
-        if manifest and name in manifest.steps and previous is not None:
-            step = manifest.steps[name]
-            yield _Done(step.key, {path: manifest.files[path] for path in step.files}, previous)
-        try:
-            note = msgspec.json.decode(self._note_path(name).read_bytes(), type=_Done[kind])  # type: ignore[valid-type]
-        except (FileNotFoundError, msgspec.DecodeError, UnicodeError):  # none, or a torn one
-            return
-        yield note
 
-    def _find(self, wanted: dict[str, FileRecord]) -> dict[str, Path] | None:
-        """Where the files are whole. A kill while they were being moved leaves some in each."""
+@step(version=1, record_type=Arrays)
+def encode(
+    context: Context,
+    *,
+    name: str,
+    corpus: Corpus,
+    selection: Made[Selection],
+    tokenizer: Made[TokenizerRecord],
+    shard_tokens: int | None = None,
+) -> Made[Arrays]:
+    trained, folder = _in_memory(context, tokenizer), PurePosixPath(tokenizer.files[0]).parent
+    targets = {
+        split: Target(
+            context.staged(f"tokenized/{name}_{split}_ids.npy"),
+            context.staged(f"tokenized/{name}_{split}_offsets.npy"),
+            shard_tokens,
+        )
+        for split in selection.record.splits
+    }
+    # The merged words are let go: they are large, and help only the training text, which is first.
+    tokenizer.in_memory = Trained(trained.model, trained.counts)
+    arrays = encoding.encode(
+        corpus,
+        selection.record,
+        trained.model,
+        targets,
+        context.runtime,
+        journal_path=context.journal(),
+        merged_words=trained.words,
+        label=context.name,
+    )
+    records = {split: array.record(context.stage, str(folder)) for split, array in arrays.items()}
+    paths = [path for record in records.values() for path in (*record.ids, record.offsets)]
+    return Made(Arrays(records, selection.record.holdout), paths)
 
-        def find(path: str) -> Path | None:
-            places = (folder / path for folder in (self._space.output, self._space.stage))
-            return next((place for place in places if wanted[path].matches(place)), None)
 
-        found: list[Path | None] = []
-        run_in_order(wanted, find, found.append, min(self._runtime.workers, len(wanted)))
-        places = {path: place for path, place in zip(wanted, found, strict=True) if place}
-        if len(places) < len(wanted):
-            return None
-        # A tokenizer is read as a folder, so its files must lie together.
-        if any(place.is_relative_to(self._space.stage) for place in places.values()):
-            for path, place in places.items():
-                if path.startswith("tokenizer/") and place != self._space.stage / path:
-                    places[path] = shutil.copyfile(place, self._space.staged(path))
-        return places
-
-    def _note(self, name: str, key: str, paths: list[str], result: T) -> _Done[T]:
-        records: list[FileRecord] = []
-        places = [self._space.stage / path for path in paths]
-        run_in_order(places, FileRecord.of, records.append, min(self._runtime.workers, len(paths)))
-        done = _Done(key, dict(zip(paths, records, strict=True)), result)
-        with files.writing(self._note_path(name)) as partial:
-            partial.write_bytes(msgspec.json.encode(done))
-        return done
+@step(version=1, record_type=dict[str, list[str]])
+def export(
+    context: Context,
+    *,
+    name: str,
+    format: str,
+    encoded: dict[str, Made[Arrays]],
+    tokenizer: Made[TokenizerRecord],
+    shard_tokens: int | None = None,
+) -> Made[dict[str, list[str]]]:
+    arrays = {
+        split: TokenArray.open(record, context.locate)
+        for made in encoded.values()
+        for split, record in made.record.by_split.items()
+    }
+    written = formats.export_corpus(
+        format,
+        name,
+        arrays,
+        _in_memory(context, tokenizer).model,
+        context.stage,
+        shard_tokens=shard_tokens,
+        reporter=context.runtime.reporter,
+    )
+    return Made(written, [path for paths in written.values() for path in paths])

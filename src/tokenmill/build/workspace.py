@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tokenmill import files, limits, manifest, workdir
+from tokenmill import limits, manifest
 from tokenmill.build import recipe
 from tokenmill.errors import InputError
 from tokenmill.manifest import Manifest, NewerFormatError, read_manifest
-from tokenmill.runtime import Reporter
+from tokenmill.runtime import files, workdir
+from tokenmill.runtime.progress import Reporter
 
 _WORTH_KEEPING_SECONDS = 60
 
@@ -27,13 +28,13 @@ class Workspace:
         self.work = output / ".tokenmill"
         self.stage = self.work / "stage"  # laid out like the dataset
         self.scratch = self.work / "scratch"
-        self._claims = self.work / "claims.json"  # our files, while no manifest lists them
+        self._own_files_path = self.work / "claims.json"  # lists our files while no manifest does
         self._set_aside = self.work / "previous.json"
         self.previous: Manifest | None = None
         self._owns: Callable[[str], bool] = lambda path: False
         self._listed: set[str] = set()
 
-    def survey(self) -> None:
+    def find_own_files(self) -> None:
         """Learns which of the folder's files are ours, and refuses a folder that is not."""
         for path in (self.output / manifest.PATH, self._set_aside):
             try:
@@ -44,8 +45,8 @@ class Workspace:
                 continue
         self._listed = set(self.previous.files) if self.previous else set()
         with suppress(InputError):
-            claims = files.read_tree(self._claims, limits.MANIFEST_BYTES)
-            self._listed |= {path for path in claims if manifest.is_dataset_path(path)}
+            listed = files.read_tree(self._own_files_path, limits.MANIFEST_BYTES)
+            self._listed |= {path for path in listed if manifest.is_dataset_path(path)}
         stored_recipe = self.output / recipe.PATH
         if self._listed:
             self._owns = self._listed.__contains__
@@ -86,7 +87,9 @@ class Workspace:
         if "README.md" in moving:
             self._keep_edited_card(locate("README.md"), reporter)
 
-        _write_durably(self._claims, json.dumps(sorted(self._listed | set(new.files))).encode())
+        _write_durably(
+            self._own_files_path, json.dumps(sorted(self._listed | set(new.files))).encode()
+        )
         if final.exists():
             final.replace(self._set_aside)
         for path in moving:
@@ -130,7 +133,7 @@ def open_workspace(output: Path) -> Iterator[Workspace]:
     is_fresh, began = not space.work.exists(), time.monotonic()
     with workdir.locked(space.work, output):
         try:
-            space.survey()
+            space.find_own_files()
             shutil.rmtree(space.scratch, ignore_errors=True)
             space.scratch.mkdir(exist_ok=True)
             yield space

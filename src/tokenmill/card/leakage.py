@@ -12,20 +12,20 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from tokenmill.card.measures import BLOCK, Integers, TokenSplit, blocks
-from tokenmill.tokenized.npy import TokenFiles
+from tokenmill.card.measures import BLOCK, Integers, MeasuredArray, blocks
+from tokenmill.tokenized.npy import NpyFiles
 
 _PROBES = 6
 _PROBED_TOKENS = 200  # the probes lie close together, so that one read fetches them all
 _GAP = 1 << 15  # tokens: reading through more than this costs more than a second read
 
 
-def leaked_documents(train: TokenSplit, valid: TokenSplit) -> int:
+def leaked_documents(train: MeasuredArray, valid: MeasuredArray) -> int:
     """How many documents of `valid` are in `train` too. Blank ones leak nothing."""
     return sum(_leaked(train, valid, starts, lengths) for starts, lengths in valid.spans())
 
 
-def _leaked(train: TokenSplit, valid: TokenSplit, starts: Integers, lengths: Integers) -> int:
+def _leaked(train: MeasuredArray, valid: MeasuredArray, starts: Integers, lengths: Integers) -> int:
     starts, lengths = starts[lengths > 0], lengths[lengths > 0]
     if not len(starts):
         return 0
@@ -48,7 +48,7 @@ def _leaked(train: TokenSplit, valid: TokenSplit, starts: Integers, lengths: Int
 
 
 def _suspects(
-    train: TokenSplit, wanted_lengths: Integers, wanted_marks: Integers
+    train: MeasuredArray, wanted_lengths: Integers, wanted_marks: Integers
 ) -> Iterator[tuple[int, int, int]]:
     """The start, length and mark of each document whose length and mark are both wanted."""
     for starts, lengths in train.spans():
@@ -63,7 +63,7 @@ def _among(values: Integers, ordered: Integers) -> NDArray[np.bool_]:
     return np.asarray(ordered.take(ordered.searchsorted(values), mode="clip") == values)
 
 
-def _marks(ids: TokenFiles, starts: Integers, lengths: Integers) -> Integers:
+def _marks(ids: NpyFiles, starts: Integers, lengths: Integers) -> Integers:
     """A number for each document, the same for equal ones, from its length and a few tokens."""
     spans = np.minimum(lengths, _PROBED_TOKENS)
     firsts = starts + (lengths - spans) // 2  # the middle, since openings and ends are often alike
@@ -75,7 +75,7 @@ def _marks(ids: TokenFiles, starts: Integers, lengths: Integers) -> Integers:
     return marks
 
 
-def _gather(ids: TokenFiles, positions: Integers) -> Integers:
+def _gather(ids: NpyFiles, positions: Integers) -> Integers:
     """The tokens at ascending positions. Only the stretches that hold them are read."""
     parted = (np.diff(positions) > _GAP) | (np.diff(positions // BLOCK) > 0)
     tokens = np.empty_like(positions)
@@ -85,7 +85,7 @@ def _gather(ids: TokenFiles, positions: Integers) -> Integers:
     return tokens
 
 
-def _digest(ids: TokenFiles, start: int, length: int) -> bytes:
+def _digest(ids: NpyFiles, start: int, length: int) -> bytes:
     digest = xxhash.xxh3_128()
     for block in blocks(start, start + length):
         digest.update(ids.read(*block))

@@ -10,7 +10,8 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenmill.tokenized.npy import TokenFiles
+from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.npy import NpyFiles
 
 Integers = NDArray[np.int64]
 
@@ -29,15 +30,14 @@ def token_table(vocab: Mapping[int, bytes]) -> NDArray[np.object_]:
 
 
 @dataclass(frozen=True)
-class TokenSplit:
-    ids: TokenFiles
-    offsets: TokenFiles
+class MeasuredArray:
+    array: TokenArray
     table: NDArray[np.object_]  # from `token_table`
     end_of_text: int | None
 
     @property
-    def documents(self) -> int:
-        return len(self.offsets) - 1
+    def ids(self) -> NpyFiles:
+        return self.array.id_files
 
     def text(self, start: int, stop: int) -> Iterator[bytes]:
         """The text of a range, in pieces that stay small even where tokens are huge."""
@@ -53,16 +53,7 @@ class TokenSplit:
         return text, False
 
     def spans(self) -> Iterator[tuple[Integers, Integers]]:
-        """The starts and lengths of the documents, a block at a time. End-of-text is left out."""
-        for first in range(0, self.documents, BLOCK):
-            last = min(first + BLOCK, self.documents)
-            offsets = self.offsets.array(first, last + 1).astype(np.int64)
-            lengths = np.diff(offsets)
-            if self.end_of_text is not None:
-                end = int(offsets[-1])
-                lengths[:-1] -= 1
-                lengths[-1] -= self.ids.array(end - 1, end)[0] == self.end_of_text
-            yield offsets[:-1], lengths
+        return self.array.spans(BLOCK)
 
     def lengths(self, weights: Integers | None = None) -> Counter[int]:
         """How many documents there are of each length, if id i counts as `weights[i]` tokens."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet
 
-from tokenmill.card.measures import TokenSplit
+from tokenmill.card.measures import MeasuredArray
 
 ROWS = 20
 ROW_TOKENS = 512
@@ -26,8 +26,8 @@ _SCHEMA = pa.schema(
 _ROW_CHARACTERS = 1 << 16  # tokens can be very long
 
 
-def write_preview(split: TokenSplit, path: Path) -> None:
-    offsets = split.offsets.array(0, min(ROWS, split.documents) + 1).tolist()
+def write_preview(split: MeasuredArray, path: Path) -> None:
+    offsets = split.array.offset_files.array(0, ROWS + 1).tolist()
     rows = []
     for number, (start, end) in enumerate(pairwise(offsets)):
         stop = min(end, start + ROW_TOKENS)

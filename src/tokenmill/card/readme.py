@@ -2,28 +2,32 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 import yaml
 
-from tokenmill import files, limits, manifest
+from tokenmill import limits, manifest
 from tokenmill.card import records
 from tokenmill.card.records import CardStats
 from tokenmill.card.templating import template
-from tokenmill.dataset import Dataset
 from tokenmill.errors import InputError
 from tokenmill.manifest import About, Manifest
+from tokenmill.runtime import files
+from tokenmill.selection.rules import VALID
 from tokenmill.tokenized import npy
+from tokenmill.tokenized.dataset import Dataset
+from tokenmill.verify import report
+from tokenmill.verify.report import Report
 
 T = TypeVar("T")
 
+CARD_TEMPLATE = Path(__file__).with_name("templates") / "card.md.jinja"
 PLACEHOLDER = "USER/REPO"
 
-_REPORT = "verify/report.json"
-_HUB_SPLITS = {"train": "train", "valid": "validation"}
+_HUB_SPLITS = {VALID: "validation"}
 _SHARD_NUMBER = re.compile(r"_\d{5,6}(?=\.(npy|bin)$)")
 _FOLDER_NOTES = {
     "build": "the recipe, and the manifest with every file's SHA-256",
@@ -34,21 +38,6 @@ _FOLDER_NOTES = {
 }
 
 
-@dataclass(frozen=True)
-class _Check:
-    check: str
-    subject: str
-    detail: str
-
-
-@dataclass(frozen=True)
-class _Report:
-    passed: bool | None
-    judge: str | None
-    checked: list[_Check]
-    not_checked: list[str]
-
-
 def render_readme(dataset: Dataset, repo_id: str | None = None) -> str:
     built = dataset.manifest
     stats = _read(dataset, records.PATH, CardStats)
@@ -56,16 +45,16 @@ def render_readme(dataset: Dataset, repo_id: str | None = None) -> str:
     _, _, example = next(built.arrays())
     width = 2 if example.dtype == "uint16" else 4
     first_shard = (built.files[example.ids[0]].bytes - npy.HEADER_BYTES) // width
-    return template("card.md").render(
+    return template(CARD_TEMPLATE).render(
         front_matter=_front_matter(title, built.about, stats),
         title=title,
         manifest=built,
         arrays=list(built.arrays()),
         stats=stats,
-        report=_read(dataset, _REPORT, _Report),
+        report=_read(dataset, report.PATH, Report),
         repo_id=repo_id or PLACEHOLDER,
         is_published=repo_id is not None,
-        tree="\n".join(_tree([*built.files, "README.md", manifest.PATH, _REPORT])),
+        tree="\n".join(_tree([*built.files, "README.md", manifest.PATH, report.PATH])),
         size_of=lambda paths: sum(built.files[path].bytes for path in paths),
         exports=_exports(built),
         example=example,
@@ -88,7 +77,7 @@ def _front_matter(title: str, about: About, stats: CardStats) -> str:
         {
             "config_name": name,
             "data_files": [
-                {"split": _HUB_SPLITS[key], "path": split.preview}
+                {"split": _HUB_SPLITS.get(key, key), "path": split.preview}
                 for key, split in corpus.splits.items()
             ],
         }

@@ -1,4 +1,4 @@
-"""The Jinja templates in `templates/`, and the filters that they share."""
+"""Jinja templates, and the filters that they share."""
 
 from functools import cache
 from pathlib import Path
@@ -23,10 +23,10 @@ def percent(share: float | None) -> str:
 
 
 @cache
-def template(name: str) -> jinja2.Template:
+def template(path: Path) -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=name.endswith(".html"),
+        loader=jinja2.FileSystemLoader(path.parent),
+        autoescape=".html" in path.suffixes,
         undefined=jinja2.StrictUndefined,
         optimized=False,  # costs more than one rendering saves
         trim_blocks=True,
@@ -45,4 +45,4 @@ def template(name: str) -> jinja2.Template:
         counted=counted,
         size=format_size,
     )
-    return environment.get_template(f"{name}.jinja")
+    return environment.get_template(path.name)

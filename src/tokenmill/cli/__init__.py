@@ -80,7 +80,7 @@ def main(argv: Sequence[str]) -> int:
         sys.stdout.flush()
         return status
     except TokenmillError as error:
-        console.error(str(error))
+        console.error(error.message)
         return 2 if isinstance(error, InputError) else 1
     except BrokenPipeError:
         return 128 + signal.SIGPIPE

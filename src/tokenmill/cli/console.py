@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from tokenmill.runtime import Advance, Reporter
+from tokenmill.runtime.progress import Advance, Reporter
 from tokenmill.units import printable
 
 
@@ -14,6 +14,7 @@ class Console(Reporter):
     def __init__(self, *, quiet: bool = False, as_json: bool = False) -> None:
         self.quiet = quiet
         self.as_json = as_json
+        self.shows_progress = not quiet and sys.stderr.isatty()
         self.seconds: dict[str, float] = {}  # by stage
         self._said: set[str] = set()
         self._began = time.perf_counter()
@@ -40,32 +41,6 @@ class Console(Reporter):
     @contextmanager
     def stage(self, name: str, total: int | None = None, unit: str = "bytes") -> Iterator[Advance]:
         began = time.perf_counter()
-        if self.quiet or not sys.stderr.isatty():
-            yield lambda done: None
-        else:
-            with _progress_bar(printable(name), total, unit) as advance:
-                yield advance
+        with super().stage(name, total, unit) as advance:
+            yield advance
         self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - began, 3)
-
-
-@contextmanager
-def _progress_bar(name: str, total: int | None, unit: str) -> Iterator[Advance]:
-    from rich import console, progress
-
-    amounts = (
-        [progress.DownloadColumn(), progress.TransferSpeedColumn()]
-        if unit == "bytes"
-        else [progress.MofNCompleteColumn(), progress.TextColumn(unit)]
-    )
-    with progress.Progress(
-        progress.TextColumn("{task.description:<24}", markup=False),
-        progress.BarColumn(bar_width=20),
-        *amounts,
-        progress.TimeRemainingColumn(elapsed_when_finished=True),
-        console=console.Console(stderr=True),
-        redirect_stdout=False,
-    ) as bar:
-        task = bar.add_task(name, total=total)
-        yield lambda done: bar.advance(task, done)
-        reached = max(total or 0, bar.tasks[0].completed)
-        bar.update(task, total=reached, completed=reached)

@@ -8,29 +8,30 @@ With the text that they were trained on, it also gives both pairs' counts and th
 import argparse
 from typing import Any
 
-from tokenmill.cli import options
+from tokenmill import options
+from tokenmill.cli import flags
 from tokenmill.cli.console import Console
-from tokenmill.tokenizer import comparing
-from tokenmill.tokenizer.comparing import readable_merge
+from tokenmill.runtime.resources import Runtime, open_runtime
+from tokenmill.text.source import SOURCE_HELP, Reading
+from tokenmill.text.sources import resolve
+from tokenmill.tokenizer.compare import differences
+from tokenmill.tokenizer.compare.diagnosis import diagnose
+from tokenmill.tokenizer.compare.differences import readable_merge
+from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
 from tokenmill.tokenizer.model import Model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("a", metavar="A", help=options.TOKENIZER_HELP)
+    parser.add_argument("a", metavar="A", help=TOKENIZER_HELP)
     parser.add_argument("b", metavar="B", help="another")
-    parser.add_argument(
-        "--corpus", action="append", metavar="SRC", help=f"repeats; {options.SOURCE_HELP}"
-    )
-    options.add_tokenizer_options(parser)
-    options.add_spelling(parser)
-    options.add_reading(parser)
-    options.add_runtime(parser, cluster=False)
+    parser.add_argument("--corpus", action="append", metavar="SRC", help=f"repeats; {SOURCE_HELP}")
+    flags.add(parser, Loading, Reading, Runtime, without=["tokenizer", "scheduler"])
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    a, b = options.load_model(args.a, args), options.load_model(args.b, args)
-    at = comparing.first_difference(a.merges, b.merges)
-    others = list(comparing.other_differences(a, b))
+    a, b = flags.load_model(args, args.a), flags.load_model(args, args.b)
+    at = differences.first_difference(a.merges, b.merges)
+    others = list(differences.other_differences(a, b))
     same = at is None and not others
     data: dict[str, Any] = {"same": same, "first_difference": at, "other_differences": others}
     lines = [f"A: {args.a}, {len(a.merges):,} merges", f"B: {args.b}, {len(b.merges):,} merges"]
@@ -57,12 +58,8 @@ def _parting(
     lines = [f"They part at merge {at} (counting from 0):"]
     found = None
     if args.corpus:
-        from tokenmill.text.corpus import Corpus
-        from tokenmill.text.sources import resolve
-        from tokenmill.tokenizer.diagnosis import diagnose
-
-        with options.runtime(args, console) as runtime:
-            corpus = Corpus(resolve(args.corpus, options.reading(args), runtime))
+        with open_runtime(flags.given(args), console) as runtime:
+            corpus = resolve(args.corpus, options.make(Reading, flags.given(args)), runtime)
             found = diagnose(a, b, at, corpus, runtime)
 
     for side, model, other in (("A", a, b), ("B", b, a)):
@@ -78,7 +75,7 @@ def _parting(
             "rank_in_other": later,
         }
     if found is None:
-        lines += [f"Hint: {hint}." for hint in comparing.hints(a, b, at)]
+        lines += [f"Hint: {hint}." for hint in differences.hints(a, b, at)]
         return [*lines, "Add --corpus with the training text for their counts and the cause."]
     if found.best and found.most > max(found.counts.values()):
         lines.append(f"  The most frequent pair is {readable_merge(found.best)}: {found.most:,}")

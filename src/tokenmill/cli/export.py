@@ -12,24 +12,24 @@ tokenmill export out/tokenizer/books --format tiktoken -o books.tiktoken
 import argparse
 from pathlib import Path
 
-from tokenmill.cli import options
+from tokenmill.cli import flags
 from tokenmill.cli.console import Console
 from tokenmill.tokenizer.exporting import FORMATS, export
+from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("tokenizer", metavar="TOK", help=options.TOKENIZER_HELP)
+    parser.add_argument("tokenizer", metavar="TOK", help=TOKENIZER_HELP)
     parser.add_argument("--format", required=True, type=str.lower, choices=FORMATS)
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="PATH")
     parser.add_argument("--force", action="store_true", help="replace files that are in the way")
-    options.add_tokenizer_options(parser)
-    options.add_spelling(parser)
+    flags.add(parser, Loading, without=["tokenizer"])
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
-    model = options.load_model(args.tokenizer, args)
+    model = flags.load_model(args, args.tokenizer)
     paths = [str(path) for path in export(model, args.format, args.output, force=args.force)]
-    if args.format == "minbpe" and model.split.name not in ("gpt4", "none"):
+    if args.format == "minbpe" and model.pre_tokenizer.name not in ("gpt4", "none"):
         console.notice(
             "minbpe's load() keeps GPT-4's split; give RegexTokenizer the pattern on line 2"
         )

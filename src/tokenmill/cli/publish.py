@@ -8,18 +8,16 @@ example:
 """
 
 import argparse
-import sys
-from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from tokenmill.api import publish_dataset
 from tokenmill.cli.console import Console
-from tokenmill.cli.options import given
 from tokenmill.units import format_size
 
 if TYPE_CHECKING:
-    from tokenmill.build.publish import Plan
+    from tokenmill.build.publish import Changes, Publication
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,21 +33,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
-    options = given(args, "private", "revision", "tag", "message", "dry_run", "force")
-    console.result(*publish_folder(args.folder, args.repo_id, console, **options))
+    done = publish_dataset(
+        args.folder,
+        args.repo_id,
+        private=args.private,
+        revision=args.revision,
+        tag=args.tag,
+        message=args.message,
+        dry_run=args.dry_run,
+        force=args.force,
+        progress=console,
+    )
+    console.result(publication_lines(done), asdict(done))
 
 
-def publish_folder(
-    folder: Path, repo_id: str, console: Console, **options: Any
-) -> tuple[list[str], dict[str, Any]]:
-    """Takes the options of `build.publish.publish`, and gives the result as lines and as data."""
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    from tokenmill.build.publish import publish
-
-    # Only the client knows how far an upload is, so a terminal gets the client's own bars.
-    with nullcontext() if sys.stderr.isatty() and not console.quiet else disable_progress_bars():
-        done = publish(folder, repo_id, console, **options)
+def publication_lines(done: "Publication") -> list[str]:
     lines = [f"plan for {done.repo_id}, branch {done.branch}:", *_plan_lines(done.plan)]
     if not done.url:
         lines.append("dry run: nothing was changed")
@@ -57,10 +55,10 @@ def publish_folder(
         lines.append(f"already up to date, so no commit was made: {done.url}")
     else:
         lines.append(f"published {done.url}")
-    return lines, asdict(done)
+    return lines
 
 
-def _plan_lines(plan: "Plan") -> list[str]:
+def _plan_lines(plan: "Changes") -> list[str]:
     return [
         *(f"  add     {name} ({format_size(size)})" for name, size in plan.added.items()),
         *(f"  update  {name} ({format_size(size)})" for name, size in plan.changed.items()),

@@ -7,41 +7,35 @@ tokenizer.json and tokenizer_config.json.
 import argparse
 from pathlib import Path
 
-from tokenmill.cli import options
+from tokenmill import options
+from tokenmill.cli import flags
 from tokenmill.cli.console import Console
+from tokenmill.runtime.resources import Runtime, open_runtime
+from tokenmill.selection.rules import Selection
+from tokenmill.text.source import SOURCE_HELP, Reading
+from tokenmill.text.sources import resolve
+from tokenmill.tokenizer import saving
+from tokenmill.tokenizer.training.merging import train
+from tokenmill.tokenizer.training.settings import Training
 from tokenmill.units import format_size
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", nargs="+", metavar="SRC", help=options.SOURCE_HELP)
-    parser.add_argument(
-        "--vocab-size", type=int, required=True, metavar="N", help=options.VOCAB_SIZE_HELP
-    )
+    parser.add_argument("sources", nargs="+", metavar="SRC", help=SOURCE_HELP)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     parser.add_argument(
         "--force", action="store_true", help="replace files that tokenmill did not write"
     )
-    options.add_tokenizer_options(parser)
-    options.add_training(parser)
-    options.add_reading(parser)
-    options.add_runtime(parser)
+    flags.add(parser, Training, Reading, Runtime, required=["vocab_size"])
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
-    from tokenmill.text.corpus import Corpus
-    from tokenmill.text.sources import resolve
-    from tokenmill.tokenizer import saving
-    from tokenmill.tokenizer.training import train
-
-    training = options.training(args, args.vocab_size)
+    values = flags.given(args)
+    training, reading = options.make(Training, values), options.make(Reading, values)
     saving.check_destination(args.output, force=args.force)
-    with options.runtime(args, console, args.output) as runtime:
-        corpus = Corpus(
-            resolve(
-                args.sources, options.reading(args), runtime, end_of_text=training.special_tokens[0]
-            )
-        )
-        model = train(corpus, training, runtime).model
+    with open_runtime(values, console, args.output) as runtime:
+        corpus = resolve(args.sources, reading, runtime, end_of_text=training.base.separator)
+        model = train(corpus, Selection(), training, runtime).model
         with console.stage("save", 1, "tokenizer"):
             saving.save(model, args.output, force=args.force)
     console.result(

@@ -2,23 +2,23 @@
 writes nothing. Exits with 1 if a check fails.
 
   tokenmill verify out
-  tokenmill verify hf://datasets/USER/REPO --full
+  tokenmill verify USER/REPO --full
   tokenmill verify out --retrain --train train.txt
 """
 
 import argparse
 from dataclasses import asdict
-from pathlib import Path
 
-from tokenmill.cli import options
+from tokenmill.api import verify_dataset
+from tokenmill.cli import flags
 from tokenmill.cli.console import Console
-from tokenmill.errors import InputError, VerificationError
+from tokenmill.runtime.resources import Runtime
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("dataset", metavar="DIR", help="a built folder, or hf://datasets/USER/REPO[@REVISION]")
-    add("--full", action="store_true", help=options.FULL_HELP)
+    add("dataset", metavar="DATASET", help="a built folder, or USER/REPO[@REVISION] on the Hub")
+    add("--full", action="store_true", help=flags.FULL_HELP)
     add(
         "--retrain",
         action="store_true",
@@ -33,33 +33,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "folder)",
     )
     add("--only", metavar="NAME", help="with --retrain: the corpus to retrain")
-    options.add_runtime(parser, cluster=False)
+    flags.add(parser, Runtime, without=["scheduler"])
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
-    from tokenmill.manifest import NewerFormatError
-    from tokenmill.tokenized.loading import open_dataset
-    from tokenmill.verify.checks import verify
-
-    if (args.train or args.only) and not args.retrain:
-        raise InputError("--train and --only go with --retrain")
-    is_folder = Path(args.dataset).is_dir()
-    try:
-        dataset = open_dataset(
-            args.dataset if args.dataset.startswith("hf://") else Path(args.dataset),
-            reporter=console,
-        )
-    except InputError as error:
-        if is_folder and not isinstance(error, NewerFormatError):
-            raise VerificationError(str(error)) from None
-        raise
-    report = verify(dataset, options.runtime_in(Path(), args, console), full=args.full)
-    if args.retrain:
-        from tokenmill.build.retraining import check_merges
-
-        with options.runtime(args, console) as runtime:
-            check_merges(dataset, args.train, args.only, report, runtime)
-
+    report = verify_dataset(
+        args.dataset,
+        full=args.full,
+        retrain=args.retrain,
+        train=args.train,
+        only=args.only,
+        progress=console,
+        **flags.given(args),
+    )
     lines = [f"ok  {check.subject}: {check.detail}" for check in report.checked]
     lines += [f"not checked: {gap}" for gap in report.not_checked]
     console.result(

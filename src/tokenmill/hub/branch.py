@@ -20,7 +20,7 @@ from tokenmill.errors import InputError, TokenmillError
 from tokenmill.hub.address import parse
 from tokenmill.hub.client import ask, session
 from tokenmill.hub.snapshot import Snapshot
-from tokenmill.runtime import Reporter
+from tokenmill.runtime.progress import Reporter
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from huggingface_hub import constants
 
-from tokenmill import files
+from tokenmill.runtime import files
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from huggingface_hub import constants, errors, get_session, get_token
 from huggingface_hub.utils import httpx, parse_ratelimit_headers  # type: ignore[attr-defined]
 
 from tokenmill.errors import InputError, TokenmillError
-from tokenmill.runtime import Reporter
+from tokenmill.runtime.progress import Reporter
 
 T = TypeVar("T")
 
@@ -38,6 +38,10 @@ class UnreachableError(TokenmillError):
     def __init__(self, message: str, pause: float | None = 0.0) -> None:
         super().__init__(message)
         self.pause = pause  # the least wait before another try; None where that is pointless
+
+
+class NoRepositoryError(InputError):
+    """There is no such repository, or it is private."""
 
 
 def ask(subject: str, call: Callable[[], T], reporter: Reporter) -> T:
@@ -143,7 +147,7 @@ def _refusal(error: errors.HfHubHTTPError, subject: str) -> TokenmillError:
                 f"{subject} is gated; accept its terms on the repository's page, then {LOG_IN}"
             )
         case errors.RepositoryNotFoundError():
-            return InputError(
+            return NoRepositoryError(
                 f"{subject}: repository not found; check the name or, if it is private, {LOG_IN}"
             )
         case errors.RevisionNotFoundError():

@@ -1,24 +1,31 @@
 """Published datasets and tokenizers."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from huggingface_hub import HfApi, try_to_load_from_cache
 from huggingface_hub.errors import RemoteEntryNotFoundError
 
 from tokenmill import manifest
-from tokenmill.dataset import Dataset, UnfinishedError
 from tokenmill.errors import InputError
 from tokenmill.hub.address import parse
 from tokenmill.hub.cache import Blob
 from tokenmill.hub.client import UnreachableError, ask
 from tokenmill.hub.snapshot import Snapshot, progress_to
-from tokenmill.runtime import Reporter
+from tokenmill.manifest import Manifest, UnfinishedError
+from tokenmill.runtime.progress import Reporter
 
 
-def open_dataset(
+class Published(NamedTuple):
+    manifest: Manifest
+    locate: Callable[[str], Path]  # fetches and checks a file when it is first asked for
+
+
+def open_published(
     location: str, revision: str | None = None, reporter: Reporter | None = None
-) -> Dataset:
-    """A dataset at one commit. Each file is fetched and checked when it is first located."""
+) -> Published:
+    """A dataset at one commit."""
     address = parse(location, revision)
     if address.path_in_repo:
         raise InputError(f"{location} names a path in a dataset; leave out {address.path_in_repo}")
@@ -33,7 +40,7 @@ def open_dataset(
             raise InputError(f"{location} has no file {path}; check the name")
         return snapshot.fetch(path, Blob(record.bytes, record.sha256))
 
-    return Dataset(published, locate)
+    return Published(published, locate)
 
 
 def _manifest_file(snapshot: Snapshot) -> Path:

@@ -11,13 +11,13 @@ from huggingface_hub import HfApi, HfUri, RepoFile, RepoFolder, constants, try_t
 from huggingface_hub.errors import RemoteEntryNotFoundError
 from huggingface_hub.utils.tqdm import tqdm
 
-from tokenmill import files
 from tokenmill.errors import VerificationError
 from tokenmill.hub import cache
 from tokenmill.hub.address import PREFIX
 from tokenmill.hub.cache import Blob
 from tokenmill.hub.client import UnreachableError, ask
-from tokenmill.runtime import Advance, Reporter
+from tokenmill.runtime import files
+from tokenmill.runtime.progress import Advance, Reporter
 
 _LONG_DOWNLOAD = 1_000_000  # bytes from which a download gets a progress bar
 

@@ -1,40 +1,34 @@
-"""Sources read as one text, a block at a time, on all threads."""
+"""Sources read as one text, and the one way through them: on threads, or on Dask."""
 
+import codecs
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, nullcontext
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TypeVar
 
-from tokenmill import _kernel, limits
 from tokenmill.errors import EmptyError
-from tokenmill.parallel import ReadAhead, run_in_order
-from tokenmill.runtime import Advance, Runtime
-from tokenmill.text.block import BLOCK_BYTES, Block
-from tokenmill.text.cutting import Cutter
-from tokenmill.text.pieces import Chunk, Piece, text_chunks
+from tokenmill.manifest import SourceRecord
+from tokenmill.options import off_default
+from tokenmill.runtime.executor import Executor, open_executor
+from tokenmill.runtime.progress import Advance, Reporter
+from tokenmill.runtime.resources import Runtime
+from tokenmill.runtime.threads import run_in_order
+from tokenmill.text.block import START, Place
+from tokenmill.text.formats import format_of, is_serial
+from tokenmill.text.pieces import Piece, into_tasks
+from tokenmill.text.reader import Reader
 from tokenmill.text.source import Source
 
 Result = TypeVar("Result")
 
-LONGEST_HELD_OUT = 4 << 20  # a document must lie in one block to be judged by its hash
-_HOLDOUT_SALT, _SAMPLE_SALT = 1, 2
-_AHEAD_BYTES = 24 << 20  # Parquet unpacks a page at a time, and a page may be many blocks
-_WORKING_BYTES_PER_BYTE = 20  # of a pre-token that is being merged
 
-
-@dataclass(frozen=True)
-class Holdout:
-    fraction: float
-    # (piece, chunk, row or byte) at which the held-out tail starts; None draws documents by hash.
-    tail: tuple[int, int, int] | None = None
-
-
-@dataclass(frozen=True)
 class Corpus:
-    sources: list[Source]
-    holdout: Holdout | None = None
+    def __init__(self, sources: list[Source]) -> None:
+        self.sources = sources
+        self._records: list[SourceRecord] = []
+        self._hashing = threading.Lock()
 
     @property
     def size(self) -> int:
@@ -43,120 +37,100 @@ class Corpus:
     def empty(self) -> EmptyError:
         return EmptyError(f"{self.sources[0].label} holds no text; name a source that does")
 
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        pieces: list[Piece] = []
+        for number, source in enumerate(self.sources):
+            ranges = format_of(source).piece_ranges(source)
+            stops = [*(start for start, _ in ranges[1:]), None]
+            is_followed = number + 1 < len(self.sources)
+            for (start, size), stop in zip(ranges, stops, strict=False):
+                pieces.append(Piece(len(pieces), number, source, size, start, stop, is_followed))
+        return pieces
 
-class Place(NamedTuple):
-    piece: Piece
-    chunk: int
+    def pieces_from(self, start: Place) -> list[Piece]:
+        rest = self.pieces[start.piece :]
+        return [replace(first, skip=start.block) for first in rest[:1]] + rest[1:]
+
+    def reader(self, runtime: Runtime, start: Place = START) -> Reader:
+        """For work that this machine does alone."""
+        return Reader(self.pieces_from(start), runtime)
+
+    @contextmanager
+    def open_pass(self, runtime: Runtime, label: str) -> Iterator["Pass"]:
+        """For work that can be shared out. Its progress is shown under `label`."""
+        streams = sum(is_serial(piece.source) for piece in self.pieces)
+        with (
+            open_executor(runtime, streams) as executor,
+            runtime.reporter.stage(label, self.size) as advance,
+        ):
+            yield Pass(self, executor, advance)
+
+    def records(self, runtime: Runtime) -> list[SourceRecord]:
+        """The sources as a manifest lists them. The first call reads them all, for their hashes."""
+        with self._hashing:
+            if not self._records:
+                silent = replace(runtime, reporter=Reporter())  # it may run beside another stage
+                with open_executor(silent, streams=0) as executor:
+                    step = -(-len(self.sources) // executor.slots)
+                    tasks = [self.sources[i : i + step] for i in range(0, len(self.sources), step)]
+                    done = executor.run(_describe, tasks, lambda done: None)
+                    self._records = [record for records in done for record in records]
+            return self._records
+
+    def identity(self, runtime: Runtime) -> list[object]:
+        """All that the text depends on. A source's name and place are no part of it."""
+        return [
+            (record.xxh128, source.format, source.compression, off_default(source.reading))
+            for record, source in zip(self.records(runtime), self.sources, strict=True)
+        ]
 
 
-class Reader:
-    """Reads pieces for one tokenizer: its split and special tokens decide where blocks end."""
+@dataclass(frozen=True)
+class Pass:
+    """One reading of a corpus, as tasks: runs of consecutive pieces, each with a reader."""
 
-    def __init__(
-        self,
-        splitter: _kernel.Splitter,
-        end_of_text: str | None,
-        holdout: Holdout | None,
-        runtime: Runtime,
-    ) -> None:
-        self.splitter = splitter
-        self.end_of_text = end_of_text.encode() if end_of_text else None
-        self.holdout = holdout
-        self.runtime = runtime
-        longest = min(limits.PRE_TOKEN_BYTES, runtime.budget // _WORKING_BYTES_PER_BYTE)
-        self.cutter = Cutter(splitter, longest, LONGEST_HELD_OUT if holdout else 0)
+    corpus: Corpus
+    executor: Executor
+    advance: Advance
 
-    def chunks(self, pieces: Sequence[Piece]) -> Iterator[tuple[Place, Chunk]]:
-        for piece in pieces:
-            for index, chunk in islice(enumerate(self._chunks_of(piece)), piece.skip, None):
-                yield Place(piece, index), chunk
-
-    def _chunks_of(self, piece: Piece) -> Iterator[Chunk]:
-        match piece.source.format:
-            case "jsonl":
-                from tokenmill.text import jsonl
-
-                return jsonl.chunks(piece, self.cutter)
-            case "csv":
-                from tokenmill.text import delimited
-
-                return delimited.chunks(piece)
-            case "parquet":
-                from tokenmill.text import parquet
-
-                return parquet.chunks(piece)
-        return text_chunks(piece, self.cutter, self.end_of_text)
-
-    def divide(self, place: Place, block: Block) -> tuple[Block, ...]:
-        """The block or, with a holdout, its training part and its held-out part."""
-        if self.holdout is None:
-            return (block,)
-        if self.holdout.tail is None:
-            return block.divide(self._draw(block, _HOLDOUT_SALT, self.holdout.fraction, whole=True))
-        here, there = (place.piece.index, place.chunk), self.holdout.tail[:2]
-        start = self.holdout.tail[2] if here == there else 0 if here > there else len(block)
-        return block.divide([(start, len(block))])
-
-    def sample(self, block: Block, fraction: float | None) -> Block:
-        """A seeded sample of the documents. One longer than a block is sampled block by block."""
-        if fraction is None:
-            return block
-        return block.select(self._draw(block, _SAMPLE_SALT, fraction, whole=False))
-
-    def _draw(
-        self, block: Block, salt: int, fraction: float, *, whole: bool
-    ) -> list[tuple[int, int]]:
-        threshold = min(int(fraction * 2**64), 2**64 - 1)
-        longest = LONGEST_HELD_OUT if whole and block.row_ends is None else len(block.text)
-        parts = (block.text, block.row_ends, None)
-        return self.splitter.draw(parts, salt, threshold, longest, whole and block.continues)
+    @property
+    def is_shared_out(self) -> bool:
+        """If so, a job must be picklable, and can share nothing with this thread but files."""
+        return self.executor.submit is not None
 
     def run(
-        self,
-        pieces: Sequence[Piece],
-        work: Callable[[tuple[Block, ...]], Result],
-        finish: Callable[[Place, Result], Any],
-        advance: Advance,
-    ) -> None:
-        """Calls `work` on every divided block, on all threads, and `finish` in order."""
-        # Once glibc has freed one large allocation, it keeps and reuses smaller ones. Without
-        # this, each block's buffers are faulted in afresh, at up to a quarter of the time.
-        bytes(16 * BLOCK_BYTES)
-        one_at_a_time = threading.Lock()
-        last: tuple[Piece, int] | None = None
-        said_crlf = False
+        self, job: Callable[[Reader], Result], start: Place = START
+    ) -> Iterator[tuple[Result, Place]]:
+        """Each task's result, in order, with the place at which the next task starts."""
+        self.advance(sum(piece.size for piece in self.corpus.pieces[: start.piece]))
+        pieces = self.corpus.pieces_from(start)
+        tasks = into_tasks(pieces, self.executor.slots) if self.is_shared_out else [pieces]
+        tasks = list(filter(None, tasks))
+        results = self.executor.run(partial(_read_task, job), tasks, self.advance)
+        for result, task in zip(results, tasks, strict=True):
+            yield result, Place(task[-1].index + 1)
 
-        def work_on(item: tuple[Place, Chunk]) -> tuple[Place, int, bool, Result]:
-            place, chunk = item
-            block = chunk.load()
-            is_huge = len(block.text) > 8 * BLOCK_BYTES + LONGEST_HELD_OUT
-            has_crlf = not said_crlf and b"\r" in block.text and b"\r\n" in block.text
-            with one_at_a_time if is_huge else nullcontext(), block.decoding():
-                return place, chunk.reached, has_crlf, work(self.divide(place, block))
 
-        def finish_one(done: tuple[Place, int, bool, Result]) -> None:
-            nonlocal last, said_crlf
-            place, reached, has_crlf, result = done
-            source = place.piece.source
-            if has_crlf and not said_crlf and source.reading.newlines == "keep":
-                said_crlf = True
-                self.runtime.reporter.notice(
-                    f"{source.label} has CRLF line ends, which are kept; --newlines lf folds them"
-                )
-            finish(place, result)
-            reached = min(reached, place.piece.size)
-            advance(reached - (last[1] if last and last[0] is place.piece else 0))
-            last = place.piece, reached
+def _read_task(
+    job: Callable[[Reader], Result], pieces: Sequence[Piece], runtime: Runtime, advance: Advance
+) -> Result:
+    return job(Reader(pieces, runtime, advance))
 
-        workers, chunks = self.runtime.workers, self.chunks(pieces)
-        room = min(_AHEAD_BYTES, self.runtime.budget // 16)
-        try:
-            with (
-                closing(ReadAhead(chunks, lambda item: max(item[1].size, BLOCK_BYTES), room))
-                if workers > 1 and any(piece.is_stream for piece in pieces)
-                else nullcontext(chunks)
-            ) as items:
-                run_in_order(items, work_on, finish_one, workers)
-        finally:  # a changed file also explains any error that it caused
-            for piece in pieces:
-                piece.source.check_unchanged()
+
+def _describe(sources: Sequence[Source], runtime: Runtime, advance: Advance) -> list[SourceRecord]:
+    def describe(source: Source) -> SourceRecord:
+        with source.open() as file:
+            verbatim = source.is_plain and not source.has_rows and file.read(3) != codecs.BOM_UTF8
+        return SourceRecord(
+            source.name,
+            source.size,
+            source.fingerprint(),
+            source.has_rows,
+            source.revision,
+            verbatim,
+        )
+
+    records: list[SourceRecord] = []
+    run_in_order(sources, describe, records.append, runtime.workers)
+    return records

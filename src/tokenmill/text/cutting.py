@@ -12,6 +12,13 @@ from tokenmill.units import format_size
 Finder = Callable[[bytes, int, int], int | None]
 
 
+class Boundaries(NamedTuple):
+    """What a reader knows of a tokenizer: where its pre-tokens and its documents end."""
+
+    splitter: _kernel.Splitter
+    end_of_text: bytes | None
+
+
 class Cut(NamedTuple):
     position: int
     is_inside_document: bool = False
@@ -35,13 +42,13 @@ def search(view: View, find: Finder, context: int, start: int, reach: int) -> in
 class Cutter:
     """A cut depends only on the bytes around it, so any worker finds the same one."""
 
-    splitter: _kernel.Splitter
+    boundaries: Boundaries
     longest: int  # the most bytes that may pass without a cut
     whole_up_to: int = 0  # no document of up to this size is cut
 
     def cut(self, view: View, position: int, label: str) -> Cut:
         """The first good cut from `position` on. The byte at `position` must exist."""
-        splitter, context = self.splitter, self.splitter.context
+        splitter, context = self.boundaries.splitter, self.boundaries.splitter.context
         found = search(view, splitter.find_break, context, position, self.whole_up_to)
         if found is None:
             found = search(

@@ -14,7 +14,6 @@ from urllib.parse import parse_qsl, urlencode
 from huggingface_hub import constants
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
-from tokenmill import files
 from tokenmill.errors import InputError, nearest
 from tokenmill.hub import cache
 from tokenmill.hub.address import parse
@@ -22,7 +21,8 @@ from tokenmill.hub.cache import Blob
 from tokenmill.hub.client import ask, session
 from tokenmill.hub.snapshot import Snapshot
 from tokenmill.hub.stream import RemoteStream
-from tokenmill.runtime import Reporter
+from tokenmill.runtime import files
+from tokenmill.runtime.progress import Reporter
 from tokenmill.text.source import RemoteFile
 
 if TYPE_CHECKING:

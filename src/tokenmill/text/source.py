@@ -8,6 +8,10 @@ from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from tokenmill.errors import InputError, TokenmillError
+from tokenmill.options import group, option
+
+HUB_PREFIX = "hf://"
+SOURCE_HELP = "a file, folder or glob, - for standard input, or hf://datasets/USER/REPO[@REV]/PATH"
 
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".xz": "xz"}
 ROW_FORMATS = {
@@ -21,23 +25,34 @@ ROW_FORMATS = {
 }
 
 
-@dataclass(frozen=True)
+@group("reading")
 class Reading:
-    column: str = "text"
-    encoding: str = "utf-8"
-    errors: str = "strict"  # or "replace"
-    newlines: str = "keep"  # or "lf"
-    limit: int | None = None  # bytes of text from each source that the user names
+    column: str = option(
+        default="text",
+        help="the text column of JSONL, CSV or Parquet (default: text)",
+        metavar="NAME",
+    )
+    encoding: str = option(
+        default="utf-8", help="the sources' encoding (default: utf-8)", metavar="NAME"
+    )
+    errors: str = option(
+        default="strict",
+        help="stop at undecodable bytes (default), or put U+FFFD there",
+        choices=("strict", "replace"),
+    )
+    newlines: str = option(default="keep", help="lf folds CRLF into LF", choices=("keep", "lf"))
+    limit: int | None = option(
+        default=None,
+        help="take only a source's first documents, up to this many bytes",
+        metavar="SIZE",
+        is_size=True,
+    )
 
     def __post_init__(self) -> None:
         try:
             "".encode(self.encoding)
         except (LookupError, ValueError):
             raise InputError(f"--encoding {self.encoding!r} is no text encoding") from None
-        if self.errors not in ("strict", "replace"):
-            raise InputError(f"--errors takes strict or replace, not {self.errors!r}")
-        if self.newlines not in ("keep", "lf"):
-            raise InputError(f"--newlines takes keep or lf, not {self.newlines!r}")
 
     @property
     def transcodes(self) -> bool:

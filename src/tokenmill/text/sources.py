@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import IO
 
 from tokenmill.errors import EmptyError, InputError
-from tokenmill.runtime import Runtime
-from tokenmill.text.source import Reading, RemoteFile, Source, file_kind
+from tokenmill.runtime.resources import Runtime
+from tokenmill.text.corpus import Corpus
+from tokenmill.text.source import HUB_PREFIX, Reading, RemoteFile, Source, file_kind
 
-HUB_PREFIX = "hf://"
 STANDARD_LIBRARY = "python:stdlib"
 _DEFAULT_END_OF_TEXT = "<|endoftext|>"
 
@@ -23,7 +23,7 @@ def resolve(
     runtime: Runtime,
     base: Path = Path(),
     end_of_text: str | None = _DEFAULT_END_OF_TEXT,
-) -> list[Source]:
+) -> Corpus:
     """The sources, in the order given. Within a folder or a glob, files are sorted by path."""
     if not specs:
         raise InputError("no source is given")
@@ -40,7 +40,7 @@ def resolve(
         if not (filled := [source for source in found if source.size]):
             raise EmptyError(f"{spec} is empty; name a source that holds text")
         sources += filled
-    return sources
+    return Corpus(sources)
 
 
 def _on_disk(spec: str, base: Path, reading: Reading, runtime: Runtime) -> Iterator[Source]:
@@ -81,9 +81,8 @@ def _standard_library(reading: Reading) -> Iterator[Source]:
     for folder, folders, names in os.walk(root):
         folders[:] = sorted(name for name in folders if "test" not in name and name.isidentifier())
         for path in sorted(Path(folder, name) for name in names if name.endswith(".py")):
-            if path.is_file() and not path.name.startswith(
-                "_sysconfigdata"
-            ):  # it names local paths
+            # The module of build settings names this machine's folders.
+            if path.is_file() and not path.name.startswith("_sysconfigdata"):
                 yield Source(path, str(path.relative_to(root)), str(path), "text", None, reading)
 
 

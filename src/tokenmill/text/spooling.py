@@ -1,5 +1,6 @@
 """Copies a slice of a source, or a streamed dataset, into a local file that can be read twice."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -7,10 +8,11 @@ from typing import Any
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError
-from tokenmill.runtime import Runtime
+from tokenmill.runtime.resources import Runtime
 from tokenmill.text.block import Block
-from tokenmill.text.corpus import Reader
+from tokenmill.text.cutting import Boundaries
 from tokenmill.text.pieces import Piece
+from tokenmill.text.reader import Reader
 from tokenmill.text.source import Reading, Source
 
 
@@ -19,19 +21,18 @@ def first_bytes(
 ) -> list[Source]:
     """The whole documents among the first `limit` bytes of text. No more than that is read."""
     specials = [(end_of_text.encode(), 0, False)] if end_of_text else []
-    reader = Reader(_kernel.Splitter(_kernel.Pattern.gpt2, specials, 0), end_of_text, None, runtime)
+    splitter = _kernel.Splitter(_kernel.Pattern.gpt2, specials, 0)
+    boundaries = Boundaries(splitter, end_of_text.encode() if end_of_text else None)
     taken: list[Source] = []
     left = limit
     with runtime.reporter.stage("read slice", limit) as advance:
         for source in filter(lambda source: source.size, sources):
-            blocks = (
-                chunk.load() for _, chunk in reader.chunks([Piece(0, 0, source, source.size)])
-            )
+            blocks = Reader([Piece(0, 0, source, source.size)], runtime).blocks(boundaries)
             spool = _Spool(source, left, runtime)
             if source.has_rows:
                 spool.take_rows(blocks)
             else:
-                spool.take_text(blocks, reader, may_cut=not taken)
+                spool.take_text(blocks, boundaries, may_cut=not taken)
             advance(left - spool.left)
             left = spool.left
             taken += spool.result()
@@ -46,7 +47,7 @@ def spool_batches(
     batches: Any, name: str, revision: str | None, reading: Reading, runtime: Runtime
 ) -> Source:
     """The text column of a stream of Arrow batches, up to the limit if there is one."""
-    from tokenmill.text.parquet import load_column
+    from tokenmill.text.formats.parquet import load_column
 
     placeholder = runtime.scratch_file(".spool")
     placeholder.touch()
@@ -66,6 +67,17 @@ def spool_batches(
     if spool.is_full and not spool.result():
         raise _too_small(name, spool.left)
     return (spool.result() or [source])[0]
+
+
+def spool_texts(texts: Iterable[str], runtime: Runtime) -> Source:
+    """Strings from memory, each as a row."""
+    path = runtime.scratch_file(".spool").absolute()
+    with path.open("w", encoding="ascii") as file:
+        for number, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise TypeError(f"text {number} is {type(text).__name__}, where a str should be")
+            file.write(f'{{"text": {json.dumps(text)}}}\n')
+    return Source(path, "texts", "the iterator", "jsonl", None, Reading())
 
 
 def _too_small(label: str, limit: int) -> InputError:
@@ -104,7 +116,7 @@ class _Spool:
                     fitting = sum(
                         end <= self.left for end in memoryview(block.row_ends or b"").cast("Q")
                     )
-                    block, self.is_full = block.divide([(0, fitting)])[1], True
+                    block, self.is_full = block.select([(0, fitting)]), True
                 if len(block):
                     with block.decoding():
                         block.text.decode()
@@ -119,7 +131,7 @@ class _Spool:
                 if self.is_full:
                     return
 
-    def take_text(self, blocks: Iterable[Block], reader: Reader, *, may_cut: bool) -> None:
+    def take_text(self, blocks: Iterable[Block], boundaries: Boundaries, *, may_cut: bool) -> None:
         size = document_end = last_cut = 0
         with self._path.open("wb") as file:
             for block in blocks:
@@ -127,13 +139,13 @@ class _Spool:
                     block.text.decode()
                 room = self.left - size
                 text = block.text[:room]
-                if reader.end_of_text and (found := text.rfind(reader.end_of_text)) >= 0:
-                    document_end = size + found + len(reader.end_of_text)
+                if boundaries.end_of_text and (found := text.rfind(boundaries.end_of_text)) >= 0:
+                    document_end = size + found + len(boundaries.end_of_text)
                 file.write(text)
                 if len(block.text) > room:
                     self.is_full = True
                     cuts = (
-                        reader.splitter.find_cut(block.text, max(room - (1 << i), 0), room + 1)
+                        boundaries.splitter.find_cut(block.text, max(room - (1 << i), 0), room + 1)
                         for i in range(32)
                     )
                     last_cut = size + next(filter(None, cuts), 0)

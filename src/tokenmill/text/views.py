@@ -1,4 +1,4 @@
-"""A source's UTF-8 bytes by position: straight from the file, or unpacked as they are needed."""
+"""A source's UTF-8 bytes by position: straight from the file, or decompressed on demand."""
 
 import codecs
 import os
@@ -19,7 +19,7 @@ class View(Protocol):
     def read(self, start: int, stop: int) -> bytes:
         """Fewer bytes than asked for come only at the end."""
 
-    def claim(self, start: int, stop: int) -> Callable[[], bytes]:
+    def read_later(self, start: int, stop: int) -> Callable[[], bytes]:
         """Like `read`, for any thread to call later. Little before `stop` is asked for again."""
 
     def position(self, offset: int) -> int:
@@ -32,7 +32,7 @@ class FileView:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._file = source.open()
-        weakref.finalize(self, self._file.close)  # claims outlive the loop that made them
+        weakref.finalize(self, self._file.close)  # `read_later` may outlive this view's user
 
     def read(self, start: int, stop: int) -> bytes:
         size = max(min(stop, self._source.size) - start, 0)
@@ -41,7 +41,7 @@ class FileView:
             raise self._source.changed()
         return data
 
-    def claim(self, start: int, stop: int) -> Callable[[], bytes]:
+    def read_later(self, start: int, stop: int) -> Callable[[], bytes]:
         return partial(self.read, start, stop)
 
     def position(self, offset: int) -> int:
@@ -53,24 +53,24 @@ class StreamView:
 
     def __init__(self, source: Source) -> None:
         self._stored = 0
-        self._chunks = self._unpack(source)
+        self._chunks = self._decompress(source)
         if source.reading.transcodes:
             self._chunks = _transcode(self._chunks, source)
         self._held: deque[bytes] = deque()
         self._start = self._stop = 0  # of what is held
 
-    def _unpack(self, source: Source) -> Iterator[bytes]:
+    def _decompress(self, source: Source) -> Iterator[bytes]:
         with source.open() as file:
-            unpacked, errors = _decompressor(file, source.compression)
+            decompressed, errors = _decompressor(file, source.compression)
             try:
-                while chunk := unpacked.read(_READ_BYTES):
+                while chunk := decompressed.read(_READ_BYTES):
                     self._stored = file.tell()
                     yield chunk
             except errors as error:
                 source.check_unchanged()
                 raise InputError(
                     f"{source.label} is not a whole {source.compression} file ({error}); "
-                    "fetch or pack it again"
+                    "fetch or compress it again"
                 ) from None
 
     def _parts(self, start: int, stop: int) -> list[memoryview]:
@@ -89,7 +89,7 @@ class StreamView:
     def read(self, start: int, stop: int) -> bytes:
         return b"".join(self._parts(start, stop))
 
-    def claim(self, start: int, stop: int) -> Callable[[], bytes]:
+    def read_later(self, start: int, stop: int) -> Callable[[], bytes]:
         parts = self._parts(start, stop)
         while self._held and self._start + len(self._held[0]) <= stop - self._LOOK_BEHIND:
             self._start += len(self._held.popleft())
@@ -111,7 +111,7 @@ def text_start(view: View) -> int:
 def _decompressor(
     file: BinaryIO, compression: str | None
 ) -> tuple[Any, tuple[type[Exception], ...]]:
-    """A reader of the unpacked bytes, and what it raises for a damaged file."""
+    """A reader of the decompressed bytes, and what it raises for a damaged file."""
     if compression == "gzip":
         from isal import igzip, isal_zlib
 

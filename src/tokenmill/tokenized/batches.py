@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tokenmill.errors import InputError
-from tokenmill.tokenized.shards import ShardedTokens
+from tokenmill.tokenized.mapping import ShardedTokens
 
 
 def get_batch(

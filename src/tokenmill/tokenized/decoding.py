@@ -4,22 +4,22 @@ from typing import BinaryIO
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError
-from tokenmill.parallel import run_in_order
-from tokenmill.runtime import Runtime
-from tokenmill.tokenized.npy import TokenFiles
+from tokenmill.runtime.resources import Runtime
+from tokenmill.runtime.threads import run_in_order
+from tokenmill.tokenized.npy import NpyFiles
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
 
 BLOCK_TOKENS = 1 << 18
 
 
-def decode(ids: TokenFiles, model: Model, out: BinaryIO, runtime: Runtime) -> None:
+def decode(ids: NpyFiles, model: Model, out: BinaryIO, runtime: Runtime) -> None:
     coder = Coder(model)
 
-    def decode_block(start: int) -> tuple[memoryview, int]:
+    def decode_block(start: int) -> tuple[bytes, int]:
         data = ids.read(start, start + BLOCK_TOKENS)
         try:
-            return coder.decode_block(data, ids.id_bytes)[0], len(data)
+            return coder.decode_block(data, ids.id_bytes).text, len(data)
         except _kernel.UnknownId as error:
             position = start + int(str(error))
             shard, within = ids.locate(position)
@@ -31,7 +31,7 @@ def decode(ids: TokenFiles, model: Model, out: BinaryIO, runtime: Runtime) -> No
 
     with runtime.reporter.stage("decode", len(ids) * ids.id_bytes) as advance:
 
-        def write(decoded: tuple[memoryview, int]) -> None:
+        def write(decoded: tuple[bytes, int]) -> None:
             out.write(decoded[0])
             advance(decoded[1])
 

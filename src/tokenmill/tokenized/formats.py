@@ -1,22 +1,22 @@
 """Token arrays as nanoGPT, llm.c and Megatron-LM read them. `docs/migrating.md` has the layouts."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from tokenmill import files, limits
-from tokenmill.errors import InputError, nearest
+from tokenmill import limits
+from tokenmill.errors import InputError
+from tokenmill.options import group, option
+from tokenmill.runtime import files
+from tokenmill.runtime.progress import Advance, Reporter
+from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.npy import NpyFiles
+from tokenmill.tokenizer.model import Model
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-    from tokenmill.runtime import Advance, Reporter
-    from tokenmill.tokenized.npy import TokenFiles
-    from tokenmill.tokenizer.model import Model
 
 FORMATS = ("npy", "nanogpt", "llmc", "megatron")  # the others are exported from npy
 
@@ -32,10 +32,25 @@ _MEGATRON_UINT16_BELOW = 65_500
 _MEGATRON_DTYPE_CODES = {"<u2": 8, "<i4": 4}
 
 
+@group("output")
+class Output:
+    format: tuple[str, ...] = option(
+        default=(), help="also write this trainer's format", choices=FORMATS
+    )
+    shard_tokens: int | None = option(
+        default=None,
+        help="cut each array into numbered shards of this many tokens, such as 100M",
+        metavar="N",
+        is_size=True,
+    )
+
+    @property
+    def exports(self) -> list[str]:
+        return [name for name in dict.fromkeys(self.format) if name != "npy"]
+
+
 def check_format(format: str, model: Model, shard_tokens: int | None) -> None:
     """Refuses, before any long work, what the format cannot hold."""
-    if format not in FORMATS:
-        raise InputError(f"no array format is named {format!r}; {nearest(format, FORMATS)}")
     if format == "nanogpt" and model.id_bytes > 2:
         raise InputError(
             f"nanoGPT reads only uint16, which cannot hold this tokenizer's ids up to "
@@ -51,8 +66,7 @@ def check_format(format: str, model: Model, shard_tokens: int | None) -> None:
 
 def export_array(
     format: str,
-    ids: TokenFiles,
-    offsets: TokenFiles,
+    array: TokenArray,
     model: Model,
     target: Path,
     *,
@@ -62,12 +76,12 @@ def export_array(
 ) -> list[Path]:
     """For `x.bin`, writes nanoGPT's `x.bin`, llm.c's `x_000000.bin` on, or `x.bin` and `x.idx`."""
     check_format(format, model, shard_tokens)
-    if not len(ids):
+    if not array.tokens:
         raise InputError(f"there is no token to write as {format}; check the sources")
     if shard_tokens and format != "llmc":
         reporter.notice(f"the {format} format has no shards, so its tokens go into one file")
     prefix = target.with_suffix("") if target.suffix.lower() in (".bin", ".idx") else target
-    stream = _Stream.for_format(format, ids, model)
+    stream = _Stream.for_format(format, array.id_files, model)
     files.require_space(target.parent, len(stream) * stream.id_bytes, f"the {format} export")
     target.parent.mkdir(parents=True, exist_ok=True)
     with reporter.stage(f"export {format}", len(stream), "tokens") as advance:
@@ -82,7 +96,7 @@ def export_array(
         if format == "megatron":
             paths = [Path(f"{prefix}.bin"), Path(f"{prefix}.idx")]
             with paths[1].open("wb") as file:
-                _write_megatron_index(file, offsets, stream)
+                _write_megatron_index(file, array.offset_files, stream)
         stream.write(paths[0], range(len(stream)), advance)
         return paths
 
@@ -90,7 +104,7 @@ def export_array(
 def export_corpus(
     format: str,
     name: str,
-    splits: dict[str, tuple[TokenFiles, TokenFiles]],
+    splits: dict[str, TokenArray],
     model: Model,
     folder: Path,
     *,
@@ -99,7 +113,7 @@ def export_corpus(
 ) -> dict[str, list[str]]:
     """Writes each split under the name that its trainer expects, and gives the relative paths."""
     written = {}
-    for split, (ids, offsets) in splits.items():
+    for split, array in splits.items():
         short = "train" if split == "train" else "val"
         file_name = {
             "nanogpt": f"{short}.bin",
@@ -108,8 +122,7 @@ def export_corpus(
         }[format]
         paths = export_array(
             format,
-            ids,
-            offsets,
+            array,
             model,
             folder / "tokenized" / format / name / file_name,
             shard_tokens=shard_tokens,
@@ -124,14 +137,14 @@ def export_corpus(
 class _Stream:
     """Our ids up to `kept`, with end-of-text tokens around them as a trainer wants them."""
 
-    ids: TokenFiles
+    ids: NpyFiles
     dtype: str
     kept: int
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
 
     @classmethod
-    def for_format(cls, format: str, ids: TokenFiles, model: Model) -> _Stream:
+    def for_format(cls, format: str, ids: NpyFiles, model: Model) -> "_Stream":
         count = len(ids)
         separator = () if model.end_of_text is None else (model.end_of_text,)
         is_closed = tuple(ids.array(count - 1, count)) == separator
@@ -170,7 +183,7 @@ def _blocks(start: int, stop: int) -> Iterator[tuple[int, int]]:
     return ((at, min(at + _BLOCK, stop)) for at in range(start, stop, _BLOCK))
 
 
-def _fitted(numbers: NDArray[Any], dtype: str, path: Path, what: str) -> memoryview:
+def _fitted(numbers: "NDArray[Any]", dtype: str, path: Path, what: str) -> memoryview:
     """The numbers' bytes as `dtype`. A plain cast would wrap around in silence."""
     import numpy as np
 
@@ -200,7 +213,7 @@ def _llmc_shards(stream: _Stream, size: int, reporter: Reporter) -> list[range]:
     return shards
 
 
-def _write_megatron_index(file: BinaryIO, offsets: TokenFiles, stream: _Stream) -> None:
+def _write_megatron_index(file: BinaryIO, offsets: NpyFiles, stream: _Stream) -> None:
     """One sequence for each document: the lengths, the positions in bytes, then 0 to the count."""
     import numpy as np
 

@@ -8,8 +8,9 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from tokenmill import files, limits
+from tokenmill import limits
 from tokenmill.errors import InputError
+from tokenmill.runtime import files
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -42,7 +43,7 @@ def existing_shards(path: Path) -> list[Path]:
     return shards
 
 
-class TokenFiles:
+class NpyFiles:
     """An array in one file or in shards, read by position."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
@@ -52,11 +53,11 @@ class TokenFiles:
         for path, (_, id_bytes, _) in zip(paths, layouts, strict=True):
             if id_bytes != self.id_bytes:
                 raise InputError(f"{path} has another type than the shard before it")
-        self._data_starts = [start for start, _, _ in layouts]
+        self.data_starts = [start for start, _, _ in layouts]
         self._firsts = [0, *accumulate(length for _, _, length in layouts)]
 
     @classmethod
-    def named(cls, path: Path) -> "TokenFiles":
+    def named(cls, path: Path) -> "NpyFiles":
         """That file or, where there is none, the shards that are numbered after it."""
         return cls([path] if path.exists() else existing_shards(path) or [path])
 
@@ -74,12 +75,16 @@ class TokenFiles:
             shard, within = self.locate(start)
             count = min(stop, self._firsts[shard + 1]) - start
             with self.paths[shard].open("rb") as file:
-                file.seek(self._data_starts[shard] + within * self.id_bytes)
+                file.seek(self.data_starts[shard] + within * self.id_bytes)
                 parts.append(file.read(count * self.id_bytes))
             if len(parts[-1]) < count * self.id_bytes:
                 raise InputError(f"{self.paths[shard]} shrank while it was being read")
             start += count
         return b"".join(parts)
+
+    @property
+    def dtype(self) -> str:
+        return f"uint{8 * self.id_bytes}"
 
     def array(self, start: int, stop: int) -> "NDArray[Any]":
         import numpy
@@ -110,7 +115,7 @@ def _layout(path: Path) -> tuple[int, int, int]:
 
 
 class NpyWriter:
-    """Appends items to a file, or to numbered shards. It is not valid `.npy` until `seal`."""
+    """Appends items to a file, or to numbered shards. It is not valid `.npy` until `finish`."""
 
     def __init__(
         self, path: Path, item_bytes: int, shard_items: int | None = None, *, is_final: bool = False
@@ -161,7 +166,7 @@ class NpyWriter:
             (_, file), self._open = self._open, None
             file.close()
 
-    def seal(self) -> list[Path]:
+    def finish(self) -> list[Path]:
         paths: list[Path] = []
         for first in range(0, max(self.length, 1), self._capacity):
             length = min(self._capacity, self.length - first)

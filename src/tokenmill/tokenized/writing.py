@@ -3,12 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import xxhash
 
 from tokenmill import _kernel
-from tokenmill.tokenized.npy import NpyWriter, TokenFiles
+from tokenmill.manifest import Stretch
+from tokenmill.text.block import Block
+from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.npy import NpyFiles, NpyWriter
+from tokenmill.tokenizer.coder import Encoding
 
 _COPY_ITEMS = 1 << 20
 
@@ -21,26 +26,6 @@ class Target:
     is_final: bool = False  # whether this run is done with the array once it is written
 
 
-class Entry(NamedTuple):
-    """A stretch of the array. It becomes the manifest's `Stretch`."""
-
-    source: int
-    tokens: int
-    bytes: int
-    xxh128: str
-
-
-@dataclass(frozen=True)
-class Encoded:
-    ids: list[Path]
-    offsets: Path
-    tokens: int
-    separators: int
-    documents: int
-    text_bytes: int  # separators left out
-    stretches: list[Entry]
-
-
 class TextHash:
     """The fingerprint of a stretch of text, whatever blocks it comes in."""
 
@@ -49,12 +34,12 @@ class TextHash:
         self._text = xxhash.xxh3_128()
         self._rows: xxhash.xxh3_128 | None = None
 
-    def update(self, text: bytes | memoryview, row_ends: bytes | None) -> None:
-        if row_ends is not None:
+    def update(self, block: Block) -> None:
+        if block.row_ends is not None:
             self._rows = self._rows or xxhash.xxh3_128()
-            self._rows.update(_kernel.shifted(row_ends, self.size))
-        self._text.update(text)
-        self.size += len(text)
+            self._rows.update(_kernel.shifted(block.row_ends, self.size))
+        self._text.update(block.text)
+        self.size += len(block.text)
 
     def hexdigest(self) -> str:
         if self._rows is None:
@@ -68,10 +53,9 @@ class ArrayWriter:
     def __init__(self, target: Target, id_bytes: int, keeps_record: bool) -> None:
         self._ids = NpyWriter(target.ids, id_bytes, target.shard_tokens, is_final=target.is_final)
         self._offsets = NpyWriter(target.offsets, 8)
-        self._offsets_path = target.offsets
         self._keeps_record = keeps_record
         self._text_bytes = 0
-        self._stretches: list[Entry] = []
+        self._stretches: list[Stretch] = []
         self._text, self._stretch_start = TextHash(), 0
         self._hashes = [xxhash.xxh3_64(), xxhash.xxh3_64()]
         self._noted_stretches = 0
@@ -85,27 +69,20 @@ class ArrayWriter:
             if self._keeps_record:
                 digest.update(data)
 
-    def append(
-        self,
-        text: bytes,
-        row_ends: bytes | None,
-        ids: memoryview,
-        ends: bytes,
-        text_bytes: int,
-    ) -> None:
-        self._write(ids, _kernel.shifted(ends, self._ids.length))
+    def append(self, block: Block, encoding: Encoding, text_bytes: int) -> None:
+        self._write(encoding.ids, _kernel.shifted(encoding.document_ends, self._ids.length))
         self._text_bytes += text_bytes
         if self._keeps_record:
-            self._text.update(text, row_ends)
+            self._text.update(block)
 
     def end_stretch(self, source: int) -> None:
         if self._keeps_record and (tokens := self._ids.length - self._stretch_start):
-            self._stretches.append(Entry(source, tokens, self._text.size, self._text.hexdigest()))
+            self._stretches.append(Stretch(source, tokens, self._text.size, self._text.hexdigest()))
         self._text, self._stretch_start = TextHash(), self._ids.length
 
-    def absorb(self, part: Encoded) -> None:
+    def append_array(self, part: TokenArray) -> None:
         """Appends, and then deletes, an array that another worker wrote."""
-        ids, offsets, base = TokenFiles(part.ids), TokenFiles([part.offsets]), self._ids.length
+        ids, offsets, base = part.id_files, part.offset_files, self._ids.length
         for start, stop in _steps(0, part.tokens):
             self._write(ids.read(start, stop), b"")
         for start, stop in _steps(1, part.separators + 1):
@@ -113,7 +90,7 @@ class ArrayWriter:
         self._text_bytes += part.text_bytes
         self._stretches += part.stretches
         self._stretch_start = self._ids.length
-        for path in (*part.ids, part.offsets):
+        for path in part.paths:
             path.unlink()
 
     def checkpoint(self) -> dict[str, Any]:
@@ -123,7 +100,7 @@ class ArrayWriter:
             "lengths": [self._ids.length, self._offsets.length],
             "hashes": [digest.hexdigest() for digest in self._hashes],
             "text_bytes": self._text_bytes,
-            "stretches": self._stretches[self._noted_stretches :],
+            "stretches": msgspec.to_builtins(self._stretches[self._noted_stretches :]),
         }
         self._hashes = [xxhash.xxh3_64(), xxhash.xxh3_64()]
         self._noted_stretches = len(self._stretches)
@@ -144,28 +121,20 @@ class ArrayWriter:
     def restore(self, note: dict[str, Any]) -> None:
         self._ids.length, self._offsets.length = note["lengths"]
         self._text_bytes = note["text_bytes"]
-        self._stretches += [Entry(*entry) for entry in note["stretches"]]
+        self._stretches += [Stretch(**stretch) for stretch in note["stretches"]]
         self._stretch_start, self._noted_stretches = self._ids.length, len(self._stretches)
 
     def close(self) -> None:
         self._ids.close()
         self._offsets.close()
 
-    def seal(self) -> Encoded:
+    def finish(self) -> TokenArray:
         tokens, offsets = self._ids.length, self._offsets
         separators = offsets.length - 1
         if (end := tokens.to_bytes(8, "little")) not in offsets.read(separators, separators + 1):
             offsets.append(end)  # the last document has no separator
-        offsets.seal()
-        return Encoded(
-            self._ids.seal(),
-            self._offsets_path,
-            tokens,
-            separators,
-            offsets.length - 1,
-            self._text_bytes,
-            self._stretches,
-        )
+        ids, ends = NpyFiles(self._ids.finish()), NpyFiles(offsets.finish())
+        return TokenArray(ids, ends, separators, self._text_bytes, self._stretches)
 
 
 def _steps(start: int, stop: int) -> Iterator[tuple[int, int]]:

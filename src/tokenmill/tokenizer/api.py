@@ -2,31 +2,32 @@
 
 import operator
 import os
-import warnings
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tokenmill import options
 from tokenmill.errors import InputError
-from tokenmill.runtime import Reporter, Runtime, default_max_memory, usable_cpus
+from tokenmill.runtime.progress import reporter_for
+from tokenmill.runtime.resources import Runtime, open_runtime
+from tokenmill.selection.rules import Selection
 from tokenmill.text.corpus import Corpus
-from tokenmill.text.source import Reading
+from tokenmill.text.source import HUB_PREFIX, Reading
 from tokenmill.text.sources import resolve
-from tokenmill.tokenizer import loading, saving, training
+from tokenmill.text.spooling import spool_texts
+from tokenmill.tokenizer import saving
 from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
-from tokenmill.tokenizer.rules import Training, choose_split, given_split
-from tokenmill.units import parse_size
-from tokenmill.workdir import work_folder
+from tokenmill.tokenizer.options import TokenizerOptions
+from tokenmill.tokenizer.pretokenizers import GPT2
+from tokenmill.tokenizer.training import merging
+from tokenmill.tokenizer.training.settings import Training
 
 StrPath = str | os.PathLike[str]
 
 _STREAM_BYTES = 1 << 10  # how much `encode_iterable` gathers before it looks for a cut
-
-
-class _Warner(Reporter):
-    def notice(self, message: str) -> None:
-        warnings.warn(message, stacklevel=1)
 
 
 class Tokenizer:
@@ -44,11 +45,8 @@ class Tokenizer:
         """Takes any ids. A special token that `vocab` lacks is given the next free one."""
         if not all(isinstance(i, int) and isinstance(t, bytes) for i, t in vocab.items()):
             raise InputError("vocab must map each id (int) to its token (bytes)")
-        model = Model(
-            dict(vocab),
-            [(a, b) for a, b in merges],
-            split=choose_split("cs336", split, split_pattern),
-        )
+        given = TokenizerOptions(split=split, split_pattern=split_pattern).given_pre_tokenizer()
+        model = Model(dict(vocab), [(a, b) for a, b in merges], pre_tokenizer=given or GPT2)
         self._coder = Coder(model.with_specials(_specials(special_tokens)))
 
     @classmethod
@@ -64,44 +62,35 @@ class Tokenizer:
         vocab_size: int,
         special_tokens: Sequence[str] | None = (END_OF_TEXT,),
         *,
-        like: str = "cs336",
-        split: str | None = None,
-        split_pattern: str | None = None,
-        min_frequency: int = 1,
-        max_token_length: int | None = None,
-        min_word_count: int = 1,
-        train_sample: float | None = None,
-        column: str = "text",
-        encoding: str = "utf-8",
-        errors: str = "strict",
-        newlines: str = "keep",
-        threads: int | None = None,
-        max_memory: int | str | None = None,
+        progress: bool = True,
+        **keywords: Any,
     ) -> "Tokenizer":
-        """Trains on files, folders or globs. Each option is the command line's of that name."""
-        specials = _specials(special_tokens)
-        chosen = choose_split(like, split, split_pattern)
-        settings = Training(
-            vocab_size,
-            specials,
-            chosen,
-            like,
-            min_frequency,
-            max_token_length,
-            min_word_count,
-            train_sample,
-        )
-        specs = [sources] if isinstance(sources, str | os.PathLike) else sources
-        with work_folder(None) as scratch:
-            runtime = Runtime(
-                scratch,
-                usable_cpus() if threads is None else threads,
-                default_max_memory() if max_memory is None else parse_size(max_memory),
-                reporter=_Warner(),
-            )
-            reading = Reading(column, encoding, errors, newlines)
-            corpus = Corpus(resolve([os.fspath(spec) for spec in specs], reading, runtime))
-            return cls._of(training.train(corpus, settings, runtime).model)
+        """Trains on files, folders or globs. Each flag of `tokenmill train` is a keyword."""
+        options.check_keywords("train", keywords, options.keys_of(Training, Reading, Runtime))
+        training = _training(vocab_size, special_tokens, keywords)
+        specs, reading = _paths(sources), options.make(Reading, keywords)
+        with open_runtime(keywords, reporter_for(progress)) as runtime:
+            corpus = resolve(specs, reading, runtime, end_of_text=training.base.separator)
+            return cls._of(merging.train(corpus, Selection(), training, runtime).model)
+
+    @classmethod
+    def train_from_iterator(
+        cls,
+        texts: Iterable[str],
+        vocab_size: int,
+        special_tokens: Sequence[str] | None = (END_OF_TEXT,),
+        *,
+        progress: bool = True,
+        **keywords: Any,
+    ) -> "Tokenizer":
+        """Trains on strings. Each is a document, in which a special token's spelling is text."""
+        options.check_keywords("train_from_iterator", keywords, options.keys_of(Training, Runtime))
+        if isinstance(texts, str | bytes):
+            raise TypeError("train_from_iterator takes many texts; for one, give it [text]")
+        training = _training(vocab_size, special_tokens, keywords)
+        with open_runtime(keywords, reporter_for(progress)) as runtime:
+            corpus = Corpus([spool_texts(texts, runtime)])
+            return cls._of(merging.train(corpus, Selection(), training, runtime).model)
 
     @classmethod
     def from_counts(
@@ -110,21 +99,18 @@ class Tokenizer:
         vocab_size: int,
         special_tokens: Sequence[str] | None = (END_OF_TEXT,),
         *,
-        like: str = "cs336",
-        split: str | None = None,
-        min_frequency: int = 1,
-        max_token_length: int | None = None,
+        progress: bool = True,
+        **keywords: Any,
     ) -> "Tokenizer":
         """Trains on pre-tokens that are already counted."""
-        chosen = choose_split(like, split, None)
-        settings = Training(
-            vocab_size, _specials(special_tokens), chosen, like, min_frequency, max_token_length
-        )
+        known = options.keys_of(Training).keys() - {"train_sample"}  # there are no documents
+        options.check_keywords("from_counts", keywords, known)
+        training = _training(vocab_size, special_tokens, keywords)
         checked = {word: operator.index(count) for word, count in counts.items()}
         if not all(isinstance(w, bytes) and 0 <= n < 1 << 64 for w, n in checked.items()):
             raise InputError("counts must map each pre-token (bytes) to a number from 0 to 2^64")
-        runtime = Runtime(Path(), reporter=_Warner())
-        return cls._of(training.train_on_mapping(checked, settings, runtime).model)
+        runtime = Runtime(Path(), reporter=reporter_for(progress))
+        return cls._of(merging.train_on_mapping(checked, training, runtime).model)
 
     @classmethod
     def load(
@@ -132,20 +118,14 @@ class Tokenizer:
         location: StrPath,
         *,
         special_tokens: Sequence[str] | None = None,
-        split: str | None = None,
-        split_pattern: str | None = None,
-        spelling: str | None = None,
         revision: str | None = None,
+        **keywords: Any,
     ) -> "Tokenizer":
-        """Loads a tokenizer's folder or file, a Hub model's, or a published corpus's."""
-        model = loading.load(
-            location,
-            special_tokens=_specials(special_tokens) or None,
-            split=given_split(split, split_pattern),
-            spelling=spelling,
-            revision=revision,
-        )
-        return cls._of(model)
+        """Loads a tokenizer's folder or file, a Hub model's, or a dataset's."""
+        options.check_keywords("load", keywords, options.keys_of(Loading).keys() - {"tokenizer"})
+        given = {"special_token": _specials(special_tokens) or None} | keywords
+        loading = options.make(Loading, given, tokenizer=os.fspath(location))
+        return cls._of(loading.load(revision=revision))
 
     def save(self, folder: StrPath, *, force: bool = False) -> None:
         """Writes the five files. Without `force`, it replaces only a tokenizer that it saved."""
@@ -193,7 +173,29 @@ class Tokenizer:
 
     def __repr__(self) -> str:
         model = self._coder.model
-        return f"<Tokenizer: {len(model.vocab):,} tokens, {model.split.name} split>"
+        return f"<Tokenizer: {len(model.vocab):,} tokens, {model.pre_tokenizer.name} split>"
+
+
+def _training(
+    vocab_size: int, special_tokens: Sequence[str] | None, keywords: Mapping[str, Any]
+) -> Training:
+    given = {"vocab_size": vocab_size, "special_token": _specials(special_tokens)}
+    return options.make(Training, given | dict(keywords))
+
+
+def _paths(sources: StrPath | Iterable[StrPath]) -> list[str]:
+    """Refuses text that is given in place of a path."""
+    paths = []
+    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
+        paths.append(path := os.fspath(source))
+        is_path = os.path.lexists(path) or path.startswith(HUB_PREFIX) or path == "-"
+        has_path_form = re.fullmatch(r"[^\n]{0,999}(/\S+|\S[.:]\w+|\*\S*)|~\S*", path)
+        if isinstance(source, str) and not is_path and not has_path_form:
+            raise InputError(
+                f"{path[:40]!r}: no such file or folder; train takes paths, and "
+                "train_from_iterator takes the texts themselves"
+            )
+    return paths
 
 
 def _specials(tokens: Sequence[str] | None) -> tuple[str, ...]:

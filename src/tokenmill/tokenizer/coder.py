@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError, nearest
-from tokenmill.runtime import Runtime
-from tokenmill.text.corpus import Holdout, Reader
+from tokenmill.runtime.resources import Runtime
+from tokenmill.text.block import Block
+from tokenmill.text.cutting import Boundaries
 from tokenmill.tokenizer.model import Model
 
 if TYPE_CHECKING:
@@ -51,20 +52,26 @@ class Coder:
             (token.encode(), token_id, token in model.left_stripping)
             for token, token_id in model.specials.items()
         ]
-        self.splitter = _kernel.Splitter(_kernel.Pattern[model.split.name], specials, _backend())
-        self._is_custom = model.split.name == "custom"
+        self.splitter = _kernel.Splitter(
+            _kernel.Pattern[model.pre_tokenizer.name], specials, _backend()
+        )
+        self._is_custom = model.pre_tokenizer.name == "custom"
 
     @classmethod
-    def within(cls, model: Model, runtime: Runtime, known: MergedWords | None = None) -> "Coder":
+    def within(
+        cls, model: Model, runtime: Runtime, merged_words: MergedWords | None = None
+    ) -> "Coder":
         """A coder whose cache keeps to the runtime's memory, ready for many threads."""
         coder = cls(model, min(CACHE_BYTES * max(runtime.workers // 4, 1), runtime.budget // 2))
         encoder = coder._encoder  # made now, so that threads do not race to make it
-        if known:
-            encoder.learn(*known)
+        if merged_words:
+            encoder.learn(*merged_words)
         return coder
 
-    def reader(self, holdout: Holdout | None, runtime: Runtime) -> Reader:
-        return Reader(self.splitter, self.model.separator, holdout, runtime)
+    @property
+    def boundaries(self) -> Boundaries:
+        separator = self.model.separator
+        return Boundaries(self.splitter, separator.encode() if separator else None)
 
     @cached_property
     def _encoder(self) -> _kernel.Encoder16:
@@ -89,8 +96,8 @@ class Coder:
             return text, row_ends, None
         cuts = array("I")
         for start, stop in self.splitter.passages((text, row_ends, None)):
-            for piece in self.model.split.pieces(str(text[start:stop], "utf-8")):
-                start += len(piece.encode())
+            for word in self.model.pre_tokenizer.pre_tokens(str(text[start:stop], "utf-8")):
+                start += len(word.encode())
                 cuts.append(start)
         return text, row_ends, cuts
 
@@ -104,40 +111,38 @@ class Coder:
         except _kernel.UnknownByte as error:
             raise _unknown_byte(error) from None
 
-    def encode_block(
-        self, text: "Buffer", row_ends: bytes | None, *, lists_new: bool = False
-    ) -> Encoding:
+    def encode_block(self, block: Block, *, lists_new: bool = False) -> Encoding:
         try:
-            return Encoding(*self._encoder.encode(self.parts(text, row_ends), lists_new))
+            return Encoding(
+                *self._encoder.encode(self.parts(block.text, block.row_ends), lists_new)
+            )
         except _kernel.UnknownByte as error:
             raise _unknown_byte(error) from None
 
-    def text_bytes(self, text: "Buffer", row_ends: bytes | None, document_ends: bytes) -> int:
+    def text_bytes(self, block: Block, encoding: Encoding) -> int:
         """The size of an encoded block's text, without its separators."""
-        spelled = len(document_ends) // 8 if row_ends is None else 0
-        return len(text) - spelled * len((self.model.separator or "").encode())
+        spelled = len(encoding.document_ends) // 8 if block.row_ends is None else 0
+        return len(block.text) - spelled * len((self.model.separator or "").encode())
 
     def decode(self, ids: Iterable[int]) -> bytes:
         try:
-            packed = array("I", ids)
-            return bytes(self._decoder.decode(packed, 4, _kernel.NO_ID)[0])
+            id_array = array("I", ids)
+            return self._decoder.decode(id_array, 4, _kernel.NO_ID)[0]
         except OverflowError:
             raise InputError("an id is negative, or far beyond the vocabulary") from None
         except _kernel.UnknownId as error:
             position = int(str(error))
             raise InputError(
-                f"the id {packed[position]} at position {position} is not in the vocabulary"
+                f"the id {id_array[position]} at position {position} is not in the vocabulary"
             ) from None
 
-    def decode_block(
-        self, ids: "Buffer", id_bytes: int, *, as_rows: bool = False
-    ) -> tuple[memoryview, bytes | None]:
-        """The text and, for rows, their ends. Raises the kernel's UnknownId."""
+    def decode_block(self, ids: "Buffer", id_bytes: int, *, as_rows: bool = False) -> Block:
+        """Raises the kernel's UnknownId."""
         separator = self.model.end_of_text if as_rows else None
         text, ends = self._decoder.decode(
             ids, id_bytes, _kernel.NO_ID if separator is None else separator
         )
-        return text, ends if as_rows else None
+        return Block(text, ends if as_rows else None)
 
 
 def _unknown_byte(error: Exception) -> InputError:

@@ -3,7 +3,7 @@
 import re
 
 from tokenmill.errors import InputError
-from tokenmill.tokenizer.splits import PATTERNS, Split
+from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
 
 _GPT2_RUNS = r" ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 _GPT4 = (
@@ -40,7 +40,7 @@ _ANCHORS = {
 }
 
 
-def split_from(pattern: str, *, hf: bool = False) -> Split:
+def pre_tokenizer_from(pattern: str, *, hf: bool = False) -> PreTokenizer:
     """The split that a pattern means to `regex` or, with `hf`, to HF's Oniguruma.
 
     A custom pattern is respelled so that both read it alike.
@@ -48,8 +48,8 @@ def split_from(pattern: str, *, hf: bool = False) -> Split:
     if pattern not in PATTERNS.values():
         pattern = _portable(pattern, hf)
     if pattern in OTHER_SPELLINGS:
-        return Split.named(OTHER_SPELLINGS[pattern])
-    return Split.from_pattern(pattern)
+        return PreTokenizer.named(OTHER_SPELLINGS[pattern])
+    return PreTokenizer.from_pattern(pattern)
 
 
 def _portable(pattern: str, hf: bool) -> str:

@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from tokenmill import files
 from tokenmill.errors import InputError, nearest
+from tokenmill.runtime import files
 from tokenmill.tokenizer import saving
 from tokenmill.tokenizer.formats import minbpe, tiktoken
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.splits import GPT2
+from tokenmill.tokenizer.pretokenizers import GPT2
 
 _Content = Callable[[saving.Write], None]
 
@@ -72,8 +72,8 @@ def _check(model: Model, format: str) -> None:
 
 
 def _gpt2_obstacle(model: Model) -> str | None:
-    if model.split != GPT2:
-        return f"its readers always use GPT-2's split, and this one is {model.split.name}"
+    if model.pre_tokenizer != GPT2:
+        return f"its readers always use GPT-2's split, and this one is {model.pre_tokenizer.name}"
     return "its readers never look up a whole word" if model.whole_words else None
 
 

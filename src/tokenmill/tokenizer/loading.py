@@ -4,31 +4,58 @@ import codecs
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tokenmill import files, limits
-from tokenmill.errors import InputError
+from tokenmill import limits
+from tokenmill.errors import InputError, naming
+from tokenmill.options import group, option
+from tokenmill.runtime import files
 from tokenmill.tokenizer import saving
 from tokenmill.tokenizer.formats import hf, minbpe, pair, tiktoken
-from tokenmill.tokenizer.formats.checks import brief, expect, naming, utf8
+from tokenmill.tokenizer.formats.checks import brief, expect, utf8
 from tokenmill.tokenizer.model import Model
+from tokenmill.tokenizer.options import TokenizerOptions
+from tokenmill.tokenizer.pretokenizers import GPT2, PreTokenizer
 from tokenmill.tokenizer.spelling import spell
-from tokenmill.tokenizer.splits import GPT2, Split
 
 Find = Callable[[str], Path | None]  # a file of a folder or a repository, if it is there
+
+TOKENIZER_HELP = "a tokenizer's folder or file, or a model or a dataset on the Hub"
 
 _VOCAB_NAMES = ("vocab.json", "encoder.json")
 _MERGES_NAMES = ("merges.json", "merges.txt", "vocab.bpe")
 _CONFIG = "tokenizer_config.json"
 _REPO = r"[\w-][\w.-]*/[\w-][\w.-]*"
 _IN_DATASET = re.compile(
-    rf"(?:hf://datasets/)?({_REPO})(?:@(.+?))?/tokenizer/([^/]+?)(?:/tokenizer\.json)?/?"
+    rf"(?:hf://datasets/)?({_REPO})(?:@(.+?))?(?:/tokenizer/([^/]+?)(?:/tokenizer\.json)?)?/?"
 )
 _GPT2_CLASSES = re.compile(r"(GPT2|Roberta|Bart)Tokenizer(Fast)?")
 _WANTED = "tokenizer.json, vocab.json with merges.txt, a .tiktoken file or a minbpe .model"
+
+
+@group("tokenizer")
+class Loading(TokenizerOptions):
+    """A tokenizer to load, and what the user adds to its files."""
+
+    tokenizer: str = option(default="", help=TOKENIZER_HELP, metavar="TOK")
+    spelling: str | None = option(
+        default=None, help="how an ambiguous vocab.json spells bytes", choices=pair.SPELLINGS
+    )
+
+    def load(self, base: Path = Path(), revision: str | None = None) -> Model:
+        """A relative path starts at `base`."""
+        nearby = base / os.path.expanduser(self.tokenizer)
+        return load(
+            nearby if nearby.exists() else self.tokenizer,
+            special_tokens=self.special_token,
+            pre_tokenizer=self.given_pre_tokenizer(),
+            spelling=self.spelling,
+            revision=revision,
+        )
 
 
 @dataclass(frozen=True)
@@ -36,7 +63,7 @@ class _Given:
     """What the user adds to the files."""
 
     specials: Sequence[str]
-    split: Split | None
+    pre_tokenizer: PreTokenizer | None
     spelling: str | None
 
 
@@ -44,11 +71,11 @@ def load(
     location: str | os.PathLike[str],
     *,
     special_tokens: Sequence[str] | None = None,
-    split: Split | None = None,
+    pre_tokenizer: PreTokenizer | None = None,
     spelling: str | None = None,
     revision: str | None = None,
 ) -> Model:
-    given = _Given(list(special_tokens or ()), split, spelling)
+    given = _Given(list(special_tokens or ()), pre_tokenizer, spelling)
     for token in given.specials:
         utf8(token)
     path = Path(location).expanduser()
@@ -62,13 +89,13 @@ def load(
             model = _from_named_files(find, given, location)
         except InputError as error:  # the user knows the repository, not its place in the cache
             cached = re.compile(r"^/.*?/snapshots/\w+(/tokenizer/[^/]+)?")
-            raise InputError(cached.sub(lambda _: str(location), str(error))) from None
+            raise InputError(cached.sub(lambda _: str(location), error.message)) from None
     if not model.ids:
         raise InputError(f"{location}: the vocabulary is empty")
-    if split not in (None, model.split):
+    if pre_tokenizer not in (None, model.pre_tokenizer):
         raise InputError(
-            f"{location} has its own split ({model.split.name}), and another would change its "
-            "ids; leave out --split and --split-pattern"
+            f"{location} has its own split ({model.pre_tokenizer.name}), and another would "
+            "change its ids; leave out --split and --split-pattern"
         )
     return model.with_specials(given.specials) if given.specials else model
 
@@ -81,25 +108,40 @@ def _on_hub(location: str | os.PathLike[str], revision: str | None) -> Find:
     looks_local = Path(text.partition("/")[0]).is_dir() or text.endswith((".json", ".tiktoken"))
     if looks_local and not text.startswith("hf://"):
         in_dataset = in_model = None
-    if in_dataset:
-        from tokenmill import hub
+    if not in_dataset and not in_model:
+        raise InputError(
+            f"{text}: no such file or folder; on the Hub, a tokenizer is ORG/MODEL, such as "
+            "openai-community/gpt2, or a dataset's USER/REPO[/tokenizer/NAME]"
+        )
+    from tokenmill.hub import reading
+    from tokenmill.hub.client import NoRepositoryError, UnreachableError
 
-        dataset = hub.open_dataset(in_dataset[1], in_dataset[2] or revision)
-        folder = f"tokenizer/{in_dataset[3]}/"
-        held = dataset.manifest.files
-        if folder + "tokenizer.json" not in held:
-            names = sorted({path.split("/")[1] for path in held if path.startswith("tokenizer/")})
-            raise InputError(f"{text}: no such tokenizer; the dataset has {', '.join(names)}")
-        return lambda name: dataset.locate(folder + name) if folder + name in held else None
-    if in_model:
-        from tokenmill import hub
-
+    if in_model and not (in_dataset and in_dataset[3]):
         pin = f"@{revision}" if revision and not in_model[2] else ""
-        return partial(hub.model_file, in_model[1] + pin)
-    raise InputError(
-        f"{text}: no such file or folder; on the Hub, a tokenizer is ORG/MODEL, such as "
-        "openai-community/gpt2, or hf://datasets/USER/REPO/tokenizer/NAME"
-    )
+        find = partial(reading.model_file, in_model[1] + pin)
+        try:
+            find("tokenizer.json")
+            return find
+        except (NoRepositoryError, UnreachableError):  # a dataset may have that name, or be cached
+            if in_dataset and not text.startswith("hf://"):
+                with suppress(NoRepositoryError, UnreachableError):
+                    return _in_dataset(in_dataset, revision)
+            raise
+    assert in_dataset
+    return _in_dataset(in_dataset, revision)
+
+
+def _in_dataset(address: re.Match[str], revision: str | None) -> Find:
+    from tokenmill.hub.reading import open_published
+
+    repo_id, pinned, name = address.groups()
+    manifest, locate = open_published(repo_id, pinned or revision)
+    folders = [folder for folder in manifest.tokenizers if name in (None, folder.split("/")[1])]
+    if len(folders) != 1:
+        names = ", ".join(folder.split("/")[1] for folder in manifest.tokenizers)
+        problem = "no such tokenizer" if name else "add /tokenizer/NAME"
+        raise InputError(f"{address[0]}: {problem}; the dataset has {names}")
+    return lambda file: locate(path) if (path := f"{folders[0]}/{file}") in manifest.files else None
 
 
 def _in(folder: Path) -> Find:
@@ -167,7 +209,7 @@ def _from_file(path: Path, given: _Given) -> Model:
         if start.startswith(b"minbpe"):
             return minbpe.read(path)
         if name.endswith(".tiktoken") or re.match(rb"[\w+/]+=* \d+\r?\n", start):
-            return tiktoken.read(path, given.split, given.specials)
+            return tiktoken.read(path, given.pre_tokenizer, given.specials)
     kind = {".model": "a SentencePiece model", ".txt": "text or a WordPiece vocabulary"}
     raise InputError(
         f"{path} looks like {kind.get(path.suffix.lower(), 'no tokenizer')}; tokenmill reads "
@@ -201,13 +243,17 @@ def _from_pair(vocab: Path, merges: Path | None, find: Find, given: _Given) -> M
     if (added := find("added_tokens.json")) and _tree(added):
         raise InputError(f"{added} does not say how its tokens match; name a tokenizer.json")
     owner = str(config.get("tokenizer_class") or "GPT2Tokenizer")
-    if given.split is None and not _GPT2_CLASSES.fullmatch(owner):
+    if given.pre_tokenizer is None and not _GPT2_CLASSES.fullmatch(owner):
         raise InputError(
             f"{vocab} belongs to a {brief(owner)}, whose split it does not hold; name the "
             "tokenizer.json, or add --split"
         )
     model = pair.read(vocab, merges, given.spelling, given.specials)
-    return replace(model, split=given.split) if given.split not in (None, GPT2) else model
+    return (
+        replace(model, pre_tokenizer=given.pre_tokenizer)
+        if given.pre_tokenizer not in (None, GPT2)
+        else model
+    )
 
 
 def disagreements(folder: Path) -> Iterator[str]:
@@ -217,7 +263,7 @@ def disagreements(folder: Path) -> Iterator[str]:
         tree = _tree(main)
         model = _from_json(tree, main, lambda name: None)
     except InputError as error:
-        yield str(error)
+        yield error.message
         return
     decoder = tree.get("decoder")
     if not isinstance(decoder, dict) or decoder.get("type") != "ByteLevel":
@@ -241,7 +287,7 @@ def disagreements(folder: Path) -> Iterator[str]:
             if (found := read(folder / name)) != wanted:
                 yield f"{folder / name} disagrees with tokenizer.json: {_difference(found, wanted)}"
         except InputError as error:
-            yield str(error)
+            yield error.message
 
 
 def _difference(found: Any, wanted: Any) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from tokenmill import limits
 from tokenmill.errors import InputError
-from tokenmill.tokenizer.splits import GPT2, Split
+from tokenmill.tokenizer.pretokenizers import GPT2, PreTokenizer
 
 Merge = tuple[bytes, bytes]
 
@@ -18,7 +18,7 @@ class Model:
     vocab: dict[int, bytes]  # special tokens too
     merges: list[Merge]  # in order of priority
     specials: dict[str, int] = field(default_factory=dict)  # the first is end-of-text
-    split: Split = GPT2
+    pre_tokenizer: PreTokenizer = GPT2
     whole_words: bool = False  # HF's `ignore_merges`: a pre-token in `vocab` skips the merges
     left_stripping: frozenset[str] = frozenset()  # specials that swallow white space before them
 
@@ -37,6 +37,11 @@ class Model:
             twin = self.vocab[next(i for i in self.vocab if i not in named)]
             raise InputError(f"the token {twin[:40]!r} has two ids")
         _ = self.merge_ids  # fails now, not at first use, if a merge names an unknown token
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        if "split" in state:  # as release 0.1 named it in a pickle
+            state["pre_tokenizer"] = state.pop("split")
+        self.__dict__.update(state)
 
     @cached_property
     def ids(self) -> dict[bytes, int]:

@@ -1,17 +1,41 @@
 """A tokenizer as a manifest describes it."""
 
-from tokenmill.manifest import TokenizerRecord, TrainingRecord
+from typing import Any
+
+from tokenmill.manifest import TokenizerRecord
+from tokenmill.options import keys_of, off_default
 from tokenmill.tokenizer.model import Model, merges_digest
+from tokenmill.tokenizer.options import TokenizerOptions
+from tokenmill.tokenizer.training.settings import Training
+
+# Format 1 states these even at their defaults.
+_ALWAYS_RECORDED = (
+    "vocab_size",
+    "like",
+    "min_frequency",
+    "max_token_length",
+    "min_word_count",
+    "train_sample",
+)
 
 
-def describe(model: Model, training: TrainingRecord | None, origin: str | None) -> TokenizerRecord:
+def _recorded(training: Training) -> dict[str, Any]:
+    """The options, but for those that the record's other fields show."""
+    shown = keys_of(TokenizerOptions)
+    stated = {key: value for key, value in off_default(training).items() if key not in shown}
+    return {key: getattr(training, key) for key in _ALWAYS_RECORDED} | stated
+
+
+def describe(
+    model: Model, training: Training | None = None, origin: str | None = None
+) -> TokenizerRecord:
     return TokenizerRecord(
         vocab_size=model.size,
         merges=len(model.merges),
         merges_digest=merges_digest(model.merges),
-        split=model.split.name,
-        split_pattern=model.split.pattern,
+        split=model.pre_tokenizer.name,
+        split_pattern=model.pre_tokenizer.pattern,
         special_tokens=model.specials,
-        training=training,
+        training=_recorded(training) if training else None,
         origin=origin,
     )

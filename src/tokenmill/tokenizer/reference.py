@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from tokenmill.errors import InputError
 from tokenmill.tokenizer.model import Merge, Model
-from tokenmill.tokenizer.rules import Training
+from tokenmill.tokenizer.training.settings import Training
 
 # Unicode's White_Space. Python's own `strip` takes U+001C to U+001F as well.
 _WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
@@ -17,7 +17,7 @@ _WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".jo
 def train(counts: Mapping[bytes, int], training: Training) -> Iterator[tuple[Merge, int]]:
     """Each merge with its count. `counts` has the pre-tokens in order of first appearance."""
     words = [(single_bytes(word), count) for word, count in counts.items()]
-    ids = {bytes([byte]): i for i, byte in enumerate(training.rule.byte_order)}
+    ids = {bytes([byte]): i for i, byte in enumerate(training.convention.byte_order)}
     longest = training.longest_token
     for _ in range(training.merge_count):
         pairs: dict[Merge, int] = {}
@@ -28,7 +28,9 @@ def train(counts: Mapping[bytes, int], training: Training) -> Iterator[tuple[Mer
         most = max(pairs.values(), default=0)
         if most < max(training.min_frequency, 1):
             return
-        best = break_tie([pair for pair, n in pairs.items() if n == most], training.rule.ties, ids)
+        best = break_tie(
+            [pair for pair, n in pairs.items() if n == most], training.convention.ties, ids
+        )
         ids[best[0] + best[1]] = len(ids)
         words = [(merged(word, best), count) for word, count in words]
         yield best, most
@@ -62,16 +64,16 @@ def merged(word: list[bytes], pair: Merge) -> list[bytes]:
 def encode(text: str, model: Model) -> list[int]:
     ranks = {merge: rank for rank, merge in enumerate(model.merges)}
     ids = []
-    for piece, is_special in pieces(text, model):
+    for word, is_special in pre_tokens(text, model):
         if is_special:
-            ids.append(model.specials[piece])
+            ids.append(model.specials[word])
         else:
-            tokens, _ = encode_word(piece.encode(), model, ranks)
+            tokens, _ = encode_word(word.encode(), model, ranks)
             ids += [model.ids[token] for token in tokens]
     return ids
 
 
-def pieces(text: str, model: Model) -> Iterator[tuple[str, bool]]:
+def pre_tokens(text: str, model: Model) -> Iterator[tuple[str, bool]]:
     """The pre-tokens and the special tokens of a text, each with whether it is special."""
     start = 0
     if model.specials:
@@ -80,10 +82,10 @@ def pieces(text: str, model: Model) -> Iterator[tuple[str, bool]]:
             before = text[start : match.start()]
             if match[0] in model.left_stripping:
                 before = before.rstrip(_WHITE_SPACE)
-            yield from ((piece, False) for piece in model.split.pieces(before))
+            yield from ((word, False) for word in model.pre_tokenizer.pre_tokens(before))
             yield match[0], True
             start = match.end()
-    yield from ((piece, False) for piece in model.split.pieces(text[start:]))
+    yield from ((word, False) for word in model.pre_tokenizer.pre_tokens(text[start:]))
 
 
 def encode_word(

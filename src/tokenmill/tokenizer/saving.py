@@ -12,11 +12,12 @@ from json.encoder import encode_basestring as quoted
 from pathlib import Path
 from typing import Any
 
-from tokenmill import _kernel, files, limits
+from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
+from tokenmill.runtime import files
 from tokenmill.tokenizer.model import Model
+from tokenmill.tokenizer.pretokenizers import PreTokenizer
 from tokenmill.tokenizer.spelling import ALPHABET, unspell
-from tokenmill.tokenizer.splits import Split
 
 Write = Callable[[bytes], object]
 
@@ -129,7 +130,7 @@ def write_tokenizer_json(model: Model, write: Write) -> None:
     head = {
         "version": "1.0",
         "added_tokens": added,
-        "pre_tokenizer": pre_tokenizer(model.split),
+        "pre_tokenizer": pre_tokenizer_json(model.pre_tokenizer),
         "decoder": _byte_level(use_regex=True),
     }
     write(json.dumps(head, indent=1, ensure_ascii=False).removesuffix("\n}").encode())
@@ -141,10 +142,10 @@ def write_tokenizer_json(model: Model, write: Write) -> None:
     write(b"}}\n")
 
 
-def pre_tokenizer(split: Split) -> dict[str, Any]:
-    if split.name in ("gpt2", "none"):
-        return _byte_level(use_regex=split.name == "gpt2")
-    cut = {"type": "Split", "pattern": {"Regex": split.pattern}, "behavior": "Isolated"}
+def pre_tokenizer_json(pre_tokenizer: PreTokenizer) -> dict[str, Any]:
+    if pre_tokenizer.name in ("gpt2", "none"):
+        return _byte_level(use_regex=pre_tokenizer.name == "gpt2")
+    cut = {"type": "Split", "pattern": {"Regex": pre_tokenizer.pattern}, "behavior": "Isolated"}
     steps = [cut | {"invert": False}, _byte_level(use_regex=False)]
     return {"type": "Sequence", "pretokenizers": steps}
 

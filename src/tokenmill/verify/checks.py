@@ -2,23 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 
-from tokenmill.dataset import Dataset
-from tokenmill.errors import InputError, VerificationError
+from tokenmill.errors import InputError, UnexpectedError, VerificationError
 from tokenmill.manifest import FileRecord
-from tokenmill.parallel import run_in_order
-from tokenmill.runtime import Runtime
+from tokenmill.runtime.resources import Runtime
+from tokenmill.runtime.threads import run_in_order
+from tokenmill.tokenized.dataset import Dataset
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.units import counted
 from tokenmill.verify import documents, judge
-from tokenmill.verify.findings import UNTRAINED, Report
+from tokenmill.verify.report import UNTRAINED, Report
 from tokenmill.verify.scan import Scan
-from tokenmill.verify.subject import Subject
+from tokenmill.verify.stored import StoredArray
 from tokenmill.verify.tokenizer import check_tokenizer
-
-
-class UnexpectedError(VerificationError):
-    """A dataset is sound, but is not the one that its recipe expects."""
 
 
 def verify(
@@ -52,10 +49,14 @@ def verify(
             coder = Coder.within(model, runtime)
             path = f"{folder}/tokenizer.json"
             hf = judge.Judge(dataset.locate(path), path, model)
-            for name, split, array in manifest.arrays():
-                if array.tokenizer == folder:
+            for name, split, listed in manifest.arrays():
+                if listed.tokenizer == folder:
                     _check_array(
-                        Subject(dataset, array, coder, f"{name} {split}"), hf, report, runtime, full
+                        StoredArray(dataset, listed, coder, f"{name} {split}"),
+                        hf,
+                        report,
+                        runtime,
+                        full,
                     )
     _check_expectations(dataset, report)
     if any(corpus.exports for corpus in manifest.corpora.values()):
@@ -73,7 +74,7 @@ def _damage_fails() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise VerificationError(str(error)) from None
+        raise VerificationError(error.message) from None
 
 
 def _check_hashes(dataset: Dataset, runtime: Runtime) -> None:
@@ -97,24 +98,22 @@ def _check_hashes(dataset: Dataset, runtime: Runtime) -> None:
 
 
 def _check_array(
-    subject: Subject, hf: judge.Judge, report: Report, runtime: Runtime, full: bool
+    array: StoredArray, hf: judge.Judge, report: Report, runtime: Runtime, full: bool
 ) -> None:
-    record, name, tokens = subject.record, subject.name, len(subject.ids)
-    if not record.dtype == subject.dtype.name == f"uint{8 * subject.model.id_bytes}":
+    record, name, tokens = array.record, array.name, len(array.ids)
+    if not record.dtype == array.dtype.name == f"uint{8 * array.model.id_bytes}":
         raise VerificationError(
-            f"{name} holds {subject.dtype.name}, which is not the type for {record.tokenizer}"
+            f"{name} holds {array.dtype.name}, which is not the type for {record.tokenizer}"
         )
-    if not 0 < tokens == record.tokens == subject.stretch_starts[-1]:
+    if not 0 < tokens == record.tokens == array.stretch_starts[-1]:
         raise VerificationError(
             f"{name} holds {tokens:,} tokens, which is not what the manifest lists"
         )
-    if subject.offsets.id_bytes != 8:
+    if array.offsets.id_bytes != 8:
         raise VerificationError(f"{record.offsets} does not hold uint64")
 
-    with runtime.reporter.stage(
-        f"verify {subject.label}", tokens * subject.ids.id_bytes
-    ) as advance:
-        unjudged_words = Scan(subject, hf, runtime).run(advance)
+    with runtime.reporter.stage(f"verify {array.label}", tokens * array.ids.id_bytes) as advance:
+        unjudged_words = Scan(array, hf, runtime).run(advance)
     report.add(
         "text",
         name,
@@ -124,7 +123,7 @@ def _check_array(
     report.add(
         "offsets", record.offsets, f"Its {record.documents:,} documents agree with the separators."
     )
-    judged = documents.compare(subject, hf, runtime, full=full)
+    judged = documents.compare(array, hf, runtime, full=full)
     is_all = judged.documents == record.documents
     if not unjudged_words and judged.tokens:
         report.add(
@@ -154,18 +153,15 @@ def _check_array(
 
 def _check_expectations(dataset: Dataset, report: Report) -> None:
     for name, corpus in dataset.manifest.corpora.items():
-        train, valid = corpus.arrays["train"], corpus.arrays.get("valid")
-        digest = dataset.manifest.tokenizers[train.tokenizer].merges_digest
-        for key, subject, expected, found in (
-            ("merges_digest", train.tokenizer, corpus.expect.merges_digest, digest),
-            ("train_tokens", train.ids[0], corpus.expect.train_tokens, train.tokens),
-            (
-                "valid_tokens",
-                (valid or train).ids[0],
-                corpus.expect.valid_tokens,
-                valid and valid.tokens,
-            ),
-        ):
+        first = next(iter(corpus.arrays.values()))
+        answers: dict[str, tuple[str, object]] = {  # the file that gives each, and its value
+            f"{split}_tokens": (array.ids[0], array.tokens)
+            for split, array in corpus.arrays.items()
+        }
+        digest = dataset.manifest.tokenizers[first.tokenizer].merges_digest
+        answers["merges_digest"] = first.tokenizer, digest
+        for key, expected in asdict(corpus.expect).items():
+            subject, found = answers.get(key, (first.ids[0], None))
             if expected is None:
                 continue
             if found != expected:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from tokenmill.parallel import run_in_order
-from tokenmill.runtime import Runtime
+from tokenmill.runtime.resources import Runtime
+from tokenmill.runtime.threads import run_in_order
 from tokenmill.verify.judge import NAME, GaveUp, Judge, longest_text
-from tokenmill.verify.subject import Subject
+from tokenmill.verify.stored import StoredArray
 
 SEED = 336
 _SAMPLE_TOKENS = 150_000
@@ -25,15 +25,15 @@ class Tally:
     unjudged: int = 0
 
 
-def compare(subject: Subject, judge: Judge, runtime: Runtime, *, full: bool) -> Tally:
+def compare(array: StoredArray, judge: Judge, runtime: Runtime, *, full: bool) -> Tally:
     tally = Tally()
     longest = longest_text(runtime)
-    stretches = subject.record.stretches
+    stretches = array.record.stretches
     # Two files are encoded apart, even where white space after a separator joins them.
     changes = (
         i for i in range(1, len(stretches)) if stretches[i - 1].source != stretches[i].source
     )
-    seams = [0, *(subject.stretch_starts[i] for i in changes), len(subject.ids)]
+    seams = [0, *(array.stretch_starts[i] for i in changes), len(array.ids)]
 
     def excerpts(start: int, stop: int) -> Iterator[tuple[int, int]]:
         inner = seams[bisect_right(seams, start) : bisect_right(seams, stop - 1)]
@@ -44,14 +44,14 @@ def compare(subject: Subject, judge: Judge, runtime: Runtime, *, full: bool) -> 
                 yield first, last
             elif full:
                 tally.in_excerpts += 1
-                yield from subject.blocks(first, last, _EXCERPT_TOKENS)
+                yield from array.blocks(first, last, _EXCERPT_TOKENS)
             else:
                 tally.in_excerpts += 1
-                yield first, subject.next_cut(first + _EXCERPT_TOKENS, last)
+                yield first, array.next_cut(first + _EXCERPT_TOKENS, last)
 
     def batches() -> Iterator[list[tuple[int, int]]]:
         batch, size = [], 0
-        for document in _all_documents(subject) if full else _sample(subject):
+        for document in _all_documents(array) if full else _sample(array):
             tally.documents += 1
             for start, stop in excerpts(*document):
                 batch.append((start, stop))
@@ -62,12 +62,12 @@ def compare(subject: Subject, judge: Judge, runtime: Runtime, *, full: bool) -> 
 
     def judge_batch(batch: list[tuple[int, int]]) -> list[int]:
         return [
-            stop - start if _agrees(subject, judge, start, stop, longest) else 0
+            stop - start if _agrees(array, judge, start, stop, longest) else 0
             for start, stop in batch
         ]
 
     with runtime.reporter.stage(
-        f"judge {subject.label}", len(subject.ids) if full else None, "tokens"
+        f"judge {array.label}", len(array.ids) if full else None, "tokens"
     ) as advance:
 
         def finish(sizes: list[int]) -> None:
@@ -79,13 +79,13 @@ def compare(subject: Subject, judge: Judge, runtime: Runtime, *, full: bool) -> 
     return tally
 
 
-def _agrees(subject: Subject, judge: Judge, start: int, stop: int, longest: int) -> bool:
+def _agrees(array: StoredArray, judge: Judge, start: int, stop: int, longest: int) -> bool:
     """False where the text is more than the judge can take; a disagreement is an error."""
-    is_row = subject.source_at(start).rows
+    is_row = array.source_at(start).rows
     if stop - start > longest:
         return False
-    stored = subject.ids.read(start, stop - is_row)
-    text, _ = subject.decode(start, stored)
+    stored = array.ids.read(start, stop - is_row)
+    text = array.decode(start, stored).text
     try:
         if len(text) > longest:
             return False
@@ -93,24 +93,24 @@ def _agrees(subject: Subject, judge: Judge, start: int, stop: int, longest: int)
     except GaveUp:
         return False
     if theirs != stored:
-        raise subject.mismatch(start, stored, theirs, NAME)
+        raise array.mismatch(start, stored, theirs, NAME)
     return True
 
 
-def _all_documents(subject: Subject) -> Iterator[tuple[int, int]]:
+def _all_documents(array: StoredArray) -> Iterator[tuple[int, int]]:
     step = 1 << 16
-    for first in range(0, subject.record.documents, step):
-        yield from pairwise(subject.offsets.array(first, first + step + 1).tolist())
+    for first in range(0, array.record.documents, step):
+        yield from pairwise(array.offsets.array(first, first + step + 1).tolist())
 
 
-def _sample(subject: Subject) -> Iterator[tuple[int, int]]:
+def _sample(array: StoredArray) -> Iterator[tuple[int, int]]:
     """The first and last documents, some at the seams between pieces, and some at random."""
-    rng, count = random.Random(SEED), subject.record.documents
+    rng, count = random.Random(SEED), array.record.documents
 
     def offset(document: int) -> int:
-        return int(subject.offsets.array(document, document + 1)[0])
+        return int(array.offsets.array(document, document + 1)[0])
 
-    seams = subject.stretch_starts[1:-1]
+    seams = array.stretch_starts[1:-1]
     at_seams = [
         bisect_right(range(count), seam, key=offset) - 1
         for seam in rng.sample(seams, min(len(seams), _SEAMS))

@@ -10,7 +10,7 @@ from typing import Any
 import tokenizers
 
 from tokenmill.errors import VerificationError
-from tokenmill.runtime import Runtime
+from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenizer.model import Model
 
 NAME = f"tokenizers {tokenizers.__version__}"
@@ -36,7 +36,7 @@ class GaveUp(Exception):
 class Judge:
     def __init__(self, tokenizer_json: Path, label: str, model: Model) -> None:
         self._path, self._label = tokenizer_json, label
-        self._is_custom = model.split.name == "custom"
+        self._is_custom = model.pre_tokenizer.name == "custom"
         self._typecode = "H" if model.id_bytes == 2 else "I"
         self._would_panic = _COMPILES and max(map(len, model.vocab.values())) > _LONGEST_IN_1X
         self._loaded: dict[tuple[bool, bool], Any] = {}

@@ -7,25 +7,28 @@ from importlib import metadata, util
 
 import tokenizers
 
-from tokenmill.runtime import Runtime
+from tokenmill.runtime.resources import Runtime
+from tokenmill.selection.rules import Selection
+from tokenmill.selection.sampling import sample_rules
 from tokenmill.text.corpus import Corpus
-from tokenmill.tokenizer import incremental, saving
-from tokenmill.tokenizer.comparing import first_difference, readable_merge
-from tokenmill.tokenizer.counting import passages, pre_tokens
+from tokenmill.tokenizer import saving
+from tokenmill.tokenizer.compare.differences import first_difference, readable_merge
 from tokenmill.tokenizer.formats.tiktoken import recover_merges
 from tokenmill.tokenizer.model import Merge, Model
-from tokenmill.tokenizer.rules import Training
 from tokenmill.tokenizer.spelling import ALPHABET, unspell
+from tokenmill.tokenizer.training import incremental
+from tokenmill.tokenizer.training.counting import passages
+from tokenmill.tokenizer.training.settings import Training
 
-Trainer = Callable[[Corpus, Training, Runtime], list[Merge]]
+Trainer = Callable[[Iterator[str], Training, Runtime], list[Merge]]
 
 
 def retrain_problem(
-    corpus: Corpus, training: Training, model: Model, runtime: Runtime
+    corpus: Corpus, selection: Selection, training: Training, model: Model, runtime: Runtime
 ) -> tuple[str, str | None]:
     """The name of the trainer that was used, and the first way in which `model` differs."""
     name, trainer = _choose(corpus, training, model)
-    merges = trainer(corpus, training, runtime)
+    merges = trainer(_texts(corpus, selection, training, runtime), training, runtime)
     if (at := first_difference(model.merges, merges)) is not None:
         ours, theirs = (
             readable_merge(side[at]) if at < len(side) else "absent"
@@ -39,11 +42,13 @@ def retrain_problem(
 
 def _choose(corpus: Corpus, training: Training, model: Model) -> tuple[str, Trainer]:
     """The trainer that the rule is named after, if it is installed and can do this job."""
-    is_packed = any(source.compression or source.format == "parquet" for source in corpus.sources)
+    is_compressed = any(
+        source.compression or source.format == "parquet" for source in corpus.sources
+    )
     in_reach = (
         training.min_word_count == 1
-        and training.split.name not in ("none", "custom")
-        and corpus.size * (8 if is_packed else 1) < 1 << 31  # both count pairs in 32 bits
+        and training.pre_tokenizer.name not in ("none", "custom")
+        and corpus.size * (8 if is_compressed else 1) < 1 << 31  # both count pairs in 32 bits
         and max(map(len, model.vocab.values())) < 10_000  # on a long run they stall or panic
     )
     if in_reach and training.like == "hf" and tokenizers.__version__.startswith("0."):
@@ -54,16 +59,19 @@ def _choose(corpus: Corpus, training: Training, model: Model) -> tuple[str, Trai
     return "the plain-Python trainer", _with_python
 
 
-def _texts(corpus: Corpus, training: Training, runtime: Runtime) -> Iterator[str]:
+def _texts(
+    corpus: Corpus, selection: Selection, training: Training, runtime: Runtime
+) -> Iterator[str]:
+    sample = selection.then(*sample_rules(training.train_sample))
     with runtime.reporter.stage("retrain: read") as advance:
-        for text in passages(corpus, training, runtime):
+        for text in passages(corpus, sample, training.base, runtime):
             advance(len(text.encode()))
             yield text
 
 
-def _with_hf(corpus: Corpus, training: Training, runtime: Runtime) -> list[Merge]:
+def _with_hf(texts: Iterator[str], training: Training, runtime: Runtime) -> list[Merge]:
     empty = {
-        "pre_tokenizer": saving.pre_tokenizer(training.split),
+        "pre_tokenizer": saving.pre_tokenizer_json(training.pre_tokenizer),
         "model": {"type": "BPE", "vocab": {}, "merges": []},
     }
     tokenizer = tokenizers.Tokenizer.from_str(json.dumps(empty))
@@ -74,28 +82,28 @@ def _with_hf(corpus: Corpus, training: Training, runtime: Runtime) -> list[Merge
         max_token_length=training.max_token_length,
         show_progress=False,
     )
-    tokenizer.train_from_iterator(_texts(corpus, training, runtime), trainer)
+    tokenizer.train_from_iterator(texts, trainer)
     merges = json.loads(tokenizer.to_str())["model"]["merges"]
     return [(unspell(left), unspell(right)) for left, right in merges]
 
 
-def _with_rustbpe(corpus: Corpus, training: Training, runtime: Runtime) -> list[Merge]:
+def _with_rustbpe(texts: Iterator[str], training: Training, runtime: Runtime) -> list[Merge]:
     import rustbpe
 
     tokenizer = rustbpe.Tokenizer()
     tokenizer.train_from_iterator(
-        _texts(corpus, training, runtime),
+        texts,
         256 + training.merge_count,
         buffer_size=64,  # passages can be megabytes long
-        pattern=training.split.pattern,
+        pattern=training.pre_tokenizer.pattern,
     )
     ranks = {bytes(token): rank for token, rank in tokenizer.get_mergeable_ranks()}
     return recover_merges(ranks)[0]
 
 
-def _with_python(corpus: Corpus, training: Training, runtime: Runtime) -> list[Merge]:
-    with runtime.reporter.stage("retrain: count"):
-        counts = Counter(pre_tokens(corpus, training, runtime))
+def _with_python(texts: Iterator[str], training: Training, runtime: Runtime) -> list[Merge]:
+    pre_tokens = training.pre_tokenizer.pre_tokens
+    counts = Counter(word.encode() for text in texts for word in pre_tokens(text))
     kept = (item for item in counts.items() if item[1] >= training.min_word_count)
     merges = []
     with runtime.reporter.stage("retrain: merge", training.merge_count, "merges") as advance:

@@ -13,31 +13,33 @@ import xxhash
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError, VerificationError
-from tokenmill.parallel import run_in_order
-from tokenmill.runtime import Advance, Runtime
+from tokenmill.runtime.progress import Advance
+from tokenmill.runtime.resources import Runtime
+from tokenmill.runtime.threads import run_in_order
+from tokenmill.text.block import Block
 from tokenmill.tokenized.writing import TextHash
 from tokenmill.tokenizer.coder import Encoding
 from tokenmill.verify.judge import NAME, GaveUp, Judge, longest_text
-from tokenmill.verify.subject import Subject
+from tokenmill.verify.stored import StoredArray
 
 # Not the builder's block size, so that each of its seams falls inside one of these blocks.
 _BLOCK_TOKENS = 200_003
 _WORDS_AT_ONCE = 4096
 
 
-class _Block(NamedTuple):
+class _Scanned(NamedTuple):
     stretch: int
     start: int
     stop: int
-    text: memoryview
-    row_ends: bytes | None
+    decoded: Block
+    text_bytes: int
     document_ends: bytes
     unjudged: int
 
 
 class Scan:
-    def __init__(self, subject: Subject, judge: Judge, runtime: Runtime) -> None:
-        self._subject, self._judge, self._runtime = subject, judge, runtime
+    def __init__(self, array: StoredArray, judge: Judge, runtime: Runtime) -> None:
+        self._subject, self._judge, self._runtime = array, judge, runtime
         self._unjudged = 0
         self._stretch_hash = TextHash()
         self._source_hash, self._source_bytes = xxhash.xxh3_128(), 0
@@ -46,7 +48,7 @@ class Scan:
     def run(self, advance: Advance) -> int:
         """Returns how many pre-tokens were more than the judge could take."""
 
-        def finish(block: _Block) -> None:
+        def finish(block: _Scanned) -> None:
             self._check_offsets(block)
             self._check_stretch(block)
             self._check_source(block)
@@ -65,23 +67,23 @@ class Scan:
             ):
                 yield stretch, start, stop
 
-    def _encode_again(self, place: tuple[int, int, int]) -> _Block:
-        subject, (stretch, start, stop) = self._subject, place
-        stored = subject.ids.read(start, stop)
-        text, row_ends = subject.decode(start, stored, as_rows=subject.source_at(start).rows)
+    def _encode_again(self, place: tuple[int, int, int]) -> _Scanned:
+        array, (stretch, start, stop) = self._subject, place
+        stored = array.ids.read(start, stop)
+        decoded = array.decode(start, stored, as_rows=array.source_at(start).rows)
         try:
-            again = subject.coder.encode_block(text, row_ends, lists_new=True)
+            again = array.coder.encode_block(decoded, lists_new=True)
         except (_kernel.InvalidUtf8, UnicodeDecodeError, InputError):
-            raise subject.not_text(start, stored) from None
+            raise array.not_text(start, stored) from None
         if again.ids.tobytes() != stored:
-            raise subject.mismatch(start, stored, again.ids, subject.record.tokenizer)
+            raise array.mismatch(start, stored, again.ids, array.record.tokenizer)
         unjudged = self._judge_words(again, start)
-        return _Block(
+        return _Scanned(
             stretch,
             start,
             stop,
-            text,
-            row_ends,
+            decoded,
+            array.coder.text_bytes(decoded, again),
             again.document_ends,
             unjudged,
         )
@@ -108,71 +110,71 @@ class Scan:
         )
 
     def _judge_word(self, word: str, ours: bytes, start: int) -> bool:
-        subject = self._subject
+        array = self._subject
         try:
             theirs = self._judge.words([word])
         except GaveUp:
             return False
         if theirs != ours:
-            ids = [np.frombuffer(data, subject.dtype)[:12].tolist() for data in (ours, theirs)]
-            raise subject.fault(
+            ids = [np.frombuffer(data, array.dtype)[:12].tolist() for data in (ours, theirs)]
+            raise array.fault(
                 start,
                 f"or soon after, the pre-token {word[:80]!r} has the ids {ids[0]} where {NAME} "
                 f"gives {ids[1]}",
             )
         return True
 
-    def _check_offsets(self, block: _Block) -> None:
-        subject, first = self._subject, self._separators + 1
+    def _check_offsets(self, block: _Scanned) -> None:
+        array, first = self._subject, self._separators + 1
         ends = _kernel.shifted(block.document_ends, block.start)
         self._separators += len(ends) // 8
-        if (stored := subject.offsets.read(first, self._separators + 1)) != ends:
+        if (stored := array.offsets.read(first, self._separators + 1)) != ends:
             pairs = zip(
                 memoryview(ends).cast("Q"), [*memoryview(stored).cast("Q"), None], strict=False
             )
             at, (right, wrong) = next(item for item in enumerate(pairs) if item[1][0] != item[1][1])
             raise VerificationError(
-                f"{subject.record.offsets}: entry {first + at} is "
+                f"{array.record.offsets}: entry {first + at} is "
                 f"{'missing' if wrong is None else wrong}, but the separators in "
-                f"{subject.name} put it at {right}"
+                f"{array.name} put it at {right}"
             )
 
-    def _check_stretch(self, block: _Block) -> None:
-        subject = self._subject
-        self._stretch_hash.update(block.text, block.row_ends)
-        self._text_bytes += subject.coder.text_bytes(
-            block.text, block.row_ends, block.document_ends
-        )
-        if block.stop == subject.stretch_starts[block.stretch + 1]:
-            stretch, found = subject.record.stretches[block.stretch], self._stretch_hash
+    def _check_stretch(self, block: _Scanned) -> None:
+        array = self._subject
+        self._stretch_hash.update(block.decoded)
+        self._text_bytes += block.text_bytes
+        if block.stop == array.stretch_starts[block.stretch + 1]:
+            stretch, found = array.record.stretches[block.stretch], self._stretch_hash
             if (found.size, found.hexdigest()) != (stretch.bytes, stretch.xxh128):
-                raise subject.fault(
+                raise array.fault(
                     block.stop - stretch.tokens,
                     f"the next {stretch.tokens:,} tokens do not decode to the text of "
-                    f"{subject.source_at(block.start).name}: its hash differs",
+                    f"{array.source_at(block.start).name}: its hash differs",
                 )
             self._stretch_hash = TextHash()
 
-    def _check_source(self, block: _Block) -> None:
+    def _check_source(self, block: _Scanned) -> None:
         """A plain file is also held to its own hash, which owes nothing to how it was cut up."""
-        subject = self._subject
-        source = subject.source_at(block.start)
+        array = self._subject
+        source = array.source_at(block.start)
         if not source.verbatim:
             return
-        own_text = block.text[: source.bytes - self._source_bytes]  # a separator may be added
+        own_text = block.decoded.text[
+            : source.bytes - self._source_bytes
+        ]  # a separator may be added
         self._source_hash.update(own_text)
         self._source_bytes += len(own_text)
-        if block.stop == len(subject.ids) or subject.source_at(block.stop) is not source:
+        if block.stop == len(array.ids) or array.source_at(block.stop) is not source:
             if self._source_hash.hexdigest() != source.xxh128:
                 raise VerificationError(
-                    f"{subject.name} does not decode to the hash of {source.name}"
+                    f"{array.name} does not decode to the hash of {source.name}"
                 )
             self._source_hash, self._source_bytes = xxhash.xxh3_128(), 0
 
     def _check_totals(self) -> None:
-        subject, record = self._subject, self._subject.record
-        offsets, tokens = subject.offsets, len(subject.ids)
-        is_closed = subject.ids.array(tokens - 1, tokens)[0] == subject.model.end_of_text
+        array, record = self._subject, self._subject.record
+        offsets, tokens = array.offsets, len(array.ids)
+        is_closed = array.ids.array(tokens - 1, tokens)[0] == array.model.end_of_text
         documents = self._separators + (not is_closed)
         edges = [*offsets.array(0, 1), *offsets.array(documents, len(offsets))]
         if edges != [0, tokens]:
@@ -187,5 +189,5 @@ class Scan:
         ):
             if found != stated:
                 raise VerificationError(
-                    f"{subject.name} holds {found:,} {what}, not the manifest's {stated:,}"
+                    f"{array.name} holds {found:,} {what}, not the manifest's {stated:,}"
                 )

@@ -1,9 +1,9 @@
 """A saved tokenizer agrees with itself and with the manifest."""
 
-from dataclasses import fields
+from msgspec import structs
 
-from tokenmill.dataset import Dataset
 from tokenmill.errors import VerificationError
+from tokenmill.tokenized.dataset import Dataset
 from tokenmill.tokenizer import loading
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.record import describe
@@ -19,8 +19,8 @@ def check_tokenizer(dataset: Dataset, folder: str) -> Model:
         raise VerificationError(problem)
     model = loading.load(place)
     stated = dataset.manifest.tokenizers[folder]
-    found = describe(model, stated.training, stated.origin)
-    for field in fields(stated):
+    found = structs.replace(describe(model), training=stated.training, origin=stated.origin)
+    for field in structs.fields(stated):
         # `repr`, since the order of the special tokens matters too.
         if repr(getattr(found, field.name)) != repr(getattr(stated, field.name)):
             raise VerificationError(

@@ -1,9 +1,7 @@
 """What every reader checks in a file that it cannot trust."""
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from tokenmill import limits
@@ -12,15 +10,6 @@ from tokenmill.errors import InputError
 T = TypeVar("T")
 
 _KINDS = {dict: "an object", list: "a list", str: "a string", int: "a whole number"}
-
-
-@contextmanager
-def naming(path: Path | str) -> Iterator[None]:
-    """Puts the file's name before any refusal from the block."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
 
 
 def brief(value: object) -> str:

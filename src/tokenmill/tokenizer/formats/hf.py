@@ -3,7 +3,7 @@
 from typing import Any
 
 from tokenmill.errors import InputError
-from tokenmill.tokenizer.dialects import split_from
+from tokenmill.tokenizer.dialects import pre_tokenizer_from
 from tokenmill.tokenizer.formats.checks import (
     brief,
     by_id,
@@ -14,8 +14,8 @@ from tokenmill.tokenizer.formats.checks import (
     without_repeats,
 )
 from tokenmill.tokenizer.model import Merge, Model
+from tokenmill.tokenizer.pretokenizers import GPT2, PreTokenizer
 from tokenmill.tokenizer.spelling import ALPHABET, unspell
-from tokenmill.tokenizer.splits import GPT2, Split
 
 Tree = dict[str, Any]
 
@@ -26,7 +26,9 @@ def read(tree: Tree, config: Tree) -> Model:
         raise InputError(f"layout {brief(tree['version'])} is unknown; 1.0 and 2.0 can be read")
     bpe = expect(tree.get("model"), dict, '"model"')
     _check_bpe(bpe)
-    split = _split(_steps(tree.get("pre_tokenizer"), "pretokenizers"), bpe.get("byte_level"))
+    pre_tokenizer = _pre_tokenizer(
+        _steps(tree.get("pre_tokenizer"), "pretokenizers"), bpe.get("byte_level")
+    )
     for key in ("normalizer", "piece_normalizer"):
         if steps := _steps(tree.get(key), "normalizers"):
             raise _inexact(f"the normaliser {brief(steps[0].get('type'))}, which changes text")
@@ -47,7 +49,7 @@ def read(tree: Tree, config: Tree) -> Model:
         vocab,
         _merges(expect(bpe.get("merges"), list, '"merges"'), tokens),
         _in_order(specials, tree, config),
-        split,
+        pre_tokenizer,
         whole_words=bool(bpe.get("ignore_merges")),
         left_stripping=frozenset(token["content"] for token in added if token.get("lstrip")),
     )
@@ -79,7 +81,7 @@ def _steps(node: Any, key: str) -> list[Tree]:
     return [step for child in expect(node.get(key), list, key) for step in _steps(child, key)]
 
 
-def _split(steps: list[Tree], byte_level: object) -> Split:
+def _pre_tokenizer(steps: list[Tree], byte_level: object) -> PreTokenizer:
     # Layout 1.0 maps bytes to characters in a last step; in 2.0 the model does it.
     if not byte_level:
         if not steps or steps[-1].get("type") != "ByteLevel":
@@ -92,32 +94,32 @@ def _split(steps: list[Tree], byte_level: object) -> Split:
             steps.append({"type": "Split", "pattern": {"Regex": GPT2.pattern}})
     match steps:
         case []:
-            return Split.named("none")
+            return PreTokenizer.named("none")
         case [step]:
-            return _one_split(step)
-        case [{"type": "Digits", "individual_digits": True}, step] if _one_split(step) == GPT2:
-            return Split.named("digits")
+            return _one_pattern(step)
+        case [{"type": "Digits", "individual_digits": True}, step] if _one_pattern(step) == GPT2:
+            return PreTokenizer.named("digits")
     raise _inexact("the pre-tokenizers " + ", ".join(brief(step.get("type")) for step in steps))
 
 
-def _one_split(step: Tree) -> Split:
+def _one_pattern(step: Tree) -> PreTokenizer:
     match step:
         case {"type": "Split", "pattern": {"Regex": str(pattern)}}:
-            split = split_from(pattern, hf=True)
+            pre_tokenizer = pre_tokenizer_from(pattern, hf=True)
         case {"type": "Split", "pattern": {"Regex": {"pattern": str(pattern)} as regex}}:
-            split = split_from(pattern, hf=regex.get("syntax") == "oniguruma")
+            pre_tokenizer = pre_tokenizer_from(pattern, hf=regex.get("syntax") == "oniguruma")
         case {"type": "Split", "pattern": {"String": str(text)}}:
-            split = Split.from_pattern(
+            pre_tokenizer = PreTokenizer.from_pattern(
                 "".join(f"\\{c}" if c in "\\.^$|?*+()[]{}" else c for c in text)
             )
         case _:
             raise _inexact(f"the pre-tokenizer {brief(step.get('type'))}")
     behavior = step.get("behavior", "Isolated")
     # Removing what a pattern skips removes nothing if it skips nothing, as the named ones do.
-    keeps_all = behavior == "Removed" and step.get("invert") and split.name != "custom"
+    keeps_all = behavior == "Removed" and step.get("invert") and pre_tokenizer.name != "custom"
     if behavior != "Isolated" and not keeps_all:
         raise _inexact(f"a Split with the behavior {brief(behavior)}")
-    return split
+    return pre_tokenizer
 
 
 def _specials(added: list[Any], spelled: Tree) -> dict[str, int]:

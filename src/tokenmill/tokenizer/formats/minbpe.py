@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from tokenmill import files, limits
+from tokenmill import limits
 from tokenmill.errors import InputError
-from tokenmill.tokenizer.dialects import split_from
+from tokenmill.runtime import files
+from tokenmill.tokenizer.dialects import pre_tokenizer_from
 from tokenmill.tokenizer.formats.checks import by_id, number, utf8
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.splits import Split
+from tokenmill.tokenizer.pretokenizers import PreTokenizer
 from tokenmill.units import format_size
 
 HEADER = "minbpe v1"
@@ -46,7 +47,7 @@ def read(path: Path) -> Model:
         by_id([*range(len(tokens)), *specials.values()], [*tokens, *map(utf8, specials)]),
         [(tokens[left], tokens[right]) for left, right in pairs],
         specials,
-        split_from(lines[1]) if lines[1] else Split.named("none"),
+        pre_tokenizer_from(lines[1]) if lines[1] else PreTokenizer.named("none"),
     )
 
 
@@ -66,6 +67,6 @@ def obstacle(model: Model) -> str | None:
 
 
 def lines(model: Model) -> Iterator[str]:
-    yield f"{HEADER}\n{model.split.pattern or ''}\n{len(model.specials)}\n"
+    yield f"{HEADER}\n{model.pre_tokenizer.pattern or ''}\n{len(model.specials)}\n"
     yield from (f"{token} {i}\n" for token, i in model.specials.items())
     yield from (f"{left} {right}\n" for left, right, _ in model.merge_ids)

@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tokenmill import files, limits
-from tokenmill.errors import InputError, nearest
+from tokenmill import limits
+from tokenmill.errors import InputError, naming, nearest
+from tokenmill.runtime import files
 from tokenmill.tokenizer.formats.checks import (
     brief,
     by_id,
     end_of_text_first,
     expect,
-    naming,
     number,
     utf8,
     without_repeats,

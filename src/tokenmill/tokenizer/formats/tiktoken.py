@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tokenmill import files, limits
-from tokenmill.errors import InputError
-from tokenmill.tokenizer.dialects import WHOLE_TEXT, split_from
-from tokenmill.tokenizer.formats.checks import by_id, expect, naming, number, utf8
+from tokenmill import limits
+from tokenmill.errors import InputError, naming
+from tokenmill.runtime import files
+from tokenmill.tokenizer.dialects import WHOLE_TEXT, pre_tokenizer_from
+from tokenmill.tokenizer.formats.checks import by_id, expect, number, utf8
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
-from tokenmill.tokenizer.splits import Split
+from tokenmill.tokenizer.pretokenizers import PreTokenizer
 
 # What tiktoken's own code adds to OpenAI's files, by their SHA-256.
 _PUBLISHED = {
@@ -41,11 +42,11 @@ _PUBLISHED = {
 }
 
 
-def read(path: Path, split: Split | None, named: Sequence[str]) -> Model:
+def read(path: Path, pre_tokenizer: PreTokenizer | None, named: Sequence[str]) -> Model:
     """A special token that is `named`, and has no id yet, takes the lowest free one."""
     vocab = _read_ranks(path)
-    known_split, specials = _left_out(path)
-    if (split := known_split or split) is None:
+    known, specials = _left_out(path)
+    if (pre_tokenizer := known or pre_tokenizer) is None:
         raise InputError(
             "a tiktoken file does not say how text is split; add --split or --split-pattern, and "
             "--special-token for each special token"
@@ -58,7 +59,7 @@ def read(path: Path, split: Split | None, named: Sequence[str]) -> Model:
         if token not in specials and utf8(token) not in ranks:
             specials[token] = next(free)
     vocab = by_id([*vocab, *specials.values()], [*vocab.values(), *map(utf8, specials)])
-    return Model(vocab, merges, specials, split, whole_words)
+    return Model(vocab, merges, specials, pre_tokenizer, whole_words)
 
 
 def _read_ranks(path: Path) -> dict[int, bytes]:
@@ -78,7 +79,7 @@ def settings_path(path: Path) -> Path:
     return path.with_name(path.name + ".json")
 
 
-def _left_out(path: Path) -> tuple[Split | None, dict[str, int]]:
+def _left_out(path: Path) -> tuple[PreTokenizer | None, dict[str, int]]:
     if (beside := settings_path(path)).exists():
         with naming(beside.name):
             tree = expect(
@@ -87,10 +88,10 @@ def _left_out(path: Path) -> tuple[Split | None, dict[str, int]]:
             specials = expect(tree.get("special_tokens"), dict, '"special_tokens"')
             for i in specials.values():
                 expect(i, int, "an id")
-            return split_from(expect(tree.get("pat_str"), str, '"pat_str"')), specials
+            return pre_tokenizer_from(expect(tree.get("pat_str"), str, '"pat_str"')), specials
     if (digest := files.sha256(path)) in _PUBLISHED:
         name, specials = _PUBLISHED[digest]
-        return Split.named(name), dict(specials)
+        return PreTokenizer.named(name), dict(specials)
     return None, {}
 
 
@@ -151,7 +152,7 @@ def lines(model: Model) -> Iterator[str]:
 
 def settings(model: Model) -> dict[str, Any]:
     """The other arguments of `tiktoken.Encoding`."""
-    pattern = model.split.pattern or WHOLE_TEXT
-    if model.split.name == "custom":  # tiktoken drops the text that a pattern skips
+    pattern = model.pre_tokenizer.pattern or WHOLE_TEXT
+    if model.pre_tokenizer.name == "custom":  # tiktoken drops the text that a pattern skips
         pattern = rf"(?:{pattern})|(?:(?!{pattern})[\s\S])+"
     return {"pat_str": pattern, "special_tokens": model.specials}

@@ -1,0 +1,95 @@
+// How Python's buffers reach the kernel, and the kernel's results reach Python.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/unordered_map.h>
+#include <nanobind/stl/vector.h>
+
+#include <deque>
+
+#include "base.hpp"
+
+namespace tokenmill {
+
+namespace nb = nanobind;
+
+using Unlocked = nb::gil_scoped_release;
+
+// Holds any contiguous Python buffer still while the kernel reads it.
+class View {
+ public:
+  explicit View(nb::handle object) {
+    if (!object.is_none() && PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_SIMPLE) != 0) {
+      throw nb::python_error();
+    }
+  }
+  View(const View&) = delete;
+  ~View() { PyBuffer_Release(&buffer_); }
+
+  template <class T = u8>
+  std::span<const T> as() const {
+    if (buffer_.len && (reinterpret_cast<size_t>(buffer_.buf) | buffer_.len) % sizeof(T)) {
+      throw std::invalid_argument("a buffer does not hold whole, aligned items");
+    }
+    return {static_cast<const T*>(buffer_.buf), buffer_.len / sizeof(T)};
+  }
+
+ private:
+  Py_buffer buffer_{};
+};
+
+struct Views {
+  std::deque<View> held;
+  std::vector<Bytes> bytes;
+
+  explicit Views(nb::iterable objects) {
+    for (nb::handle object : objects) bytes.push_back(held.emplace_back(object).as());
+  }
+};
+
+// An uninitialised buffer for the kernel to fill. Python sees only the part that was used.
+struct Result {
+  nb::object owner;
+  u8* data = nullptr;
+
+  u8* allocate(size_t size) {
+    owner = nb::steal(PyByteArray_FromStringAndSize(nullptr, size));
+    if (!owner) throw nb::python_error();
+    return data = reinterpret_cast<u8*>(PyByteArray_AsString(owner.ptr()));
+  }
+  nb::object first(size_t size) const {
+    return nb::steal(PyMemoryView_FromObject(owner.ptr()))[nb::slice(size_t{0}, size)];
+  }
+};
+
+// The same as a `bytes` object, for text.
+struct TextResult {
+  nb::object owner;
+  u8* data;
+
+  explicit TextResult(size_t capacity)
+      : owner(nb::steal(PyBytes_FromStringAndSize(nullptr, capacity))) {
+    if (!owner) throw nb::python_error();
+    data = reinterpret_cast<u8*>(PyBytes_AsString(owner.ptr()));
+  }
+  // Call it once.
+  nb::object first(size_t size) {
+    PyObject* shortened = owner.release().ptr();
+    if (_PyBytes_Resize(&shortened, size)) throw nb::python_error();
+    return nb::steal(shortened);
+  }
+};
+
+template <class T>
+nb::bytes to_bytes(const std::vector<T>& items) {
+  return nb::bytes(items.data(), items.size() * sizeof(T));
+}
+
+inline std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+}  // namespace tokenmill

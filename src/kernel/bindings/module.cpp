@@ -1,0 +1,32 @@
+// The kernel as the Python module `tokenmill._kernel`. Buffers and numbers cross this line, and
+// every long call releases the interpreter lock. `_kernel.pyi` describes each call.
+
+#include "bindings/buffers.hpp"
+
+namespace tokenmill {
+
+// Each is defined in the file of its name.
+void bind_split(nb::module_& m);
+void bind_count(nb::module_& m);
+void bind_train(nb::module_& m);
+void bind_encode(nb::module_& m);
+void bind_rows(nb::module_& m);
+void bind_documents(nb::module_& m);
+void bind_arrays(nb::module_& m);
+void bind_statistics(nb::module_& m);
+
+}  // namespace tokenmill
+
+NB_MODULE(_kernel, m) {
+  using namespace tokenmill;
+  nb::set_leak_warnings(false);
+  m.attr("NO_ID") = kNoId;
+  bind_split(m);
+  bind_count(m);
+  bind_train(m);
+  bind_encode(m);
+  bind_rows(m);
+  bind_documents(m);
+  bind_arrays(m);
+  bind_statistics(m);
+}

@@ -1,0 +1,104 @@
+// Applies a tokenizer's merges to words: short ones several at once, long ones in windows.
+#pragma once
+
+#include <unordered_map>
+
+#include "encode/word_merger.hpp"
+
+namespace tokenmill {
+
+class Merger {
+ public:
+  using WordMergers = std::array<WordMerger, 6>;
+
+  // A word in `whole_words` skips the merges.
+  Merger(const std::array<u32, 256>& byte_ids, std::span<const MergeRule> rules,
+         std::unordered_map<std::string, u32> whole_words)
+      : table_(byte_ids, rules), whole_words_(std::move(whole_words)) {}
+
+  // Of a byte, or of what rule `token - 256` makes.
+  u32 id_of(u32 token) const {
+    if (token >= 256 + table_.size()) throw std::out_of_range("a token");
+    return token < 256 ? table_.byte_id(token) : table_.result(token - 256);
+  }
+
+  // Calls done(i, ids) for each word, in any order.
+  template <class Done>
+  void encode(std::span<const Bytes> words, WordMergers& mergers, Done&& done) const {
+    struct Task {
+      WordMerger* merger;
+      size_t word;
+    };
+    size_t next = 0;
+    const auto take_word = [&](Task& task) {
+      while (next < words.size()) {
+        const Bytes word = words[task.word = next++];
+        if (const u32* id = find_whole(word)) {
+          done(task.word, std::span(id, 1));
+        } else if (word.size() > kReach) {
+          done(task.word, encode_in_windows(word, *task.merger));
+        } else {
+          task.merger->start(table_, word);
+          return true;
+        }
+      }
+      return false;
+    };
+
+    Task tasks[std::tuple_size_v<WordMergers>];
+    size_t busy = 0;
+    for (WordMerger& merger : mergers) busy += take_word(tasks[busy] = {&merger, 0});
+    while (busy) {
+      for (size_t i = 0; i < busy; ++i) {
+        Task& task = tasks[i];
+        if (!task.merger->is_done()) {
+          task.merger->step(table_);
+        } else if (done(task.word, task.merger->finish().ids); !take_word(task)) {
+          task = tasks[--busy];
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr size_t kReach = 448;  // with its overlap, a window fills three levels of ranks
+
+  const u32* find_whole(Bytes word) const {
+    if (whole_words_.empty()) return nullptr;
+    const auto found = whole_words_.find(std::string(word.begin(), word.end()));
+    return found == whole_words_.end() ? nullptr : &found->second;
+  }
+
+  // A window stays in the core's cache. A row of tokens is the encoding of its text exactly when
+  // each two neighbours are the encoding of theirs. So a window that opens on the same token as
+  // stood there can be joined on, and one that does not is tried again, wider.
+  std::vector<u32> encode_in_windows(Bytes word, WordMerger& merger) const {
+    std::vector<u32> ids, bounds{0};
+    for (size_t reach = kReach; bounds.back() < word.size();) {
+      const size_t done = bounds.back();
+      size_t kept = ids.size();
+      while (kept && done - bounds[kept] < reach / 16) --kept;
+      const size_t start = bounds[kept];
+      reach = std::max(reach, 8 * (done - start));  // so that long tokens are not redone often
+      merger.start(table_, word.first(std::min(done + reach, word.size())).subspan(start));
+      while (!merger.is_done()) merger.step(table_);
+      const WordMerger::Tokens window = merger.finish();
+      if (kept && start + window.ends[0] != bounds[kept + 1]) {
+        reach *= 4;
+        continue;
+      }
+      ids.resize(kept);
+      ids.insert(ids.end(), window.ids.begin(), window.ids.end());
+      bounds.resize(kept + 1);
+      for (const u32 end : window.ends) bounds.push_back(start + end);
+      reach = kReach;
+    }
+    merger = {};  // its widest window may have been huge
+    return ids;
+  }
+
+  MergeTable table_;
+  std::unordered_map<std::string, u32> whole_words_;
+};
+
+}  // namespace tokenmill

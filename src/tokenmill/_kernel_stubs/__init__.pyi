@@ -1,0 +1,1 @@
+"""The kernel's types: one file for each in `src/kernel/bindings`."""

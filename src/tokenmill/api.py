@@ -1,0 +1,152 @@
+"""Building, verifying and publishing a dataset. The command line calls these too."""
+
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tokenmill import options
+from tokenmill.build.recipe import ABOUT_KEYS, CORPUS_KEYS, choose_recipe
+from tokenmill.errors import InputError, VerificationError
+from tokenmill.manifest import NewerFormatError
+from tokenmill.runtime.progress import Reporter, reporter_for
+from tokenmill.runtime.resources import Runtime, open_runtime
+from tokenmill.selection.splits import Splits
+from tokenmill.tokenized.dataset import Dataset, Location, open_dataset
+from tokenmill.verify.report import Report
+
+if TYPE_CHECKING:
+    from tokenmill.build.publish import Publication
+
+
+@dataclass(frozen=True, repr=False)
+class BuiltDataset(Dataset):
+    """A dataset, with what the build that has just ended did to it."""
+
+    reused: list[str]  # the names of the steps that an earlier run had done
+    changed: bool
+    publication: "Publication | None"
+
+
+def build_dataset(
+    output: Location,
+    recipe: Location | None = None,
+    *,
+    name: str | None = None,
+    only: str | Sequence[str] = (),
+    no_verify: bool = False,
+    full: bool = False,
+    publish: str | None = None,
+    private: bool = False,
+    progress: bool | Reporter = True,
+    **keywords: Any,
+) -> BuiltDataset:
+    """Builds and verifies a dataset in the folder `output`, redoing only what has changed.
+
+    Give a recipe, or `train` with `vocab_size` or `tokenizer`. Each flag of `tokenmill build` and
+    each key of a recipe is a keyword.
+    """
+    from tokenmill.build import pipeline
+    from tokenmill.build.workspace import open_workspace
+
+    resources = options.keys_of(Runtime)
+    options.check_keywords("build_dataset", keywords, ABOUT_KEYS | CORPUS_KEYS | resources)
+    folder, reporter = Path(output), reporter_for(progress)
+    settings = {key: value for key, value in keywords.items() if key not in resources}
+    chosen = choose_recipe(None if recipe is None else os.fspath(recipe), name, settings)
+    runtime = options.make(Runtime, keywords, scratch=Path(), reporter=reporter)
+    if no_verify and full:
+        raise InputError("give --no-verify or --full, not both")
+    if publish:
+        from tokenmill.build.publish import check_access
+
+        if no_verify:
+            raise InputError("an unverified dataset cannot be published; drop --no-verify")
+        check_access(publish, private=private)
+    elif private:
+        raise InputError("--private goes with --publish")
+
+    with open_workspace(folder) as space:
+        outcome = pipeline.build(
+            chosen,
+            space,
+            replace(runtime, scratch=space.scratch),
+            [only] if isinstance(only, str) else only,
+            "full" if full else "none" if no_verify else "sample",
+        )
+    publication = None
+    if publish:
+        publication = publish_dataset(folder, publish, private=private, progress=reporter)
+    locate = folder.absolute().joinpath
+    return BuiltDataset(outcome.manifest, locate, outcome.reused, outcome.changed, publication)
+
+
+def verify_dataset(
+    location: Location,
+    *,
+    revision: str | None = None,
+    full: bool = False,
+    retrain: bool = False,
+    train: Location | Sequence[Location] | None = None,
+    only: str | None = None,
+    progress: bool | Reporter = True,
+    **keywords: Any,
+) -> Report:
+    """Checks a folder or "USER/REPO", and gives the report. A failed check raises an error."""
+    from tokenmill.verify.checks import verify
+
+    options.check_keywords("verify_dataset", keywords, options.keys_of(Runtime))
+    if (train or only) and not retrain:
+        raise InputError("--train and --only go with --retrain")
+    reporter = reporter_for(progress)
+    try:
+        dataset = open_dataset(location, revision=revision, progress=reporter)
+    except InputError as error:
+        # A folder with a damaged manifest, or none, has failed a check: the call was right.
+        if Path(location).is_dir() and revision is None and not isinstance(error, NewerFormatError):
+            raise VerificationError(error.message) from None
+        raise
+    with open_runtime(keywords, reporter) as runtime:
+        report = verify(dataset, runtime, full=full)
+        if retrain:
+            from tokenmill.build.retraining import check_merges
+
+            check_merges(
+                dataset, options.make(Splits, {"train": train}).train, only, report, runtime
+            )
+    return report
+
+
+def publish_dataset(
+    folder: Location,
+    repo_id: str,
+    *,
+    private: bool = False,
+    revision: str | None = None,
+    tag: str | None = None,
+    message: str | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+    progress: bool | Reporter = True,
+) -> "Publication":
+    """Publishes a built folder to the Hub, as one commit that holds only what changed."""
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    from tokenmill.build.publish import publish
+
+    reporter = reporter_for(progress)
+    # Only the client knows how far an upload is, so its own bars show that.
+    with nullcontext() if reporter.shows_progress else disable_progress_bars():
+        return publish(
+            Path(folder),
+            repo_id,
+            reporter,
+            private=private,
+            revision=revision,
+            tag=tag,
+            message=message,
+            dry_run=dry_run,
+            force=force,
+        )

@@ -1,0 +1,51 @@
+"""The steps that concern the dataset as a whole. Each imports its libraries only if it runs."""
+
+from importlib import import_module
+
+from tokenmill.build import recipe
+from tokenmill.build.step import Context, Made, step
+from tokenmill.tokenized.dataset import Dataset
+from tokenmill.verify import report
+
+
+def preload_card() -> None:
+    """Imports what the card needs, and compiles its template: work for a spare thread."""
+    from tokenmill.card.readme import CARD_TEMPLATE
+    from tokenmill.card.templating import template
+
+    import_module("tokenmill.card.writing")
+    template(CARD_TEMPLATE)
+
+
+@step(version=1, record_type=bool)
+def measure(context: Context, *, dataset: Dataset) -> Made[bool]:
+    from tokenmill.card.writing import write_card_data
+
+    with context.runtime.reporter.stage("statistics", 1, "card"):
+        return Made(True, write_card_data(dataset, context.stage, context.runtime))
+
+
+@step(version=1, record_type=bool)
+def verify(context: Context, *, dataset: Dataset, depth: str) -> Made[bool]:
+    """`depth` is none, sample or full. The record says whether the dataset counts as verified."""
+    findings = report.Report.skipped()
+    if depth != "none":
+        from tokenmill.verify import checks
+
+        findings = checks.verify(dataset, context.runtime, full=depth == "full", hashes=False)
+    context.staged(report.PATH).write_bytes(findings.to_bytes())
+    return Made(bool(findings.passed), [report.PATH])
+
+
+@step(version=1, record_type=bool)
+def store_recipe(context: Context, *, content: bytes) -> Made[bool]:
+    context.staged(recipe.PATH).write_bytes(content)
+    return Made(True, [recipe.PATH])
+
+
+@step(version=1, record_type=bool)
+def write_card(context: Context, *, dataset: Dataset) -> Made[bool]:
+    from tokenmill.card.readme import render_readme
+
+    context.staged("README.md").write_bytes(render_readme(dataset).encode())
+    return Made(True, ["README.md"])

@@ -1,0 +1,65 @@
+"""Flags, made from the declarations of options."""
+
+import argparse
+from collections.abc import Collection
+from dataclasses import Field
+from typing import Any, get_args, get_origin
+
+from tokenmill import options
+from tokenmill.errors import InputError
+from tokenmill.tokenizer.loading import Loading
+from tokenmill.tokenizer.model import Model
+from tokenmill.units import parse_size
+
+FULL_HELP = "have HF tokenizers encode every document, not a sample"
+
+
+def add(
+    parser: argparse.ArgumentParser,
+    *groups: type,
+    required: Collection[str] = (),
+    without: Collection[str] = (),
+) -> None:
+    """Adds the groups' options, each under its group's heading. `given` reads them back."""
+    headings: dict[str, Any] = {}
+    keys = {
+        name: key
+        for name, key in options.keys_of(*groups).items()
+        if key.metadata["help"] is not None and name not in without
+    }
+    for name, key in keys.items():
+        title = options.TITLES[name]
+        if title not in headings:
+            headings[title] = parser.add_argument_group(title)
+        flag = "--" + name.replace("_", "-")
+        headings[title].add_argument(flag, required=name in required, **_parsing(key))
+    parser.set_defaults(option_names=list(keys))
+
+
+def given(args: argparse.Namespace) -> dict[str, Any]:
+    """Those of the options that the user set. Defaults live with their declarations."""
+    return {name: value for name in args.option_names if (value := getattr(args, name)) is not None}
+
+
+def load_model(args: argparse.Namespace, location: str) -> Model:
+    return options.make(Loading, given(args), tokenizer=location).load()
+
+
+def _parsing(key: Field[Any]) -> dict[str, Any]:
+    declared, kind = key.metadata, options.value_type(key)
+    if kind is bool:
+        return {"action": "store_true", "default": None, "help": declared["help"]}
+    parsing = {name: declared[name] for name in ("help", "metavar", "choices")}
+    if get_origin(kind) is tuple:
+        kind, parsing["help"] = get_args(kind)[0], f"{declared['help']}; repeats"
+        is_source = declared["metavar"] == "SRC"  # so that a shell's glob can follow the flag
+        parsing |= {"action": "extend", "nargs": "+"} if is_source else {"action": "append"}
+    parsing["type"] = _size if declared["is_size"] else str.lower if declared["choices"] else kind
+    return parsing
+
+
+def _size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(error.message) from None

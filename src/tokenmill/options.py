@@ -1,0 +1,168 @@
+"""Options, each declared once: as a field of a group, beside the code that uses it.
+
+    @group("reading")
+    class Reading:
+        newlines: str = option(default="keep", help="lf folds CRLF", choices=("keep", "lf"))
+
+That one line makes the flag `--newlines`, the recipe's key, Python's keyword and, where the value
+is not the default, a part of the reuse key of each step that is given the group.
+"""
+
+import numbers
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass
+from types import NoneType, UnionType
+from typing import Any, TypeVar, dataclass_transform, get_args, get_origin
+
+from tokenmill import errors
+from tokenmill.errors import InputError, nearest
+from tokenmill.units import parse_size
+
+T = TypeVar("T")
+
+TITLES: dict[str, str] = {}  # the heading in `--help` of each option
+_PLURALS = {"special_tokens": "special_token", "formats": "format"}
+_KINDS = {str: "a string", int: "a whole number", float: "a number", bool: "true or false"}
+
+
+def option(
+    *,
+    default: Any = MISSING,
+    help: str | None = None,
+    default_factory: Any = MISSING,
+    kw_only: Any = MISSING,
+    metavar: str | None = None,
+    choices: Collection[str] | None = None,
+    is_size: bool = False,
+    example: object = None,
+) -> Any:
+    """A field of a group. Without `help`, it is no flag.
+
+    `is_size` lets a number be typed as `512MB`. `example` is a value that the tests of rebuilding
+    try, where neither `choices` nor `metavar` suggests one.
+    """
+    declared = {
+        "help": help,
+        "metavar": metavar,
+        "choices": choices,
+        "is_size": is_size,
+        "example": example,
+    }
+    return field(
+        default=default, default_factory=default_factory, kw_only=kw_only, metadata=declared
+    )
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(option, field))
+def group(title: str) -> Callable[[type[T]], type[T]]:
+    """Makes a class a frozen dataclass of options, which `--help` lists under `title`."""
+
+    def declare(kind: type[T]) -> type[T]:
+        kind = dataclass(frozen=True)(kind)
+        for name, key in keys_of(kind).items():
+            TITLES.setdefault(name, title)
+            if choices := key.metadata["choices"]:
+                errors.CHOICES[name] = choices
+        return kind
+
+    return declare
+
+
+def keys_of(*groups: Any) -> dict[str, Field[Any]]:
+    return {key.name: key for kind in groups for key in fields(kind) if key.metadata}
+
+
+def value_type(key: Field[Any]) -> Any:
+    """`int` for a field of `int | None`."""
+    kinds = get_args(key.type) if isinstance(key.type, UnionType) else [key.type]
+    return next(kind for kind in kinds if kind is not NoneType)
+
+
+def tidy(table: Mapping[str, Any], keys: Mapping[str, Field[Any]]) -> dict[str, Any]:
+    """Takes keys and values as people type them: `Vocab-Size`, `"2GB"`, one source for a list.
+
+    The result is in the order of `keys`. A value of None counts as not given.
+    """
+    values = {}
+    for typed, value in table.items():
+        name = key_name(typed)
+        if name not in keys:
+            raise InputError(f"the key {typed!r} is unknown here; {nearest(name, keys)}")
+        if name in values:
+            raise InputError(f"the key {name!r} is given twice")
+        if value is not None:
+            values[name] = _convert(value, value_type(keys[name]), keys[name])
+    return {name: values[name] for name in keys if name in values}
+
+
+def key_name(typed: str) -> str:
+    name = typed.lower().replace("-", "_")
+    return _PLURALS.get(name, name)
+
+
+def make(kind: type[T], values: Mapping[str, Any], **fixed: Any) -> T:
+    """A group, from those of `values` that it declares."""
+    keys = keys_of(kind)
+    own = {name: value for name, value in values.items() if key_name(name) in keys}
+    return kind(**tidy(own, keys) | fixed)
+
+
+def check_keywords(function: str, keywords: Iterable[str], known: Collection[str]) -> None:
+    """Fails as Python does for a function whose keywords are written out."""
+    for keyword in keywords:
+        if key_name(keyword) not in known:
+            raise TypeError(
+                f"{function}() got an unexpected keyword argument {keyword!r}; "
+                + nearest(keyword, known)
+            )
+
+
+def off_default(instance: Any) -> dict[str, Any]:
+    """The fields of a dataclass that are not at their defaults."""
+    return {
+        key.name: value
+        for key in fields(instance)
+        if key.compare and (value := getattr(instance, key.name)) != _default(key)
+    }
+
+
+def _default(key: Field[Any]) -> object:
+    return key.default if key.default_factory is MISSING else key.default_factory()
+
+
+def _convert(value: Any, kind: Any, key: Field[Any]) -> Any:
+    container = get_origin(kind)
+    if container in (tuple, list):
+        is_one = isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
+        items = [value] if is_one else value
+        return container(_convert(item, get_args(kind)[0], key) for item in items)
+    if container is dict or is_dataclass(kind):
+        if isinstance(value, container or kind):
+            return value
+        if not isinstance(value, Mapping):
+            raise _wrong_type(value, "a table", key)
+        return dict(value) if container else kind(**tidy(value, keys_of(kind)))
+
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if key.metadata["is_size"] and (is_number or isinstance(value, str)):
+        return parse_size(str(value))
+    if is_number and (kind is float or (kind is int and isinstance(value, numbers.Integral))):
+        with suppress(OverflowError):
+            return kind(value)
+    if type(value) is kind is bool:
+        return value
+    if kind is not str or not isinstance(value, str):
+        raise _wrong_type(value, _KINDS[kind], key)
+    if not (choices := key.metadata["choices"]):
+        return value
+    if value.lower() not in choices:
+        raise InputError(f"no {key.name} is named {value!r}; {nearest(value, choices)}")
+    return value.lower()
+
+
+def _wrong_type(value: object, wanted: str, key: Field[Any]) -> InputError:
+    return InputError(f"`{key.name}` takes {wanted}, not {repr(value)[:60]}")

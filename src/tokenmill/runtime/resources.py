@@ -1,0 +1,114 @@
+"""The threads, memory and scratch space that a job may use."""
+
+import math
+import os
+import resource
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import field, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from tokenmill import limits
+from tokenmill.errors import InputError
+from tokenmill.options import group, make, option
+from tokenmill.runtime.progress import Reporter
+from tokenmill.runtime.workdir import work_folder
+from tokenmill.units import format_size
+
+_INTERPRETER_BYTES = 160_000_000  # Python with NumPy, Arrow and a tokenizer loaded
+_THREAD_BYTES = 48_000_000  # the blocks that one thread has in flight, and a small table
+
+
+def _cgroup_settings(name: str, old_controller: str = "") -> Iterator[list[str]]:
+    """A control group's setting, for this process's group and for each one above it."""
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if old_controller in controllers.split(","):
+                for folder in (Path(group), *Path(group).parents):
+                    with suppress(OSError):
+                        path = Path(f"/sys/fs/cgroup/{old_controller}{folder}", name)
+                        yield path.read_text().split()
+
+
+def usable_cpus() -> int:
+    """The CPUs that the process may use, given its affinity mask and its container's quota."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    old_quotas = zip(
+        _cgroup_settings("cpu.cfs_quota_us", "cpu"),
+        _cgroup_settings("cpu.cfs_period_us", "cpu"),
+        strict=False,
+    )
+    quotas = [*_cgroup_settings("cpu.max"), *(quota + period for quota, period in old_quotas)]
+    shares = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit()]
+    return min([count or 1, limits.THREADS, *shares])
+
+
+def default_max_memory() -> int:
+    """Three quarters of the least of physical memory, a container's limit and `ulimit -v`."""
+    caps = [
+        *_cgroup_settings("memory.max"),
+        *_cgroup_settings("memory.limit_in_bytes", "memory"),
+        [str(resource.getrlimit(resource.RLIMIT_AS)[0])],
+    ]
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    usable = min([physical, *(int(cap) for (cap,) in caps if cap.isdigit())])
+    return max(usable * 3 // 4, Runtime.SMALLEST_CAP)
+
+
+@group("resources (none changes the result)")
+class Runtime:
+    SMALLEST_CAP: ClassVar[int] = 256_000_000
+
+    scratch: Path  # for spills and spools; whoever makes the Runtime removes it
+    threads: int = option(
+        default_factory=usable_cpus, help="default: the CPUs that the process may use", metavar="N"
+    )
+    max_memory: int = option(
+        default_factory=default_max_memory,
+        help="such as 512MB (default: three quarters of what the process may use)",
+        metavar="SIZE",
+        is_size=True,
+    )
+    scheduler: str | None = option(
+        default=None, help="count and encode on this Dask cluster", metavar="ADDRESS"
+    )
+    reporter: Reporter = field(default_factory=Reporter)
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.threads <= limits.THREADS:
+            raise InputError(f"--threads must be from 1 to {limits.THREADS}, not {self.threads}")
+        if self.max_memory < self.SMALLEST_CAP:
+            raise InputError(
+                f"--max-memory {format_size(self.max_memory)} leaves no room beside Python and "
+                f"its libraries; give at least {format_size(self.SMALLEST_CAP)}"
+            )
+
+    @property
+    def budget(self) -> int:
+        """The bytes left for the job's own tables and buffers."""
+        return self.max_memory - _INTERPRETER_BYTES
+
+    @property
+    def workers(self) -> int:
+        """The threads that the budget can feed."""
+        return min(self.threads, self.budget // _THREAD_BYTES)
+
+    def share(self, ways: int) -> "Runtime":
+        """The runtime of one of several jobs that run side by side in this process."""
+        memory = _INTERPRETER_BYTES + self.budget // ways
+        return replace(self, threads=self.workers // ways, max_memory=memory)
+
+    def scratch_file(self, suffix: str) -> Path:
+        """A name that no other thread, worker or retry of a task will use."""
+        return self.scratch / f"{os.urandom(8).hex()}{suffix}"
+
+
+@contextmanager
+def open_runtime(
+    values: Mapping[str, Any], reporter: Reporter, output: Path | None = None
+) -> Iterator[Runtime]:
+    """The runtime that flags or keywords ask for, with a scratch folder beside `output`."""
+    with work_folder(output) as scratch:
+        yield make(Runtime, values, scratch=scratch, reporter=reporter)

@@ -1,0 +1,1 @@
+"""Which split each document goes to, decided on its text before any training."""

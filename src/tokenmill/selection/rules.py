@@ -1,0 +1,56 @@
+"""A document's fate, and the chain of rules that decides it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from tokenmill import _kernel
+from tokenmill.manifest import Holdout
+from tokenmill.text.block import Block, Ranges
+
+TRAIN, VALID = "train", "valid"
+
+
+class Dropped(NamedTuple):
+    reason: str
+
+
+Fate = str | Dropped  # a split's name, or why a document is in none
+
+
+class Rule(NamedTuple):
+    fate: Fate  # of the documents that it matches
+    matches: Callable[[Block, _kernel.Splitter], Ranges]  # picklable, for Dask's workers
+    whole_up_to: int = 0  # it needs each document of up to so many bytes within one block
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The first rule that matches a document decides its fate; each sees what the others left."""
+
+    rules: tuple[Rule, ...] = ()
+    split: str = TRAIN  # of the documents that no rule matches
+    holdout: Holdout | None = None  # what the manifest says of the rule for the validation split
+
+    @property
+    def splits(self) -> list[str]:
+        return [self.split, *(rule.fate for rule in self.rules if isinstance(rule.fate, str))]
+
+    @property
+    def whole_up_to(self) -> int:
+        return max((rule.whole_up_to for rule in self.rules), default=0)
+
+    def then(self, *rules: Rule) -> "Selection":
+        return replace(self, rules=self.rules + rules)
+
+    def divide(self, block: Block, splitter: _kernel.Splitter) -> dict[str, Block]:
+        """Each split's part of a block."""
+        return dict(self._parts(block, splitter))
+
+    def _parts(self, block: Block, splitter: _kernel.Splitter) -> Iterator[tuple[str, Block]]:
+        for rule in self.rules:
+            matched = rule.matches(block, splitter)
+            if not isinstance(rule.fate, Dropped):
+                yield rule.fate, block.select(matched)
+            block = block.select(block.outside(matched))
+        yield self.split, block

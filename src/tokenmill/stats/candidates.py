@@ -1,0 +1,103 @@
+"""The tokenizers under comparison, grouped so that each group costs one pass of encoding."""
+
+from dataclasses import dataclass
+
+from tokenmill.card.measures import Integers, MeasuredArray, token_table
+from tokenmill.errors import EmptyError
+from tokenmill.runtime.resources import Runtime
+from tokenmill.selection.rules import TRAIN, VALID, Selection
+from tokenmill.selection.splits import Splits, choose_holdout
+from tokenmill.stats.encoded import EncodedSplit
+from tokenmill.text.corpus import Corpus
+from tokenmill.text.source import Reading
+from tokenmill.text.sources import resolve
+from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.encoding import encode, scratch_targets
+from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer.model import Model
+
+
+@dataclass(frozen=True)
+class Texts:
+    corpora: dict[str, Corpus]  # by split; either may be absent
+    holdout: float = 0  # the share of the training text that stands in for a validation text
+
+    @classmethod
+    def find(cls, splits: Splits, reading: Reading, end_of_text: str, runtime: Runtime) -> "Texts":
+        corpora, valid = {}, []
+        if splits.train:
+            corpora[TRAIN] = resolve(splits.train, reading, runtime, end_of_text=end_of_text)
+        for spec in splits.valid:
+            try:
+                valid += resolve([spec], reading, runtime, end_of_text=end_of_text).sources
+            except EmptyError:
+                runtime.reporter.notice(f"{spec} is empty")
+        if valid:
+            corpora[VALID] = Corpus(valid)
+        return cls(corpora, splits.holdout_fraction)
+
+    def selections(self, model: Model, runtime: Runtime) -> dict[str, Selection]:
+        """For each corpus. Where a tail is cut off depends on the tokenizer's pre-tokens."""
+        boundaries = Coder(model).boundaries
+        return {
+            split: choose_holdout(corpus, self.holdout, boundaries, runtime)
+            if split == TRAIN
+            else Selection(split=split)
+            for split, corpus in self.corpora.items()
+        }
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    vocab_size: int  # as asked for
+    model: Model
+
+
+@dataclass(frozen=True)
+class CandidateGroup:
+    """Candidates whose merges are all a prefix of the last one's."""
+
+    candidates: list[Candidate]
+    splits: dict[str, EncodedSplit]  # under the last; a split without text is left out
+    merge_counts: list[int] | None = None  # None for a tokenizer that was not trained here
+
+    @property
+    def largest(self) -> Candidate:
+        return self.candidates[-1]
+
+    def ids_of(self, candidate: Candidate) -> dict[int, int]:
+        """The largest's id for each of the candidate's. Some rules put the specials last."""
+        small, large = candidate.model, self.largest.model
+        ordinary = {i: large.ids[token] for token, i in small.ids.items()}
+        return ordinary | {i: large.specials[token] for token, i in small.specials.items()}
+
+    def counts_of(self, candidate: Candidate, split: str) -> Integers:
+        """How often a split would use each of the candidate's tokens."""
+        counts = self.splits[split].counts_at(len(candidate.model.merges))
+        return counts[list(self.ids_of(candidate).values())]
+
+    def bytes_per_token(self, split: str, merges: int) -> float | None:
+        encoded = self.splits.get(split)
+        return encoded.text_bytes / encoded.tokens_at(merges) if encoded else None
+
+
+def encode_splits(
+    texts: Texts, selections: dict[str, Selection], model: Model, runtime: Runtime
+) -> dict[str, EncodedSplit]:
+    arrays: dict[str, TokenArray] = {}
+    for split, corpus in texts.corpora.items():
+        targets = scratch_targets(selections[split], runtime)
+        try:
+            arrays |= encode(corpus, selections[split], model, targets, runtime)
+        except EmptyError:
+            if split == TRAIN:  # without validation text, the report says so and goes on
+                raise
+    table, encoded = token_table(model.vocab), {}
+    for split, array in arrays.items():
+        if tokens := array.tokens - array.separators:
+            measured = MeasuredArray(array, table, model.end_of_text)
+            encoded[split] = EncodedSplit(
+                model, measured, measured.frequencies(), tokens, array.text_bytes
+            )
+    return encoded

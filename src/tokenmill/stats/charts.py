@@ -1,0 +1,65 @@
+"""The comparison's plots."""
+
+from collections.abc import Sequence
+
+from tokenmill.card.plots import Series, frequency_plot, length_plot, plot
+from tokenmill.stats.candidates import CandidateGroup
+from tokenmill.stats.figures import Comparison
+
+TITLES = {
+    "compression": "Bytes per token against vocabulary size",
+    "embedding": "Embedding cost against vocabulary size",
+    "lengths": "Document lengths",
+    "frequency": "Token frequency by rank",
+}
+
+
+def charts(comparison: Comparison, groups: Sequence[CandidateGroup]) -> dict[str, str]:
+    """The SVG of each plot that there is data for, by its key in `TITLES`."""
+    drawn = {"compression": _compression(comparison), "embedding": _embedding(comparison)}
+    if comparison.valid:
+        pairs = [(each, group) for group in groups for each in group.candidates]
+        drawn["lengths"] = length_plot(
+            {
+                each.name: group.splits["valid"].lengths_at(len(each.model.merges))
+                for each, group in pairs
+            }
+        )
+        drawn["frequency"] = frequency_plot(
+            {each.name: group.counts_of(each, "valid") for each, group in pairs}
+        )
+    return drawn
+
+
+def _compression(comparison: Comparison) -> str:
+    curve = comparison.curve
+    held_out = [(at.vocab_size, at.bytes_per_token) for at in curve if at.bytes_per_token]
+    training = [(at.vocab_size, y) for at in curve if (y := at.train_bytes_per_token)]
+    asked = {row.actual_size for row in comparison.sizes if row.trained}
+    series = [
+        Series("held-out text", held_out, [point for point in held_out if point[0] in asked]),
+        Series("training text", training),
+        *(
+            Series(row.name, dots=[(row.actual_size, y)])
+            for row in comparison.sizes
+            if not row.trained and (y := row.bytes_per_token or row.train.bytes_per_token)
+        ),
+    ]
+    drawn = [one for one in series if one.line or one.dots]
+    return plot("Bytes per token", "vocabulary size", drawn, log_x=True)
+
+
+def _embedding(comparison: Comparison) -> str:
+    marked = [row.actual_size for row in comparison.sizes]
+    least = comparison.curve[0].vocab_size if comparison.curve else min(marked)
+    sizes = [least * (max(marked) / least) ** (step / 60) for step in range(61)]
+    per_entry = 100 * comparison.settings.d_model / comparison.settings.param_budget
+    series = [
+        Series(
+            label,
+            [(size, size * per_entry * matrices) for size in sizes],
+            [(size, size * per_entry * matrices) for size in marked],
+        )
+        for label, matrices in (("tied", 1), ("untied", 2))
+    ]
+    return plot("Embeddings, in % of the parameter budget", "vocabulary size", series, log_x=True)

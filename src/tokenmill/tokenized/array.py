@@ -1,0 +1,105 @@
+"""A token array: ids in one file or in shards, and the offsets of their documents."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+from tokenmill.manifest import ArrayRecord, Stretch
+from tokenmill.tokenized.npy import NpyFiles
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from tokenmill.tokenized.mapping import ShardedTokens
+
+
+@dataclass(frozen=True, repr=False)
+class TokenArray:
+    """A sequence of documents, each an array of ids with its end-of-text token.
+
+    `ids` and `offsets` are for users. tokenmill itself reads `id_files` and `offset_files`, since
+    mapped pages would count against its memory cap.
+    """
+
+    id_files: NpyFiles
+    offset_files: NpyFiles
+    separators: int  # how many of the tokens are end-of-text
+    text_bytes: int = 0  # separators left out
+    stretches: Sequence[Stretch] = field(default=())
+
+    @classmethod
+    def open(cls, record: ArrayRecord, locate: Callable[[str], Path]) -> "TokenArray":
+        ids, offsets = (
+            NpyFiles(list(map(locate, paths))) for paths in (record.ids, [record.offsets])
+        )
+        return cls(ids, offsets, record.separators, record.text_bytes, record.stretches)
+
+    def record(self, folder: Path, tokenizer: str) -> ArrayRecord:
+        """As the manifest of the dataset in `folder` lists it, but for its sources."""
+        *ids, offsets = (path.relative_to(folder).as_posix() for path in self.paths)
+        return ArrayRecord(
+            tokenizer=tokenizer,
+            ids=ids,
+            offsets=offsets,
+            dtype=self.id_files.dtype,
+            tokens=self.tokens,
+            separators=self.separators,
+            documents=len(self),
+            text_bytes=self.text_bytes,
+            sources=[],
+            stretches=list(self.stretches),
+        )
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*self.id_files.paths, *self.offset_files.paths]
+
+    @property
+    def tokens(self) -> int:
+        return len(self.id_files)
+
+    @cached_property
+    def ids(self) -> "NDArray[Any] | ShardedTokens":
+        from tokenmill.tokenized.mapping import map_files
+
+        return map_files(self.id_files)
+
+    @cached_property
+    def offsets(self) -> "NDArray[Any] | ShardedTokens":
+        """Each document's first position in `ids`, and then their length."""
+        from tokenmill.tokenized.mapping import map_files
+
+        return map_files(self.offset_files)
+
+    def __len__(self) -> int:
+        return len(self.offset_files) - 1
+
+    def __getitem__(self, document: SupportsIndex) -> "NDArray[Any]":
+        index = operator.index(document)
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"there is no document {index} among {len(self):,}")
+        start, stop = self.offsets[index % len(self) :][:2].tolist()
+        ids: NDArray[Any] = self.ids[start:stop]
+        return ids
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """With the maps, which refuse files that have changed, and without the stretches."""
+        stated = [getattr(self, key.name) for key in fields(self) if key.name != "stretches"]
+        return type(self), tuple(stated), {"ids": self.ids, "offsets": self.offsets}
+
+    def __repr__(self) -> str:
+        return f"<TokenArray: {len(self):,} documents, {self.tokens:,} {self.id_files.dtype} ids>"
+
+    def spans(self, step: int) -> Iterator[tuple["NDArray[np.int64]", "NDArray[np.int64]"]]:
+        """The starts and lengths of `step` documents at a time. End-of-text is left out."""
+        import numpy as np
+
+        for first in range(0, len(self), step):
+            offsets = self.offset_files.array(first, first + step + 1).astype(np.int64)
+            lengths = np.diff(offsets)
+            lengths[: max(self.separators - first, 0)] -= 1  # only the last may have none
+            yield offsets[:-1], lengths

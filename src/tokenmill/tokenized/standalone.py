@@ -1,0 +1,94 @@
+"""One array without a dataset around it, as `tokenmill encode` writes it."""
+
+import glob
+from pathlib import Path
+from typing import NamedTuple
+
+from tokenmill.errors import InputError
+from tokenmill.runtime import files
+from tokenmill.runtime.resources import Runtime
+from tokenmill.selection.rules import TRAIN, Selection
+from tokenmill.text.corpus import Corpus
+from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.encoding import encode
+from tokenmill.tokenized.formats import Output, check_format, export_array
+from tokenmill.tokenized.npy import NpyFiles, existing_shards, offsets_path
+from tokenmill.tokenized.writing import Target
+from tokenmill.tokenizer.model import Model
+
+
+class Written(NamedTuple):
+    paths: list[Path]
+    array: TokenArray  # for its figures: its files have moved
+
+
+def check_target(target: Path, model: Model, output: Output, *, force: bool) -> None:
+    """The refusals that need no text."""
+    if target.is_dir():
+        raise InputError(f"{target} is a folder; name a file")
+    check_format(_format(output), model, output.shard_tokens)
+    is_taken = _format(output) == "npy" and target.exists() and target.stat().st_size
+    if is_taken and not (force or _earlier_array(target)):
+        raise InputError(
+            f"{target} exists, and tokenmill did not write it; choose another name or add --force"
+        )
+
+
+def encode_to_file(
+    corpus: Corpus, model: Model, target: Path, output: Output, runtime: Runtime, *, force: bool
+) -> Written:
+    format, is_npy = _format(output), _format(output) == "npy"
+    staged = runtime.scratch / "output" / target.name
+    staged.parent.mkdir()
+    ids = staged if is_npy else runtime.scratch_file(".npy")
+    shard_tokens = output.shard_tokens if is_npy else None
+    targets = {TRAIN: Target(ids, offsets_path(ids), shard_tokens, is_final=is_npy)}
+    array = encode(corpus, Selection(), model, targets, runtime)[TRAIN]
+    made = array.paths
+    if not is_npy:
+        made = export_array(
+            format,
+            array,
+            model,
+            staged,
+            shard_tokens=output.shard_tokens,
+            reporter=runtime.reporter,
+        )
+
+    earlier = _earlier_array(target) if is_npy else []
+    written = [target.with_name(path.name) for path in made]
+    for path, place in zip(made, written, strict=True):
+        if not (force or place in earlier):
+            files.check_replaceable(path, place)
+    if format == "llmc":
+        _refuse_other_shards(written)
+    # The old offsets go first and the new ones come last, so that old and new files together
+    # never pass for a whole array.
+    for stale in reversed(earlier):
+        stale.unlink()
+    for path, place in zip(made, written, strict=True):
+        files.install(path, place, replace=True)
+    return Written(written, array)
+
+
+def _format(output: Output) -> str:
+    """A lone array has one format: the last that was given."""
+    return output.format[-1] if output.format else "npy"
+
+
+def _refuse_other_shards(shards: list[Path]) -> None:
+    """llm.c takes its shards by a glob, so one left from a longer array would be trained on."""
+    pattern = glob.escape(shards[0].stem[:-6]) + "[0-9]" * 6 + shards[0].suffix
+    if others := set(shards[0].parent.glob(pattern)) - set(shards):
+        raise InputError(f"{min(others)} would pass for a shard of this array; remove it first")
+
+
+def _earlier_array(target: Path) -> list[Path]:
+    """The files of an array that an earlier run wrote here, known by offsets that fit it."""
+    ids = [target] if target.exists() else existing_shards(target)
+    try:
+        offsets = NpyFiles([offsets_path(target)])
+        end = int.from_bytes(offsets.read(max(len(offsets) - 1, 0), len(offsets)), "little")
+        return [*ids, *offsets.paths] if not ids or end == len(NpyFiles(ids)) else []
+    except InputError:
+        return []

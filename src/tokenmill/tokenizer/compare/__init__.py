@@ -1,0 +1,1 @@
+"""`tokenmill diff` and `tokenmill show`: what tokenizers do, and where two differ."""

@@ -1,0 +1,36 @@
+"""The options that training a tokenizer and loading one have in common."""
+
+from tokenmill.errors import InputError
+from tokenmill.options import group, option
+from tokenmill.tokenizer.dialects import pre_tokenizer_from
+from tokenmill.tokenizer.model import END_OF_TEXT
+from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
+
+
+@group("tokenizer")
+class TokenizerOptions:
+    special_token: tuple[str, ...] | None = option(
+        default=None,
+        help=f"the first is end-of-text (in training, default: {END_OF_TEXT})",
+        metavar="TEXT",
+        kw_only=True,
+    )
+    split: str | None = option(
+        default=None, help="how text is cut into pre-tokens", choices=PATTERNS, kw_only=True
+    )
+    split_pattern: str | None = option(
+        default=None,
+        help="a split of your own; slower than a named one",
+        metavar="REGEX",
+        kw_only=True,
+    )
+
+    def __post_init__(self) -> None:
+        self.given_pre_tokenizer()
+
+    def given_pre_tokenizer(self) -> PreTokenizer | None:
+        if self.split_pattern is None:
+            return None if self.split is None else PreTokenizer.named(self.split)
+        if self.split is not None:
+            raise InputError("give --split or --split-pattern, not both")
+        return pre_tokenizer_from(self.split_pattern)

@@ -1,0 +1,1 @@
+"""Counting pre-tokens, and learning merges from the counts."""

@@ -1,0 +1,107 @@
+"""Builds whose sources are on the Hub: the bundled cs336 recipe, and slices."""
+
+import gzip
+import io
+import json
+import re
+import tomllib
+from importlib.resources import files
+
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hub_server import hub_fixture  # noqa: F401
+from support import EOT, documents, hf_encoder, tokenmill
+
+from tokenmill import manifest
+from tokenmill.cli import main
+from tokenmill.hub.address import parse
+
+RECIPE = files("tokenmill.build").joinpath("recipes/cs336.toml").read_text(encoding="utf-8")
+CORPORA = tomllib.loads(RECIPE)["corpus"]
+
+
+@pytest.fixture
+def stand_ins(hub):
+    """Small texts at the addresses that the recipe pins, by corpus and split."""
+    texts = {}
+    for name, corpus in CORPORA.items():
+        contents = {}
+        for split in ("train", "valid"):
+            address = parse(corpus[split])
+            text = texts[name, split] = EOT.join(documents(60, seed=len(texts))) + EOT
+            pack = gzip.compress if address.path_in_repo.endswith(".gz") else bytes
+            contents[address.path_in_repo] = pack(text.encode())
+        hub.write(address.id, contents, commit=address.revision)
+        hub.write(address.id, dict.fromkeys(contents, b"a later version"))
+    return texts
+
+
+def test_the_recipe_runs_whole_on_stand_ins_without_its_known_answers(hub, stand_ins, tmp_path):
+    recipe, out = tmp_path / "cs336.toml", tmp_path / "out"
+    recipe.write_text(re.sub(r"\[corpus\.\w+\.expect\]\n(.+\n)+", "", RECIPE), encoding="utf-8")
+    assert main(["build", str(recipe), "-o", str(out), "--publish", "tester/cs336"]) == 0
+    built = manifest.read_manifest(out / manifest.PATH)
+    for (name, split), text in stand_ins.items():
+        encode = hf_encoder(out / f"tokenizer/{name}/tokenizer.json")
+        assert np.load(out / f"tokenized/{name}_{split}_ids.npy").tolist() == encode(text)
+        (source,) = built.corpora[name].arrays[split].sources
+        assert source.name == CORPORA[name][split]
+        assert source.revision == parse(source.name).revision
+    for name, size in {"tinystories": 10_000, "owt": 32_000}.items():
+        assert built.tokenizers[f"tokenizer/{name}"].training["vocab_size"] == size
+    card = hub.read("tester/cs336")["README.md"].decode()
+    for words in ("not an official Stanford release", "Language Modeling from", "Eldan and Li"):
+        assert words in card
+    assert "declares no licence" in card
+    assert main(["verify", "hf://datasets/tester/cs336"]) == 0
+
+
+def test_stand_ins_fail_the_recipes_known_answers(stand_ins, tmp_path, capsys):
+    assert main(["build", "cs336", "--only", "tinystories", "-o", str(tmp_path / "out")]) == 1
+    assert CORPORA["tinystories"]["expect"]["merges_digest"][:8] in capsys.readouterr().err
+    assert not (tmp_path / "out" / manifest.PATH).exists()
+
+
+def test_only_builds_one_corpus_and_fetches_no_other(hub, stand_ins, tmp_path):
+    out = tmp_path / "out"
+    assert main(["build", "cs336", "--only", "owt", "--no-verify", "-o", str(out)]) == 0
+    assert [path.name for path in (out / "tokenizer").iterdir()] == ["owt"]
+    assert not hub.seen("TinyStories")
+    assert main(["publish", str(out), "tester/cs336"]) == 2
+
+
+def as_parquet(texts):
+    file = io.BytesIO()
+    options = {"row_group_size": 1000, "use_dictionary": False, "compression": None}
+    pyarrow.parquet.write_table(pyarrow.table({"text": texts}), file, **options)
+    return file.getvalue()
+
+
+PACKERS = {
+    "txt": lambda texts: "".join(text + EOT for text in texts).encode(),
+    "jsonl.gz": lambda texts: gzip.compress(
+        "".join(json.dumps({"text": text}) + "\n" for text in texts).encode(), compresslevel=0
+    ),
+    "parquet": as_parquet,
+}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "where"), [*((suffix, "/data") for suffix in PACKERS), ("parquet", "?split=train")]
+)
+def test_a_limit_fetches_only_a_slice(hub, tmp_path, suffix, where):
+    texts = documents(500) * 120
+    content = PACKERS[suffix](texts)
+    commit = hub.write("someone/web", {f"data/train-{n}.{suffix}": content for n in range(3)})
+    source, out = f"hf://datasets/someone/web{where}", tmp_path / "out"
+    flags = ["--limit", "30kB", "--holdout", 0, "--name", "web", "--vocab-size", 300, "-o", out]
+    tokenmill("build", "--train", source, *flags)
+    assert hub.bytes_served < len(content) * (1.1 if "?" in where else 0.3)
+    array = manifest.read_manifest(out / manifest.PATH).corpora["web"].arrays["train"]
+    assert 25_000 < array.text_bytes <= 30_000
+    assert array.sources[0].revision == commit
+    encode = hf_encoder(out / "tokenizer/web/tokenizer.json")
+    expected = encode("".join(text + EOT for text in texts[: array.documents]))
+    assert np.load(out / array.ids[0]).tolist() == expected
