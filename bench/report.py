@@ -16,8 +16,9 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from findings import Finding
 from measuring import OURS, VOCAB_SIZE, Run, median_seconds, peak_bytes
-from properties import PROPERTIES, Finding
+from properties import PROPERTIES
 
 from tokenmill.runtime import files
 from tokenmill.units import format_size
