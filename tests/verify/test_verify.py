@@ -4,10 +4,11 @@ import hashlib
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import EOT, write_corpus
+from support import EOT, documents, write_corpus
 
 from tokenmill import Tokenizer, _kernel
 from tokenmill.tokenizer.training import merging
@@ -229,10 +230,39 @@ def test_a_kernel_that_splits_wrongly_fails_the_build(build, monkeypatch):
     assert f"where {judge.NAME} gives" in build(f"a  1 b  c   d{EOT}" * 9, status=1)
 
 
-def test_a_judge_that_gives_up_is_no_mismatch(build, tmp_path, monkeypatch):
-    monkeypatch.setattr(judge.Judge, "_tokenizer", lambda *_, **__: None)
-    assert "gave up" in build("some text", status=0)
-    assert "gave up" in (tmp_path / "new/verify/report.json").read_text()
+def failing_with(message):
+    def fail(*args, **keywords):
+        raise ValueError(message)
+
+    return lambda *_, **__: SimpleNamespace(encode_batch=fail, encode_batch_fast=fail)
+
+
+def test_where_the_judge_saw_nothing_the_dataset_is_not_verified(build, cli, tmp_path, monkeypatch):
+    giving_up = failing_with("Error executing regex: Max stack size exceeded for backtracking")
+    monkeypatch.setattr(judge.Judge, "_tokenizer", giving_up)
+    assert "judged nothing" in build("some text", status=0)
+    report = json.loads((tmp_path / "new/verify/report.json").read_text())
+    assert report["passed"] is None and "agreed" not in str(report)
+    assert {check["check"] for check in report["checked"]}.isdisjoint({"pre-tokens", "documents"})
+    assert json.loads((tmp_path / "new" / MANIFEST).read_text())["verified"] is False
+    assert "not verified" in cli("verify", tmp_path / "new").out.splitlines()[-1]
+
+
+def test_an_unknown_exception_from_the_judge_is_a_failure(build, monkeypatch):
+    monkeypatch.setattr(judge.Judge, "_tokenizer", failing_with("something new"))
+    assert "ValueError: something new" in build("some text", status=1)
+
+
+def test_an_overlong_token_costs_only_the_text_that_holds_it(cli, tmp_path):
+    source = tmp_path / "c.txt"
+    source.write_text(EOT.join([*documents(499), "=" * 300_000, "the end"]))
+    flags = ["--vocab-size", 4000, "--holdout", 0, "--full"]
+    assert "verified against" in cli("build", "--train", source, *flags, "-o", tmp_path / "new").out
+    assert max(map(len, Tokenizer.load(tmp_path / "new").vocab.values())) > 65_535
+    (judged,) = json.loads((tmp_path / "new/verify/report.json").read_text())["judged"].values()
+    lost = int(judge.NAME.startswith("tokenizers 1."))
+    assert judged["documents"] == 501 - lost
+    assert judged["unjudged_documents"] == judged["unjudged_pre_tokens"] == lost
 
 
 def test_a_million_spaces(build):

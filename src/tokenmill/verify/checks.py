@@ -12,7 +12,7 @@ from tokenmill.tokenized.dataset import Dataset
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.units import counted
 from tokenmill.verify import documents, judge
-from tokenmill.verify.report import UNTRAINED, Report
+from tokenmill.verify.report import UNTRAINED, Judged, Report
 from tokenmill.verify.scan import Scan
 from tokenmill.verify.stored import StoredArray
 from tokenmill.verify.tokenizer import check_tokenizer
@@ -113,7 +113,7 @@ def _check_array(
         raise VerificationError(f"{record.offsets} does not hold uint64")
 
     with runtime.reporter.stage(f"verify {array.label}", tokens * array.ids.id_bytes) as advance:
-        unjudged_words = Scan(array, hf, runtime).run(advance)
+        words, unjudged_words = Scan(array, hf, runtime).run(advance)
     report.add(
         "text",
         name,
@@ -123,32 +123,55 @@ def _check_array(
     report.add(
         "offsets", record.offsets, f"Its {record.documents:,} documents agree with the separators."
     )
-    judged = documents.compare(array, hf, runtime, full=full)
-    is_all = judged.documents == record.documents
-    if not unjudged_words and judged.tokens:
-        report.add(
-            "pre-tokens", name, f"{judge.NAME} gives the same ids for every distinct pre-token."
+    tally = documents.compare(array, hf, runtime, full=full)
+    _report_judging(array, tally, words, unjudged_words, report, full)
+    if unjudged_words or tally.unjudged:
+        runtime.reporter.notice(report.not_checked[-1])
+
+
+def _report_judging(
+    array: StoredArray,
+    tally: documents.Tally,
+    words: int,
+    unjudged_words: int,
+    report: Report,
+    full: bool,
+) -> None:
+    name, agreed = array.name, tally.offered - len(tally.unjudged)
+    report.judged[name] = Judged(agreed, tally.tokens, len(tally.unjudged), unjudged_words)
+    saw_some = bool(tally.tokens or words)
+    if saw_some:
+        which = f" but {unjudged_words:,}" if unjudged_words else ""
+        detail = f"{judge.NAME} gives the same ids for every distinct pre-token{which}."
+        report.add("pre-tokens", name, detail)
+    else:
+        report.passed = None
+    if agreed:
+        which = (
+            "all" if agreed == array.record.documents else f"a sample (seed {documents.SEED}) of"
         )
-    if not judged.unjudged:
-        which = "all" if is_all else f"a sample (seed {documents.SEED}) of"
-        amount = f"{counted(judged.documents, 'document')}, {judged.tokens:,} tokens"
+        amount = f"{counted(agreed, 'document')}, {tally.tokens:,} tokens"
         report.add("documents", name, f"{judge.NAME} gives the same ids for {which} {amount}.")
-    if not is_all:
+    if others := array.record.documents - tally.offered:
         report.not_checked.append(
-            f"{name}: how {judge.NAME} splits the other {record.documents - judged.documents:,} "
-            "documents; --full checks them all."
+            f"{name}: how {judge.NAME} splits the other {others:,} documents; --full checks "
+            "them all."
         )
-    if judged.in_excerpts:
+    if tally.in_excerpts:
         how = "in excerpts" if full else "by their opening"
         report.not_checked.append(
-            f"{name}: {judged.in_excerpts:,} very long documents were judged {how}, not whole."
+            f"{name}: {tally.in_excerpts:,} very long documents were judged {how}, not whole."
         )
-    if unjudged_words or judged.unjudged:
+    if unjudged_words or tally.unjudged:
+        rest = (
+            "It agreed on the rest." if saw_some else "It judged nothing, so this is not verified."
+        )
         report.not_checked.append(
-            f"{name}: {judge.NAME} gave up on some text, or it was too long to be given to it; "
-            "that text was only decoded and encoded again, and it agreed on the rest."
+            f"{name}: {judge.NAME} gave up on, or has no room for, "
+            f"{counted(unjudged_words, 'pre-token')} and "
+            f"{counted(len(tally.unjudged), 'document')}, "
+            f"which were only decoded and encoded again. {rest}"
         )
-        runtime.reporter.notice(report.not_checked[-1])
 
 
 def _check_expectations(dataset: Dataset, report: Report) -> None:

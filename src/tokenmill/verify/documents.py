@@ -3,7 +3,7 @@
 import random
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 from tokenmill.runtime.resources import Runtime
@@ -19,10 +19,10 @@ _EXCERPT_TOKENS = 32_000
 
 @dataclass
 class Tally:
-    documents: int = 0
-    tokens: int = 0
-    in_excerpts: int = 0  # documents too long to be judged in one go
-    unjudged: int = 0
+    offered: int = 0  # documents
+    in_excerpts: int = 0  # of those, the ones too long to be judged in one go
+    unjudged: set[int] = field(default_factory=set)  # their starts, if it took only a part or none
+    tokens: int = 0  # on which it agreed
 
 
 def compare(array: StoredArray, judge: Judge, runtime: Runtime, *, full: bool) -> Tally:
@@ -49,31 +49,32 @@ def compare(array: StoredArray, judge: Judge, runtime: Runtime, *, full: bool) -
                 tally.in_excerpts += 1
                 yield first, array.next_cut(first + _EXCERPT_TOKENS, last)
 
-    def batches() -> Iterator[list[tuple[int, int]]]:
+    def batches() -> Iterator[list[tuple[int, int, int]]]:
         batch, size = [], 0
         for document in _all_documents(array) if full else _sample(array):
-            tally.documents += 1
+            tally.offered += 1
             for start, stop in excerpts(*document):
-                batch.append((start, stop))
+                batch.append((document[0], start, stop))
                 if (size := size + stop - start + 16) >= _EXCERPT_TOKENS // 2:
                     yield batch
                     batch, size = [], 0
         yield batch
 
-    def judge_batch(batch: list[tuple[int, int]]) -> list[int]:
+    def judge_batch(batch: list[tuple[int, int, int]]) -> list[tuple[int, int]]:
+        """For each excerpt, its document's start and the tokens that were judged."""
         return [
-            stop - start if _agrees(array, judge, start, stop, longest) else 0
-            for start, stop in batch
+            (document, stop - start if _agrees(array, judge, start, stop, longest) else 0)
+            for document, start, stop in batch
         ]
 
     with runtime.reporter.stage(
         f"judge {array.label}", len(array.ids) if full else None, "tokens"
     ) as advance:
 
-        def finish(sizes: list[int]) -> None:
-            tally.tokens += sum(sizes)
-            tally.unjudged += sizes.count(0)
-            advance(sum(sizes))
+        def finish(judged: list[tuple[int, int]]) -> None:
+            tally.unjudged.update(document for document, size in judged if not size)
+            tally.tokens += (tokens := sum(size for _, size in judged))
+            advance(tokens)
 
         run_in_order(batches(), judge_batch, finish, runtime.workers)
     return tally
@@ -85,6 +86,8 @@ def _agrees(array: StoredArray, judge: Judge, start: int, stop: int, longest: in
     if stop - start > longest:
         return False
     stored = array.ids.read(start, stop - is_row)
+    if not judge.knows(stored):
+        return False
     text = array.decode(start, stored).text
     try:
         if len(text) > longest:

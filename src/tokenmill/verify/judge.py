@@ -1,6 +1,7 @@
 """HF `tokenizers`, 0.23 or 1.x, as the independent judge of ids."""
 
 import json
+import re
 import threading
 from array import array
 from collections.abc import Sequence
@@ -16,6 +17,10 @@ from tokenmill.tokenizer.model import Model
 NAME = f"tokenizers {tokenizers.__version__}"
 _COMPILES = hasattr(tokenizers.Tokenizer, "compile")  # 1.x
 _LONGEST_IN_1X = 65_535  # bytes in a token
+# How its regex engines say that a text is too much for them. Any other failure is ours to explain.
+_GIVING_UP = re.compile(
+    r"stack size exceeded for backtracking|backtrack.*limit|limit(-in-\w+)? over"
+)
 _BYTES_ONLY = {
     "type": "ByteLevel",
     "add_prefix_space": False,
@@ -38,13 +43,14 @@ class Judge:
         self._path, self._label = tokenizer_json, label
         self._is_custom = model.pre_tokenizer.name == "custom"
         self._typecode = "H" if model.id_bytes == 2 else "I"
-        self._would_panic = _COMPILES and max(map(len, model.vocab.values())) > _LONGEST_IN_1X
+        # 1.x cannot load these, so it is given the tokenizer without them.
+        self._overlong = {
+            i for i, token in model.vocab.items() if _COMPILES and len(token) > _LONGEST_IN_1X
+        }
         self._loaded: dict[tuple[bool, bool], Any] = {}
         self._loading = threading.Lock()
 
     def _tokenizer(self, *, sees_specials: bool, splits: bool) -> Any:
-        if self._would_panic:
-            raise GaveUp
         # 1.x takes `encode_special_tokens` with each call; in 0.23 it is the tokenizer's state.
         key = (sees_specials and not _COMPILES, splits)
         with self._loading:
@@ -58,15 +64,23 @@ class Judge:
             return self._loaded[key]
 
     def _load(self, sees_specials: bool, splits: bool) -> Any:
-        if splits:
+        if splits and not self._overlong:
             tokenizer = tokenizers.Tokenizer.from_file(str(self._path))
         else:
-            spec = json.loads(self._path.read_bytes()) | {"pre_tokenizer": _BYTES_ONLY}
+            spec = json.loads(self._path.read_bytes())
+            if not splits:
+                spec["pre_tokenizer"] = _BYTES_ONLY
+            if self._overlong:
+                _leave_out(self._overlong, spec["model"])
             tokenizer = tokenizers.Tokenizer.from_str(json.dumps(spec))
         if _COMPILES:
             return tokenizer.compile()
         tokenizer.encode_special_tokens = not sees_specials
         return tokenizer
+
+    def knows(self, ids: bytes) -> bool:
+        """Whether it can give these ids. Tokens only grow, so no other text is affected."""
+        return not self._overlong or self._overlong.isdisjoint(array(self._typecode, ids))
 
     def text(self, text: str, *, sees_specials: bool) -> bytes:
         """The text's ids, packed like an array's."""
@@ -94,5 +108,20 @@ class Judge:
         except (KeyboardInterrupt, MemoryError):
             raise
         except BaseException as error:  # a Rust panic is no Exception
-            raise GaveUp(str(error)) from None
+            if _GIVING_UP.search(str(error)):
+                raise GaveUp(str(error)) from None
+            raise VerificationError(
+                f"{self._label}: {NAME} failed on the text {texts[0][:60]!r}, or soon after it "
+                f"({type(error).__name__}: {str(error)[:200]})"
+            ) from None
         return array(self._typecode, [i for encoding in encodings for i in encoding.ids]).tobytes()
+
+
+def _leave_out(ids: set[int], bpe: dict[str, Any]) -> None:
+    """Takes tokens out of a tokenizer.json's model, with their merges. No other id moves."""
+    gone = {token for token, i in bpe["vocab"].items() if i in ids}
+    for token in gone:
+        i = bpe["vocab"].pop(token)
+        bpe["vocab"][f"ÿ{i}ÿ"] = i  # the byte 0xFF is in no text
+    pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in bpe["merges"])
+    bpe["merges"] = [[left, right] for left, right in pairs if left + right not in gone]

@@ -16,12 +16,24 @@ class Check:
     detail: str
 
 
+@dataclass(frozen=True)
+class Judged:
+    """How much of one array the judge saw, and agreed on."""
+
+    documents: int
+    tokens: int
+    unjudged_documents: int  # those that it was given, and could not take whole
+    unjudged_pre_tokens: int
+
+
 @dataclass
 class Report:
-    passed: bool | None = None  # a failure is an error, so a report is never of one
+    # None where the judge was not asked, or saw nothing of some array. A failure is an error.
+    passed: bool | None = None
     judge: str | None = None
     checked: list[Check] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
+    judged: dict[str, Judged] = field(default_factory=dict)  # by each array's first file
 
     @classmethod
     def skipped(cls) -> "Report":

@@ -34,30 +34,32 @@ class _Scanned(NamedTuple):
     decoded: Block
     text_bytes: int
     document_ends: bytes
+    new_words: int
     unjudged: int
 
 
 class Scan:
     def __init__(self, array: StoredArray, judge: Judge, runtime: Runtime) -> None:
         self._subject, self._judge, self._runtime = array, judge, runtime
-        self._unjudged = 0
+        self._words = self._unjudged = 0
         self._stretch_hash = TextHash()
         self._source_hash, self._source_bytes = xxhash.xxh3_128(), 0
         self._separators = self._text_bytes = 0
 
-    def run(self, advance: Advance) -> int:
-        """Returns how many pre-tokens were more than the judge could take."""
+    def run(self, advance: Advance) -> tuple[int, int]:
+        """Returns how many pre-tokens the judge agreed on, and how many it could not take."""
 
         def finish(block: _Scanned) -> None:
             self._check_offsets(block)
             self._check_stretch(block)
             self._check_source(block)
+            self._words += block.new_words
             self._unjudged += block.unjudged
             advance((block.stop - block.start) * self._subject.ids.id_bytes)
 
         run_in_order(self._ranges(), self._encode_again, finish, self._runtime.workers)
         self._check_totals()
-        return self._unjudged
+        return self._words - self._unjudged, self._unjudged
 
     def _ranges(self) -> Iterator[tuple[int, int, int]]:
         starts = self._subject.stretch_starts
@@ -85,6 +87,7 @@ class Scan:
             decoded,
             array.coder.text_bytes(decoded, again),
             again.document_ends,
+            len(again.new_words),
             unjudged,
         )
 
@@ -92,7 +95,7 @@ class Scan:
         """Returns how many were more than the judge could take."""
         words, longest = encoding.new_words, longest_text(self._runtime)
         try:
-            if max(map(len, words), default=0) <= longest:
+            if max(map(len, words), default=0) <= longest and self._judge.knows(encoding.new_ids):
                 batches = (
                     words[i : i + _WORDS_AT_ONCE] for i in range(0, len(words), _WORDS_AT_ONCE)
                 )
@@ -105,7 +108,9 @@ class Scan:
         word_ends = np.cumsum([len(word.encode()) for word in words])
         each = np.split(ids, np.searchsorted(np.cumsum(self._subject.lengths[ids]), word_ends) + 1)
         return sum(
-            len(word) > longest or not self._judge_word(word, ours.tobytes(), start)
+            len(word) > longest
+            or not self._judge.knows(ours.tobytes())
+            or not self._judge_word(word, ours.tobytes(), start)
             for word, ours in zip(words, each, strict=False)
         )
 
