@@ -12,7 +12,7 @@ from tokenmill.errors import InputError
 from tokenmill.options import group, option
 from tokenmill.runtime import files
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest that can be read; `least_version` says which is written
 PATH = "build/manifest.json"
 
 NAME = re.compile(r"\w[\w.-]{0,99}")  # of a corpus: safe in a path, a URL and a shell
@@ -64,6 +64,29 @@ class Stretch(Record, frozen=True):
     xxh128: str
 
 
+class PieceRecord(Record, frozen=True):
+    """Lets a rerun copy the tokens of a piece of text that has not changed."""
+
+    key: str  # a hash of all that they depend on
+    totals: dict[str, int]  # the array's tokens, separators, stretches and so on, up to its end
+
+
+class PartRecord(Record, frozen=True):
+    """What a shuffled array took from one corpus."""
+
+    share: float | None  # of the tokens, as a mixture asked; None where all was taken once
+    tokens: int
+    documents: int
+    text_bytes: int
+    available_tokens: int  # in one epoch
+    document_hash: str  # of the documents taken, in any order
+
+
+class Shuffle(Record, frozen=True):
+    seed: int
+    parts: dict[str, PartRecord]  # by corpus
+
+
 class ArrayRecord(Record, frozen=True):
     tokenizer: str  # a key of `Manifest.tokenizers`
     ids: list[str]  # one file, or the shards in order
@@ -74,7 +97,18 @@ class ArrayRecord(Record, frozen=True):
     documents: int
     text_bytes: int  # separators left out
     sources: list[SourceRecord]
-    stretches: list[Stretch]
+    stretches: list[Stretch]  # none in a shuffled array
+    shuffle: Shuffle | None = None
+    pieces: list[PieceRecord] = msgspec.field(default_factory=list)
+
+
+class Extension(Record, frozen=True):
+    """What extending a tokenizer did for the text that it was extended on."""
+
+    old_size: int
+    text_bytes: int
+    tokens_before: int
+    tokens_after: int
 
 
 class TokenizerRecord(Record, frozen=True):
@@ -86,6 +120,7 @@ class TokenizerRecord(Record, frozen=True):
     special_tokens: dict[str, int]  # the first is end-of-text
     training: dict[str, str | int | float | None] | None  # the options; None where it was loaded
     origin: str | None  # a loaded tokenizer's file name or Hub id
+    extension: Extension | None = None
 
 
 class Holdout(Record, frozen=True):
@@ -121,6 +156,7 @@ class CorpusRecord(Record, frozen=True):
     exports: dict[str, dict[str, list[str]]]  # format, split, files
     credit: Credit
     expect: Expected
+    part_of: str | None = None  # the mixture that holds its training text
 
 
 @group("card")
@@ -159,6 +195,12 @@ class Manifest(Record, frozen=True):
             for split, array in corpus.arrays.items():
                 yield name, split, array
 
+    def least_version(self) -> int:
+        """Format 1, unless release 0.1 would misread the dataset."""
+        splits = [set(corpus.arrays) for corpus in self.corpora.values()]
+        is_plain = all(names in ({"train"}, {"train", "valid"}) for names in splits)
+        return 1 if is_plain and not any(array.shuffle for *_, array in self.arrays()) else 2
+
     def to_bytes(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
@@ -186,6 +228,8 @@ def is_dataset_path(path: str) -> bool:
 def _problems(manifest: Manifest) -> Iterator[str]:
     if manifest.format_version < 1:
         yield f"there is no format version {manifest.format_version}"
+    elif manifest.format_version < manifest.least_version():
+        yield f"format version {manifest.format_version} cannot hold its splits or tokenizers"
     for path in (*manifest.files, *manifest.tokenizers):
         if not is_dataset_path(path):
             yield f"the path {path!r} is outside the dataset's own folders"
@@ -194,8 +238,10 @@ def _problems(manifest: Manifest) -> Iterator[str]:
     for name, corpus in manifest.corpora.items():
         if not NAME.fullmatch(name):
             yield f"{name!r} is not a corpus name"
-        if set(corpus.arrays) not in ({"train"}, {"train", "valid"}):
+        if not all(map(NAME.fullmatch, corpus.arrays)) or not (corpus.arrays or corpus.part_of):
             yield f"{name} has the splits {list(corpus.arrays)}"
+        if corpus.part_of is not None and corpus.part_of not in manifest.corpora:
+            yield f"{name} is a part of the unknown corpus {corpus.part_of!r}"
         for splits in corpus.exports.values():
             named += [path for paths in splits.values() for path in paths]
     for name, split, array in manifest.arrays():

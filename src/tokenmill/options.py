@@ -18,7 +18,7 @@ from typing import Any, TypeVar, dataclass_transform, get_args, get_origin
 
 from tokenmill import errors
 from tokenmill.errors import InputError, nearest
-from tokenmill.units import parse_size
+from tokenmill.units import parse_count, parse_size
 
 T = TypeVar("T")
 
@@ -36,18 +36,19 @@ def option(
     metavar: str | None = None,
     choices: Collection[str] | None = None,
     is_size: bool = False,
+    is_count: bool = False,
     example: object = None,
 ) -> Any:
     """A field of a group. Without `help`, it is no flag.
 
-    `is_size` lets a number be typed as `512MB`. `example` is a value that the tests of rebuilding
-    try, where neither `choices` nor `metavar` suggests one.
+    `is_size` lets a number be typed as `512MB`, and `is_count` as `32k` or `10B`. `example` is a
+    value that the tests of rebuilding try, where neither `choices` nor `metavar` suggests one.
     """
     declared = {
         "help": help,
         "metavar": metavar,
         "choices": choices,
-        "is_size": is_size,
+        "parse": parse_size if is_size else parse_count if is_count else None,
         "example": example,
     }
     return field(
@@ -148,8 +149,8 @@ def _convert(value: Any, kind: Any, key: Field[Any]) -> Any:
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if key.metadata["is_size"] and (is_number or isinstance(value, str)):
-        return parse_size(str(value))
+    if key.metadata["parse"] and (is_number or isinstance(value, str)):
+        return key.metadata["parse"](str(value))
     if is_number and (kind is float or (kind is int and isinstance(value, numbers.Integral))):
         with suppress(OverflowError):
             return kind(value)

@@ -21,6 +21,11 @@ def parse_size(size: str | int) -> int:
     raise InputError(f"{size!r} is not a size; write a positive number such as 500000, 512MB or 2G")
 
 
+def parse_count(count: str | int) -> int:
+    """The same for things other than bytes, where `10B` is ten billion."""
+    return parse_size(re.sub(r"(?i)(?<=[\d ])b\s*$", "G", str(count)))
+
+
 def format_size(size: float) -> str:
     if size < 1000:
         return f"{size:.0f} B"

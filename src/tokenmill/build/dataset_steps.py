@@ -17,7 +17,7 @@ def preload_card() -> None:
     template(CARD_TEMPLATE)
 
 
-@step(version=1, record_type=bool)
+@step(version=2, record_type=bool)
 def measure(context: Context, *, dataset: Dataset) -> Made[bool]:
     from tokenmill.card.writing import write_card_data
 

@@ -127,6 +127,7 @@ def _build_corpora(
         steps={},
         files={},
     )
+    manifest = structs.replace(manifest, format_version=manifest.least_version())
     stored = replace(recipe, corpora={name: tables[name] for name in order})
     return stored, Dataset(manifest, runner.locate, models=models)
 

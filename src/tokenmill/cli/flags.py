@@ -1,15 +1,15 @@
 """Flags, made from the declarations of options."""
 
 import argparse
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import Field
+from functools import partial
 from typing import Any, get_args, get_origin
 
 from tokenmill import options
 from tokenmill.errors import InputError
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import Model
-from tokenmill.units import parse_size
 
 FULL_HELP = "have HF tokenizers encode every document, not a sample"
 
@@ -54,12 +54,14 @@ def _parsing(key: Field[Any]) -> dict[str, Any]:
         kind, parsing["help"] = get_args(kind)[0], f"{declared['help']}; repeats"
         is_source = declared["metavar"] == "SRC"  # so that a shell's glob can follow the flag
         parsing |= {"action": "extend", "nargs": "+"} if is_source else {"action": "append"}
-    parsing["type"] = _size if declared["is_size"] else str.lower if declared["choices"] else kind
+    parsing["type"] = str.lower if declared["choices"] else kind
+    if declared["parse"]:
+        parsing["type"] = partial(_number, declared["parse"])
     return parsing
 
 
-def _size(text: str) -> int:
+def _number(parse: Callable[[str], int], text: str) -> int:
     try:
-        return parse_size(text)
+        return parse(text)
     except InputError as error:
         raise argparse.ArgumentTypeError(error.message) from None
