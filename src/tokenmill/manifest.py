@@ -149,6 +149,14 @@ class Credit:
     license: str = option(default="")
 
 
+class Account(Record, frozen=True):
+    """What became of the documents in a corpus's sources."""
+
+    read: int
+    dropped: dict[str, int]  # by reason
+    file: str  # the Parquet file that names each dropped document
+
+
 class CorpusRecord(Record, frozen=True):
     arrays: dict[str, ArrayRecord]  # by split
     holdout: Holdout | None
@@ -156,7 +164,12 @@ class CorpusRecord(Record, frozen=True):
     exports: dict[str, dict[str, list[str]]]  # format, split, files
     credit: Credit
     expect: Expected
+    # The filters that are off their defaults, and the fractions of splits other than `valid`.
+    selection: dict[str, str | list[str] | dict[str, float]] = msgspec.field(default_factory=dict)
+    account: Account | None = None
     part_of: str | None = None  # the mixture that holds its training text
+    # The training sources of a part whose own training array was not kept.
+    sources: list[SourceRecord] = msgspec.field(default_factory=list)
 
 
 @group("card")
@@ -242,6 +255,7 @@ def _problems(manifest: Manifest) -> Iterator[str]:
             yield f"{name} has the splits {list(corpus.arrays)}"
         if corpus.part_of is not None and corpus.part_of not in manifest.corpora:
             yield f"{name} is a part of the unknown corpus {corpus.part_of!r}"
+        named += [corpus.account.file] if corpus.account else []
         for splits in corpus.exports.values():
             named += [path for paths in splits.values() for path in paths]
     for name, split, array in manifest.arrays():
