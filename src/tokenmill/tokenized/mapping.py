@@ -155,5 +155,16 @@ class ShardedTokens:
             found[here] = self.shards[shard][positions[here] - self._firsts[shard]]
         return found[()]
 
+    def windows(self, starts: NDArray[np.int64], length: int) -> NDArray[Any]:
+        """The `length` tokens from each start, as rows."""
+        rows = np.empty((len(starts), length), self.dtype)
+        owners = self._firsts.searchsorted(starts, "right") - 1
+        places = zip(owners.tolist(), (starts - self._firsts[owners]).tolist(), strict=True)
+        for row, (owner, within) in enumerate(places):
+            window = np.asarray(self.shards[owner])[within : within + length]
+            is_whole = len(window) == length
+            rows[row] = window if is_whole else self[starts[row] : starts[row] + length]
+        return rows
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.concatenate(self.shards, dtype=dtype, casting="unsafe")
