@@ -24,6 +24,7 @@ def tokenizer(tmp_path_factory):
 
 def test_the_public_names():
     assert tokenmill.__all__ == [
+        "Batches",
         "InputError",
         "Tokenizer",
         "TokenmillError",

@@ -7,11 +7,12 @@ from tokenmill.errors import InputError, TokenmillError
 
 if TYPE_CHECKING:
     from tokenmill.api import build_dataset, publish_dataset, verify_dataset
-    from tokenmill.tokenized.batches import get_batch
+    from tokenmill.tokenized.batches import Batches, get_batch
     from tokenmill.tokenized.dataset import load_tokens, open_dataset
     from tokenmill.tokenizer.api import Tokenizer
 
 __all__ = [
+    "Batches",
     "InputError",
     "Tokenizer",
     "TokenmillError",
@@ -26,6 +27,7 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that the command line starts without NumPy.
 _HOMES = {
+    "Batches": "tokenmill.tokenized.batches",
     "Tokenizer": "tokenmill.tokenizer.api",
     "build_dataset": "tokenmill.api",
     "get_batch": "tokenmill.tokenized.batches",

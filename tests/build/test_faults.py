@@ -144,6 +144,8 @@ def test_ctrl_c_stops_a_run_inside_the_kernel():
         [*COMMAND, "encode", "huge.txt", "--tokenizer", "tok", "-o", "o.npy"],
         stderr=subprocess.PIPE,
         text=True,
+        # A job in the background inherits SIGINT as ignored, and Python then leaves it so.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     while not list(Path().glob(".o.npy.tokenmill/output/*")):
         assert process.poll() is None

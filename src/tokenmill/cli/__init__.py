@@ -17,6 +17,7 @@ from typing import NoReturn
 
 from tokenmill import __version__
 from tokenmill.cli.console import Console
+from tokenmill.cli.parsing import Parser, repeated_flags
 from tokenmill.errors import InputError, TokenmillError
 
 COMMANDS = {
@@ -42,40 +43,39 @@ _WRONG_PATH = (
 )
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message} (see `{self.prog} --help`)")
-
-
-def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
-    parser = _Parser(
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = chosen = Parser(
         prog="tokenmill",
         description="Raw text in, a verified Hugging Face dataset of BPE token arrays out.",
         epilog="Try it: tokenmill build demo -o demo",
-        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"tokenmill {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(
+        dest="command", metavar="COMMAND", required=True, prog="tokenmill"
+    )
     for name, summary in COMMANDS.items():
-        # Abbreviations are off because a new flag would break the scripts that use them.
-        command = commands.add_parser(name, help=summary, allow_abbrev=False)
+        command = commands.add_parser(name, help=summary)
         if name in argv[:1]:
-            module = import_module(f"{__name__}.{name}")
+            chosen, module = command, import_module(f"{__name__}.{name}")
             command.description = module.__doc__
-            command.formatter_class = argparse.RawDescriptionHelpFormatter
             module.configure(command)
             output = command.add_argument_group("messages")
             output.add_argument("-q", "--quiet", action="store_true", help="print errors only")
             output.add_argument("--json", action="store_true", help="print the result as JSON")
             command.set_defaults(run=module.run)
-    return parser
+    args, unknown = parser.parse_known_args(argv)
+    if unknown:
+        chosen.refuse(unknown)
+    return args
 
 
 def main(argv: Sequence[str]) -> int:
     console = Console()
     try:
-        args = _parser(argv).parse_args(argv)
+        args = _parse(argv)
         console = Console(quiet=args.quiet, as_json=args.json)
+        for flag in repeated_flags(args):
+            console.notice(f"{flag} takes one value, and was given several; the last one counts")
         status = args.run(args, console) or 0
         sys.stdout.flush()
         return status

@@ -17,18 +17,22 @@ FULL_HELP = "have HF tokenizers encode every document, not a sample"
 def add(
     parser: argparse.ArgumentParser,
     *groups: type,
+    first: Collection[str] = (),
     required: Collection[str] = (),
     without: Collection[str] = (),
 ) -> None:
-    """Adds the groups' options, each under its group's heading. `given` reads them back."""
-    headings: dict[str, Any] = {}
+    """Adds the groups' options, each under its group's heading. `given` reads them back.
+
+    Those that are `first` or `required` open the help instead.
+    """
+    headings: dict[str, Any] = {"": parser}
     keys = {
         name: key
         for name, key in options.keys_of(*groups).items()
         if key.metadata["help"] is not None and name not in without
     }
     for name, key in keys.items():
-        title = options.TITLES[name]
+        title = "" if name in first or name in required else options.TITLES[name]
         if title not in headings:
             headings[title] = parser.add_argument_group(title)
         flag = "--" + name.replace("_", "-")
