@@ -1,12 +1,13 @@
 """A document's fate, and the chain of rules that decides it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.manifest import Holdout
 from tokenmill.text.block import Block, Ranges
+from tokenmill.text.corpus import Corpus
 
 TRAIN, VALID = "train", "valid"
 
@@ -31,10 +32,11 @@ class Selection:
     rules: tuple[Rule, ...] = ()
     split: str = TRAIN  # of the documents that no rule matches
     holdout: Holdout | None = None  # what the manifest says of the rule for the validation split
+    fractions: dict[str, float] = field(default_factory=dict)  # the share of each other split
 
     @property
     def splits(self) -> list[str]:
-        return [self.split, *(rule.fate for rule in self.rules if isinstance(rule.fate, str))]
+        return [self.split, *self.fractions]
 
     @property
     def whole_up_to(self) -> int:
@@ -42,6 +44,19 @@ class Selection:
 
     def then(self, *rules: Rule) -> "Selection":
         return replace(self, rules=self.rules + rules)
+
+    def identities(self, corpus: Corpus) -> list[str]:
+        """For each source, a value that stays the same while its documents' fates do.
+
+        It holds neither the source's content nor its place in the corpus.
+        """
+        tails: list[object] = [None] * len(corpus.sources)
+        if self.holdout and self.holdout.tail:
+            piece, *start = self.holdout.tail
+            number = corpus.pieces[piece].source_index
+            earlier = sum(other.source_index == number for other in corpus.pieces[:piece])
+            tails = [*["before"] * number, [earlier, *start], *["in"] * (len(tails) - number - 1)]
+        return [repr((self.split, self.fractions, tail)) for tail in tails]
 
     def divide(self, block: Block, splitter: _kernel.Splitter) -> dict[str, Block]:
         """Each split's part of a block."""

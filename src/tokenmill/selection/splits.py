@@ -1,24 +1,24 @@
-"""The splits of a corpus: named by their sources, or held out from the training text."""
+"""The splits of a corpus: named by their sources, or by their share of the training text."""
 
-from functools import partial
-from itertools import accumulate
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
 
-from tokenmill import _kernel
 from tokenmill.errors import InputError
-from tokenmill.manifest import Holdout
 from tokenmill.options import group, option
-from tokenmill.runtime.resources import Runtime
-from tokenmill.selection.rules import TRAIN, VALID, Rule, Selection
-from tokenmill.selection.sampling import by_hash
-from tokenmill.text.block import Block, Place, Ranges
-from tokenmill.text.corpus import Corpus
-from tokenmill.text.cutting import Boundaries
+from tokenmill.runtime.progress import Reporter
+from tokenmill.selection.holdout import choose_holdout, holding_out
+from tokenmill.selection.rules import TRAIN, VALID
 from tokenmill.text.source import SOURCE_HELP
 
+__all__ = ["Splits", "check_shares", "choose_holdout", "holding_out"]
+
 DEFAULT_FRACTION = 0.005
-# These two decide the released validation arrays, so they never change.
-LONGEST_HELD_OUT = 4 << 20  # a document must lie in one block to be chosen by its hash
-_HOLDOUT_SALT = 1
+_NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")  # safe in a file's name, and as a split on the Hub
+_FAR = 5  # the factor by which a split may miss its share without a notice
+
+Origin = tuple[str, ...] | float  # of a split: its sources, or its share of the training text
 
 
 @group("splits")
@@ -30,96 +30,88 @@ class Splits:
         help=f"without --valid, the share of documents held out (default: {DEFAULT_FRACTION})",
         metavar="FRACTION",
     )
+    test: tuple[str, ...] = option(default=(), help="the text of a third split", metavar="SRC")
+    splits: dict[str, Any] = option(default_factory=dict, example={"test": "b.txt", "probe": 0.2})
+    tokenizer_train: tuple[str, ...] = option(
+        default=(),
+        help="train the tokenizer on this in place of --train, so that adding text changes no id",
+        metavar="SRC",
+    )
 
     def __post_init__(self) -> None:
         if self.valid and self.holdout is not None:
             raise InputError("give --valid or --holdout, not both")
-        if not 0 <= self.holdout_fraction < 1:
+        if not 0 <= (self.holdout or 0) < 1:
             raise InputError(f"--holdout must be at least 0 and below 1, not {self.holdout}")
+        if (total := sum(self.fractions.values())) >= 1:
+            raise InputError(f"the splits' shares add up to {total:g}, and leave none for training")
 
     @property
-    def holdout_fraction(self) -> float:
-        return 0 if self.valid else DEFAULT_FRACTION if self.holdout is None else self.holdout
+    def _origins(self) -> dict[str, Origin]:
+        """`train` and `valid` come first, and the others by name."""
+        flags = {TRAIN: self.train, VALID: self.valid or self.holdout, "test": self.test}
+        origins = {name: origin for name, origin in flags.items() if origin or origin == 0}
+        for typed, value in self.splits.items():
+            if (name := _split_name(typed)) in origins:
+                raise InputError(f"the split {name} is given twice; keep it in one place")
+            origins[name] = _origin(name, value)
+        origins.setdefault(VALID, DEFAULT_FRACTION)
+        order = sorted(origins, key=lambda name: (name != TRAIN, name != VALID, name))
+        return {name: origins[name] for name in order if origins[name]}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._origins)
 
     @property
     def sources(self) -> dict[str, tuple[str, ...]]:
         """Of each split that has its own."""
-        return {
-            split: specs for split, specs in ((TRAIN, self.train), (VALID, self.valid)) if specs
-        }
+        return {name: specs for name, specs in self._origins.items() if isinstance(specs, tuple)}
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        """The share of each split that is held out from the training text."""
+        origins = self._origins.items()
+        return {name: share for name, share in origins if not isinstance(share, tuple)}
+
+    @property
+    def holdout_fraction(self) -> float:
+        return self.fractions.get(VALID, 0)
 
 
-def holding_out(holdout: Holdout | None) -> Selection:
-    """The selection of a training text whose holdout is already known."""
-    if holdout is None:
-        return Selection()
-    return Selection((Rule(VALID, partial(_held_out, holdout), LONGEST_HELD_OUT),), TRAIN, holdout)
+def _split_name(typed: object) -> str:
+    name = str(typed).lower()
+    if name == TRAIN:
+        raise InputError("`splits` names the other splits; give the training text as `train`")
+    if not _NAME.fullmatch(name) or name == "all":  # which `datasets` keeps for itself
+        raise InputError(
+            f"{name[:60]!r} cannot name a split; use up to 40 letters, digits and _, starting "
+            "with a letter, other than 'all'"
+        )
+    return name
 
 
-def _held_out(holdout: Holdout, block: Block, splitter: _kernel.Splitter) -> Ranges:
-    if holdout.tail is None:
-        return by_hash(block, splitter, holdout.fraction, _HOLDOUT_SALT, LONGEST_HELD_OUT)
-    piece, index, start = holdout.tail
-    if block.place < (piece, index):
-        return []
-    return [(start if block.place == (piece, index) else 0, len(block))]
-
-
-def choose_holdout(
-    corpus: Corpus, fraction: float, boundaries: Boundaries, runtime: Runtime
-) -> Selection:
-    """Holds documents out by their hash or, where that leaves a split empty, the text's tail.
-
-    It reads only until both splits have some text, which is usually the first block.
-    """
-    if fraction == 0:
-        return Selection()
-    selection = holding_out(Holdout(fraction, None))
-    sizes: list[tuple[Place, int]] = []
-    filled: set[str] = set()
-    for block in corpus.reader(runtime).blocks(boundaries, LONGEST_HELD_OUT):
-        parts = selection.divide(block, boundaries.splitter)
-        filled |= {split for split, part in parts.items() if _has_text(part.text, boundaries)}
-        if len(filled) == len(parts):
-            return selection
-        if _has_text(block.text, boundaries):
-            sizes.append((block.place, len(block.text)))
-    if not sizes:
-        raise corpus.empty()
-
-    ends = list(accumulate(size for _, size in sizes))
-    goal = int(ends[-1] * (1 - fraction))
-    which = next(i for i, end in enumerate(ends) if end > goal)
-    place, size = sizes[which]
-    block = next(corpus.reader(runtime, place).blocks(boundaries, LONGEST_HELD_OUT))
-    start = _tail_start(block, goal - (ends[which] - size), boundaries)
-    if which == 0 and not _has_text(block.select([(0, start)]).text, boundaries):
-        if len(sizes) == 1:
-            with block.decoding():
-                block.text.decode()
-            raise InputError(
-                f"{corpus.sources[0].label} is too short to hold any of it out; "
-                "give --valid, or --holdout 0 for no validation split"
-            )
-        start = len(block)
-    runtime.reporter.notice(
-        f"too few documents to hold out {fraction:.2%} of them; the text's tail is held out instead"
+def _origin(name: str, value: object) -> Origin:
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1:
+        return float(value)
+    specs: Any = value if isinstance(value, list | tuple) else [value]
+    if specs and all(isinstance(spec, str | os.PathLike) for spec in specs):
+        return tuple(map(os.fspath, specs))
+    raise InputError(
+        f"`splits.{name}` takes sources, or a share from 0 to below 1, not {repr(value)[:60]}"
     )
-    return holding_out(Holdout(fraction, (*place, start)))
 
 
-def _has_text(text: bytes, boundaries: Boundaries) -> bool:
-    return bool(text.replace(boundaries.end_of_text or b" ", b"").strip())
-
-
-def _tail_start(block: Block, goal: int, boundaries: Boundaries) -> int:
-    """The row, or the cut, nearest to `goal` that has some text after it."""
-    if block.row_ends is not None:
-        return max(sum(end <= goal for end in memoryview(block.row_ends).cast("Q")), len(block) > 1)
-    step = 1
-    while goal > 0:
-        cut = boundaries.splitter.find_cut(block.text, goal, len(block.text))
-        if cut is not None and _has_text(block.text[cut:], boundaries):
-            return cut
-        goal, step = max(goal - step, int(goal > 1)), step * 2
-    return 0
+def check_shares(
+    corpus: str, fractions: Mapping[str, float], text_bytes: Mapping[str, int], reporter: Reporter
+) -> None:
+    """Whole documents are held out, so a few long ones can put a split far from its share."""
+    total = sum(text_bytes[split] for split in (TRAIN, *fractions))
+    for split, fraction in fractions.items():
+        share = text_bytes[split] / total
+        if not fraction / _FAR <= share <= fraction * _FAR:
+            reporter.notice(
+                f"the {split} split of {corpus} holds {100 * share:.2g}% of the text, far from its "
+                f"share of {100 * fraction:.2g}%, since documents are held out whole; cut long "
+                "ones with --separator, or give the split its own sources"
+            )
