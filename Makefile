@@ -25,7 +25,7 @@ test-neon:
 # Needs clang with libFuzzer.
 fuzz: $(INSTALLED)
 	$(MAKE) -C tests/kernel fuzz SECONDS=$(SECONDS)
-	TOKENMILL_FUZZ=10 $(BIN)/pytest -q -n auto tests/test_fuzz_*.py
+	TOKENMILL_FUZZ=10 $(BIN)/pytest -q -n auto tests/*/test_fuzz_*.py
 
 # make bench CORPORA="books.txt world.txt code.txt". It rewrites the figures in the docs.
 bench: $(INSTALLED) $(PEERS)/.installed

@@ -53,6 +53,7 @@ class SourceRecord(Record, frozen=True):
     rows: bool  # rows rather than a stream of text
     revision: str | None  # the Hub commit
     verbatim: bool  # whether the array decodes to these very bytes
+    files: int = 1  # many small ones are listed as one source
 
 
 class Stretch(Record, frozen=True):
