@@ -145,6 +145,10 @@ class Coder:
         return Block(text, ends if as_rows else None)
 
 
+def boundaries_of(model: Model) -> Boundaries:
+    return Coder(model).boundaries
+
+
 def _unknown_byte(error: Exception) -> InputError:
     return InputError(
         f"the text holds the byte 0x{int(str(error)):02X}, for which this tokenizer has no token "

@@ -28,6 +28,8 @@ TOKENIZER_HELP = "a tokenizer's folder or file, or a model or a dataset on the H
 
 _VOCAB_NAMES = ("vocab.json", "encoder.json")
 _MERGES_NAMES = ("merges.json", "merges.txt", "vocab.bpe")
+_SINGLE_NAMES = ("tokenizer.model", "spiece.model", "vocab.txt")
+_MAIN_NAMES = ("tokenizer.json", *_VOCAB_NAMES, *_SINGLE_NAMES)
 _CONFIG = "tokenizer_config.json"
 _REPO = r"[\w-][\w.-]*/[\w-][\w.-]*"
 _IN_DATASET = re.compile(
@@ -116,17 +118,23 @@ def _on_hub(location: str | os.PathLike[str], revision: str | None) -> Find:
     from tokenmill.hub import reading
     from tokenmill.hub.client import NoRepositoryError, UnreachableError
 
+    def as_dataset() -> Find | None:
+        if in_dataset and not text.startswith("hf://"):
+            with suppress(NoRepositoryError, UnreachableError):
+                return _in_dataset(in_dataset, revision)
+        return None
+
     if in_model and not (in_dataset and in_dataset[3]):
         pin = f"@{revision}" if revision and not in_model[2] else ""
         find = partial(reading.model_file, in_model[1] + pin)
         try:
-            find("tokenizer.json")
-            return find
+            if _first(find, _MAIN_NAMES):
+                return find
         except (NoRepositoryError, UnreachableError):  # a dataset may have that name, or be cached
-            if in_dataset and not text.startswith("hf://"):
-                with suppress(NoRepositoryError, UnreachableError):
-                    return _in_dataset(in_dataset, revision)
+            if dataset := as_dataset():
+                return dataset
             raise
+        return as_dataset() or find
     assert in_dataset
     return _in_dataset(in_dataset, revision)
 
@@ -168,7 +176,7 @@ def _from_named_files(find: Find, given: _Given, location: object) -> Model:
         return _from_json(_tree(path), path, find)
     if vocab := _first(find, _VOCAB_NAMES):
         return _from_pair(vocab, _first(find, _MERGES_NAMES), find, given)
-    if path := _first(find, ("tokenizer.model", "spiece.model", "vocab.txt")):
+    if path := _first(find, _SINGLE_NAMES):
         return _from_file(path, given)
     raise InputError(f"{location} holds no tokenizer; tokenmill reads {_WANTED}")
 
