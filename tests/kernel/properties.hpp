@@ -5,33 +5,14 @@
 #include <deque>
 #include <thread>
 
-#include "cases.hpp"
-#include "documents/json_rows.hpp"
+#include "document_properties.hpp"
 #include "encode/decoder.hpp"
+#include "property.hpp"
+#include "rows_properties.hpp"
+#include "train_properties.hpp"
 #include "words/counter.hpp"
 
-#define CHECK(...) \
-  ((__VA_ARGS__) ? void() : throw Failure{"line " + std::to_string(__LINE__) + ": " #__VA_ARGS__})
-
 namespace tokenmill::testing {
-
-struct Failure : std::exception {
-  std::string message;
-
-  explicit Failure(std::string text) : message(std::move(text)) {}
-  const char* what() const noexcept override { return message.c_str(); }
-};
-
-// The message of the Error that the call throws, if it does.
-template <class Error>
-std::optional<std::string> thrown(auto&& call) {
-  try {
-    call();
-    return std::nullopt;
-  } catch (const Error& error) {
-    return error.what();
-  }
-}
 
 template <u8 Low, u8 High>
 void check_range(Bytes window) {
@@ -171,85 +152,6 @@ inline void counts_match_a_map(Dice& dice, Text text) {
   CHECK(found == expected);
 }
 
-inline std::string packed(Text word, u64 count) {
-  std::vector<u8> entry(word_list::entry_size(bytes_of(word), count));
-  CHECK(word_list::write(entry.data(), bytes_of(word), count) == entry.data() + entry.size());
-  return text_of(entry);
-}
-
-inline TrainerOptions some_options(Dice& dice) {
-  TrainerOptions options{
-      .merges = dice.pick<size_t>({0, 1, 10, 40, 40, 150}),
-      .ties = dice.pick({Ties::greatest_bytes, Ties::smallest_ids}),
-      .byte_order = {},
-      .min_frequency = dice.pick<u64>({0, 1, 1, 1, 2, 5, 1000}),
-      .longest_token = dice.pick<size_t>({1, 2, 3, 7, SIZE_MAX, SIZE_MAX, SIZE_MAX}),
-      .memory = SIZE_MAX,
-      .on_progress = [](size_t) {},
-  };
-  for (int i = 0; i < 256; ++i) options.byte_order[i] = i;
-  dice.shuffle(options.byte_order);
-  return options;
-}
-
-inline void check_training(const std::vector<Bytes>& lists, const Counts& counts,
-                           const TrainerOptions& options) {
-  const auto found = (options.merges % 2 ? Trainer<u16>(lists, options).run()
-                                         : Trainer<u32>(lists, options).run()),
-             expected = train(counts, options);
-  CHECK(found.size() == expected.size());
-  for (size_t i = 0; i < found.size(); ++i) {
-    CHECK(found[i].left == expected[i].left && found[i].right == expected[i].right);
-    CHECK(found[i].count == expected[i].count);
-  }
-}
-
-inline void merges_match_a_rescan(Dice& dice, Text text) {
-  // Equal counts make ties. Counts far apart start the floor high, so that it has to be lowered.
-  const size_t most = dice.pick<size_t>({0, 3, 100, 1ul << 20, 1ul << 44});
-  const size_t longest = dice.pick<size_t>({3, 8, 30, 500});
-  Counts counts;
-  std::string lists[2];
-  while (!text.empty()) {
-    const Text word = text.substr(0, 1 + dice.below(longest));
-    const u64 count = 1 + dice.size_up_to(most);
-    counts[std::string(word)] += count;
-    lists[dice.below(2)] += packed(word, count);
-    text.remove_prefix(word.size());
-  }
-  const Exact first(lists[0]), second(lists[1]);
-  TrainerOptions options = some_options(dice);
-  if (dice.one_in(5)) options.memory = dice.size_up_to(1 << 20);
-  const auto check = [&] { check_training({first, second}, counts, options); };
-  CHECK(!thrown<OverBudget>(check) || options.memory != SIZE_MAX);
-}
-
-// Whatever reads a list refuses just those that `each` refuses, and is right about the others.
-inline void damaged_lists_are_refused(Dice& dice, Text text) {
-  std::string list(text);
-  if (!text.empty() && dice.one_in(2)) {
-    list = packed(text, dice.size_up_to(SIZE_MAX - 1));
-    const Exact cut_short(list.substr(0, 1 + dice.below(list.size() - 1)));
-    CHECK(thrown<std::invalid_argument>([&] { word_list::each(cut_short, [](Bytes, u64) {}); }));
-    list += packed(text.substr(0, 3), dice.below(3));
-    if (dice.one_in(2)) list[dice.size_up_to(list.size() - 1)] = dice.below(256);
-  }
-  const Exact bytes(list);
-  Counts counts;
-  const auto damage = thrown<std::invalid_argument>([&] {
-    word_list::each(bytes, [&](Bytes word, u64 count) { counts[text_of(word)] += count; });
-  });
-  CHECK(thrown<std::invalid_argument>([&] { Counter().add_list(bytes); }) == damage);
-
-  const auto check = [&] { check_training({bytes}, counts, some_options(dice)); };
-  std::optional<std::string> refusal;
-  if (thrown<std::overflow_error>([&] { refusal = thrown<std::invalid_argument>(check); })) {
-    CHECK(std::any_of(counts.begin(), counts.end(), [](auto& word) { return word.second >> 40; }));
-  } else {
-    CHECK(refusal == damage);
-  }
-}
-
 inline void check_merging(const Model& model, const std::vector<std::string>& words) {
   const std::deque<Exact> held(words.begin(), words.end());
   const std::vector<Bytes> bytes(held.begin(), held.end());
@@ -291,70 +193,6 @@ inline void windows_take_back_what_later_bytes_undo(Dice& dice, Text) {
     for (size_t byte = dice.size_up_to(255); byte < 256; ++byte) word += char(byte);
   }
   check_merging(model, {word});
-}
-
-// An encoder that has learned the trainer's words merges none of them, and gives the same ids.
-inline void learned_words_need_no_merging(Dice& dice, Text text) {
-  const Splitter splitter(Pattern::gpt2, {}, backends()[0]);
-  const Exact exact(text);
-  const Block block{exact, std::nullopt, {}};
-  Counter counter;
-  if (thrown<InvalidUtf8>([&] { counter.add_text(splitter, block); })) return;
-  std::vector<u8> list;
-  counter.drain(1, 1, [&](size_t size) { return list.resize(size), list.data(); });
-
-  const TrainerOptions options = some_options(dice);
-  const Bytes lists[] = {list};
-  Trainer<u16> trainer(lists, options);
-  Model model;
-  for (u32 id = 0; id < 256; ++id) model.byte_ids[options.byte_order[id]] = id;
-  for (const Merge& merge : trainer.run()) {
-    model.rules.push_back({merge.left, merge.right, u32(256 + model.rules.size())});
-  }
-  const auto encode = [&](NewWords<u16>* new_words) {
-    Encoder<u16> encoder(splitter, Merger(model.byte_ids, model.rules, {}), 0, SIZE_MAX);
-    if (const auto [words, tokens] = trainer.merged_words(lists); new_words)
-      encoder.learn(words, tokens);
-    std::vector<u16> ids(encoder.capacity(block));
-    Encoder<u16>::Output output{.ids = ids.data(), .new_words = new_words};
-    encoder.encode(block, output);
-    return ids.resize(output.size), ids;
-  };
-  NewWords<u16> new_words;
-  CHECK(encode(&new_words) == encode(nullptr));
-  for (const Bytes word : new_words.words) CHECK(word.size() == 1);
-}
-
-// Python's tests hold the reader equal to `json`. Here, rows come back as they were escaped, and
-// damage makes it stray from neither buffer.
-inline void json_rows_give_the_text_back(Dice& dice, Text text) {
-  std::string lines;
-  std::vector<u64> ends;
-  for (size_t at = 0; at < text.size(); ends.push_back(at)) {
-    lines += R"({"id": [-1.5e3, {"text": null}, "\ud800"], "text": ")";
-    for (const u8 byte : text.substr(at, 1 + dice.size_up_to(600))) {
-      const size_t named = Text("\"\\\n\t").find(byte);
-      if (named != Text::npos) {
-        lines += {'\\', "\"\\nt"[named]};
-      } else if (byte < ' ') {
-        lines += {'\\', 'u', '0', '0', char('0' + byte / 16), "0123456789abcDEF"[byte % 16]};
-      } else {
-        lines += byte;
-      }
-      ++at;
-    }
-    lines += dice.pick<Text>({"\"}\n", "\" }\r\n\n"});
-  }
-  const auto read = [](Text input) {
-    std::vector<u8> out(input.size());
-    const auto found = JsonRows::read(Exact(input), {"text", 3, false}, out.data());
-    return std::pair{std::string(out.begin(), out.begin() + (found.empty() ? 0 : found.back())),
-                     found};
-  };
-  CHECK(read(lines) == std::pair{std::string(text), ends});
-  thrown<BadRow>([&] { read(lines.substr(0, dice.below(lines.size() + 1))); });
-  thrown<BadRow>([&] { read(R"({"text":")" + std::string(text)); });
-  thrown<BadRow>([&] { read(R"({"other":)" + std::string(text)); });
 }
 
 template <class Id>
@@ -465,24 +303,13 @@ void decoder_restores_the_text(Dice& dice, Text text) {
   CHECK(thrown<UnknownId>([&] { decoder.measure<Id>(ids); }) == std::to_string(place));
 }
 
-struct Property {
-  Text name;
-  void (*check)(Dice&, Text);
-  size_t longest_text;  // as much as its reference gets through quickly
-  size_t cases;         // in `test.cpp`
-};
-
-inline constexpr Property kProperties[] = {
+inline const Registered kEncodingProperties{
     {"masks", masks_match_a_loop, 1000, 300},
     {"scanner", scanners_match_the_matcher, 1500, 3000},
     {"cuts", cuts_change_no_piece, 400, 10'000},
     {"counter", counts_match_a_map, 200'000, 30},
-    {"trainer", merges_match_a_rescan, 600, 600},
-    {"lists", damaged_lists_are_refused, 200, 300},
     {"merger", merger_matches_a_loop, 6000, 100},
     {"windows", windows_take_back_what_later_bytes_undo, 1, 20},
-    {"learning", learned_words_need_no_merging, 4000, 200},
-    {"json", json_rows_give_the_text_back, 2000, 500},
     {"encoder16", encoder_matches_a_loop<u16>, 60'000, 50},
     {"encoder32", encoder_matches_a_loop<u32>, 60'000, 50},
     {"decoder16", decoder_restores_the_text<u16>, 1000, 100},

@@ -7,7 +7,6 @@
 #include <string_view>
 
 #include "encode/encoder.hpp"
-#include "train/trainer.hpp"
 
 namespace tokenmill::reference {
 
@@ -123,39 +122,6 @@ inline Ids joined(const Ids& word, const MergeRule& rule) {
     i += is_pair;
   }
   return result;
-}
-
-// Counts every pair afresh for each merge.
-inline std::vector<Merge> train(const Counts& counts, const TrainerOptions& options) {
-  const auto& order = options.byte_order;
-  std::vector<std::string> tokens;
-  for (const u8 byte : order) tokens.emplace_back(1, byte);
-  std::vector<std::pair<Ids, u64>> words;
-  for (const auto& [word, count] : counts) {
-    Ids& ids = words.emplace_back(Ids{}, count).first;
-    for (const u8 byte : word) ids.push_back(std::find(&order[0], &order[255], byte) - &order[0]);
-  }
-
-  std::vector<Merge> merges;
-  while (merges.size() < options.merges) {
-    std::map<std::pair<u32, u32>, u64> pairs;
-    for (const auto& [ids, count] : words) {
-      for (size_t i = 1; i < ids.size(); ++i) pairs[{ids[i - 1], ids[i]}] += count;
-    }
-    Merge best{0, 0, 0};
-    for (const auto& [pair, count] : pairs) {  // the smallest ids come first
-      const auto spelling = std::tie(tokens[pair.first], tokens[pair.second]);
-      if (tokens[pair.first].size() + tokens[pair.second].size() > options.longest_token) continue;
-      const bool wins_tie = options.ties == Ties::greatest_bytes && count == best.count &&
-                            spelling > std::tie(tokens[best.left], tokens[best.right]);
-      if (count > best.count || wins_tie) best = {pair.first, pair.second, count};
-    }
-    if (best.count == 0 || best.count < options.min_frequency) break;
-    for (auto& [ids, count] : words) ids = joined(ids, {best.left, best.right, u32(tokens.size())});
-    tokens.push_back(tokens[best.left] + tokens[best.right]);
-    merges.push_back(best);
-  }
-  return merges;
 }
 
 struct Model {

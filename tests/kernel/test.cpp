@@ -83,7 +83,7 @@ int main(int argc, char** argv) {
   }
 
   size_t passed = 0, failed = 0;
-  for (const Property& property : kProperties) {
+  for (const Property& property : all_properties) {
     if (!property.name.starts_with(option(arguments, "--only=").value_or(""))) continue;
     for (size_t seed = 0; seed < property.cases; ++seed) {
       Dice dice(seed);

@@ -1,0 +1,4 @@
+// What holds for choosing among documents.
+#pragma once
+
+#include "property.hpp"
