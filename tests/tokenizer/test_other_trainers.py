@@ -16,12 +16,11 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.rules import Selection
 from tokenmill.text.source import Reading
 from tokenmill.text.sources import resolve
-from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.loading import load
 from tokenmill.tokenizer.pretokenizers import PATTERNS
 from tokenmill.tokenizer.spelling import spell
-from tokenmill.tokenizer.training import incremental
+from tokenmill.tokenizer.training import incremental, reference
 from tokenmill.tokenizer.training.merging import train
 from tokenmill.tokenizer.training.settings import CONVENTIONS, Training
 from tokenmill.verify.retrain import retrain_problem

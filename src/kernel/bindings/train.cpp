@@ -1,9 +1,11 @@
-// The merge loop.
+// The merge loop, and what only training does with counted words.
 
 #include <chrono>
 
-#include "bindings/buffers.hpp"
+#include "bindings/block_view.hpp"
+#include "train/ordered_counter.hpp"
 #include "train/trainer.hpp"
+#include "train/word_sums.hpp"
 
 namespace tokenmill {
 
@@ -12,24 +14,68 @@ using namespace nb::literals;
 template <class Symbol>
 nb::tuple train(std::span<const Bytes> word_lists, const TrainerOptions& options,
                 bool keeps_words) {
-  std::vector<std::tuple<u32, u32, u64>> merges;
+  std::vector<std::tuple<u32, u32, u64, u64>> merges;
   std::pair<std::vector<u8>, std::vector<u32>> words;
   {
     const Unlocked unlocked;
     Trainer<Symbol> trainer(word_lists, options);
-    for (const auto [left, right, count] : trainer.run()) merges.emplace_back(left, right, count);
+    for (const auto [left, right, count, saved] : trainer.run()) {
+      merges.emplace_back(left, right, count, saved);
+    }
     if (keeps_words) words = trainer.merged_words(word_lists);
   }
   return nb::make_tuple(merges, nb::make_tuple(to_bytes(words.first), to_bytes(words.second)));
 }
 
+static void bind_word_sums(nb::module_& m) {
+  m.def("text_bytes", [](nb::handle list) { return text_bytes(View(list).as()); });
+  m.def("wide_characters", [](nb::handle list) {
+    nb::dict counts;
+    for (const auto& [character, count] : wide_characters(View(list).as())) {
+      counts[nb::bytes(character.data(), character.size())] = count;
+    }
+    return counts;
+  });
+  m.def("scaled_words", [](nb::handle list, u64 factor) {
+    return to_bytes(scaled_words(View(list).as(), factor));
+  });
+}
+
+static void bind_ordered_counter(nb::module_& m) {
+  nb::class_<OrderedCounter>(m, "OrderedCounter")
+      .def(nb::init<>())
+      .def_prop_ro("needed_bytes", &OrderedCounter::needed_bytes)
+      .def("add_text",
+           [](OrderedCounter& self, const Splitter& splitter, nb::tuple parts) {
+             const BlockView view(parts);
+             const Unlocked unlocked;
+             self.add_text(splitter, view.block);
+           })
+      .def("add_list",
+           [](OrderedCounter& self, nb::handle list) { self.add_list(View(list).as()); })
+      .def("word_list", [](const OrderedCounter& self, u64 min_count) {
+        return to_bytes(self.list(min_count));
+      });
+}
+
 void bind_train(nb::module_& m) {
+  bind_word_sums(m);
+  bind_ordered_counter(m);
   nb::exception<OverBudget>(m, "OverBudget");
+  nb::exception<TokensOverBudget>(m, "TokensOverBudget");
+  nb::enum_<Ties>(m, "Ties")
+      .value("greatest_bytes", Ties::greatest_bytes)
+      .value("smallest_ids", Ties::smallest_ids)
+      .value("first_seen", Ties::first_seen);
   m.def(
       "train",
-      [](nb::iterable word_lists, size_t merges, bool ties_by_bytes, std::array<u8, 256> byte_order,
+      [](nb::iterable word_lists, size_t merges, Ties ties, std::array<u8, 256> byte_order,
          u64 min_frequency, size_t longest_token, size_t memory, bool keeps_words,
-         nb::callable on_progress) {
+         nb::callable on_progress, size_t most_token_bytes, size_t symbol_bytes,
+         const std::vector<nb::bytes>& tokens, std::optional<nb::callable> allows) {
+        if (symbol_bytes != 1 && (keeps_words || (symbol_bytes != 2 && symbol_bytes != 4))) {
+          throw std::invalid_argument("words of ids have 2 or 4 bytes for each, and are not kept");
+        }
         const Views lists(word_lists);
         // Taking the lock may mean waiting for another thread, so it is done seldom.
         using Clock = std::chrono::steady_clock;
@@ -41,14 +87,21 @@ void bind_train(nb::module_& m) {
           on_progress(done);
           due = Clock::now() + interval;
         };
-        const Ties ties = ties_by_bytes ? Ties::greatest_bytes : Ties::smallest_ids;
-        const TrainerOptions options{merges,        ties,   byte_order, min_frequency,
-                                     longest_token, memory, report};
-        const auto run = merges <= Trainer<u16>::kMostMerges ? train<u16> : train<u32>;
-        return run(lists.bytes, options, keeps_words);
+        TrainerOptions options{merges, ties,   byte_order,       min_frequency, longest_token,
+                               memory, report, most_token_bytes, symbol_bytes};
+        for (const nb::bytes& token : tokens) options.tokens.push_back(to_string(token));
+        if (allows) {
+          options.allows = [&](const std::string& token) {
+            const nb::gil_scoped_acquire locked;
+            return nb::cast<bool>((*allows)(nb::bytes(token.data(), token.size())));
+          };
+        }
+        const bool is_narrow = options.first_new_id() + merges <= Trainer<u16>::kMostTokens;
+        return (is_narrow ? train<u16> : train<u32>)(lists.bytes, options, keeps_words);
       },
-      "word_lists"_a, "merges"_a, "ties_by_bytes"_a, "byte_order"_a, "min_frequency"_a,
-      "longest_token"_a, "memory"_a, "keeps_words"_a, "on_progress"_a);
+      "word_lists"_a, "merges"_a, "ties"_a, "byte_order"_a, "min_frequency"_a, "longest_token"_a,
+      "memory"_a, "keeps_words"_a, "on_progress"_a, "most_token_bytes"_a = SIZE_MAX,
+      "symbol_bytes"_a = 1, "tokens"_a = nb::tuple(), "allows"_a = nb::none());
 }
 
 }  // namespace tokenmill

@@ -12,6 +12,10 @@ struct OverBudget : std::runtime_error {
   OverBudget() : std::runtime_error("the merge loop does not fit its memory") {}
 };
 
+struct TokensOverBudget : std::runtime_error {
+  TokensOverBudget() : std::runtime_error("the tokens do not fit their memory") {}
+};
+
 class Budget {
  public:
   explicit Budget(size_t bytes) : left_(bytes) {}
@@ -40,6 +44,7 @@ struct Pair {
   // stale as other merges take their symbols.
   std::unique_ptr<u32[]> positions;
   u32 size = 0;
+  u32 first = 0;  // the entries before this one are known to be stale
 };
 
 class PairTable {
@@ -72,11 +77,8 @@ class PairTable {
 
   void forget(Pair& pair) {
     if (pair.positions) budget_.give_back(list_bytes(pair.size));
-    pair = {pair.key, 0, nullptr, 0};
+    pair = {pair.key, 0, nullptr, 0, 0};
   }
-
-  auto begin() { return slots_.begin(); }
-  auto end() { return slots_.end(); }
 
  private:
   static size_t list_bytes(u32 size) { return size * sizeof(u32) + 64; }  // with malloc and heap

@@ -1,19 +1,52 @@
+import enum
 from collections.abc import Callable, Iterable, Sequence
 
-from tokenmill._kernel_stubs.buffers import Buffer
+from tokenmill._kernel_stubs.buffers import Buffer, Parts
+from tokenmill._kernel_stubs.split import Splitter
 
 class OverBudget(Exception): ...
+class TokensOverBudget(Exception): ...
+
+class Ties(enum.Enum):
+    greatest_bytes = 0
+    smallest_ids = 1
+    first_seen = 2
 
 def train(
     word_lists: Iterable[Buffer],
     merges: int,
-    ties_by_bytes: bool,
+    ties: Ties,
     byte_order: Sequence[int],
     min_frequency: int,
     longest_token: int,
     memory: int,
     keeps_words: bool,
     on_progress: Callable[[int], None],
-) -> tuple[list[tuple[int, int, int]], tuple[bytes, bytes]]:
-    """Each merge as (left, right, count), whose ids are places in `byte_order`, then 256 + merge;
-    and, if they are kept, the merged words and their tokens."""
+    most_token_bytes: int = ...,
+    symbol_bytes: int = 1,
+    tokens: Sequence[bytes] = (),
+    allows: Callable[[bytes], bool] | None = None,
+) -> tuple[list[tuple[int, int, int, int]], tuple[bytes, bytes]]:
+    """Each merge as (left, right, count, tokens saved); and, if they are kept, the merged words and
+    their tokens.
+
+    Ids are places in `byte_order` or, where the words are ids of `symbol_bytes` 2 or 4, in
+    `tokens`. Each merge makes the next id.
+    """
+
+class OrderedCounter:
+    @property
+    def needed_bytes(self) -> int: ...
+    def add_text(self, splitter: Splitter, block: Parts, /) -> None: ...
+    def add_list(self, word_list: Buffer, /) -> None: ...
+    def word_list(self, min_count: int, /) -> bytes:
+        """In order of first appearance."""
+
+def text_bytes(word_list: Buffer, /) -> int:
+    """The size of the text that the words were counted in."""
+
+def wide_characters(word_list: Buffer, /) -> dict[bytes, int]:
+    """How often that text holds each character of more than one byte."""
+
+def scaled_words(word_list: Buffer, factor: int, /) -> bytes:
+    """Each count times `factor` / 2^32, rounded up or down by a hash of the word."""

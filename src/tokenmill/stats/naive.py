@@ -6,10 +6,9 @@ from itertools import islice
 
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.rules import Selection
-from tokenmill.selection.sampling import sample_rules
 from tokenmill.text.corpus import Corpus
-from tokenmill.tokenizer import reference
-from tokenmill.tokenizer.training.counting import count_words
+from tokenmill.tokenizer.training import reference
+from tokenmill.tokenizer.training.counting import count
 from tokenmill.tokenizer.training.settings import Training
 
 _MERGES = 5
@@ -38,11 +37,9 @@ def project(
     """None if there is no merge to time."""
     words: dict[bytes, int] = {}
     distinct_bytes = 0
-    sample = selection.then(*sample_rules(training.train_sample))
-    counts = count_words(corpus, sample, training.base, runtime, training.min_word_count)
-    for word, count in counts.items():
+    for word, occurrences in count(corpus, selection, training.countings[0], runtime).items():
         if distinct_bytes < _SLICE_BYTES:
-            words[word[:_SLICE_BYTES]] = count
+            words[word[:_SLICE_BYTES]] = occurrences
         distinct_bytes += len(word)
     slice_bytes = sum(map(len, words))
     with runtime.reporter.stage("naive merges", _MERGES, "merges") as advance:

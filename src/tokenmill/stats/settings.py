@@ -10,7 +10,7 @@ from tokenmill.options import group, option
 class Settings:
     d_model: int = option(default=384, help="the model's width (default: 384)", metavar="N")
     param_budget: int = option(
-        default=12_600_000, help="all parameters (default: 12.6M)", metavar="N", is_size=True
+        default=12_600_000, help="all parameters (default: 12.6M)", metavar="N", is_count=True
     )
     dead_threshold: int = option(
         default=100, help="a rarer token is dead (default: 100)", metavar="N"

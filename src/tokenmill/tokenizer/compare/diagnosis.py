@@ -10,13 +10,13 @@ from tokenmill.selection.rules import Selection
 from tokenmill.text.corpus import Corpus
 from tokenmill.text.source import Reading
 from tokenmill.text.sources import resolve
-from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.compare.differences import describe, readable_merge
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
-from tokenmill.tokenizer.training.counting import count_words, passages
+from tokenmill.tokenizer.training import reference
+from tokenmill.tokenizer.training.counting import count, passages
 from tokenmill.tokenizer.training.incremental import PairTable
-from tokenmill.tokenizer.training.settings import CONVENTIONS, Training
+from tokenmill.tokenizer.training.settings import CONVENTIONS, Counting, Training
 
 _LOOK_AHEAD = 200  # one merge fits many readings by chance; the next ones tell them apart
 _CUT = "\x00<cut>\x00"  # a special token that marks where another trainer saw a text end
@@ -144,8 +144,11 @@ def _replay(
 ) -> _Replay:
     """Gives up at a wrong merge, unless the counts at `at` are wanted whatever comes before."""
     # Silent, because a notice about a made-up reading of the corpus would only confuse.
-    words = count_words(
-        hypothesis.corpus, Selection(), hypothesis.base, replace(runtime, reporter=Reporter())
+    words = count(
+        hypothesis.corpus,
+        Selection(),
+        Counting(hypothesis.base),
+        replace(runtime, reporter=Reporter()),
     )
 
     def after_shared_merges() -> tuple[PairTable, int]:
@@ -182,17 +185,16 @@ def _follow(table: PairTable, merges: list[Merge], advance: Advance) -> int:
 
 
 def _tie_rule(side: str, pair: Merge, tied: list[Merge], shared: list[Merge]) -> str:
-    def ids(like: str) -> dict[bytes, int]:
-        tokens = [bytes([byte]) for byte in CONVENTIONS[like].byte_order] + [*map(b"".join, shared)]
-        return {token: i for i, token in enumerate(tokens)}
+    def tokens(like: str) -> list[bytes]:
+        return [bytes([byte]) for byte in CONVENTIONS[like].byte_order] + [*map(b"".join, shared)]
 
     for ties in ("greatest bytes", "smallest ids"):
         likes = [like for like, convention in CONVENTIONS.items() if convention.ties == ties]
         if fitting := [
-            like for like in likes if reference.break_tie(tied, ties, ids(like)) == pair
+            like for like in likes if reference.break_tie(tied, ties, tokens(like)) == pair
         ]:
             return f"{side} takes the pair with the {ties} (--like {' or '.join(fitting)})"
-    by_value = ids("cs336")
+    by_value = {token: i for i, token in enumerate(tokens("cs336"))}
     slips = {
         "the greatest ids, where CS336 compares bytes": max(
             tied, key=lambda merge: [by_value[token] for token in merge]

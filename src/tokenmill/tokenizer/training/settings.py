@@ -1,7 +1,8 @@
 """What a training run is asked for, and how each well-known trainer breaks ties and gives ids."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from tokenmill import limits
 from tokenmill.errors import InputError
@@ -30,9 +31,22 @@ CONVENTIONS = {
 }
 
 
+@dataclass(frozen=True)
+class Counting:
+    """All that one stage's counts depend on, beside the text."""
+
+    base: Model  # cuts the text into pre-tokens
+    min_count: int = 1
+    sample: float | None = None
+    in_order: bool = False  # whether the words keep their order of first appearance
+    selected_under: Model | None = None  # cut the blocks of the selection, if `base` did not
+
+
 @group("training")
 class Training(TokenizerOptions):
-    vocab_size: int = option(help="bytes, special tokens and merges together", metavar="N")
+    vocab_size: int = option(
+        help="bytes, special tokens and merges together", metavar="N", is_count=True
+    )
     like: str = option(
         default="cs336",
         help="whose tie rule, order of ids and split to follow (default: cs336)",
@@ -50,6 +64,10 @@ class Training(TokenizerOptions):
         help="to save memory, train on a seeded sample of the documents",
         metavar="FRACTION",
     )
+
+    folder: Path = field(
+        default=Path(), compare=False, kw_only=True
+    )  # where a relative path starts
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,8 +109,12 @@ class Training(TokenizerOptions):
 
     @property
     def needs_text_order(self) -> bool:
-        """Whether counts are not enough, so that the reference trainer must do the work."""
         return self.convention.ties == "first seen"
+
+    @property
+    def countings(self) -> tuple[Counting, ...]:
+        """One for each stage."""
+        return (Counting(self.base, self.min_word_count, self.train_sample, self.needs_text_order),)
 
     @property
     def merge_count(self) -> int:
