@@ -32,7 +32,7 @@ class BuiltDataset(Dataset):
 
 def build_dataset(
     output: Location,
-    recipe: Location | None = None,
+    recipe: Location | Sequence[Location] = (),
     *,
     name: str | None = None,
     only: str | Sequence[str] = (),
@@ -55,7 +55,8 @@ def build_dataset(
     options.check_keywords("build_dataset", keywords, ABOUT_KEYS | CORPUS_KEYS | resources)
     folder, reporter = Path(output), reporter_for(progress)
     settings = {key: value for key, value in keywords.items() if key not in resources}
-    chosen = choose_recipe(None if recipe is None else os.fspath(recipe), name, settings)
+    named = [recipe] if isinstance(recipe, str | os.PathLike) else recipe or ()
+    chosen = choose_recipe([os.fspath(each) for each in named], name, settings)
     runtime = options.make(Runtime, keywords, scratch=Path(), reporter=reporter)
     if no_verify and full:
         raise InputError("give --no-verify or --full, not both")

@@ -121,6 +121,10 @@ class TokenizerRecord(Record, frozen=True):
     special_tokens: dict[str, int]  # the first is end-of-text
     training: dict[str, str | int | float | None] | None  # the options; None where it was loaded
     origin: str | None  # a loaded tokenizer's file name or Hub id
+    bos: str | None = None  # the token that opens each document
+    # None for plain byte-level BPE. Otherwise how it changes text, in words; perhaps not at all.
+    changes: list[str] | None = None
+    normalizer_unicode_version: str | None = None
     extension: Extension | None = None
 
 
@@ -168,6 +172,8 @@ class CorpusRecord(Record, frozen=True):
     # The filters that are off their defaults, and the fractions of splits other than `valid`.
     selection: dict[str, str | list[str] | dict[str, float]] = msgspec.field(default_factory=dict)
     account: Account | None = None
+    # By the split that was read: its null or skipped rows, replacements and so on, if it had any.
+    read_counts: dict[str, dict[str, int]] = msgspec.field(default_factory=dict)
     part_of: str | None = None  # the mixture that holds its training text
     # The training sources of a part whose own training array was not kept.
     sources: list[SourceRecord] = msgspec.field(default_factory=list)
@@ -209,10 +215,16 @@ class Manifest(Record, frozen=True):
             for split, array in corpus.arrays.items():
                 yield name, split, array
 
+    def tokenizer_of(self, corpus: CorpusRecord) -> str:
+        """The folder of the tokenizer that made a corpus's arrays."""
+        arrays = self.corpora[corpus.part_of].arrays if corpus.part_of else corpus.arrays
+        return next(iter(arrays.values())).tokenizer
+
     def least_version(self) -> int:
         """Format 1, unless release 0.1 would misread the dataset."""
         splits = [set(corpus.arrays) for corpus in self.corpora.values()]
         is_plain = all(names in ({"train"}, {"train", "valid"}) for names in splits)
+        is_plain &= all(t.bos is None and t.changes is None for t in self.tokenizers.values())
         return 1 if is_plain and not any(array.shuffle for *_, array in self.arrays()) else 2
 
     def to_bytes(self) -> bytes:
@@ -254,7 +266,9 @@ def _problems(manifest: Manifest) -> Iterator[str]:
             yield f"{name!r} is not a corpus name"
         if not all(map(NAME.fullmatch, corpus.arrays)) or not (corpus.arrays or corpus.part_of):
             yield f"{name} has the splits {list(corpus.arrays)}"
-        if corpus.part_of is not None and corpus.part_of not in manifest.corpora:
+        if corpus.part_of is not None and not (
+            corpus.part_of in manifest.corpora and manifest.corpora[corpus.part_of].arrays
+        ):
             yield f"{name} is a part of the unknown corpus {corpus.part_of!r}"
         named += [corpus.account.file] if corpus.account else []
         for splits in corpus.exports.values():

@@ -11,7 +11,7 @@ import pytest
 from support import EOT, documents, hf_encoder, snapshot, write_corpus
 
 from tokenmill import Tokenizer, load_tokens
-from tokenmill.selection import splits
+from tokenmill.selection import holdout
 
 RECIPE = """
 title = "Two"
@@ -94,7 +94,7 @@ def test_held_out_documents_are_whole_and_unseen(build, kind):
 
 @pytest.mark.usefixtures("small_blocks")
 def test_a_document_longer_than_a_block_is_never_held_out_in_part(build, monkeypatch):
-    monkeypatch.setattr(splits, "LONGEST_HELD_OUT", 500)
+    monkeypatch.setattr(holdout, "LONGEST_HELD_OUT", 500)
     build("--train", "a.txt", "--vocab-size", 300, "--holdout", 0.9)
     texts = Path("a.txt").read_text().split(EOT)
     parts = [text for split in ("train", "valid") for text in text_of("a", split).split(EOT)[:-1]]
@@ -106,7 +106,7 @@ def test_a_document_longer_than_a_block_is_never_held_out_in_part(build, monkeyp
     "text", ["one two", "".join(documents(99)), f"a b{EOT}c d{EOT}\n"], ids=range(3)
 )
 def test_too_few_documents_hold_out_the_tail(cli, monkeypatch, text):
-    monkeypatch.setattr(splits, "LONGEST_HELD_OUT", 500)
+    monkeypatch.setattr(holdout, "LONGEST_HELD_OUT", 500)
     Path("c.txt").write_text(text)
     assert "tail" in cli("build", "--train", "c.txt", "--vocab-size", 300, "-o", "out").err
     train, valid = text_of("c", "train"), text_of("c", "valid")

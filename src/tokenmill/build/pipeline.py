@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
 
 from msgspec import structs
 
 from tokenmill import _kernel
 from tokenmill.build import dataset_steps
 from tokenmill.build import recipe as recipes
-from tokenmill.build.plan import CorpusPlan, check_apart, plan_corpus
-from tokenmill.build.recipe import CorpusRecipe, Recipe, without_folders
+from tokenmill.build.plan import plan
+from tokenmill.build.recipe import CorpusRecipe, Recipe
+from tokenmill.build.records import build_corpus, build_tokenizer, check_apart
 from tokenmill.build.runner import Runner
+from tokenmill.build.steps import folder_of
 from tokenmill.build.workspace import Workspace
 from tokenmill.errors import InputError, UnexpectedError, VerificationError, nearest
 from tokenmill.manifest import (
@@ -22,16 +23,10 @@ from tokenmill.manifest import (
     Expected,
     Manifest,
     StepRecord,
-    TokenizerRecord,
 )
-from tokenmill.options import off_default
 from tokenmill.runtime.resources import Runtime
-from tokenmill.selection.rules import TRAIN
 from tokenmill.tokenized.dataset import Dataset
-from tokenmill.tokenized.encoding import check_space
-from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.training.settings import Training
 
 DEPTHS = ("full", "sample", "none")  # of verification, the deepest first
 
@@ -47,6 +42,8 @@ def build(
     recipe: Recipe, space: Workspace, runtime: Runtime, only: Sequence[str], depth: str
 ) -> Outcome:
     runner = Runner(space, runtime)
+    for notice in recipe.notices:
+        runtime.reporter.notice(notice)
     try:
         recipe, draft = _build_corpora(recipe, only, space, runner, runtime)
         # First, since it needs no hashes and so runs beside the hashing of the arrays.
@@ -66,17 +63,8 @@ def build(
     return Outcome(manifest, [name for name in runner.reused if name != "recipe"], changed)
 
 
-def plan(recipe: Recipe, names: Sequence[str], runtime: Runtime) -> dict[str, CorpusPlan]:
-    """Each corpus comes after the one whose tokenizer it shares."""
-    plans: dict[str, CorpusPlan] = {}
-    for name in sorted(names, key=lambda name: recipe.tokenizer_owner(name) != name):
-        owner = plans.get(recipe.tokenizer_owner(name))
-        plans[name] = plan_corpus(name, recipe.corpora[name], owner, recipe.base, runtime)
-    return plans
-
-
-def _wanted(recipe: Recipe, only: Sequence[str], built: Sequence[str]) -> list[str]:
-    """The corpora named, with those that a shared tokenizer ties to them."""
+def wanted_corpora(recipe: Recipe, only: Sequence[str], built: Sequence[str] = ()) -> list[str]:
+    """The corpora named, with those that a mixture or a shared tokenizer ties to them."""
     for name in only:
         if name not in recipe.corpora:
             raise InputError(
@@ -85,7 +73,9 @@ def _wanted(recipe: Recipe, only: Sequence[str], built: Sequence[str]) -> list[s
     owners = {recipe.tokenizer_owner(name) for name in only or recipe.corpora}
     wanted = {*(only or recipe.corpora), *owners, *built}
     return [
-        name for name in recipe.corpora if name in wanted and recipe.tokenizer_owner(name) in owners
+        name
+        for name in recipe.corpora
+        if wanted.intersection(recipe.group_of(name)) and recipe.tokenizer_owner(name) in owners
     ]
 
 
@@ -94,27 +84,29 @@ def _build_corpora(
 ) -> tuple[Recipe, Dataset]:
     """Returns the recipe of what the folder will hold, and a dataset that lists no files yet."""
     built = list(space.previous.corpora) if space.previous else []
-    plans = plan(recipe, _wanted(recipe, only, built), runtime)
-    for planned in plans.values():
-        check_apart(planned, space.output, space.scratch)
+    names = wanted_corpora(recipe, only, built)
+    groups = plan(recipe, names, runtime)
+    for group in groups:
+        check_apart(group, space)
 
     tokenizers, corpora, tables = {}, {}, dict(recipe.corpora)
-    models: dict[str, Model] = {}
-    for name, planned in plans.items():
-        if recipe.tokenizer_owner(name) == name:
-            tokenizers[f"tokenizer/{name}"] = _build_tokenizer(planned, space, runner)
-        corpora[name] = _build_arrays(planned, runner, runtime)
-        runner.release(planned.tokenizer)
-        if trained := (made := runner.result(planned.tokenizer)).in_memory:
-            models[str(PurePosixPath(made.files[0]).parent)] = trained.model
-    for planned in plans.values():
-        runner.forget(planned.tokenizer)
+    for group in groups:
+        runner.release()
+        if recipe.tokenizer_owner(group.name) == group.name:
+            tokenizers[f"tokenizer/{group.name}"] = build_tokenizer(group, space, runner, runtime)
+        for name, planned in reversed(group.corpora.items()):  # a mixture after its parts
+            corpora[name] = build_corpus(name, planned, runner, runtime)
+        if (made := runner.result(group.tokenizer)).in_memory:
+            made.in_memory = replace(made.in_memory, words=None)  # they help only its own text
 
-    for name in [name for name in built if name in recipe.corpora and name not in plans]:
-        tables[name], corpora[name], kept = _keep(
-            name, set(recipe.corpora) - set(plans), space, runner
-        )
-        tokenizers |= kept
+    models: dict[str, Model] = {}
+    for made in (runner.result(group.tokenizer) for group in groups):
+        if made.in_memory:
+            models[folder_of(made)], made.in_memory = made.in_memory.model, None
+    for name in [name for name in built if name in recipe.corpora and name not in names]:
+        tables[name], corpora[name] = _keep(name, set(recipe.corpora) - set(names), space, runner)
+        if space.previous and (folder := f"tokenizer/{name}") in space.previous.tokenizers:
+            tokenizers[folder] = space.previous.tokenizers[folder]
 
     order = [name for name in recipe.corpora if name in corpora]
     manifest = Manifest(
@@ -132,49 +124,21 @@ def _build_corpora(
     return stored, Dataset(manifest, runner.locate, models=models)
 
 
-def _build_tokenizer(planned: CorpusPlan, space: Workspace, runner: Runner) -> TokenizerRecord:
-    how = planned.recipe.tokenizer
-    if isinstance(how, Training) and not runner.reuse(planned.tokenizer):
-        id_bytes = 4 if how.vocab_size > 1 << 16 else 2
-        check_space(space.output, planned.corpora[TRAIN].size, id_bytes)  # before the long work
-    origin = without_folders(how.tokenizer) if isinstance(how, Loading) else None
-    return structs.replace(runner.result(planned.tokenizer).record, origin=origin)
-
-
-def _build_arrays(planned: CorpusPlan, runner: Runner, runtime: Runtime) -> CorpusRecord:
-    arrays, holdout = {}, None
-    for source_split, step in planned.encoded.items():
-        made = runner.result(step).record
-        # No key holds a source's name, which may have changed while its content has not.
-        sources = [
-            structs.replace(source, verbatim=source.verbatim and len(made.by_split) == 1)
-            for source in planned.corpora[source_split].records(runtime)
-        ]
-        for split, array in made.by_split.items():
-            arrays[split] = structs.replace(array, sources=sources)
-        holdout = holdout or made.holdout
-    exports = {format: runner.result(step).record for format, step in planned.exports.items()}
-    recipe = planned.recipe
-    return CorpusRecord(
-        arrays, holdout, off_default(recipe.reading), exports, recipe.credit, recipe.checks.expect
-    )
-
-
 def _keep(
     name: str, untouched: set[str], space: Workspace, runner: Runner
-) -> tuple[CorpusRecipe, CorpusRecord, dict[str, TokenizerRecord]]:
-    """A corpus that --only passes over, as it was built: its recipe, record and tokenizer."""
+) -> tuple[CorpusRecipe, CorpusRecord]:
+    """A corpus that --only passes over, as it was built: its recipe and its record."""
     previous = space.previous
     assert previous
     stored = recipes.read_recipe(str(space.output / recipes.PATH), {})
-    is_current = name in stored.corpora and stored.tokenizer_owner(name) in untouched
+    is_current = name in stored.corpora and untouched.issuperset(
+        [stored.tokenizer_owner(name), *stored.group_of(name)]
+    )
     # A corpus's steps are named for what they do, and then for it: `encode stories train`.
     own_steps = [step for step in previous.steps if step.split()[1:2] == [name]]
     if not (is_current and runner.keep(own_steps)):
         raise InputError(f"the corpus {name} is damaged or out of date; rerun without --only")
-    record = previous.corpora[name]
-    folder = next(iter(record.arrays.values())).tokenizer
-    return stored.corpora[name], record, {folder: previous.tokenizers[folder]}
+    return stored.corpora[name], previous.corpora[name]
 
 
 def _verify(draft: Dataset, runner: Runner, depth: str) -> bool:

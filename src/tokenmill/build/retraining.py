@@ -1,15 +1,20 @@
 """Finds a dataset's training text again, so that an independent trainer can be run on it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tokenmill.build import recipe as recipes
+from tokenmill.build.plan import base_model, find_sources
+from tokenmill.build.recipe import CorpusRecipe, MixtureRecipe
 from tokenmill.errors import InputError, VerificationError
+from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
-from tokenmill.selection.rules import TRAIN
-from tokenmill.selection.splits import holding_out
-from tokenmill.text.sources import resolve
+from tokenmill.selection.choosing import select_documents
+from tokenmill.selection.rules import TRAIN, Selection
+from tokenmill.text.corpus import Corpus
 from tokenmill.tokenized.dataset import Dataset
+from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.training.settings import Training
 from tokenmill.verify.report import UNTRAINED, Report
 from tokenmill.verify.retrain import retrain_problem
@@ -33,37 +38,51 @@ def check_merges(
             f"--retrain: say with --only which corpus --train is for: {', '.join(names)}"
         )
     for name in names:
-        table, record = recipe.corpora[name], dataset.corpus(name)
-        array, training = record.arrays[TRAIN], table.tokenizer
-        assert isinstance(training, Training)
-        try:
-            corpus = resolve(
-                specs or table.splits.train,
-                table.reading,
-                runtime,
-                Path(),
-                training.base.separator,
-            )
-        except InputError as error:
+        table, folder = recipe.corpora[name], f"tokenizer/{name}"
+        assert isinstance(table.tokenizer, Training)
+        if isinstance(table, MixtureRecipe) and not table.splits.tokenizer_train:
             raise InputError(
-                f"--retrain needs the sources of {name}, given by --train: {error.message}"
-            ) from None
-        if [source.fingerprint() for source in corpus.sources] != [
-            source.xxh128 for source in array.sources
-        ]:
-            raise InputError(
-                f"--retrain: {corpus.sources[0].label} is not the text that {name} was built "
-                "from; give that with --train"
+                f"--retrain: {name} was trained on weighted counts, as no other trainer is"
             )
-        trainer, problem = retrain_problem(
-            corpus,
-            holding_out(record.holdout),
-            training,
-            check_tokenizer(dataset, array.tokenizer),
-            runtime,
-        )
+        corpus, selection = _training_text(dataset, name, table, specs, runtime)
+        model = check_tokenizer(dataset, folder)
+        trainer, problem = retrain_problem(corpus, selection, table.tokenizer, model, runtime)
         if problem:
-            raise VerificationError(f"{array.tokenizer}: {problem}")
-        report.add("merges", array.tokenizer, f"Retraining with {trainer} gives the same merges.")
+            raise VerificationError(f"{folder}: {problem}")
+        report.add("merges", folder, f"Retraining with {trainer} gives the same merges.")
     if names == trained:
         report.not_checked.remove(UNTRAINED)
+
+
+def _training_text(
+    dataset: Dataset, name: str, table: CorpusRecipe, specs: Sequence[str], runtime: Runtime
+) -> tuple[Corpus, Selection]:
+    base, splits = base_model(table.tokenizer, Path()), table.splits
+    named = {TRAIN: specs or splits.tokenizer_train or splits.train}
+    if table.filters.dedup and not splits.tokenizer_train:  # copies of their documents were dropped
+        named = splits.sources | named
+    try:
+        corpora = {
+            split: find_sources(table, split, named[split], base, Path(), runtime)
+            for split in named
+        }
+    except InputError as error:
+        raise InputError(
+            f"--retrain needs the sources of {name}, given by --train: {error.message}"
+        ) from None
+    if not splits.tokenizer_train:  # the manifest does not list those
+        stated = dataset.corpus(name).arrays[TRAIN].sources
+        if [each.xxh128 for each in corpora[TRAIN].records(runtime)] != [s.xxh128 for s in stated]:
+            raise InputError(
+                f"--retrain: {corpora[TRAIN].sources[0].label} is not the text that {name} was "
+                "built from; give that with --train"
+            )
+    selections = select_documents(
+        corpora,
+        splits.fractions,
+        table.filters,
+        lambda: Coder(base).boundaries,
+        replace(runtime, reporter=Reporter()),  # its notices were the build's
+        takes_tail=not splits.tokenizer_train,
+    )
+    return corpora[TRAIN], selections[TRAIN]

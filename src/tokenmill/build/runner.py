@@ -35,6 +35,7 @@ class Runner:
         self._space, self._runtime = space, runtime
         self._results: dict[Step[Any], Made[Any]] = {}
         self._places: dict[str, Path] = {}
+        self._temporary: set[str] = set()
         self._keys: dict[str, Callable[[], str]] = {}  # this and the next: by the step's name
         self._finished: dict[str, Callable[[], _Finished[Any]]] = {}  # each waits for the hashing
 
@@ -45,6 +46,8 @@ class Runner:
         """Reuses the step or runs it, and only in that case the steps that it needs."""
         if not self.reuse(step):
             self._results[step] = self._run(step)
+        if step.kind.is_temporary and step.name in self._finished:
+            self._temporary.add(step.name)
         return self._results[step]
 
     def reuse(self, step: Step[Any]) -> bool:
@@ -59,20 +62,14 @@ class Runner:
         """Takes over steps as the last manifest lists them, if their files are whole."""
         return all(self._take_over(name, self._as_listed(name, None)) for name in names)
 
-    def release(self, step: Step[Any]) -> None:
-        """Deletes the files of the temporary steps that a step needed, once its own are whole."""
-        if step.name in self._finished:
-            self._finished[step.name]()
-        for need in step.arguments.values():
-            if isinstance(need, Step) and need.kind.is_temporary and need.name in self._finished:
-                paths = self._finished.pop(need.name)().files
-                self._note_path(need.name).unlink(missing_ok=True)
-                for path in paths:
-                    self._places.pop(path).unlink()
-
-    def forget(self, step: Step[Any]) -> None:
-        """Frees what a finished step keeps in memory for those after it."""
-        self._results[step].in_memory = None
+    def release(self) -> None:
+        """Deletes the files of the temporary steps so far, once what was made of them is whole."""
+        for name in self._temporary:
+            self.wait_for_hashes()
+            for path in self._finished.pop(name)().files:
+                self._places.pop(path).unlink()
+            self._note_path(name).unlink(missing_ok=True)
+        self._temporary.clear()
 
     def discard_staged(self) -> None:
         """Makes the next run redo all that this one and any unfinished one before it made."""
@@ -87,13 +84,16 @@ class Runner:
 
     def keys(self) -> dict[str, str]:
         """Of the steps so far, without waiting for their files to be hashed."""
-        return {name: self._keys[name]() for name in sorted(self._finished)}
+        return {name: self._keys[name]() for name in self._lasting()}
 
     def records(self) -> tuple[dict[str, StepRecord], dict[str, FileRecord]]:
         """The manifest's `steps` and `files`, once all hashing has ended."""
-        done = {name: self._finished[name]() for name in sorted(self._finished)}
+        done = {name: self._finished[name]() for name in self._lasting()}
         steps = {name: StepRecord(step.key, list(step.files)) for name, step in done.items()}
         return steps, dict(sorted(item for step in done.values() for item in step.files.items()))
+
+    def _lasting(self) -> list[str]:
+        return sorted(self._finished.keys() - self._temporary)
 
     def _run(self, step: Step[T]) -> Made[T]:
         def key() -> str:

@@ -1,14 +1,18 @@
 """The steps of one corpus. `plan.py` puts them together."""
 
+import shutil
+from dataclasses import replace
 from pathlib import PurePosixPath
+
+import msgspec
+from msgspec import structs
 
 from tokenmill.build.dataset_steps import preload_card
 from tokenmill.build.step import Context, Made, step
 from tokenmill.manifest import ArrayRecord, Holdout, Record, TokenizerRecord
 from tokenmill.runtime.threads import Background
-from tokenmill.selection.rules import Selection
+from tokenmill.selection.rules import TRAIN, Selection
 from tokenmill.selection.sampling import sample_rules
-from tokenmill.selection.splits import choose_holdout
 from tokenmill.text.corpus import Corpus
 from tokenmill.tokenized import encoding, formats
 from tokenmill.tokenized.array import TokenArray
@@ -24,19 +28,11 @@ from tokenmill.tokenizer.training.settings import Training
 
 
 class Arrays(Record, frozen=True):
-    """What one pass over one split's sources gives: with a holdout, two arrays."""
+    """What one pass over one split's sources gives: with a holdout, several arrays."""
 
     by_split: dict[str, ArrayRecord]
-    holdout: Holdout | None
-
-
-@step(version=1)
-def select(
-    context: Context, *, corpus: Corpus, split: str, base: Model | None = None, holdout: float = 0
-) -> Made[Selection]:
-    if base is None:
-        return Made(Selection(split=split))
-    return Made(choose_holdout(corpus, holdout, Coder(base).boundaries, context.runtime))
+    holdout: Holdout | None = None
+    read_counts: dict[str, int] = msgspec.field(default_factory=dict)
 
 
 @step(version=1, record_type=list[str], is_temporary=True)
@@ -113,18 +109,13 @@ def encode(
     selection: Made[Selection],
     tokenizer: Made[TokenizerRecord],
     shard_tokens: int | None = None,
+    folder: str = "tokenized",
 ) -> Made[Arrays]:
-    trained, folder = _in_memory(context, tokenizer), PurePosixPath(tokenizer.files[0]).parent
+    trained = _in_memory(context, tokenizer)
     targets = {
-        split: Target(
-            context.staged(f"tokenized/{name}_{split}_ids.npy"),
-            context.staged(f"tokenized/{name}_{split}_offsets.npy"),
-            shard_tokens,
-        )
+        split: _target(context, f"{folder}/{name}_{split}", shard_tokens)
         for split in selection.record.splits
     }
-    # The merged words are let go: they are large, and help only the training text, which is first.
-    tokenizer.in_memory = Trained(trained.model, trained.counts)
     arrays = encoding.encode(
         corpus,
         selection.record,
@@ -132,12 +123,89 @@ def encode(
         targets,
         context.runtime,
         journal_path=context.journal(),
-        merged_words=trained.words,
+        merged_words=trained.words if selection.record.split == TRAIN else None,
         label=context.name,
     )
-    records = {split: array.record(context.stage, str(folder)) for split, array in arrays.items()}
-    paths = [path for record in records.values() for path in (*record.ids, record.offsets)]
-    return Made(Arrays(records, selection.record.holdout), paths)
+    sources = [structs.replace(each, verbatim=False) for each in corpus.records(context.runtime)]
+    records = {
+        split: array.record(context.stage, folder_of(tokenizer), sources)
+        for split, array in arrays.items()
+    }
+    return _made(Arrays(records, selection.record.holdout))
+
+
+encode_for_mixing = replace(encode, is_temporary=True)
+
+
+@step(version=1, record_type=Arrays)
+def keep_held_out(context: Context, *, encoded: Made[Arrays]) -> Made[Arrays]:
+    """All that `encode_for_mixing` made, but for the training array."""
+
+    def copy(path: str) -> str:
+        final = f"tokenized/{PurePosixPath(path).name}"
+        shutil.copyfile(context.locate(path), context.staged(final))
+        return final
+
+    kept = {
+        split: structs.replace(
+            record, ids=list(map(copy, record.ids)), offsets=copy(record.offsets)
+        )
+        for split, record in encoded.record.by_split.items()
+        if split != TRAIN
+    }
+    return _made(structs.replace(encoded.record, by_split=kept))
+
+
+@step(version=1, record_type=Arrays)
+def mix(
+    context: Context,
+    *,
+    name: str,
+    split: str,
+    parts: dict[str, Made[Arrays]],
+    tokenizer: Made[TokenizerRecord],
+    seed: int,
+    weights: dict[str, float] | None = None,
+    tokens: int | None = None,
+    shard_tokens: int | None = None,
+) -> Made[Arrays]:
+    from tokenmill.tokenized import mixing
+    from tokenmill.verify.proofs import check_text
+    from tokenmill.verify.stored import StoredArray
+
+    model = _in_memory(context, tokenizer).model
+    arrays = {}
+    for part, made in parts.items():
+        stored = StoredArray(made.record.by_split[split], context.locate, Coder(model), part)
+        # Verification sees only the result, and holds it to a hash of the documents taken here.
+        check_text(stored, context.runtime)
+        arrays[part] = stored.tokens
+    array, shuffle = mixing.mix(
+        arrays,
+        model,
+        _target(context, f"tokenized/{name}_{split}", shard_tokens),
+        context.runtime,
+        context.name,
+        seed=seed,
+        weights=weights,
+        tokens=tokens,
+    )
+    record = structs.replace(array.record(context.stage, folder_of(tokenizer)), shuffle=shuffle)
+    return _made(Arrays({split: record}))
+
+
+def folder_of(tokenizer: Made[TokenizerRecord]) -> str:
+    return str(PurePosixPath(tokenizer.files[0]).parent)
+
+
+def _target(context: Context, stem: str, shard_tokens: int | None) -> Target:
+    ids, offsets = (context.staged(f"{stem}_{kind}.npy") for kind in ("ids", "offsets"))
+    return Target(ids, offsets, shard_tokens)
+
+
+def _made(arrays: Arrays) -> Made[Arrays]:
+    records = arrays.by_split.values()
+    return Made(arrays, [path for record in records for path in (*record.ids, record.offsets)])
 
 
 @step(version=1, record_type=dict[str, list[str]])
@@ -146,19 +214,19 @@ def export(
     *,
     name: str,
     format: str,
-    encoded: dict[str, Made[Arrays]],
+    arrays: dict[str, Made[Arrays]],
     tokenizer: Made[TokenizerRecord],
     shard_tokens: int | None = None,
 ) -> Made[dict[str, list[str]]]:
-    arrays = {
+    opened = {
         split: TokenArray.open(record, context.locate)
-        for made in encoded.values()
+        for made in arrays.values()
         for split, record in made.record.by_split.items()
     }
     written = formats.export_corpus(
         format,
         name,
-        arrays,
+        opened,
         _in_memory(context, tokenizer).model,
         context.stage,
         shard_tokens=shard_tokens,

@@ -1,6 +1,7 @@
 """Train tokenizers, encode the train and valid splits, verify them and write the card.
 A rerun redoes only the steps whose inputs changed, and goes on where a killed run stopped.
 
+  tokenmill build corpus.txt --vocab-size 32k
   tokenmill build demo -o demo
   tokenmill build --train train.txt --valid valid.txt --name stories --vocab-size 10000 -o out
   tokenmill build recipe.toml -o out --publish USER/REPO
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenmill.api import BuiltDataset, build_dataset
-from tokenmill.build.recipe import CORPUS_GROUPS
+from tokenmill.build.recipe import CORPUS_GROUPS, name_after
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
 from tokenmill.cli.publish import publication_lines
@@ -25,11 +26,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "recipe",
-        nargs="?",
-        metavar="RECIPE",
-        help="a TOML file, or a bundled name: demo, cs336; flags override its keys",
+        nargs="*",
+        metavar="SRC|RECIPE",
+        help="the training text, as for --train; or a TOML file or a bundled recipe (demo, cs336, "
+        "mixture), whose keys the flags override",
     )
-    add("-o", "--output", type=Path, required=True, metavar="DIR")
+    add("-o", "--output", type=Path, metavar="DIR", help="default: SRC-dataset")
+    add("--name", help="the corpus's name in file names (default: from the first source)")
+    add("--publish", metavar="USER/REPO", help="then publish the dataset to the Hub")
+    first = ("vocab_size", "tokenizer", "valid")
+    flags.add(parser, *CORPUS_GROUPS, About, Runtime, first=first)
+    add = parser.add_argument_group("steps").add_argument
     add(
         "--only",
         action="append",
@@ -37,17 +44,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="build just this corpus; repeats",
     )
-    add("--name", help="the corpus's name in file names (default: from the first source)")
     add("--no-verify", action="store_true", help="skip the verification")
     add("--full", action="store_true", help=flags.FULL_HELP)
-    add("--publish", metavar="USER/REPO", help="then publish the dataset to the Hub")
     add("--private", action="store_true", help="with --publish: make a new repo private")
-    flags.add(parser, *CORPUS_GROUPS, About, Runtime)
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
+    output = args.output or Path(
+        f"{args.name or name_after([*args.recipe, *(args.train or [''])][0])}-dataset"
+    )
     built = build_dataset(
-        args.output,
+        output,
         args.recipe,
         name=args.name,
         only=args.only,
@@ -60,7 +67,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
     )
     if built.reused:
         console.notice(f"reused: {', '.join(built.reused)}")
-    lines, data = _summary(built, args.output, console)
+    lines, data = _summary(built, output, console)
     if built.publication:
         lines += publication_lines(built.publication)
         data["publish"] = asdict(built.publication)

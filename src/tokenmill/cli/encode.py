@@ -12,10 +12,14 @@ from tokenmill import options
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
 from tokenmill.runtime.resources import Runtime, open_runtime
+from tokenmill.selection.choosing import select_documents
+from tokenmill.selection.filters import Filters
+from tokenmill.selection.rules import TRAIN
 from tokenmill.text.source import SOURCE_HELP, Reading
 from tokenmill.text.sources import resolve
 from tokenmill.tokenized.formats import Output
 from tokenmill.tokenized.standalone import check_target, encode_to_file
+from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.units import counted, format_size
 
@@ -25,19 +29,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("sources", nargs="+", metavar="SRC", help=SOURCE_HELP)
     add("-o", "--output", type=Path, required=True, metavar="FILE")
     add("--force", action="store_true", help="replace files that tokenmill did not write")
-    flags.add(parser, Loading, Output, Reading, Runtime, required=["tokenizer"])
+    flags.add(parser, Loading, Output, Reading, Filters, Runtime, required=["tokenizer"])
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
     values = flags.given(args)
     output, reading = options.make(Output, values), options.make(Reading, values)
+    filters = options.make(Filters, values)
     with console.stage("load", 1, "tokenizer"):
         model = flags.load_model(args, args.tokenizer)
     check_target(args.output, model, output, force=args.force)
     with open_runtime(values, console, args.output) as runtime:
         corpus = resolve(args.sources, reading, runtime, end_of_text=model.separator)
+        selection = select_documents(
+            {TRAIN: corpus}, {}, filters, lambda: Coder(model).boundaries, runtime
+        )[TRAIN]
         written, array = encode_to_file(
-            corpus, model, args.output, output, runtime, force=args.force
+            corpus, selection, model, args.output, output, runtime, force=args.force
         )
 
     where = str(written[0]) + (f" and {len(written) - 1} more" if len(written) > 2 else "")

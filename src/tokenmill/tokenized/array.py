@@ -1,13 +1,14 @@
 """A token array: ids in one file or in shards, and the offsets of their documents."""
 
 import operator
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-from tokenmill.manifest import ArrayRecord, Stretch
+from tokenmill.manifest import ArrayRecord, SourceRecord, Stretch
 from tokenmill.tokenized.npy import NpyFiles
 
 if TYPE_CHECKING:
@@ -38,8 +39,10 @@ class TokenArray:
         )
         return cls(ids, offsets, record.separators, record.text_bytes, record.stretches)
 
-    def record(self, folder: Path, tokenizer: str) -> ArrayRecord:
-        """As the manifest of the dataset in `folder` lists it, but for its sources."""
+    def record(
+        self, folder: Path, tokenizer: str, sources: Sequence[SourceRecord] = ()
+    ) -> ArrayRecord:
+        """As the manifest of the dataset in `folder` lists it."""
         *ids, offsets = (path.relative_to(folder).as_posix() for path in self.paths)
         return ArrayRecord(
             tokenizer=tokenizer,
@@ -50,7 +53,7 @@ class TokenArray:
             separators=self.separators,
             documents=len(self),
             text_bytes=self.text_bytes,
-            sources=[],
+            sources=list(sources),
             stretches=list(self.stretches),
         )
 
@@ -93,6 +96,14 @@ class TokenArray:
 
     def __repr__(self) -> str:
         return f"<TokenArray: {len(self):,} documents, {self.tokens:,} {self.id_files.dtype} ids>"
+
+    def next_bound(self, position: int) -> int:
+        """The first position from there at which a document starts, or the array ends."""
+
+        def offset(document: int) -> int:
+            return int.from_bytes(self.offset_files.read(document, document + 1), "little")
+
+        return offset(bisect_left(range(len(self)), position, key=offset))
 
     def spans(self, step: int) -> Iterator[tuple["NDArray[np.int64]", "NDArray[np.int64]"]]:
         """The starts and lengths of `step` documents at a time. End-of-text is left out."""

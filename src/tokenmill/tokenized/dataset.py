@@ -52,7 +52,7 @@ class Dataset:
         return {name: list(corpus.arrays) for name, corpus in self.manifest.corpora.items()}
 
     def array(self, name: str | None = None, split: str = TRAIN) -> TokenArray:
-        """A corpus's split. The name may be left out where there is one corpus."""
+        """A corpus's split. The name may be left out where there is one corpus, or one mixture."""
         record = self.array_record(name, split)
         array = TokenArray.open(record, self.locate)
         _check_length(array.id_files, record)
@@ -62,14 +62,15 @@ class Dataset:
         """The tokenizer that made a corpus's arrays."""
         from tokenmill.tokenizer.api import Tokenizer
 
-        return Tokenizer._of(self.model(next(iter(self.corpus(name).arrays.values())).tokenizer))
+        return Tokenizer._of(self.model(self.manifest.tokenizer_of(self.corpus(name))))
 
     def corpus(self, name: str | None) -> CorpusRecord:
         corpora = self.manifest.corpora
         if name is None:
-            if len(corpora) != 1:
+            whole = [corpus for corpus in corpora.values() if corpus.part_of is None]
+            if len(whole) != 1:
                 raise InputError(f"name one of the dataset's corpora: {', '.join(corpora)}")
-            return next(iter(corpora.values()))
+            return whole[0]
         if name not in corpora:
             raise InputError(f"no corpus is named {name!r}; {nearest(name, corpora)}")
         return corpora[name]

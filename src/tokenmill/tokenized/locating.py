@@ -29,7 +29,7 @@ def find_array(location: str, reporter: Reporter) -> FoundArray:
         dataset = open_dataset(dataset_name if on_hub else Path(location), progress=reporter)
         if on_hub and is_inside:
             record = _record_of(dataset, file_name)
-        elif len(dataset.splits) == 1:
+        elif sum(corpus.part_of is None for corpus in dataset.manifest.corpora.values()) == 1:
             record = dataset.array_record(None, TRAIN)
         else:
             example = next(dataset.manifest.arrays())[2].ids[0]

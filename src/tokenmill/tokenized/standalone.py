@@ -35,7 +35,14 @@ def check_target(target: Path, model: Model, output: Output, *, force: bool) -> 
 
 
 def encode_to_file(
-    corpus: Corpus, model: Model, target: Path, output: Output, runtime: Runtime, *, force: bool
+    corpus: Corpus,
+    selection: Selection,
+    model: Model,
+    target: Path,
+    output: Output,
+    runtime: Runtime,
+    *,
+    force: bool,
 ) -> Written:
     format, is_npy = _format(output), _format(output) == "npy"
     staged = runtime.scratch / "output" / target.name
@@ -43,7 +50,7 @@ def encode_to_file(
     ids = staged if is_npy else runtime.scratch_file(".npy")
     shard_tokens = output.shard_tokens if is_npy else None
     targets = {TRAIN: Target(ids, offsets_path(ids), shard_tokens, is_final=is_npy)}
-    array = encode(corpus, Selection(), model, targets, runtime)[TRAIN]
+    array = encode(corpus, selection, model, targets, runtime)[TRAIN]
     made = array.paths
     if not is_npy:
         made = export_array(

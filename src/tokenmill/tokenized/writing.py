@@ -13,6 +13,7 @@ from tokenmill.manifest import Stretch
 from tokenmill.text.block import Block
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.npy import NpyFiles, NpyWriter
+from tokenmill.tokenized.stretches import TextHash
 from tokenmill.tokenizer.coder import Encoding
 
 _COPY_ITEMS = 1 << 20
@@ -24,27 +25,6 @@ class Target:
     offsets: Path
     shard_tokens: int | None = None
     is_final: bool = False  # whether this run is done with the array once it is written
-
-
-class TextHash:
-    """The fingerprint of a stretch of text, whatever blocks it comes in."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self._text = xxhash.xxh3_128()
-        self._rows: xxhash.xxh3_128 | None = None
-
-    def update(self, block: Block) -> None:
-        if block.row_ends is not None:
-            self._rows = self._rows or xxhash.xxh3_128()
-            self._rows.update(_kernel.shifted(block.row_ends, self.size))
-        self._text.update(block.text)
-        self.size += len(block.text)
-
-    def hexdigest(self) -> str:
-        if self._rows is None:
-            return self._text.hexdigest()
-        return xxhash.xxh3_128_hexdigest(self._text.digest() + self._rows.digest())
 
 
 class ArrayWriter:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 
 from tokenmill.errors import InputError, UnexpectedError, VerificationError
-from tokenmill.manifest import FileRecord
+from tokenmill.manifest import ArrayRecord, FileRecord, Manifest, SourceRecord
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
 from tokenmill.tokenized.dataset import Dataset
@@ -13,7 +13,7 @@ from tokenmill.tokenizer.coder import Coder
 from tokenmill.units import counted
 from tokenmill.verify import documents, judge
 from tokenmill.verify.report import UNTRAINED, Judged, Report
-from tokenmill.verify.scan import Scan
+from tokenmill.verify.scan import Scan, WordTally
 from tokenmill.verify.stored import StoredArray
 from tokenmill.verify.tokenizer import check_tokenizer
 
@@ -51,13 +51,9 @@ def verify(
             hf = judge.Judge(dataset.locate(path), path, model)
             for name, split, listed in manifest.arrays():
                 if listed.tokenizer == folder:
-                    _check_array(
-                        StoredArray(dataset, listed, coder, f"{name} {split}"),
-                        hf,
-                        report,
-                        runtime,
-                        full,
-                    )
+                    origins = _origins(manifest, listed)
+                    array = StoredArray(listed, dataset.locate, coder, f"{name} {split}", origins)
+                    _check_array(array, hf, report, runtime, full)
     _check_expectations(dataset, report)
     if any(corpus.exports for corpus in manifest.corpora.values()):
         report.not_checked.append(
@@ -66,6 +62,13 @@ def verify(
         )
     report.not_checked.append(UNTRAINED)
     return report
+
+
+def _origins(manifest: Manifest, array: ArrayRecord) -> Iterator[SourceRecord]:
+    for name, corpus in manifest.corpora.items():
+        if array.shuffle and name in array.shuffle.parts:
+            yield from corpus.sources
+            yield from (source for own in corpus.arrays.values() for source in own.sources)
 
 
 @contextmanager
@@ -113,35 +116,37 @@ def _check_array(
         raise VerificationError(f"{record.offsets} does not hold uint64")
 
     with runtime.reporter.stage(f"verify {array.label}", tokens * array.ids.id_bytes) as advance:
-        words, unjudged_words = Scan(array, hf, runtime).run(advance)
+        words = Scan(array, hf, runtime).run(advance)
+    proof = "decode to the hash of their source text"
+    if record.shuffle:
+        proof = "have the hash of the documents that were taken from their source text"
     report.add(
         "text",
         name,
-        f"Its {tokens:,} ids are in the vocabulary of {record.tokenizer}, decode to the hash of "
-        "their source text, and are that text's encoding.",
+        f"Its {tokens:,} ids are in the vocabulary of {record.tokenizer}, {proof}, and are that "
+        "text's encoding.",
     )
     report.add(
         "offsets", record.offsets, f"Its {record.documents:,} documents agree with the separators."
     )
     tally = documents.compare(array, hf, runtime, full=full)
-    _report_judging(array, tally, words, unjudged_words, report, full)
-    if unjudged_words or tally.unjudged:
+    _report_judging(array, tally, words, report, full)
+    if words.unjudged or tally.unjudged:
         runtime.reporter.notice(report.not_checked[-1])
 
 
 def _report_judging(
     array: StoredArray,
     tally: documents.Tally,
-    words: int,
-    unjudged_words: int,
+    words: WordTally,
     report: Report,
     full: bool,
 ) -> None:
     name, agreed = array.name, tally.offered - len(tally.unjudged)
-    report.judged[name] = Judged(agreed, tally.tokens, len(tally.unjudged), unjudged_words)
-    saw_some = bool(tally.tokens or words)
+    report.judged[name] = Judged(agreed, tally.tokens, len(tally.unjudged), words.unjudged)
+    saw_some = bool(tally.tokens or words.agreed)
     if saw_some:
-        which = f" but {unjudged_words:,}" if unjudged_words else ""
+        which = f" but {words.unjudged:,}" if words.unjudged else ""
         detail = f"{judge.NAME} gives the same ids for every distinct pre-token{which}."
         report.add("pre-tokens", name, detail)
     else:
@@ -162,13 +167,13 @@ def _report_judging(
         report.not_checked.append(
             f"{name}: {tally.in_excerpts:,} very long documents were judged {how}, not whole."
         )
-    if unjudged_words or tally.unjudged:
+    if words.unjudged or tally.unjudged:
         rest = (
             "It agreed on the rest." if saw_some else "It judged nothing, so this is not verified."
         )
         report.not_checked.append(
             f"{name}: {judge.NAME} gave up on, or has no room for, "
-            f"{counted(unjudged_words, 'pre-token')} and "
+            f"{counted(words.unjudged, 'pre-token')} and "
             f"{counted(len(tally.unjudged), 'document')}, "
             f"which were only decoded and encoded again. {rest}"
         )
@@ -176,15 +181,15 @@ def _report_judging(
 
 def _check_expectations(dataset: Dataset, report: Report) -> None:
     for name, corpus in dataset.manifest.corpora.items():
-        first = next(iter(corpus.arrays.values()))
+        folder = dataset.manifest.tokenizer_of(corpus)
         answers: dict[str, tuple[str, object]] = {  # the file that gives each, and its value
             f"{split}_tokens": (array.ids[0], array.tokens)
             for split, array in corpus.arrays.items()
         }
-        digest = dataset.manifest.tokenizers[first.tokenizer].merges_digest
-        answers["merges_digest"] = first.tokenizer, digest
+        digest = dataset.manifest.tokenizers[folder].merges_digest
+        answers["merges_digest"] = folder, digest
         for key, expected in asdict(corpus.expect).items():
-            subject, found = answers.get(key, (first.ids[0], None))
+            subject, found = answers.get(key, (name, None))
             if expected is None:
                 continue
             if found != expected:

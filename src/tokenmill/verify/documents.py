@@ -82,22 +82,20 @@ def compare(array: StoredArray, judge: Judge, runtime: Runtime, *, full: bool) -
 
 def _agrees(array: StoredArray, judge: Judge, start: int, stop: int, longest: int) -> bool:
     """False where the text is more than the judge can take; a disagreement is an error."""
-    is_row = array.source_at(start).rows
     if stop - start > longest:
         return False
-    stored = array.ids.read(start, stop - is_row)
-    if not judge.knows(stored):
-        return False
-    text = array.decode(start, stored).text
-    try:
-        if len(text) > longest:
+    for is_row in array.as_rows(start):
+        stored = array.ids.read(start, stop - is_row)
+        text = array.decode(start, stored).text
+        if len(text) > longest or not judge.knows(stored):
             return False
-        theirs = judge.text(str(text, "utf-8"), sees_specials=not is_row)
-    except GaveUp:
-        return False
-    if theirs != stored:
-        raise array.mismatch(start, stored, theirs, NAME)
-    return True
+        try:
+            theirs = judge.text(text.decode(), sees_specials=not is_row)
+        except GaveUp:
+            return False
+        if theirs == stored:
+            return True
+    raise array.mismatch(start, stored, theirs, NAME)
 
 
 def _all_documents(array: StoredArray) -> Iterator[tuple[int, int]]:

@@ -6,10 +6,10 @@ array is one that the judge gives for its pre-token.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import xxhash
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError, VerificationError
@@ -17,9 +17,9 @@ from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
 from tokenmill.text.block import Block
-from tokenmill.tokenized.writing import TextHash
 from tokenmill.tokenizer.coder import Encoding
 from tokenmill.verify.judge import NAME, GaveUp, Judge, longest_text
+from tokenmill.verify.proofs import StretchProof, check_documents
 from tokenmill.verify.stored import StoredArray
 
 # Not the builder's block size, so that each of its seams falls inside one of these blocks.
@@ -28,68 +28,73 @@ _WORDS_AT_ONCE = 4096
 
 
 class _Scanned(NamedTuple):
-    stretch: int
     start: int
     stop: int
     decoded: Block
     text_bytes: int
     document_ends: bytes
-    new_words: int
-    unjudged: int
+
+
+@dataclass
+class WordTally:
+    agreed: int = 0
+    unjudged: int = 0  # more than the judge could take
 
 
 class Scan:
     def __init__(self, array: StoredArray, judge: Judge, runtime: Runtime) -> None:
-        self._subject, self._judge, self._runtime = array, judge, runtime
-        self._words = self._unjudged = 0
-        self._stretch_hash = TextHash()
-        self._source_hash, self._source_bytes = xxhash.xxh3_128(), 0
+        self._array, self._judge, self._runtime = array, judge, runtime
         self._separators = self._text_bytes = 0
 
-    def run(self, advance: Advance) -> tuple[int, int]:
-        """Returns how many pre-tokens the judge agreed on, and how many it could not take."""
+    def run(self, advance: Advance) -> WordTally:
+        array, words = self._array, WordTally()
+        proof = None if array.record.shuffle else StretchProof(array)
 
-        def finish(block: _Scanned) -> None:
-            self._check_offsets(block)
-            self._check_stretch(block)
-            self._check_source(block)
-            self._words += block.new_words
-            self._unjudged += block.unjudged
-            advance((block.stop - block.start) * self._subject.ids.id_bytes)
+        def work(span: tuple[int, int]) -> tuple[list[_Scanned], WordTally]:
+            tally = WordTally()
+            return list(self._encode_again(*span, tally)), tally
 
-        run_in_order(self._ranges(), self._encode_again, finish, self._runtime.workers)
+        def finish(done: tuple[list[_Scanned], WordTally]) -> None:
+            for block in done[0]:
+                self._check_offsets(block)
+                if proof:
+                    proof.add(block.start, block.stop, block.decoded)
+                self._text_bytes += block.text_bytes
+                advance((block.stop - block.start) * array.ids.id_bytes)
+            words.agreed += done[1].agreed
+            words.unjudged += done[1].unjudged
+
+        run_in_order(array.all_blocks(_BLOCK_TOKENS), work, finish, self._runtime.workers)
         self._check_totals()
-        return self._words - self._unjudged, self._unjudged
+        if not proof:
+            check_documents(array, self._runtime)
+        return words
 
-    def _ranges(self) -> Iterator[tuple[int, int, int]]:
-        starts = self._subject.stretch_starts
-        for stretch in range(len(starts) - 1):
-            for start, stop in self._subject.blocks(
-                starts[stretch], starts[stretch + 1], _BLOCK_TOKENS
-            ):
-                yield stretch, start, stop
-
-    def _encode_again(self, place: tuple[int, int, int]) -> _Scanned:
-        array, (stretch, start, stop) = self._subject, place
+    def _encode_again(self, start: int, stop: int, tally: WordTally) -> Iterator[_Scanned]:
+        array = self._array
         stored = array.ids.read(start, stop)
-        decoded = array.decode(start, stored, as_rows=array.source_at(start).rows)
-        try:
-            again = array.coder.encode_block(decoded, lists_new=True)
-        except (_kernel.InvalidUtf8, UnicodeDecodeError, InputError):
-            raise array.not_text(start, stored) from None
-        if again.ids.tobytes() != stored:
-            raise array.mismatch(start, stored, again.ids, array.record.tokenizer)
-        unjudged = self._judge_words(again, start)
-        return _Scanned(
-            stretch,
-            start,
-            stop,
-            decoded,
-            array.coder.text_bytes(decoded, again),
-            again.document_ends,
-            len(again.new_words),
-            unjudged,
-        )
+        for as_rows in (readings := array.as_rows(start)):
+            decoded = array.decode(start, stored, as_rows=as_rows)
+            try:
+                again = array.coder.encode_block(decoded, lists_new=True)
+            except (_kernel.InvalidUtf8, UnicodeDecodeError, InputError):
+                raise array.not_text(start, stored) from None
+            is_same = again.ids.tobytes() == stored
+            if is_same or len(readings) > 1:  # the encoder lists a new pre-token only once
+                unjudged = self._judge_words(again, start)
+                tally.agreed += len(again.new_words) - unjudged
+                tally.unjudged += unjudged
+            if is_same:
+                text_bytes = array.coder.text_bytes(decoded, again)
+                yield _Scanned(start, stop, decoded, text_bytes, again.document_ends)
+                return
+        # A row that spells a special token may stand beside a document that holds one.
+        for middle in ((start + stop) // 2, start + 1) if len(readings) > 1 else ():
+            if start < (middle := array.tokens.next_bound(middle)) < stop:
+                yield from self._encode_again(start, middle, tally)
+                yield from self._encode_again(middle, stop, tally)
+                return
+        raise array.mismatch(start, stored, again.ids, array.record.tokenizer)
 
     def _judge_words(self, encoding: Encoding, start: int) -> int:
         """Returns how many were more than the judge could take."""
@@ -104,9 +109,9 @@ class Scan:
         except GaveUp:
             pass
         # One by one, to find the culprit. A word's ids are those that spell as many bytes.
-        ids = np.frombuffer(encoding.new_ids, self._subject.dtype)
+        ids = np.frombuffer(encoding.new_ids, self._array.dtype)
         word_ends = np.cumsum([len(word.encode()) for word in words])
-        each = np.split(ids, np.searchsorted(np.cumsum(self._subject.lengths[ids]), word_ends) + 1)
+        each = np.split(ids, np.searchsorted(np.cumsum(self._array.lengths[ids]), word_ends) + 1)
         return sum(
             len(word) > longest
             or not self._judge.knows(ours.tobytes())
@@ -115,7 +120,7 @@ class Scan:
         )
 
     def _judge_word(self, word: str, ours: bytes, start: int) -> bool:
-        array = self._subject
+        array = self._array
         try:
             theirs = self._judge.words([word])
         except GaveUp:
@@ -130,7 +135,7 @@ class Scan:
         return True
 
     def _check_offsets(self, block: _Scanned) -> None:
-        array, first = self._subject, self._separators + 1
+        array, first = self._array, self._separators + 1
         ends = _kernel.shifted(block.document_ends, block.start)
         self._separators += len(ends) // 8
         if (stored := array.offsets.read(first, self._separators + 1)) != ends:
@@ -144,40 +149,8 @@ class Scan:
                 f"{array.name} put it at {right}"
             )
 
-    def _check_stretch(self, block: _Scanned) -> None:
-        array = self._subject
-        self._stretch_hash.update(block.decoded)
-        self._text_bytes += block.text_bytes
-        if block.stop == array.stretch_starts[block.stretch + 1]:
-            stretch, found = array.record.stretches[block.stretch], self._stretch_hash
-            if (found.size, found.hexdigest()) != (stretch.bytes, stretch.xxh128):
-                raise array.fault(
-                    block.stop - stretch.tokens,
-                    f"the next {stretch.tokens:,} tokens do not decode to the text of "
-                    f"{array.source_at(block.start).name}: its hash differs",
-                )
-            self._stretch_hash = TextHash()
-
-    def _check_source(self, block: _Scanned) -> None:
-        """A plain file is also held to its own hash, which owes nothing to how it was cut up."""
-        array = self._subject
-        source = array.source_at(block.start)
-        if not source.verbatim:
-            return
-        own_text = block.decoded.text[
-            : source.bytes - self._source_bytes
-        ]  # a separator may be added
-        self._source_hash.update(own_text)
-        self._source_bytes += len(own_text)
-        if block.stop == len(array.ids) or array.source_at(block.stop) is not source:
-            if self._source_hash.hexdigest() != source.xxh128:
-                raise VerificationError(
-                    f"{array.name} does not decode to the hash of {source.name}"
-                )
-            self._source_hash, self._source_bytes = xxhash.xxh3_128(), 0
-
     def _check_totals(self) -> None:
-        array, record = self._subject, self._subject.record
+        array, record = self._array, self._array.record
         offsets, tokens = array.offsets, len(array.ids)
         is_closed = array.ids.array(tokens - 1, tokens)[0] == array.model.end_of_text
         documents = self._separators + (not is_closed)

@@ -1,8 +1,9 @@
 """An array under verification: reading it as text, and saying where it is wrong."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, pairwise
+from pathlib import Path
 
 import numpy as np
 
@@ -11,22 +12,38 @@ from tokenmill.errors import VerificationError
 from tokenmill.manifest import ArrayRecord, SourceRecord
 from tokenmill.text.block import Block, first_bad_byte
 from tokenmill.tokenized.array import TokenArray
-from tokenmill.tokenized.dataset import Dataset
 from tokenmill.tokenizer.coder import Coder
 
 _FIRST_WINDOW = 256
+_LONGEST_WHOLE = 1 << 22  # tokens; in a shuffled array, a longer document is cut if it may be
 
 
 class StoredArray:
-    def __init__(self, dataset: Dataset, record: ArrayRecord, coder: Coder, label: str) -> None:
-        self.label = label
+    def __init__(
+        self,
+        record: ArrayRecord,
+        locate: Callable[[str], Path],
+        coder: Coder,
+        label: str,
+        origins: Iterable[SourceRecord] = (),
+    ) -> None:
+        """`origins` are all the sources that a shuffled array may have documents of."""
+        self.label, self.name = label, record.ids[0]
         self.record, self.coder, self.model = record, coder, coder.model
-        array = TokenArray.open(record, dataset.locate)
-        self.ids, self.offsets = array.id_files, array.offset_files
-        self.name = record.ids[0]
+        self.tokens = TokenArray.open(record, locate)
+        self.ids, self.offsets = self.tokens.id_files, self.tokens.offset_files
         self.dtype = np.dtype(f"<u{self.ids.id_bytes}")
-        self.stretch_starts = [0, *accumulate(stretch.tokens for stretch in record.stretches)]
         self.lengths = np.array([len(self.model.vocab.get(i, b"")) for i in range(self.model.size)])
+        sizes = [len(self.ids)] if record.shuffle else [each.tokens for each in record.stretches]
+        self.stretch_starts = [0, *accumulate(sizes)]
+        self._shuffled_as_rows = sorted({source.rows for source in origins}) or [False]
+
+    def as_rows(self, position: int) -> list[bool]:
+        """Whether the text there was a row, in which a special token's spelling stays text.
+
+        A shuffled array does not say, so it may give both answers.
+        """
+        return self._shuffled_as_rows if self.record.shuffle else [self.source_at(position).rows]
 
     def fault(self, position: int, problem: str) -> VerificationError:
         shard, within = self.ids.locate(position)
@@ -72,23 +89,30 @@ class StoredArray:
 
     def next_cut(self, position: int, stop: int) -> int:
         """The first position from there, up to `stop`, at which the text can be taken apart."""
-        is_rows, context = self.source_at(min(position, stop - 1)).rows, self.coder.splitter.context
-        window = _FIRST_WINDOW
+        if position >= stop:
+            return stop
+        as_rows = self.as_rows(position)
+        if any(as_rows):
+            bound = min(max(self.tokens.next_bound(position), position), stop)
+            if all(as_rows) or bound - position <= _LONGEST_WHOLE:
+                return bound
+        window, context = _FIRST_WINDOW, self.coder.splitter.context
         while position + window + context < stop:
             # A token is at least a byte, so `context` tokens give the context in bytes.
             first = max(position - context, 0)
             ids = self.ids.array(first, position + window + context)
-            if is_rows:
-                if len(hits := np.flatnonzero(ids[position - first :] == self.model.end_of_text)):
-                    return position + int(hits[0]) + 1
-            else:
-                text = self.decode(first, ids.tobytes()).text
-                starts = np.cumsum(self.lengths[ids]) - self.lengths[ids]
-                cut = self.coder.splitter.find_cut(text, starts[position - first], starts[-context])
-                if cut is not None:  # if it lies inside a token, encoding again will say so
-                    return first + int(np.searchsorted(starts, cut))
+            text = self.decode(first, ids.tobytes()).text
+            starts = np.cumsum(self.lengths[ids]) - self.lengths[ids]
+            cut = self.coder.splitter.find_cut(text, starts[position - first], starts[-context])
+            if cut is not None:  # if it lies inside a token, encoding again will say so
+                return first + int(np.searchsorted(starts, cut))
             position, window = position + window, min(2 * window, 1 << 20)
         return stop
+
+    def all_blocks(self, tokens: int) -> Iterator[tuple[int, int]]:
+        """No block lies across the end of a stretch."""
+        for start, stop in pairwise(self.stretch_starts):
+            yield from self.blocks(start, stop, tokens)
 
     def blocks(self, start: int, stop: int, tokens: int) -> Iterator[tuple[int, int]]:
         """A range of one source, in blocks of about so many tokens."""

@@ -1,0 +1,91 @@
+"""What ties an array to its sources: hashes of its text in order, or of its documents in none."""
+
+import xxhash
+
+from tokenmill.errors import VerificationError
+from tokenmill.runtime.resources import Runtime
+from tokenmill.runtime.threads import run_in_order
+from tokenmill.text.block import Block
+from tokenmill.tokenized.segments import Chunk, DocumentHash, Keys, chunks
+from tokenmill.tokenized.stretches import TextHash
+from tokenmill.verify.stored import StoredArray
+
+_BLOCK_TOKENS = 1 << 18
+
+
+class StretchProof:
+    """Takes the text of one block after another."""
+
+    def __init__(self, array: StoredArray) -> None:
+        self._array, self._stretch = array, 0
+        self._stretch_hash = TextHash()
+        self._source_hash, self._source_bytes = xxhash.xxh3_128(), 0
+
+    def add(self, start: int, stop: int, decoded: Block) -> None:
+        array = self._array
+        self._stretch_hash.update(decoded)
+        if stop == array.stretch_starts[self._stretch + 1]:
+            stretch, found = array.record.stretches[self._stretch], self._stretch_hash
+            if (found.size, found.hexdigest()) != (stretch.bytes, stretch.xxh128):
+                raise array.fault(
+                    stop - stretch.tokens,
+                    f"the next {stretch.tokens:,} tokens do not decode to the text of "
+                    f"{array.source_at(start).name}: its hash differs",
+                )
+            self._stretch, self._stretch_hash = self._stretch + 1, TextHash()
+        self._add_to_source(start, stop, decoded)
+
+    def _add_to_source(self, start: int, stop: int, decoded: Block) -> None:
+        """A plain file is also held to its own hash, which owes nothing to how it was cut up."""
+        array = self._array
+        source = array.source_at(start)
+        if not source.verbatim:
+            return
+        own_text = decoded.text[: source.bytes - self._source_bytes]  # a separator may be added
+        self._source_hash.update(own_text)
+        self._source_bytes += len(own_text)
+        if stop == len(array.ids) or array.source_at(stop) is not source:
+            if self._source_hash.hexdigest() != source.xxh128:
+                raise VerificationError(
+                    f"{array.name} does not decode to the hash of {source.name}"
+                )
+            self._source_hash, self._source_bytes = xxhash.xxh3_128(), 0
+
+
+def check_text(array: StoredArray, runtime: Runtime) -> None:
+    """The stretches alone, for an array that is about to be shuffled and deleted."""
+    proof = StretchProof(array)
+
+    def decode(span: tuple[int, int]) -> tuple[int, int, Block]:
+        (as_rows,) = array.as_rows(span[0])
+        return *span, array.decode(span[0], array.ids.read(*span), as_rows=as_rows)
+
+    spans = array.all_blocks(_BLOCK_TOKENS)
+    run_in_order(spans, decode, lambda done: proof.add(*done), runtime.workers)
+
+
+def check_documents(array: StoredArray, runtime: Runtime) -> None:
+    """A shuffled array holds the documents that were taken for it, each as often as it was."""
+    assert array.record.shuffle
+    parts, found = array.record.shuffle.parts.values(), DocumentHash()
+
+    def hash_chunk(chunk: Chunk) -> tuple[Keys, bool]:
+        segments = chunk.read(array.tokens, array.model.end_of_text or 0)
+        return segments.sums(), segments.goes_on
+
+    all_chunks = chunks(array.tokens, _BLOCK_TOKENS * 4)
+    run_in_order(all_chunks, hash_chunk, lambda done: found.add(*done), runtime.workers)
+    try:
+        expected = sum(int(part.document_hash, 16) for part in parts) % 2**64
+    except ValueError:
+        expected = None
+    record = array.record
+    if (found.total, record.tokens, record.documents, record.separators) != (
+        expected,
+        sum(part.tokens for part in parts),
+        *[sum(part.documents for part in parts)] * 2,
+    ):
+        raise VerificationError(
+            f"{array.name} does not hold the documents that were shuffled into it: their hash "
+            "differs, so one was dropped, doubled or altered"
+        )
