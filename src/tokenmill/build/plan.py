@@ -172,26 +172,25 @@ def _plan_training(
     texts: Mapping[str, tuple[Corpus, Step[Selection]]],
     weights: dict[str, float] | None,
 ) -> Step[TokenizerRecord]:
-    corpus, selection = texts[next(iter(texts))]
-    if training.needs_text_order:
-        return steps.train_in_text_order(
-            *_tokenizer_heading(name),
-            name=name,
+    counts = {
+        (stage, part): steps.count(
+            f"counts {part}" + (f" stage {stage + 1}" if stage else ""),
+            name=part,
             corpus=corpus,
             selection=selection,
-            training=training,
+            how=counting,
         )
-    counts = steps.count(
-        f"counts {name}",
-        name=name,
-        corpus=corpus,
-        selection=selection,
-        base=training.base,
-        min_count=training.min_word_count,
-        sample=training.train_sample,
-    )
+        for stage, counting in enumerate(training.countings)
+        for part, (corpus, selection) in texts.items()
+    }
+    first, _ = next(iter(texts.values()))
     return steps.train(
-        *_tokenizer_heading(name), name=name, corpus=corpus, counts=counts, training=training
+        *_tokenizer_heading(name),
+        name=name,
+        corpus=first,
+        counts=counts,
+        training=training,
+        weights=weights,
     )
 
 

@@ -81,11 +81,13 @@ class CorpusRecipe:
     stated: Mapping[str, Any] = field(compare=False)  # the keys that were given, tidied
 
     @classmethod
-    def of(cls, stated: Mapping[str, Any], implied: Mapping[str, Any], **more: Any) -> Self:
+    def of(
+        cls, stated: Mapping[str, Any], implied: Mapping[str, Any], folder: Path, **more: Any
+    ) -> Self:
         values = {**stated, **implied}
         return cls(
             options.make(Splits, values),
-            _tokenizer(values),
+            _tokenizer(values, folder),
             options.make(Reading, values),
             options.make(Filters, values),
             options.make(Order, values),
@@ -115,7 +117,7 @@ class PartRecipe(CorpusRecipe):
         return "tokenizer" in self.stated
 
 
-def _tokenizer(stated: Mapping[str, Any]) -> Training | Loading:
+def _tokenizer(stated: Mapping[str, Any], folder: Path) -> Training | Loading:
     if "tokenizer" in stated:
         for key in options.keys_of(Training):
             if key in stated and key not in options.keys_of(Loading):
@@ -126,7 +128,7 @@ def _tokenizer(stated: Mapping[str, Any]) -> Training | Loading:
             "give --vocab-size to train a tokenizer, or --tokenizer to load one; in a recipe, "
             "`vocab_size` or `tokenizer`"
         )
-    return options.make(Training, stated)
+    return options.make(Training, stated, folder=folder)
 
 
 @dataclass(frozen=True)
@@ -168,9 +170,9 @@ class Recipe:
             raise InputError(f"{line!r} is not valid Unicode, so no recipe can hold it") from None
 
 
-def stored_options(group: object) -> dict[str, Any]:
-    """A group's options that are off their defaults, as a dataset may show them."""
-    return _stored(options.off_default(group), CORPUS_KEYS)
+def stored_options(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Options as a dataset may show them."""
+    return _stored(values, CORPUS_KEYS)
 
 
 def _stored(values: Mapping[str, Any], keys: Mapping[str, Field[Any]]) -> dict[str, Any]:
@@ -292,7 +294,7 @@ def _from_table(table: Mapping[str, Any], flags: Mapping[str, Any], base: Path) 
             notices.append(f"{name}: the recipe's expected values do not apply under --limit")
     recipe = Recipe(
         replace(about, license=about.license.lower()),  # as the Hub's ids are
-        _corpora(stated, overrides),
+        _corpora(stated, overrides, base),
         base,
         notices,
     )
@@ -349,13 +351,13 @@ def _stated(name: str, table: object) -> dict[str, Any]:
 
 
 def _corpora(
-    tables: Mapping[str, dict[str, Any]], overrides: Mapping[str, Any]
+    tables: Mapping[str, dict[str, Any]], overrides: Mapping[str, Any], folder: Path
 ) -> dict[str, CorpusRecipe]:
     corpora: dict[str, CorpusRecipe] = {}
     for name, table in tables.items():
         if "mix" in table:
             with naming(f"corpus {name}"):
-                corpora[name] = mixture = _mixture(_overridden(table, overrides))
+                corpora[name] = mixture = _mixture(_overridden(table, overrides), folder)
                 for part in mixture.mix.mix:
                     if part not in tables:
                         raise InputError(f"`mix` names no corpus {part!r}; {nearest(part, tables)}")
@@ -370,7 +372,7 @@ def _corpora(
         with naming(f"corpus {name}"):
             if name not in corpora:
                 _check_has_text(values := _overridden(table, overrides))
-                corpora[name] = CorpusRecipe.of(values, {})
+                corpora[name] = CorpusRecipe.of(values, {}, folder)
     return {name: corpora[name] for name in tables}
 
 
@@ -386,11 +388,11 @@ def _check_has_text(values: Mapping[str, Any]) -> None:
         raise InputError("`train` names no source")
 
 
-def _mixture(values: Mapping[str, Any]) -> MixtureRecipe:
+def _mixture(values: Mapping[str, Any], folder: Path) -> MixtureRecipe:
     if own := values.keys() & options.keys_of(Splits).keys() - _OF_MIXTURE - _HANDED_DOWN:
         raise InputError(f"a mixture's text is that of its parts; move `{min(own)}` to one of them")
     implied = {"shuffle": values.get("shuffle", 0)}
-    return MixtureRecipe.of(values, implied, mix=options.make(Mix, values))
+    return MixtureRecipe.of(values, implied, folder, mix=options.make(Mix, values))
 
 
 def _part(
@@ -408,4 +410,4 @@ def _part(
             implied[key] = tuple(dict.fromkeys(handed + values.get(key, ())))
         elif key not in values:
             implied[key] = handed
-    return PartRecipe.of(values, implied, mixture=name)
+    return PartRecipe.of(values, implied, Path(), mixture=name)

@@ -44,6 +44,7 @@ def build_tokenizer(
             sizes = [p.corpora[TRAIN].size for p in group.corpora.values() if p.corpora]
             check_space(space.output, sum(sizes), 4 if how.vocab_size > 1 << 16 else 2)
         record = runner.result(group.tokenizer).record
+        record = structs.replace(record, training=stored_options(record.training or {}))
 
     folder = f"tokenizer/{group.name}"
     earlier = space.previous and space.previous.tokenizers.get(folder)
@@ -84,7 +85,7 @@ def build_corpus(name: str, planned: CorpusPlan, runner: Runner, runtime: Runtim
         )
     _check_sizes(name, planned, arrays, runtime.reporter)
 
-    selection = stored_options(recipe.filters)
+    selection = stored_options(off_default(recipe.filters))
     if recipe.splits.fractions.keys() - {VALID}:
         selection["fractions"] = recipe.splits.fractions
     return CorpusRecord(

@@ -12,7 +12,6 @@ from tokenmill.build.step import Context, Made, step
 from tokenmill.manifest import ArrayRecord, Holdout, Record, TokenizerRecord
 from tokenmill.runtime.threads import Background
 from tokenmill.selection.rules import TRAIN, Selection
-from tokenmill.selection.sampling import sample_rules
 from tokenmill.text.corpus import Corpus
 from tokenmill.tokenized import encoding, formats
 from tokenmill.tokenized.array import TokenArray
@@ -21,10 +20,10 @@ from tokenmill.tokenizer import loading, saving
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.record import describe
-from tokenmill.tokenizer.training import merging
-from tokenmill.tokenizer.training.counting import WordCounts, count_words
+from tokenmill.tokenizer.training import counting, merging
+from tokenmill.tokenizer.training.counting import WordCounts
 from tokenmill.tokenizer.training.merging import Trained
-from tokenmill.tokenizer.training.settings import Training
+from tokenmill.tokenizer.training.settings import Counting, Training
 
 
 class Arrays(Record, frozen=True):
@@ -37,18 +36,10 @@ class Arrays(Record, frozen=True):
 
 @step(version=1, record_type=list[str], is_temporary=True)
 def count(
-    context: Context,
-    *,
-    name: str,
-    corpus: Corpus,
-    selection: Made[Selection],
-    base: Model,
-    min_count: int = 1,
-    sample: float | None = None,
+    context: Context, *, name: str, corpus: Corpus, selection: Made[Selection], how: Counting
 ) -> Made[list[str]]:
-    sampled = selection.record.then(*sample_rules(sample))
-    counts = count_words(corpus, sampled, base, context.runtime, min_count, f"count {name}")
-    paths = [f"counts/{name}/{i}" for i in range(len(counts.paths))]
+    counts = counting.count(corpus, selection.record, how, context.runtime, f"count {name}")
+    paths = [f"counts/{context.name}/{i}" for i in range(len(counts.paths))]
     for file, path in zip(counts.paths, paths, strict=True):
         file.replace(context.staged(path))
     return Made(paths, paths)
@@ -56,21 +47,28 @@ def count(
 
 @step(version=1, record_type=TokenizerRecord)
 def train(
-    context: Context, *, name: str, corpus: Corpus, counts: Made[list[str]], training: Training
+    context: Context,
+    *,
+    name: str,
+    corpus: Corpus,
+    counts: dict[tuple[int, str], Made[list[str]]],
+    training: Training,
+    weights: dict[str, float] | None = None,
 ) -> Made[TokenizerRecord]:
+    """`counts` are by stage of training and by part. `corpus` is there to be named in an error."""
     Background(preload_card)  # the merge loop leaves a core idle
-    words = WordCounts([context.locate(path) for path in counts.files])
+    words = {key: WordCounts(list(map(context.locate, made.files))) for key, made in counts.items()}
+    by_stage = [
+        counting.combine(
+            [(words[stage, part], weights[part]) for part in weights], how, context.runtime
+        )
+        if weights
+        else words[stage, name]
+        for stage, how in enumerate(training.countings)
+    ]
     trained = merging.train_on_counts(
-        corpus, words, training, context.runtime, f"merge {name}", keeps_words=True
+        corpus, by_stage, training, context.runtime, f"merge {name}", keeps_words=True
     )
-    return _saved(context, name, trained, training)
-
-
-@step(version=1, record_type=TokenizerRecord)
-def train_in_text_order(
-    context: Context, *, name: str, corpus: Corpus, selection: Made[Selection], training: Training
-) -> Made[TokenizerRecord]:
-    trained = merging.train(corpus, selection.record, training, context.runtime)
     return _saved(context, name, trained, training)
 
 
