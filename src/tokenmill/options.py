@@ -17,7 +17,7 @@ from types import NoneType, UnionType
 from typing import Any, TypeVar, dataclass_transform, get_args, get_origin
 
 from tokenmill import errors
-from tokenmill.errors import InputError, nearest
+from tokenmill.errors import InputError, naming, nearest
 from tokenmill.units import parse_count, parse_size
 
 T = TypeVar("T")
@@ -150,7 +150,8 @@ def _convert(value: Any, kind: Any, key: Field[Any]) -> Any:
         value = os.fspath(value)
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if key.metadata["parse"] and (is_number or isinstance(value, str)):
-        return key.metadata["parse"](str(value))
+        with naming(f"`{key.name}`"):
+            return key.metadata["parse"](str(value))
     if is_number and (kind is float or (kind is int and isinstance(value, numbers.Integral))):
         with suppress(OverflowError):
             return kind(value)
