@@ -1,5 +1,6 @@
 """`tokenmill show`, and how a token reads."""
 
+import io
 import json
 
 import numpy as np
@@ -107,3 +108,36 @@ def test_a_stretch_of_an_array(show, tmp_path):
 def test_empty_and_undecodable_text(show):
     assert show("") == "0 tokens, 0 bytes\n"
     assert "not UTF-8" in show("a\udcff", status=2)
+
+
+def test_several_tokenizers_line_up(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(by_hand(["h e", "t he"]), tmp_path / "one")
+    save(by_hand(["t h", "e n"]), tmp_path / "other")
+    line = "show", "then a", "--tokenizer", "one", "--tokenizer", "other"
+    assert command(capsys, *line).splitlines() == [
+        "one    the n   │ ␣  a",
+        "       257 110 │ 32 97",
+        "other  th  en  │ ␣  a",
+        "       256 257 │ 32 97",
+        "",
+        "one: 4 tokens, 6 bytes",
+        "other: 4 tokens, 6 bytes",
+    ]
+    both = json.loads(command(capsys, *line, "--json"))["tokenizers"]
+    assert [(each["tokenizer"], each["ids"][:2]) for each in both] == [
+        ("one", [257, 110]),
+        ("other", [256, 257]),
+    ]
+
+
+def test_a_file_is_read_only_when_asked_to(show, tmp_path, monkeypatch):
+    (path := tmp_path / "story.txt").write_bytes(b"\xef\xbb\xbfthe\n")
+    assert show("--file", path) == show("the\n") != show(path)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"the\n")))
+    assert show("--file", "-") == show("the\n")
+    assert "either" in show("the", "--file", path, status=2)
+    path.write_bytes(b"\xff")
+    assert "not UTF-8" in show("--file", path, status=2)
+    path.write_bytes(b"a" * 200_000)
+    assert "limit" in show("--file", path, status=2)

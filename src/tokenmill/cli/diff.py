@@ -6,6 +6,7 @@ With the text that they were trained on, it also gives both pairs' counts and th
 """
 
 import argparse
+from dataclasses import replace
 from typing import Any
 
 from tokenmill import options
@@ -17,6 +18,7 @@ from tokenmill.text.sources import resolve
 from tokenmill.tokenizer.compare import differences
 from tokenmill.tokenizer.compare.diagnosis import diagnose
 from tokenmill.tokenizer.compare.differences import readable_merge
+from tokenmill.tokenizer.formats.pair import TokenMadeTwiceError
 from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
 from tokenmill.tokenizer.model import Model
 
@@ -29,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    a, b = flags.load_model(args, args.a), flags.load_model(args, args.b)
+    a, b = _load(args, args.a), _load(args, args.b)
     at = differences.first_difference(a.merges, b.merges)
     others = list(differences.other_differences(a, b))
     same = at is None and not others
@@ -47,8 +49,19 @@ def run(args: argparse.Namespace, console: Console) -> int:
         lines.append(f"Likely cause: {data['cause']}")
     else:
         lines += _parting(a, b, at, data, args, console)
+    data["faults"] = list(differences.faults(a, b))
+    lines += [f"A fault in {text}." for text in data["faults"]]
     console.result(lines + [f"Also, {text}." for text in others], data)
     return 0 if same else 1
+
+
+def _load(args: argparse.Namespace, location: str) -> Model:
+    try:
+        return flags.load_model(args, location)
+    except TokenMadeTwiceError as error:
+        given = options.make(Loading, flags.given(args))
+        model = error.model.with_specials(given.special_token or ())
+        return replace(model, pre_tokenizer=given.given_pre_tokenizer() or model.pre_tokenizer)
 
 
 def _parting(

@@ -4,12 +4,15 @@ Each token stands above its id, and │ divides the pre-tokens. ␣ is a space, 
 that is only part of a character.
 
   tokenmill show "Once upon a time" --tokenizer openai-community/gpt2 --steps
+  tokenmill show --file story.txt --tokenizer mine --tokenizer openai-community/gpt2
   tokenmill show out/tokenized/books_train_ids.npy --range 1000:1100
 """
 
 import argparse
 import os
 import re
+import sys
+from contextlib import nullcontext
 from typing import Any
 
 from tokenmill.cli import flags
@@ -17,44 +20,97 @@ from tokenmill.cli.console import Console
 from tokenmill.errors import InputError
 from tokenmill.tokenized.npy import NpyFiles
 from tokenmill.tokenizer.compare.show import Word, encode_words, merge_steps, merge_trees
+from tokenmill.tokenizer.compare.side_by_side import Shown, print_tokens
 from tokenmill.tokenizer.display import readable
-from tokenmill.tokenizer.loading import Loading
+from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
 from tokenmill.tokenizer.model import Model
+from tokenmill.units import counted
 
-_COLOURS = [f"black on color({n})" for n in (153, 222, 151, 218, 183)]
 _DEFAULT_TOKENS = 100
+_MOST_BYTES = 128 << 10  # as much as a command line holds
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("text", metavar="TEXT", help="the text itself, or an array of ids as `decode` takes it")
+    add(
+        "text",
+        nargs="?",
+        metavar="TEXT",
+        help="the text itself, or an array of ids as `decode` takes it",
+    )
+    add("--file", metavar="PATH", help="read the text from a file, or with - from standard input")
+    add("--tokenizer", action="append", metavar="TOK", help=f"repeats; {TOKENIZER_HELP}")
     add("--steps", action="store_true", help="list the merges in the order applied")
     add("--tree", action="store_true", help="draw the tree of merges that built each token")
     add("--range", metavar="START:STOP", help=f"of an array (default: 0:{_DEFAULT_TOKENS})")
-    flags.add(parser, Loading)
+    flags.add(parser, Loading, without=["tokenizer"])
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
-    is_named_array = args.text.endswith(".npy") and (
-        args.tokenizer is None or os.path.exists(args.text)
+    if (args.text is None) == (args.file is None):
+        raise InputError("give either the text itself or --file")
+    if args.file is not None and args.range is not None:
+        raise InputError("--range is for an array, which is named without --file")
+    is_array = args.range is not None or (
+        args.file is None
+        and args.text.endswith(".npy")
+        and (not args.tokenizer or os.path.exists(args.text))
     )
-    is_array = args.range is not None or is_named_array
-    if is_array and args.steps:
-        raise InputError("--steps follows the encoding of a text; for an array, use --tree")
-    if is_array:
-        from tokenmill.tokenized.locating import find_array
+    shown = [_array(args, console)] if is_array else _texts(args, console)
+    if not console.as_json and not console.quiet:
+        print_tokens(shown)
+    results = [_result(each, args, is_array) for each in shown]
+    if len(shown) == 1:
+        console.result(*results[0])
+        return
+    lines, data = [], []
+    for each, ((summary, *details), facts) in zip(shown, results, strict=True):
+        lines += [f"{each.name}: {summary}", *details, *[""] * bool(details)]
+        data.append({"tokenizer": each.name, **facts})
+    console.result(lines, {"tokenizers": data})
 
-        array, own_model = find_array(args.text, console)
-        model = own_model() if args.tokenizer is None else flags.load_model(args, args.tokenizer)
-        words = [Word(_ids_in_range(array, args.text, args.range, model), [])]
-    elif args.tokenizer is None:
+
+def _texts(args: argparse.Namespace, console: Console) -> list[Shown]:
+    if not args.tokenizer:
         raise InputError("give the tokenizer for this text with --tokenizer, or an array's --range")
-    else:
-        model = flags.load_model(args, args.tokenizer)
-        words = encode_words(args.text, model)
+    if args.file is None and (args.text == "-" or os.path.isfile(args.text)):
+        console.notice(f"{args.text!r} is shown as text; --file reads a file or standard input")
+    text = args.text if args.file is None else _read(args.file)
+    models = {name: flags.load_model(args, name) for name in args.tokenizer}
+    return [Shown(name, model, encode_words(text, model)) for name, model in models.items()]
+
+
+def _read(path: str) -> str:
+    with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+        content = file.read(_MOST_BYTES + 1)
+    if len(content) > _MOST_BYTES:
+        raise InputError(
+            f"{path} is past the limit of {_MOST_BYTES >> 10} KiB that can be shown; give a part "
+            "of it, or encode it and show a --range of the array"
+        )
+    return content.decode("utf-8-sig", "surrogateescape")
+
+
+def _array(args: argparse.Namespace, console: Console) -> Shown:
+    from tokenmill.tokenized.locating import find_array
+
+    if args.steps:
+        raise InputError("--steps follows the encoding of a text; for an array, use --tree")
+    *others, name = args.tokenizer or [None]
+    if others:
+        console.notice("an array has one --tokenizer, and was given several; the last one counts")
+    array, own_model = find_array(args.text, console)
+    model = own_model() if name is None else flags.load_model(args, name)
+    return Shown("", model, [Word(_ids_in_range(array, args.text, args.range, model), [])])
+
+
+def _result(
+    shown: Shown, args: argparse.Namespace, is_array: bool
+) -> tuple[list[str], dict[str, Any]]:
+    _, model, words = shown
     ids = [i for word in words for i in word.ids]
     size = sum(len(model.vocab[i]) for i in ids)
-    lines = [f"{len(ids):,} token{'s' * (len(ids) != 1)}, {size:,} byte{'s' * (size != 1)}"]
+    lines = [f"{counted(len(ids), 'token')}, {counted(size, 'byte')}"]
     data: dict[str, Any] = {"ids": ids, "tokens": [readable(model.vocab[i]) for i in ids]}
     if not is_array:
         data["pre_tokens"] = [word.ids for word in words]
@@ -64,9 +120,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
     if args.tree:
         data["tree"] = list(merge_trees(ids, model))
         lines += data["tree"]
-    if not console.as_json and not console.quiet:
-        _print_tokens(words, model)
-    console.result(lines, data)
+    return lines, data
 
 
 def _ids_in_range(array: NpyFiles, name: str, span: str | None, model: Model) -> list[int]:
@@ -82,28 +136,3 @@ def _ids_in_range(array: NpyFiles, name: str, span: str | None, model: Model) ->
         if i not in model.vocab:
             raise InputError(f"{name}: id {i} at position {at} is not one of this tokenizer's")
     return ids
-
-
-def _print_tokens(words: list[Word], model: Model) -> None:
-    from rich import cells, console, text
-
-    screen = console.Console(highlight=False)
-    rows = [(text.Text(), text.Text())]
-    count = 0
-    for word in words:
-        for place, i in enumerate(word.ids):
-            shown = readable(model.vocab[i])
-            width = max(cells.cell_len(shown), len(str(i)))
-            gap = " " if place else " │ " if count else ""
-            if count and rows[-1][1].cell_len + len(gap) + width > screen.width:
-                rows.append((text.Text(), text.Text()))
-                gap = gap.lstrip()
-            top, bottom = rows[-1]
-            top.append(gap, "dim").append(shown, _COLOURS[count % len(_COLOURS)])
-            top.append(" " * (width - cells.cell_len(shown)))
-            bottom.append(gap + str(i).ljust(width), "dim")
-            count += 1
-    for row in rows if count else ():
-        for line in row:
-            line.rstrip()
-        screen.print(*row, "", sep="\n", soft_wrap=True)

@@ -5,16 +5,21 @@ tokenizer.json and tokenizer_config.json.
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from tokenmill import options
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
 from tokenmill.runtime.resources import Runtime, open_runtime
-from tokenmill.selection.rules import Selection
+from tokenmill.selection.choosing import select_documents
+from tokenmill.selection.filters import Filters
+from tokenmill.selection.rules import TRAIN
 from tokenmill.text.source import SOURCE_HELP, Reading
 from tokenmill.text.sources import resolve
 from tokenmill.tokenizer import saving
+from tokenmill.tokenizer.coder import boundaries_of
+from tokenmill.tokenizer.training import merge_counts
 from tokenmill.tokenizer.training.merging import train
 from tokenmill.tokenizer.training.settings import Training
 from tokenmill.units import format_size
@@ -26,18 +31,32 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--force", action="store_true", help="replace files that tokenmill did not write"
     )
-    flags.add(parser, Training, Reading, Runtime, required=["vocab_size"])
+    parser.add_argument(
+        "--merge-counts",
+        type=Path,
+        metavar="FILE",
+        help="also write each merge with its pair's count, as tab-separated text",
+    )
+    flags.add(parser, Training, Reading, Filters, Runtime, required=["vocab_size"])
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
     values = flags.given(args)
     training, reading = options.make(Training, values), options.make(Reading, values)
     saving.check_destination(args.output, force=args.force)
+    if args.merge_counts:
+        merge_counts.check_destination(args.merge_counts, args.output, force=args.force)
+    filters = options.make(Filters, values)
     with open_runtime(values, console, args.output) as runtime:
         corpus = resolve(args.sources, reading, runtime, end_of_text=training.base.separator)
-        model = train(corpus, Selection(), training, runtime).model
+        boundaries = partial(boundaries_of, training.base)
+        selections = select_documents({TRAIN: corpus}, {}, filters, boundaries, runtime)
+        trained = train(corpus, selections[TRAIN], training, runtime)
+        model = trained.model
         with console.stage("save", 1, "tokenizer"):
             saving.save(model, args.output, force=args.force)
+            if args.merge_counts:
+                merge_counts.write(trained, args.merge_counts)
     console.result(
         [
             f"Trained {model.size:,} tokens ({len(model.merges):,} merges) on "

@@ -12,13 +12,14 @@ from tokenmill.text.source import Reading
 from tokenmill.text.sources import resolve
 from tokenmill.tokenizer.compare.differences import describe, readable_merge
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
-from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
+from tokenmill.tokenizer.pretokenizers import PreTokenizer
 from tokenmill.tokenizer.training import reference
 from tokenmill.tokenizer.training.counting import count, passages
 from tokenmill.tokenizer.training.incremental import PairTable
 from tokenmill.tokenizer.training.settings import CONVENTIONS, Counting, Training
 
 _LOOK_AHEAD = 200  # one merge fits many readings by chance; the next ones tell them apart
+_USUAL_SPLITS = ("gpt2", "cl100k", "gpt4", "nanochat", "o200k", "digits")
 _CUT = "\x00<cut>\x00"  # a special token that marks where another trainer saw a text end
 
 
@@ -129,8 +130,8 @@ def _hypotheses(a: Model, b: Model, corpus: Corpus, runtime: Runtime) -> Iterato
         lines = resolve([str(path)], Reading(), runtime)
         yield _Hypothesis("line ends", words, lines, base((_CUT,)))
 
-    for name in PATTERNS:
-        if name not in (a.pre_tokenizer.name, b.pre_tokenizer.name, "none"):
+    for name in _USUAL_SPLITS:
+        if name not in (a.pre_tokenizer.name, b.pre_tokenizer.name):
             yield cut_by(PreTokenizer.named(name))
 
 

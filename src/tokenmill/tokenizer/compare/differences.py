@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from tokenmill.tokenizer.display import readable
+from tokenmill.tokenizer.formats.pair import made_twice
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
 
@@ -43,6 +44,14 @@ def other_differences(a: Model, b: Model) -> Iterator[str]:
 def _specials(model: Model) -> str:
     names = [f"{readable(token.encode())}={i}" for token, i in model.specials.items()]
     return ", ".join(names[:5] + ["..."] * (len(names) > 5)) or "none"
+
+
+def faults(a: Model, b: Model) -> Iterator[str]:
+    """What no right trainer gives."""
+    for name, model in (("A", a), ("B", b)):
+        # A list that was made from ranks or scores has every way to make each token, and is longer.
+        if len(model.merges) <= model.size and (twice := made_twice(model.merges)):
+            yield f"{name}: {twice}; its trainer merged a pair that no longer stood in the text"
 
 
 def hints(a: Model, b: Model, at: int) -> Iterator[str]:
