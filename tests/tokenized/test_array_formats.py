@@ -19,6 +19,7 @@ from tokenmill.runtime.progress import Reporter
 from tokenmill.tokenized import formats
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.formats import check_format, export_array
+from tokenmill.tokenized.formats import export as shared
 from tokenmill.tokenized.npy import NpyFiles
 from tokenmill.tokenizer.model import Model
 
@@ -92,7 +93,7 @@ def export(format, docs, folder, model=None, name="x.bin", dtype=None, offsets=N
 def test_each_format_keeps_its_convention_across_blocks(texts, last, is_closed, shard, block):
     closed = [[*text, END] for text in (*texts, last)]
     docs = closed if is_closed else [*closed[:-1], last]
-    with tempfile.TemporaryDirectory() as name, patch.object(formats, "_BLOCK", block):
+    with tempfile.TemporaryDirectory() as name, patch.object(shared, "BLOCK", block):
         folder = Path(name)
         assert read_nanogpt(*export("nanogpt", docs, folder)) == joined(docs)
 
@@ -158,12 +159,37 @@ def test_too_many_shards_and_no_tokens_are_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("format", "shard", "notice"),
-    [("llmc", 600_000, "holds 11 tokens"), ("llmc", None, None), ("megatron", 9, "no shards")],
+    [
+        ("llmc", 600_000, "x_000001.bin holds 11 tokens"),
+        ("llmc", 600_000, "leave that shard out"),
+        ("llmc", 400_000, "raise --shard-tokens"),
+        ("llmc", None, None),
+        ("parquet", 600_000, None),
+        ("megatron", 9, "no shards"),
+    ],
 )
 def test_notices_about_shards(tmp_path, format, shard, notice):
     notices = Notices()
     export(format, [[1] * 600_010], tmp_path, shard_tokens=shard, reporter=notices)
     assert [notice in heard for heard in notices.heard] == ([True] if notice else [])
+
+
+def test_a_lone_validation_shard_that_is_shorter_than_a_batch_gets_a_notice(tmp_path):
+    notices = Notices()
+    export("llmc", [[1] * 15_000], tmp_path, name="x_val.bin", split="valid", reporter=notices)
+    (notice,) = notices.heard
+    assert "x_val_000000.bin holds 15,001 tokens" in notice and "--holdout" in notice
+
+
+def test_every_split_gets_files_of_its_own(tmp_path):
+    export("nanogpt", [[1, END]], tmp_path)
+    array = TokenArray(*(NpyFiles([tmp_path / name]) for name in ("ids.npy", "offsets.npy")), 1)
+    splits = dict.fromkeys(["valid", "val", "test"], array)
+    for format in formats.FORMATS[1:]:
+        written = formats.export_corpus(
+            format, "a", splits, model_of(), tmp_path, shard_tokens=None, reporter=Reporter()
+        )
+        assert len({paths[0] for paths in written.values()}) == 3
 
 
 def test_a_tokenizer_without_special_tokens_gets_no_separator(tmp_path):

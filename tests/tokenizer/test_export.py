@@ -113,6 +113,20 @@ def test_token_bytes_measures_raw_bytes(tmp_path):
     assert lengths[reference.encode(SAMPLE, model)].sum() == len(SAMPLE.replace(EOT, "").encode())
 
 
+def test_llmc_reads_every_id_of_its_tokenizer_file(tmp_path):
+    vocab = {0: b"a", 2: b"long" * 100, 3: EOT.encode()}
+    (path,) = export(Model(vocab, [], {EOT: 3}), "llmc", tmp_path)
+    assert path.name == "gpt2_tokenizer.bin"
+    with path.open("rb") as file:
+        assert np.frombuffer(file.read(1024), "<u4").tolist() == [20240328, 2, 4, 3, *[0] * 252]
+        tokens = [file.read(file.read(1)[0]) for _ in range(4)]
+        assert not file.read()
+    assert tokens == [b"a", "\ufffd".encode(), vocab[2][:255], EOT.encode()]
+    with pytest.raises(InputError, match="needs an end-of-text token"):
+        export(by_hand([]), "llmc", tmp_path / "none.bin")
+    assert list(tmp_path.iterdir()) == [path]
+
+
 def reversed_ids(model):
     return Model({model.size - i: token for i, token in model.vocab.items()}, model.merges)
 
@@ -141,7 +155,7 @@ def test_the_command_leaves_other_files_alone(tmp_path, capsys):
     save(trained(), tmp_path / "tok")
     out = tmp_path / "out"
     call = ("export", tmp_path / "tok", "-o", out, "--format")
-    assert 'like="minbpe"' in command(capsys, *call, "minbpe", status=2)
+    assert "--like minbpe" in command(capsys, *call, "minbpe", status=2)
     out.mkdir()
     (out / "vocab.json").write_text("mine")
     assert "--force" in command(capsys, *call, "gpt2", status=2)

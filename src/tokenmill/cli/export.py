@@ -4,6 +4,7 @@ hf           a folder for AutoTokenizer and `tokenizers` (or tokenizer.json alon
 gpt2         a folder with vocab.json and merges.txt
 tiktoken     a file of ranks, and beside it FILE.json with the pattern and the special tokens
 minbpe       a .model file
+llmc         llm.c's gpt2_tokenizer.bin, with which it prints samples
 token-bytes  a .npy table of each token's length in bytes, for bits-per-byte losses
 
 tokenmill export out/tokenizer/books --format tiktoken -o books.tiktoken
@@ -15,6 +16,7 @@ from pathlib import Path
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
 from tokenmill.tokenizer.exporting import FORMATS, export
+from tokenmill.tokenizer.formats.llmc import LONGEST_TOKEN
 from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
 
 
@@ -33,4 +35,6 @@ def run(args: argparse.Namespace, console: Console) -> None:
         console.notice(
             "minbpe's load() keeps GPT-4's split; give RegexTokenizer the pattern on line 2"
         )
+    if args.format == "llmc" and max(map(len, model.vocab.values())) > LONGEST_TOKEN:
+        console.notice(f"llm.c will print only the first {LONGEST_TOKEN} bytes of a longer token")
     console.result([f"wrote {path}" for path in paths], {"format": args.format, "files": paths})

@@ -9,16 +9,17 @@ from pathlib import Path
 from tokenmill.errors import InputError, nearest
 from tokenmill.runtime import files
 from tokenmill.tokenizer import saving
-from tokenmill.tokenizer.formats import minbpe, tiktoken
+from tokenmill.tokenizer.formats import llmc, minbpe, tiktoken
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.pretokenizers import GPT2
 
 _Content = Callable[[saving.Write], None]
 
-FORMATS = ("hf", "gpt2", "tiktoken", "minbpe", "token-bytes")
+FORMATS = ("hf", "gpt2", "tiktoken", "minbpe", "llmc", "token-bytes")
 _FILE_NAMES = {
     "tiktoken": "tokenizer.tiktoken",
     "minbpe": "tokenizer.model",
+    "llmc": "gpt2_tokenizer.bin",
     "token-bytes": "token_bytes.npy",
 }
 
@@ -37,6 +38,8 @@ def export(model: Model, format: str, target: Path, *, force: bool = False) -> l
         target /= _FILE_NAMES[format]
     if format == "token-bytes":
         return _token_bytes(model, target, force)
+    if format == "llmc":  # it only decodes, so it can hold any tokenizer
+        return _install({target: _joined(llmc.parts(model))}, force)
 
     _check(model, format)
     if format == "gpt2":
@@ -78,9 +81,13 @@ def _gpt2_obstacle(model: Model) -> str | None:
 
 
 def _text(parts: Iterable[str]) -> _Content:
+    return _joined(part.encode() for part in parts)
+
+
+def _joined(parts: Iterable[bytes]) -> _Content:
     def content(write: saving.Write) -> None:
         for part in parts:
-            write(part.encode())
+            write(part)
 
     return content
 
