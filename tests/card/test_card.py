@@ -9,22 +9,28 @@ import subprocess
 import sys
 import xml.etree.ElementTree as ET
 from dataclasses import replace
+from functools import partial
+from importlib import metadata
+from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import yaml
+from hub_server import hub_fixture  # noqa: F401
 from markdown_it import MarkdownIt
 from msgspec import structs
+from packaging.requirements import Requirement
 from support import EOT, documents, hf_encoder, snapshot, write_corpus
 
-from tokenmill import InputError
+from tokenmill import InputError, build_dataset
 from tokenmill.card import writing
 from tokenmill.card.readme import render_readme
 from tokenmill.cli import main
 from tokenmill.manifest import About, Credit
 from tokenmill.tokenized.dataset import Dataset
+from tokenmill.tokenized.formats import FORMATS
 
 TRAIN = ["long " * 700, *documents(200)]
 VALID = [*documents(18, seed=1), TRAIN[3], TRAIN[4]]
@@ -115,18 +121,54 @@ def test_the_cards_code_runs(built, run_blocks):
     assert (y == x + 1).all()
 
 
-def test_the_line_for_pytorch_runs(built, run_blocks):
-    torch = pytest.importorskip("torch")
-    names = run_blocks(built) | {"torch": torch}
-    exec(re.search(r"For PyTorch: `(.*)`", card(built))[1], names)
-    assert names["x"].dtype == names["y"].dtype == torch.int64
+def only_the_packages(names, folder):
+    """A folder of links to these distributions, to those that they require, and to no other."""
+    folder.mkdir()
+    waiting, seen = list(names), set()
+    while waiting:
+        distribution = metadata.distribution(waiting.pop())
+        if distribution.name not in seen:
+            seen.add(distribution.name)
+            for top in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
+                if not (folder / top).exists():
+                    (folder / top).symlink_to(distribution.locate_file(top))
+            needs = map(Requirement, distribution.requires or ())
+            waiting += [need.name for need in needs if not need.marker or need.marker.evaluate()]
+    return folder
+
+
+@pytest.mark.parametrize("formats", [[], pytest.param(FORMATS, marks=pytest.mark.slow)], ids=len)
+def test_a_published_cards_code_needs_only_what_its_pip_line_names(hub, tmp_path, formats):
+    source = write_corpus(tmp_path / "x.txt")
+    done = build_dataset(
+        tmp_path / "out", train=source, vocab_size=300, format=formats, publish="tester/x"
+    )
+    readme = hub.read("tester/x")["README.md"].decode()
+    pip, install, *packages = blocks(readme, "sh")[0].split()
+    assert (pip, install) == ("pip", "install")
+    script = "\n".join(blocks(readme, "python"))
+    # Without a commit, `datasets` would ask another host.
+    script = script.replace(
+        "streaming=True", f"streaming=True, revision='{done.publication.commit}'"
+    )
+    script += "print(__import__('json').dumps([prompt, text, globals().get('input_ids')]))"
+    env = os.environ | {"PYTHONPATH": str(only_the_packages(packages, tmp_path / "packages"))}
+    run_alone = partial(subprocess.run, env=env, cwd=tmp_path, capture_output=True, text=True)
+    ran = run_alone([sys.executable, "-S", "-c", script])
+    assert ran.returncode == 0, ran.stderr
+    assert json.loads(ran.stdout) == [
+        done.tokenizer().encode("Once upon a time"),
+        done.tokenizer().decode(done.array()[0]),
+        done.array()[0].tolist() if formats else None,
+    ]
+    assert "No module named" in run_alone([sys.executable, "-S", "-c", "import msgspec"]).stderr
 
 
 def test_the_code_for_shards_runs(tmp_path, run_blocks):
     folder = build(tmp_path, "--vocab-size", 300, "--shard-tokens", 10_000)
     shards = sorted(folder.glob("tokenized/x_train_ids_*.npy"))
     assert f"from 0 to {len(shards) - 1};" in card(folder)
-    assert f"{shards[0].name} … {shards[-1].name}" in card(folder)
+    assert f"`tokenized/x_train_ids_*.npy` ({len(shards)} files)" in card(folder)
     assert (run_blocks(folder)["load_shard"](len(shards) - 1) == np.load(shards[-1])).all()
 
 
@@ -146,10 +188,11 @@ def test_the_figures_equal_hf(built):
         encoded = [encode(text) for text in texts]
         lengths = sorted(map(len, encoded))
         counts = np.bincount([*np.concatenate(encoded), *[256] * len(texts)], minlength=400)
-        cells = row(readme, f"tokenized/tales_{split}_ids.npy")
-        assert cells[:4] == ["tokenizer/tales", f"{counts.sum():,}", str(len(texts)), "uint16"]
-        assert cells[5] == f"{len(''.join(texts).encode()) / sum(lengths):.2f}"
+        assert (
+            f"| tales | {split} | `tokenizer/tales` | {counts.sum():,} | {len(texts)} |" in readme
+        )
         expected = {
+            "Bytes per token": f"{len(''.join(texts).encode()) / sum(lengths):.2f}",
             "Tokens per word (fertility)": f"{sum(lengths) / len(' '.join(texts).split()):.2f}",
             "Tokens per document: mean": f"{sum(lengths) / len(texts):.1f}",
             "Tokens per document: median": f"{lengths[(len(texts) - 1) // 2]}",
@@ -158,26 +201,66 @@ def test_the_figures_equal_hf(built):
             "Ids never seen": f"{(counts == 0).sum()}",
         }
         assert {label: row(readme, label)[column] for label in expected} == expected
-    assert "**Leakage:** 2 of 20 validation documents (10.0%)" in readme
+    assert "and 2 of its 20 documents whole" in readme
     assert "spread sample" not in readme
 
 
-def test_sampled_figures_say_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "_FREQUENCY_SAMPLE", 9000)
+def test_every_id_is_counted_and_a_sampled_figure_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "_WORD_SAMPLE", 8000)
-    readme = card(build(tmp_path, "--vocab-size", 300))
+    folder = build(tmp_path, "--vocab-size", 300)
+    readme = card(folder)
     assert [cell[-1] == "†" for cell in row(readme, "Tokens per word (fertility)")] == [True, False]
+    assert re.search("†.* sample of 8,000 tokens", readme)
+    assert "‡" not in readme
+
+
+def test_the_figures_of_release_0_1_are_not_passed_off_as_exact(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "data/format-1", tmp_path / "old")
+    stats = json.loads((folder / "card/stats.json").read_text())
+    stats["corpora"]["tiny"]["splits"]["train"]["counted_tokens"] = 40
+    (folder / "card/stats.json").write_text(json.dumps(stats))
+    readme = render_readme(Dataset.in_folder(folder), "me/old")
     assert [cell[-1] == "‡" for cell in row(readme, "Ids never seen")] == [True, False]
-    assert re.search("†.* sample of 8,000 tokens.* ‡.* sample of 9,000 tokens", readme)
+    assert "Shared passages were not measured" in readme
 
 
-def test_the_tree_and_the_plots_are_the_folders_own(built):
-    drawn, trail = set(), []
-    for line in blocks(card(built), "text")[0].splitlines():
-        indent, name = re.match(r"(.*?)[├└]── (\S+)", line).groups()
-        trail[len(indent) // 4 :] = [name]
-        drawn.add("".join(trail))
-    assert {path for path in drawn if not path.endswith("/")} == set(snapshot(built))
+@pytest.mark.slow
+def test_the_figures_of_real_text(corpora, tmp_path):
+    found = {}
+    for name in ("books", "world"):
+        source = corpora(f"{name}.txt")
+        run("build", "--train", source, "--vocab-size", 32000, "--no-verify", "-o", tmp_path / name)
+        found |= json.loads((tmp_path / name / "card/stats.json").read_text())["corpora"]
+    assert found["books"]["splits"]["train"]["live"] == 16_633
+    overlaps = [found[name]["splits"]["valid"]["span_overlap"] for name in ("books", "world")]
+    assert overlaps == pytest.approx([0.024, 0.382], abs=0.001)
+
+
+def test_a_high_overlap_gets_a_notice_that_says_what_to_do(cli, tmp_path):
+    training, fresh = "".join(documents(30)), "".join(documents(30, seed=1))
+    (tmp_path / "train.txt").write_text(training + EOT)
+    for passage, is_high in ((training[:200], False), (training[:3000], True)):
+        (tmp_path / "valid.txt").write_text(fresh + passage + EOT)
+        sources = ("--train", tmp_path / "train.txt", "--valid", tmp_path / "valid.txt")
+        said = cli("build", *sources, "--vocab-size", 300, "--no-verify", "-o", tmp_path / "out")
+        splits = json.loads((tmp_path / "out/card/stats.json").read_text())["corpora"]["train"]
+        overlap = splits["splits"]["valid"]["span_overlap"]
+        assert overlap == pytest.approx(len(passage) / len(fresh + passage), rel=0.15)
+        assert f"valid: {overlap:.1%} of its tokens" in card(tmp_path / "out")
+        assert ("--dedup near" in said.err) == is_high
+        assert ("will look better" in card(tmp_path / "out")) == is_high
+
+
+def test_the_files_and_the_plots_are_the_folders_own(built, tmp_path):
+    formats = [f"--format={name}" for name in FORMATS]
+    for folder in (built, build(tmp_path, "--vocab-size", 300, "--shard-tokens", 9000, *formats)):
+        tables = parts(card(folder))[1].iter("table")
+        (files,) = [table for table in tables if table.find(".//th").text == "File"]
+        listed = [set(folder.glob(cell.text)) for cell in files.findall(".//td[1]/code")]
+        assert all(listed)
+        assert set().union(*listed) == {folder / path for path in snapshot(folder)} - {
+            folder / "README.md"
+        }
     images = [unquote(image.get("src")) for image in parts(card(built))[1].iter("img")]
     assert [len(ET.parse(built / path).findall("{*}polyline")) for path in images] == [2] * 4
 
@@ -195,7 +278,7 @@ def test_the_preview_is_the_start_of_the_array(built):
 def test_datasets_reads_the_previews_by_the_yaml(built, tmp_path):
     script = (
         "import datasets, json, sys\n"
-        "found = [datasets.load_dataset(sys.argv[1], name) for name in (None, '2024')]\n"
+        "found = [datasets.load_dataset(sys.argv[1], name) for name in (None, '2024-preview')]\n"
         "print(json.dumps([{key: rows[0]['text'] for key, rows in d.items()} for d in found]))"
     )
     env = os.environ | {"HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
@@ -204,17 +287,17 @@ def test_datasets_reads_the_previews_by_the_yaml(built, tmp_path):
     )
     assert default["validation"] == VALID[0] + EOT
     assert list(other) == ["train", "validation"]
+    names = [config["config_name"] for config in parts(card(built))[0]["configs"]]
+    assert names == ["tales-preview", "2024-preview"]
 
 
-def test_the_cards_commands_reproduce_and_verify_the_build(built, tmp_path, monkeypatch):
-    (tmp_path / "build").mkdir()
-    for path in (built / "build/recipe.toml", *built.parent.glob("*.txt")):
-        shutil.copy(path, tmp_path / "build")
-    monkeypatch.chdir(tmp_path)
-    verify, reproduce = blocks(card(built), "sh")
-    for command in (reproduce, verify):
+def test_the_cards_commands_verify_and_reproduce_the_build(built, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(built, tmp_path / "copy"))
+    for path in built.parent.glob("*.txt"):
+        shutil.copy(path, "build")
+    for command in blocks(card(built), "sh")[-1].splitlines():
         run(*shlex.split(command)[1:])
-    assert snapshot(tmp_path / "DIR") == snapshot(built)
+    assert snapshot(tmp_path / "again") == snapshot(built)
 
 
 def test_it_renders_again_for_a_repository_without_the_arrays(built, tmp_path):
@@ -232,14 +315,14 @@ def test_it_renders_again_for_a_repository_without_the_arrays(built, tmp_path):
 def test_it_says_what_was_verified(built, tmp_path):
     report = json.loads((built / "verify/report.json").read_text())
     text = "".join(parts(card(built))[1].itertext())
-    for sentence in (report["judge"], report["checked"][-1]["detail"], *report["not_checked"]):
+    for sentence in (report["judge"], f"{len(report['checked'])} checks", *report["not_checked"]):
         assert sentence.replace("`", "") in text
     assert "not verified" not in text
     assert "This build was not verified" in card(build(tmp_path, "--vocab-size", 300))
 
 
 def test_a_recipes_words_stay_text(built):
-    awkward = 'a: "b" #c | <script>x</script> [d](e) *f* `g` $h$ {{ 1 }} 🙂'
+    awkward = 'a: "b" #c | <script>x</script> [d](e) *f* `g` $h$ {{ 1 }} 👩\u200d🚀 می\u200cروم'
     lines = f"{awkward}\n---\n```python\n# {awkward}"
     dataset = Dataset.in_folder(built)
     about = About(lines, lines, "other", "My Terms", ["no"], [lines], lines)

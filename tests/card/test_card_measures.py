@@ -96,8 +96,8 @@ def test_huge_tokens_take_little_memory(tmp_path):
 
 
 def test_a_sample_is_spread_over_the_whole_split(tmp_path):
-    counts = split_of(tmp_path, "x", ["a" * 5000 + "b" * 5000], closed=False).frequencies(1000)
-    assert (counts[ord("a")], counts[ord("b")], counts.sum()) == (500, 500, 1000)
+    split = split_of(tmp_path, "x", ["a " * 2500 + "bbbb " * 1000], closed=False)
+    assert split.words(1000) == (250 + 100, 1000)
 
 
 def test_percentiles_are_lengths_that_occur():
@@ -128,6 +128,22 @@ def test_text_stays_text_in_markdown(value):
         assert tags <= {"p", *made}
     for escape in (markdown.text, markdown.code_cell):
         assert shown(f"| {escape(value)} |\n|---|")[0] == value
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "می\u200cروم",
+        "👩\u200d🚀",
+        "שלום\u200f!",
+        "oui\xa0?",
+        "東\u3000京",
+        "co\xadop",
+        "\U0001fae9",
+    ],
+)
+def test_what_belongs_to_words_shows_as_typed(typed):
+    assert shown(markdown.text(typed))[0] == shown(markdown.code(typed))[0] == typed
 
 
 def test_control_characters_are_spelled_out():

@@ -10,6 +10,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
+from tokenmill.card.scanning import scan
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.npy import NpyFiles
 
@@ -65,12 +66,9 @@ class MeasuredArray:
             found.update(dict(zip(values.tolist(), counts.tolist(), strict=True)))
         return found
 
-    def frequencies(self, sample: int | None = None) -> Integers:
-        """How often each id occurs, in the whole split or in a sample of so many tokens."""
-        counts = np.zeros(len(self.table), np.int64)
-        for ids in self._sampled(sample):
-            counts += np.bincount(ids, minlength=len(counts))
-        return counts
+    def frequencies(self) -> Integers:
+        """How often each id occurs."""
+        return scan(self.ids, len(self.table)).counts
 
     def words(self, sample: int | None = None) -> tuple[int, int]:
         """The words between white space and separators, and the tokens that spell them."""
@@ -128,7 +126,7 @@ def blocks(start: int, stop: int) -> Iterator[tuple[int, int]]:
 
 def percentile(lengths: Counter[int], percent: int) -> int:
     """The least length that at least `percent` of the documents do not exceed."""
-    values = sorted(lengths)
+    values = sorted(lengths) or [0]
     reached = np.cumsum([lengths[value] for value in values])
     return values[int(np.searchsorted(reached * 100, reached[-1] * percent))]
 

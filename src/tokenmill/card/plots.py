@@ -1,4 +1,4 @@
-"""Line plots as small SVG files.
+"""Plots as small SVG files.
 
 They have no background, and their colours stand out from both white and near-black, because an
 image cannot know the theme of the page that shows it.
@@ -13,6 +13,7 @@ from html import escape
 import numpy as np
 
 from tokenmill.card.measures import Integers
+from tokenmill.manifest import PartRecord
 
 Point = tuple[float, float]
 
@@ -65,6 +66,24 @@ def length_plot(lengths: Mapping[str, Counter[int]]) -> str:
     return plot("Documents up to a length, in %", "tokens", series, log_x=True)
 
 
+def mixture_plot(parts: Mapping[str, PartRecord]) -> str:
+    """A bar for each part's share of the tokens. What is a repeat is drawn paler."""
+    total = sum(part.tokens for part in parts.values())
+    scale = (_WIDTH - 8) / max(part.tokens for part in parts.values())
+    drawn, top = [], _TOP + 6
+    for index, (name, part) in enumerate(parts.items()):
+        epochs = part.tokens / part.available_tokens
+        figures = f"{part.tokens / total:.1%}, {epochs:.2f} epochs"
+        drawn += [_text(4, top, _cut(name, 34), "start"), _text(_WIDTH - 4, top, figures, "end")]
+        for tokens, opacity in ((part.tokens, 0.4), (min(part.tokens, part.available_tokens), 1)):
+            drawn.append(
+                f'<rect x="4" y="{top + 5}" width="{tokens * scale:.1f}" height="12" '
+                f'fill="{_COLOURS[index % len(_COLOURS)]}" opacity="{opacity}"/>'
+            )
+        top += 38
+    return _picture("Share of the training tokens (pale: repeats)", drawn, top - 14)
+
+
 def plot(
     title: str, x_label: str, series: Sequence[Series], *, log_x: bool = False, log_y: bool = False
 ) -> str:
@@ -72,8 +91,6 @@ def plot(
     x = _axis([point[0] for point in points], log_x, _LEFT, _RIGHT)
     y = _axis([point[1] for point in points], log_y, _BOTTOM, _TOP)
     parts = [
-        f"<title>{escape(title)}</title>",
-        f'<text x="4" y="16" font-size="14" font-weight="600">{escape(title)}</text>',
         *_grid(x, y),
         _text((_LEFT + _RIGHT) / 2, _BOTTOM + 34, x_label, "middle"),
     ]
@@ -85,7 +102,7 @@ def plot(
             path = " ".join(f"{x.place(a):.1f},{y.place(b):.1f}" for a, b in one.line)
             parts.append(f'<polyline points="{path}" fill="none" stroke-linejoin="round" {pen}/>')
         parts += [_dot(x.place(a), y.place(b), colour) for a, b in one.dots]
-        label = one.label if len(one.label) <= 44 else "…" + one.label[-43:]
+        label = _cut(one.label, 44)
         width = 38 + _LETTER * len(label)
         if left > _LEFT and left + width > _WIDTH:
             left, top = _LEFT, top + 18
@@ -93,10 +110,18 @@ def plot(
         parts.append(key if one.line else _dot(left + 8, top - 4, colour))
         parts.append(_text(left + 22, top, label, "start"))
         left += width
+    return _picture(title, parts, top + 10)
+
+
+def _picture(title: str, parts: Sequence[str], height: int) -> str:
+    heading = [
+        f"<title>{escape(title)}</title>",
+        f'<text x="4" y="16" font-size="14" font-weight="600">{escape(title)}</text>',
+    ]
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{_WIDTH}" height="{top + 10}" '
-        f'viewBox="0 0 {_WIDTH} {top + 10}" font-family="system-ui,sans-serif" font-size="12" '
-        f'fill="{_INK}">\n' + "\n".join(parts) + "\n</svg>\n"
+        f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{_WIDTH}" height="{height}" '
+        f'viewBox="0 0 {_WIDTH} {height}" font-family="system-ui,sans-serif" font-size="12" '
+        f'fill="{_INK}">\n' + "\n".join([*heading, *parts]) + "\n</svg>\n"
     )
 
 
@@ -124,6 +149,10 @@ def _grid(x: _Axis, y: _Axis) -> Iterator[str]:
         yield _text(x.place(tick), _BOTTOM + 17, _short(tick), "middle")
     for tick in y.ticks:
         yield _text(_LEFT - 6, y.place(tick) + 4, _short(tick), "end")
+
+
+def _cut(label: str, characters: int) -> str:
+    return label if len(label) <= characters else "…" + label[1 - characters :]
 
 
 def _short(number: float) -> str:

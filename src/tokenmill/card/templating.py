@@ -7,19 +7,9 @@ from urllib.parse import quote
 import jinja2
 
 from tokenmill.card import markdown
+from tokenmill.card.markdown import number as number
+from tokenmill.card.markdown import percent as percent
 from tokenmill.units import counted, format_size
-
-_NO_FIGURE = "n/a"
-
-
-def number(value: float | None, decimals: int = 0) -> str:
-    return _NO_FIGURE if value is None else f"{value:,.{decimals}f}"
-
-
-def percent(share: float | None) -> str:
-    if share is None:
-        return _NO_FIGURE
-    return f"{share * 100:.2g}%" if 0 < share < 0.001 else f"{share:,.1%}"
 
 
 @cache

@@ -1,5 +1,6 @@
 """Measures a dataset's arrays, and writes the statistics, plots and previews under `card/`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -7,64 +8,136 @@ import numpy as np
 
 from tokenmill.card import plots, preview, records
 from tokenmill.card.leakage import leaked_documents
-from tokenmill.card.measures import MeasuredArray, percentile, ratio, token_table, usage
-from tokenmill.card.records import CardStats, CorpusStats, SplitStats
+from tokenmill.card.markdown import percent
+from tokenmill.card.measures import Integers, MeasuredArray, percentile, ratio, token_table, usage
+from tokenmill.card.records import HIGH_OVERLAP, SPAN_TOKENS, CardStats, CorpusStats, SplitStats
+from tokenmill.card.scanning import scan
+from tokenmill.manifest import CorpusRecord
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.rules import TRAIN, VALID
 from tokenmill.tokenized.dataset import Dataset
 
 _RARE_BELOW = 100
-# Longer splits are sampled, so that the card costs a build about the same at any size.
-_FREQUENCY_SAMPLE = 4_000_000  # tokens
-_WORD_SAMPLE = 50_000
+_WORD_SAMPLE = 50_000  # tokens
+
+_Key = tuple[str, str]  # an array's corpus and split
 
 
 def write_card_data(dataset: Dataset, folder: Path, runtime: Runtime) -> list[str]:
     """Writes into `folder`/card, and gives the paths, relative to `folder`."""
     (folder / "card").mkdir(parents=True, exist_ok=True)
-    corpora = {name: _write_corpus(dataset, name, folder) for name in dataset.manifest.corpora}
+    measures = _Measures(dataset, runtime)
+    corpora, written = {}, [records.PATH]
+    for name, corpus in dataset.manifest.corpora.items():
+        if corpus.arrays:
+            corpora[name], paths = _write_corpus(name, corpus, measures, folder)
+            written += paths
+            for notice in _leakage_notices(name, corpus, corpora[name]):
+                runtime.reporter.notice(notice)
     stats = CardStats(corpora, _RARE_BELOW, _WORD_SAMPLE, preview.ROWS, preview.ROW_TOKENS)
     encoded = msgspec.json.encode(stats)
     (folder / records.PATH).write_bytes(msgspec.json.format(encoded, indent=1) + b"\n")
-    written = [records.PATH]
-    for name, corpus in corpora.items():
-        written += [corpus.frequency_plot, corpus.length_plot]
-        written += [split.preview for split in corpus.splits.values()]
-        if corpus.leaked_documents:
-            documents = dataset.corpus(name).arrays[VALID].documents
-            runtime.reporter.notice(
-                f"{name}: the training split also holds {corpus.leaked_documents:,} of the "
-                f"{documents:,} validation documents; the card says so"
-            )
     return written
 
 
-def _write_corpus(dataset: Dataset, name: str, folder: Path) -> CorpusStats:
-    arrays = dataset.corpus(name).arrays
-    model = dataset.model(arrays[TRAIN].tokenizer)
-    table, ids_in_use = token_table(model.vocab), np.array(list(model.vocab))
-    splits, stats, frequencies, lengths = {}, {}, {}, {}
-    for key in arrays:
-        split = splits[key] = MeasuredArray(dataset.array(name, key), table, model.end_of_text)
-        frequencies[key] = split.frequencies(_FREQUENCY_SAMPLE)[ids_in_use]
-        lengths[key] = split.lengths()
-        words, tokens = split.words(_WORD_SAMPLE)
-        never_seen, rare, live = usage(frequencies[key], _RARE_BELOW)
-        stats[key] = SplitStats(
-            median_length=percentile(lengths[key], 50),
-            p95_length=percentile(lengths[key], 95),
-            longest=max(lengths[key]),
-            counted_tokens=int(frequencies[key].sum()),
+class _Measures:
+    """What takes a pass over an array. A held-out one is compared with its training array."""
+
+    def __init__(self, dataset: Dataset, runtime: Runtime) -> None:
+        self.arrays: dict[_Key, MeasuredArray] = {}
+        self.counts: dict[_Key, Integers] = {}  # of the ids that the vocabulary has
+        self.overlaps: dict[_Key, float] = {}
+        self.copies: dict[_Key, int] = {}
+        built = dataset.manifest
+        for folder in built.tokenizers:
+            model = dataset.model(folder)
+            table, ids_in_use = token_table(model.vocab), np.fromiter(model.vocab, np.int64)
+            arrays = {
+                (name, split): MeasuredArray(dataset.array(name, split), table, model.end_of_text)
+                for name, split, record in built.arrays()
+                if record.tokenizer == folder
+            }
+            self.arrays |= arrays
+            for key, array in arrays.items():
+                held_out = {
+                    (name, split): other
+                    for (name, split), other in arrays.items()
+                    if split != TRAIN and key == (built.corpora[name].part_of or name, TRAIN)
+                }
+                self.counts[key] = self._scan(array, held_out, runtime)[ids_in_use]
+
+    def _scan(
+        self, array: MeasuredArray, held_out: dict[_Key, MeasuredArray], runtime: Runtime
+    ) -> Integers:
+        counts, overlaps = scan(
+            array.ids,
+            len(array.table),
+            [other.ids for other in held_out.values()],
+            threads=runtime.workers,
+            memory=runtime.budget // 2,
+        )
+        for (key, other), tokens in zip(held_out.items(), overlaps, strict=True):
+            self.overlaps[key] = tokens / max(len(other.ids), 1)
+            self.copies[key] = leaked_documents(array, other)
+        return counts
+
+
+def _write_corpus(
+    name: str, corpus: CorpusRecord, measures: _Measures, folder: Path
+) -> tuple[CorpusStats, list[str]]:
+    splits, lengths = {}, {}
+    for split in corpus.arrays:
+        array, counts = measures.arrays[name, split], measures.counts[name, split]
+        lengths[split] = array.lengths()
+        words, tokens = array.words(_WORD_SAMPLE)
+        never_seen, rare, live = usage(counts, _RARE_BELOW)
+        splits[split] = SplitStats(
+            median_length=percentile(lengths[split], 50),
+            p95_length=percentile(lengths[split], 95),
+            longest=max(lengths[split], default=0),
+            counted_tokens=int(counts.sum()),
             never_seen=never_seen,
             rare=rare,
             live=live,
             fertility=ratio(tokens, words),
-            fertility_is_sampled=split.array.tokens > _WORD_SAMPLE,
-            preview=f"card/{name}_{key}.parquet",
+            fertility_is_sampled=array.array.tokens > _WORD_SAMPLE,
+            preview=f"card/{name}_{split}.parquet",
+            span_overlap=measures.overlaps.get((name, split)),
+            copies=measures.copies.get((name, split)),
         )
-        preview.write_preview(split, folder / stats[key].preview)
-    leaked = leaked_documents(splits[TRAIN], splits[VALID]) if VALID in splits else None
-    corpus = CorpusStats(stats, leaked, f"card/{name}_frequency.svg", f"card/{name}_lengths.svg")
-    (folder / corpus.frequency_plot).write_bytes(plots.frequency_plot(frequencies).encode())
-    (folder / corpus.length_plot).write_bytes(plots.length_plot(lengths).encode())
-    return corpus
+        preview.write_preview(array, folder / splits[split].preview)
+
+    frequencies = {split: measures.counts[name, split] for split in corpus.arrays}
+    drawn = {"frequency": plots.frequency_plot(frequencies), "lengths": plots.length_plot(lengths)}
+    shuffle = corpus.arrays[TRAIN].shuffle if TRAIN in corpus.arrays else None
+    if shuffle and name not in shuffle.parts:
+        drawn["mixture"] = plots.mixture_plot(shuffle.parts)
+    paths = {kind: f"card/{name}_{kind}.svg" for kind in drawn}
+    for kind, picture in drawn.items():
+        (folder / paths[kind]).write_bytes(picture.encode())
+    leaked = measures.copies.get((name, VALID))
+    stats = CorpusStats(splits, leaked, paths["frequency"], paths["lengths"], paths.get("mixture"))
+    return stats, [*paths.values(), *(split.preview for split in splits.values())]
+
+
+def _leakage_notices(name: str, corpus: CorpusRecord, stats: CorpusStats) -> Iterator[str]:
+    if stats.mixture_plot:  # its parts say it, and theirs are the settings to change
+        return
+    remedy = "--decontaminate with that split's text drops those that share a passage with it"
+    if corpus.selection.get("dedup") == "near":
+        remedy = f"--dedup near has dropped the training documents that copy it, and {remedy}"
+    else:
+        remedy = f"--dedup near drops the training documents that copy it, and {remedy}"
+    for split, measured in stats.splits.items():
+        if (measured.span_overlap or 0) >= HIGH_OVERLAP:
+            yield (
+                f"{name}: {percent(measured.span_overlap)} of the {split} split's tokens lie in "
+                f"{SPAN_TOKENS}-token spans that the training split also has, so its loss will "
+                f"look better than it is; {remedy}"
+            )
+        elif measured.copies:
+            yield (
+                f"{name}: the training split also holds {measured.copies:,} of the "
+                f"{corpus.arrays[split].documents:,} {'validation' if split == VALID else split} "
+                "documents; --dedup exact drops such copies"
+            )

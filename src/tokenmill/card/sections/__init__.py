@@ -1,0 +1,1 @@
+"""The card's sections. Each takes the `Facts`, and yields blocks of Markdown."""

@@ -1,0 +1,49 @@
+"""All that a card is made from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tokenmill.card.records import CardStats
+from tokenmill.manifest import ArrayRecord, Manifest
+from tokenmill.selection.rules import TRAIN
+from tokenmill.units import format_size
+from tokenmill.verify.report import Report
+
+PLACEHOLDER = "USER/REPO"
+
+
+@dataclass(frozen=True)
+class Facts:
+    manifest: Manifest
+    stats: CardStats
+    report: Report
+    repo_id: str | None  # None until it is published
+
+    @property
+    def title(self) -> str:
+        return self.manifest.about.title.strip() or f"{', '.join(self.manifest.corpora)}, tokenized"
+
+    @property
+    def repo(self) -> str:
+        return self.repo_id or PLACEHOLDER
+
+    @property
+    def corpora(self) -> list[str]:
+        """Those that have arrays, a mixture before its parts."""
+        corpora = self.manifest.corpora
+        names = [name for name, corpus in corpora.items() if corpus.arrays]
+        return sorted(names, key=lambda name: corpora[name].part_of is not None)
+
+    @property
+    def example(self) -> ArrayRecord:
+        """The array that the code loads."""
+        arrays = self.manifest.corpora[self.corpora[0]].arrays
+        return arrays.get(TRAIN) or next(iter(arrays.values()))
+
+    def exports(self, format: str) -> dict[str, dict[str, list[str]]]:
+        """The files in a format, by corpus and split."""
+        found = ((name, self.manifest.corpora[name].exports.get(format)) for name in self.corpora)
+        return {name: splits for name, splits in found if splits}
+
+    def size(self, paths: Iterable[str]) -> str:
+        return format_size(sum(self.manifest.files[path].bytes for path in paths))

@@ -1,0 +1,147 @@
+"""Where the text came from, under which terms, and what became of each document."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tokenmill.card.markdown import (
+    bullets,
+    code,
+    code_cell,
+    number,
+    paragraphs,
+    percent,
+    table,
+    text,
+)
+from tokenmill.card.sections.facts import Facts
+from tokenmill.manifest import Account, CorpusRecord, SourceRecord
+from tokenmill.selection.reasons import REASONS
+from tokenmill.selection.rules import TRAIN, VALID
+from tokenmill.units import format_size
+
+_LISTED_SOURCES = 10
+_READ_COUNTS = {
+    "null_rows": "Rows passed over because their text is null",
+    "skipped_rows": "Rows skipped because they could not be read (`bad_rows`)",
+    "replacements": "Places where U+FFFD stands for what could not be read or encoded (`errors`)",
+    "changed_documents": "Documents whose text the tokenizer changes",
+}
+
+
+def sources(facts: Facts) -> Iterator[str]:
+    yield "## Sources and licences"
+    yield f"{_licence(facts)} The arrays decode to text, whose terms apply to them too."
+    for name, corpus in facts.manifest.corpora.items():
+        if len(facts.manifest.corpora) > 1:
+            yield f"### {text(name)}"
+        parts = [part for part, other in facts.manifest.corpora.items() if other.part_of == name]
+        yield paragraphs(corpus.credit.description)
+        yield bullets([*_credit(corpus, parts), *_splits(corpus, parts), *_reading(corpus)])
+        if rows := list(_source_rows(corpus)):
+            yield table(["Split", "Source", "Size:", "Revision"], rows)
+        if corpus.account:
+            yield from _account(corpus.account)
+
+
+def _licence(facts: Facts) -> str:
+    about = facts.manifest.about
+    if about.license.lower() in ("", "unknown"):
+        return "No licence is declared for this dataset."
+    if about.license.lower() == "other" and not about.license_name:
+        return (
+            "No one standard licence covers this dataset (`other`); each source's is given below."
+        )
+    return f"This dataset's licence: {text(about.license_name or about.license)}."
+
+
+def _credit(corpus: CorpusRecord, parts: list[str]) -> Iterator[str]:
+    if parts:
+        yield f"A mixture of {', '.join(map(text, parts))}, whose terms apply"
+    if corpus.part_of:
+        yield f"A part of the mixture {text(corpus.part_of)}"
+    if corpus.credit.url:
+        yield f"Origin: {text(corpus.credit.url)}"
+    if corpus.credit.license:
+        yield f"Licence: {text(corpus.credit.license)}"
+    elif not parts:
+        yield "Licence: none is declared; check the source's terms before you use or share it"
+
+
+def _splits(corpus: CorpusRecord, parts: list[str]) -> Iterator[str]:
+    share = f"{corpus.holdout.fraction * 100:g}%" if corpus.holdout else ""
+    if VALID not in corpus.arrays:
+        yield "Validation split: none"
+    elif parts:
+        yield "Validation split: each validation document of the parts, once"
+    elif corpus.holdout and corpus.holdout.tail:
+        yield (
+            "Validation split: the tail of the training text, because the documents were too few "
+            f"to hold out {share} of them (`holdout`)"
+        )
+    elif corpus.holdout:
+        yield (
+            f"Validation split: about {share} of the documents, held out by a hash of their "
+            "content (`holdout`)"
+        )
+    fractions = corpus.selection.get("fractions")
+    for split, fraction in fractions.items() if isinstance(fractions, dict) else ():
+        yield f"Split {text(split)}: about {fraction * 100:g}% of the documents, by the same hash"
+    if (training := corpus.arrays.get(TRAIN)) and training.shuffle:
+        yield f"Order: the training documents are shuffled, with the seed {training.shuffle.seed}"
+
+
+def _reading(corpus: CorpusRecord) -> Iterator[str]:
+    if corpus.reading:
+        limit = " (only each source's first documents, up to that many bytes)"
+        settings = (code(f"{key} = {value!r}") for key, value in corpus.reading.items())
+        yield f"Read with: {', '.join(settings)}{limit * ('limit' in corpus.reading)}"
+    if where := corpus.selection.get("where"):
+        yield f"Only rows where {' and '.join(map(code, where))}"
+    if dedup := corpus.selection.get("dedup"):
+        copies = "Exact and near copies" if dedup == "near" else "Exact copies"
+        yield f"{copies} were dropped from the training split (`dedup`)"
+    if items := corpus.selection.get("decontaminate"):
+        yield f"Decontaminated against {', '.join(map(code, items))}"
+    totals = sum(map(Counter, corpus.read_counts.values()), Counter[str]())
+    for key, count in totals.items():
+        yield f"{_READ_COUNTS.get(key) or code(key)}: {count:,}"
+
+
+def _source_rows(corpus: CorpusRecord) -> Iterator[list[str]]:
+    by_split = {split: array.sources for split, array in corpus.arrays.items()}
+    shared: list[tuple[list[str], list[SourceRecord]]] = []  # splits with the same sources
+    for split, listed in ({TRAIN: corpus.sources} | by_split).items():
+        if same := next((splits for splits, other in shared if _is_same(listed, other)), None):
+            same.append(split)
+        else:
+            shared.append(([split], listed))
+    for splits, listed in shared:
+        label = ", ".join(map(text, splits))
+        for source in listed[:_LISTED_SOURCES]:
+            revision = code_cell(source.revision) if source.revision else "local file"
+            yield [label, code_cell(source.name), format_size(source.bytes), revision]
+        if rest := listed[_LISTED_SOURCES:]:
+            more = f"and {sum(source.files for source in rest):,} more, in `build/manifest.json`"
+            yield [label, more, format_size(sum(source.bytes for source in rest)), ""]
+
+
+def _is_same(one: list[SourceRecord], other: list[SourceRecord]) -> bool:
+    return [(source.name, source.xxh128) for source in one] == [
+        (source.name, source.xxh128) for source in other
+    ]
+
+
+def _account(account: Account) -> Iterator[str]:
+    counts = {
+        "Read": account.read,
+        **{f"Dropped: {text(REASONS.get(why, why))}": n for why, n in account.dropped.items()},
+        "Kept": account.read - sum(account.dropped.values()),
+    }
+    yield table(
+        ["", "Documents:", "Share:"],
+        ([what, number(n), percent(n / max(account.read, 1))] for what, n in counts.items()),
+    )
+    yield (
+        f"{code(account.file)} names each dropped document, and the document or item that it "
+        "matched. It holds none of their text."
+    )
