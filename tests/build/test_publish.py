@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from hub_server import READ_TOKEN, WRITE_TOKEN, Drop, Reply, hub_fixture  # noqa
 from msgspec import structs
 from support import COMMAND, snapshot, tokenmill, write_corpus
 
-from tokenmill import limits, manifest
+from tokenmill import InputError, limits, manifest
+from tokenmill.build import hub_limits
 from tokenmill.cli import main
 from tokenmill.manifest import FileRecord, read_manifest
 
@@ -261,6 +263,79 @@ def test_a_file_too_large_for_the_hub_names_shard_tokens(hub, publish, folder, m
     monkeypatch.setattr(limits, "HUB_FILE_BYTES", (folder / IDS).stat().st_size - 1)
     assert "--shard-tokens" in publish(folder, status=2)
     assert not hub.requests
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+def test_a_crowded_folder_is_refused_before_any_request(hub, publish, folder, flags):
+    listed = read_manifest(folder / manifest.PATH)
+    shards = {f"tokenized/more_{number}.npy": listed.files[IDS] for number in range(9995)}
+    full = listed.files | shards | {f"tokenized/llmc/{name}": listed.files[IDS] for name in "ab"}
+    assert hub_limits.obstacle(structs.replace(listed, files=full)) is None
+    rewrite_manifest(folder, files=full | {"tokenized/last.npy": listed.files[IDS]})
+    assert "tokenized/ has 10,001; build with a larger" in publish(folder, *flags, status=2)
+    assert not hub.requests
+
+
+def test_shards_that_will_surely_crowd_the_folder_are_refused_by_their_text():
+    hub_limits.check_planned([(48_000_000, 1000), (10**12, None)])
+    with pytest.raises(InputError, match="would get some 12,002"):
+        hub_limits.check_planned([(48_000_000, 1000)] * 2)
+
+
+def test_a_large_commit_names_the_shard_size_that_avoids_it(hub, publish, builds, tmp_path):
+    def said_with(shard_tokens):
+        arguments = build_arguments(builds, "tales", "--shard-tokens", shard_tokens)
+        assert main([*arguments, "-q", "-o", str(tmp_path / "out")]) == 0
+        return publish(tmp_path / "out", "--dry-run")
+
+    size = re.search(r"note: .* more than 100 .* --shard-tokens (\w+)", said_with(300))[1]
+    assert "more than 100" not in said_with(size)
+
+
+@pytest.mark.parametrize("status", [402, 403])
+@pytest.mark.parametrize("step", ["/batch", COMMIT])
+def test_a_full_quota_is_given_in_the_servers_words(hub, publish, folder, status, step):
+    reason = "Private repository storage limit reached"
+    hub.fail(step, Reply(status, body={"error": reason}), times=99)
+    said = publish(folder, status=1)
+    assert reason in said
+    assert "login" not in said
+    assert len(hub.seen(step)) == 1
+
+
+@pytest.mark.parametrize("kind", [ConnectionError, RuntimeError])
+@pytest.mark.parametrize("status", ["402 Payment Required", "403 Forbidden"])
+def test_a_refusal_from_xet_is_not_tried_again(hub, publish, folder, monkeypatch, kind, status):
+    def refuse(*args, **options):
+        raise kind(f"Network error: Request error: HTTP status client error ({status})")
+
+    monkeypatch.setattr("huggingface_hub.HfApi.preupload_lfs_files", refuse)
+    said = publish(folder, status=1)
+    assert status in said
+    assert "check the network" not in said
+    assert not hub.pauses
+
+
+def test_a_republish_says_first_what_it_breaks(hub, publish, builds, tmp_path):
+    assert "old ids" not in publish(builds / "old") + publish(builds / "new")
+    commit = hub.repos[REPO].branches["main"]
+    larger = tmp_path / "larger"
+    assert main([*build_arguments(builds, "tales", "--vocab-size", 310), "-o", str(larger)]) == 0
+    for folder, words in (
+        (larger, "changes the tokenizer of tales"),
+        (builds / "sharded", "removes the corpus tales"),
+    ):
+        first = publish(folder, "--dry-run").splitlines()[1]
+        assert all(part in first for part in (words, "old ids no longer match", commit))
+    hub.fail("/preupload", Reply(400))
+    assert "note: this changes the tokenizer" in publish(larger, status=1)  # before the upload
+
+
+def test_a_dataset_of_release_0_1_is_published(hub, publish):
+    stored = Path(__file__).parents[1] / "data/format-1"
+    publish(stored)
+    assert_holds(hub, stored)
+    assert main(["verify", f"hf://datasets/{REPO}"]) == 0
 
 
 def test_a_card_that_the_hub_refuses_stops_the_upload(hub, publish, folder):

@@ -1,23 +1,26 @@
 """Publishing a built folder as one commit that holds only what changed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete
 from msgspec import structs
 
-from tokenmill import limits, manifest
+from tokenmill import manifest
+from tokenmill.build import hub_limits
 from tokenmill.card.readme import render_readme
 from tokenmill.errors import InputError, TokenmillError, VerificationError
 from tokenmill.hub.branch import MAIN, Branch, check_name
 from tokenmill.hub.cache import Blob
 from tokenmill.hub.client import ask, session
 from tokenmill.hub.snapshot import Snapshot
-from tokenmill.manifest import FileRecord
+from tokenmill.manifest import FileRecord, Manifest
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.workdir import work_folder
 from tokenmill.tokenized.dataset import Dataset
 from tokenmill.units import format_size
+from tokenmill.verify import report
 
 _CARD = "README.md"
 _FRESH_FILES = {".gitattributes", _CARD}  # what the Hub's own form puts into a new repository
@@ -31,6 +34,7 @@ class Changes:
     changed: dict[str, int]
     removed: list[str]
     unchanged: int
+    warnings: list[str]  # what this breaks for those who use the published dataset
 
     @property
     def uploads(self) -> dict[str, int]:
@@ -89,7 +93,7 @@ def publish(
         files = _as_published(dataset, branch.repo_id, scratch)
         head = branch.at(branch.name)
         parent = head or branch.at(MAIN)
-        plan = _changes(files, parent, scratch, force=force)
+        plan = _changes(dataset.manifest, files, parent, scratch, force=force)
         if tag and (tagged := branch.at(tag)):
             if tagged != parent or not plan.is_empty:
                 raise InputError(
@@ -98,10 +102,16 @@ def publish(
             tag = None
         if _CARD in plan.uploads:
             branch.check_card(files[_CARD].path.read_text(encoding="utf-8"))
+        if notice := hub_limits.commit_notice(
+            dataset.manifest, len(plan.uploads) + len(plan.removed)
+        ):
+            reporter.notice(notice)
         if dry_run:
             return Publication(branch.repo_id, branch.name, plan)
         if not parent:
             raise TokenmillError(f"{branch.repo_id} has no branch {MAIN}; check the repository")
+        for warning in plan.warnings:  # now, while the upload can still be stopped
+            reporter.notice(warning)
         if not head:
             branch.create(parent)
         message = (message or "").strip() or "Publish with tokenmill"
@@ -117,18 +127,15 @@ def _publishable(folder: Path) -> Dataset:
     dataset = Dataset.in_folder(folder)
     if not dataset.manifest.verified:
         raise InputError(
-            f"{folder} was built with --no-verify; rerun `tokenmill build` without it, which "
-            "then only verifies"
+            f"{folder} is not verified; if it was built with --no-verify, rerun `tokenmill build` "
+            f"without it, which then only verifies, and otherwise see {report.PATH}"
         )
+    if obstacle := hub_limits.obstacle(dataset.manifest):
+        raise InputError(obstacle)
     for name, record in dataset.manifest.files.items():
         path = dataset.locate(name)
         if not path.is_file() or path.stat().st_size != record.bytes:
             raise _mismatch(path)
-        if record.bytes > limits.HUB_FILE_BYTES:
-            raise InputError(
-                f"{path}: {format_size(record.bytes)} is past the Hub's limit of "
-                f"{format_size(limits.HUB_FILE_BYTES)} for a file; build with --shard-tokens"
-            )
     return dataset
 
 
@@ -159,7 +166,7 @@ def _as_published(dataset: Dataset, repo_id: str, scratch: Path) -> dict[str, _F
 
 
 def _changes(
-    files: dict[str, _File], parent: Snapshot | None, scratch: Path, *, force: bool
+    built: Manifest, files: dict[str, _File], parent: Snapshot | None, scratch: Path, *, force: bool
 ) -> Changes:
     remote = parent.listing() if parent else {}
     sizes = {
@@ -169,9 +176,11 @@ def _changes(
     }
     added = {name: size for name, size in sizes.items() if name not in remote}
     changed = {name: size for name, size in sizes.items() if name in remote}
-    removed = []
+    removed, warnings = [], []
     if parent and sizes:
-        ours = _last_published(parent, remote, scratch, force=force)
+        last = _last_published(parent, remote, scratch, force=force)
+        ours = last.files if last else {}
+        warnings = list(_breakages(last, built, parent)) if last else []
         removed = sorted(name for name in ours if name in remote and name not in files)
         others = [name for name in changed if name not in ours and name != manifest.PATH]
         if others and not force and not remote.keys() <= _FRESH_FILES:
@@ -186,20 +195,45 @@ def _changes(
                     f"this replaces a {name} that was written on the Hub; it stays in the "
                     f"history, at {parent.address(name)}"
                 )
-    return Changes(added, changed, removed, len(files) - len(sizes))
+    return Changes(added, changed, removed, len(files) - len(sizes), warnings)
+
+
+def _breakages(old: Manifest, new: Manifest, parent: Snapshot) -> Iterator[str]:
+    way_back = f"the old one stays at revision {parent.commit}"
+    for name in old.corpora:
+        if name not in new.corpora:
+            yield (
+                f"this removes the corpus {name}: code that loads it will fail, and models trained "
+                f"on the old ids no longer match this dataset; {way_back}"
+            )
+        elif len(_meaning_of_ids(old, name) | _meaning_of_ids(new, name)) > 1:
+            yield (
+                f"this changes the tokenizer of {name}: models trained on the old ids no longer "
+                f"match its arrays or its tokenizer; {way_back}"
+            )
+
+
+def _meaning_of_ids(built: Manifest, name: str) -> set[tuple[object, ...]]:
+    """What decides a corpus's ids. Another release may lay out `tokenizer.json` differently."""
+    folders = {array.tokenizer for array in built.corpora[name].arrays.values()}
+    return {
+        (built.files.get(f"{folder}/vocab.json"), record.merges_digest, record.split_pattern)
+        for folder, record in built.tokenizers.items()
+        if folder in folders
+    }
 
 
 def _last_published(
     parent: Snapshot, remote: dict[str, Blob], scratch: Path, *, force: bool
-) -> dict[str, FileRecord]:
+) -> Manifest | None:
     if manifest.PATH not in remote:
-        return {}
+        return None
     copy = parent.download(manifest.PATH, remote[manifest.PATH].size, cache_dir=scratch)
     try:
-        return manifest.read_manifest(copy).files
+        return manifest.read_manifest(copy)
     except InputError as error:
         if force:
-            return {}
+            return None
         problem = error.message.replace(str(copy), parent.address(manifest.PATH))
         raise InputError(
             f"{problem}; `tokenmill publish --force` replaces it, and removes nothing"
@@ -218,10 +252,11 @@ def _is_edited(parent: Snapshot, name: str, blob: Blob, record: FileRecord, scra
 def _commit(
     branch: Branch, parent: Snapshot, files: dict[str, _File], plan: Changes, message: str
 ) -> Snapshot:
-    branch.reporter.notice(
-        f"uploading {len(plan.uploads)} of {len(files)} files "
-        f"({format_size(sum(plan.uploads.values()))}) to {branch.repo_id}"
-    )
+    if branch.reporter.shows_progress:
+        branch.reporter.notice(
+            f"uploading {len(plan.uploads)} of {len(files)} files "
+            f"({format_size(sum(plan.uploads.values()))}) to {branch.repo_id}"
+        )
     with session(branch.repo_id, branch.reporter):
         additions = [CommitOperationAdd(name, files[name].path.absolute()) for name in plan.uploads]
     branch.upload(additions)

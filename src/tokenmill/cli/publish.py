@@ -60,6 +60,7 @@ def publication_lines(done: "Publication") -> list[str]:
 
 def _plan_lines(plan: "Changes") -> list[str]:
     return [
+        *(f"  warning {warning}" for warning in plan.warnings),
         *(f"  add     {name} ({format_size(size)})" for name, size in plan.added.items()),
         *(f"  update  {name} ({format_size(size)})" for name, size in plan.changed.items()),
         *(f"  remove  {name}" for name in plan.removed),

@@ -22,6 +22,9 @@ LOG_IN = "run `hf auth login` or set HF_TOKEN"
 _TIMEOUT = "TOKENMILL_HUB_TIMEOUT"
 _PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)
 _RATE_WINDOW = 300.0  # seconds over which the Hub counts requests
+# Xet's errors are only text, with the status as its HTTP library words it.
+_XET_REFUSAL = re.compile(r"\b40(2 Payment Required|3 Forbidden)\b")
+_ACCOUNT_LIMIT = re.compile(r"quota|storage (limit|space)|billing|payment|upgrade", re.IGNORECASE)
 _CLIENT_FAILURES = (
     httpx.HTTPError,
     errors.RevisionResolutionError,
@@ -112,6 +115,10 @@ def _explained(error: BaseException, subject: str) -> TokenmillError:
     match cause:
         case errors.HfHubHTTPError():
             return _refusal(cause, subject)
+        case RuntimeError() | OSError() | errors.XetDownloadError() if _XET_REFUSAL.search(
+            str(cause)
+        ):
+            return TokenmillError(f"{subject}: the Hub refuses the transfer ({_plain(str(cause))})")
         case errors.LocalTokenNotFoundError():
             return InputError(f"{subject}: you are not logged in to the Hub; {LOG_IN}")
         case httpx.LocalProtocolError() | UnicodeEncodeError():
@@ -154,6 +161,8 @@ def _refusal(error: errors.HfHubHTTPError, subject: str) -> TokenmillError:
             return InputError(f"{subject}: revision not found; check the branch, tag or commit")
     if status == 401:
         return InputError(f"{subject}: the Hub does not accept the access token; {LOG_IN}")
+    if status == 402 or (status == 403 and _ACCOUNT_LIMIT.search(said)):
+        return TokenmillError(f"{subject}: the Hub refuses ({said})")
     if status == 403:
         return InputError(
             f"{subject}: the Hub refuses ({said}); {LOG_IN}, with a token that has the right "
