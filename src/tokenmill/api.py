@@ -74,8 +74,9 @@ def build_dataset(
             chosen,
             space,
             replace(runtime, scratch=space.scratch),
-            [only] if isinstance(only, str) else only,
-            "full" if full else "none" if no_verify else "sample",
+            only=[only] if isinstance(only, str) else only,
+            depth="full" if full else "none" if no_verify else "sample",
+            is_for_hub=bool(publish),
         )
     publication = None
     if publish:

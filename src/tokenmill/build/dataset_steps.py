@@ -9,12 +9,9 @@ from tokenmill.verify import report
 
 
 def preload_card() -> None:
-    """Imports what the card needs, and compiles its template: work for a spare thread."""
-    from tokenmill.card.readme import CARD_TEMPLATE
-    from tokenmill.card.templating import template
-
+    """Imports what the card needs: work for a spare thread."""
     import_module("tokenmill.card.writing")
-    template(CARD_TEMPLATE)
+    import_module("tokenmill.card.readme")
 
 
 @step(version=2, record_type=bool)
@@ -43,7 +40,7 @@ def store_recipe(context: Context, *, content: bytes) -> Made[bool]:
     return Made(True, [recipe.PATH])
 
 
-@step(version=1, record_type=bool)
+@step(version=2, record_type=bool)
 def write_card(context: Context, *, dataset: Dataset) -> Made[bool]:
     from tokenmill.card.readme import render_readme
 

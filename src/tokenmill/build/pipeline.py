@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from tokenmill import _kernel
-from tokenmill.build import dataset_steps
+from tokenmill.build import dataset_steps, hub_limits
 from tokenmill.build import recipe as recipes
-from tokenmill.build.plan import plan
+from tokenmill.build.plan import GroupPlan, plan
 from tokenmill.build.recipe import CorpusRecipe, Recipe
 from tokenmill.build.records import build_corpus, build_tokenizer, check_apart
 from tokenmill.build.runner import Runner
@@ -39,13 +39,25 @@ class Outcome:
 
 
 def build(
-    recipe: Recipe, space: Workspace, runtime: Runtime, only: Sequence[str], depth: str
+    recipe: Recipe,
+    space: Workspace,
+    runtime: Runtime,
+    *,
+    only: Sequence[str],
+    depth: str,
+    is_for_hub: bool,
 ) -> Outcome:
     runner = Runner(space, runtime)
     for notice in recipe.notices:
         runtime.reporter.notice(notice)
+    built = list(space.previous.corpora) if space.previous else []
+    groups = plan(recipe, wanted_corpora(recipe, only, built), runtime)
+    for group in groups:
+        check_apart(group, space)
+    if is_for_hub:
+        hub_limits.check_planned(size for group in groups for size in group.array_sizes())
     try:
-        recipe, draft = _build_corpora(recipe, only, space, runner, runtime)
+        recipe, draft = _build_corpora(recipe, groups, space, runner, runtime)
         # First, since it needs no hashes and so runs beside the hashing of the arrays.
         runner.result(
             dataset_steps.measure("statistics", _is_listed, dataset=_arrays(draft, runner))
@@ -60,6 +72,8 @@ def build(
         runner.wait_for_hashes()
         raise
     changed = space.commit(manifest, runner.locate, runtime.reporter)
+    if not is_for_hub and (obstacle := hub_limits.obstacle(manifest)):
+        runtime.reporter.notice(f"this dataset cannot be published: {obstacle}")
     return Outcome(manifest, [name for name in runner.reused if name != "recipe"], changed)
 
 
@@ -80,15 +94,11 @@ def wanted_corpora(recipe: Recipe, only: Sequence[str], built: Sequence[str] = (
 
 
 def _build_corpora(
-    recipe: Recipe, only: Sequence[str], space: Workspace, runner: Runner, runtime: Runtime
+    recipe: Recipe, groups: list[GroupPlan], space: Workspace, runner: Runner, runtime: Runtime
 ) -> tuple[Recipe, Dataset]:
     """Returns the recipe of what the folder will hold, and a dataset that lists no files yet."""
     built = list(space.previous.corpora) if space.previous else []
-    names = wanted_corpora(recipe, only, built)
-    groups = plan(recipe, names, runtime)
-    for group in groups:
-        check_apart(group, space)
-
+    names = [name for group in groups for name in group.corpora]
     tokenizers, corpora, tables = {}, {}, dict(recipe.corpora)
     for group in groups:
         runner.release()

@@ -3,7 +3,8 @@
 Planning finds the sources, but reads none.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from tokenmill.options import off_default
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -43,6 +44,15 @@ class GroupPlan:
     base: Model  # their tokenizer, though without merges if they are yet to be trained
     tokenizer: Step[TokenizerRecord]
     corpora: dict[str, CorpusPlan]
+
+    def array_sizes(self) -> Iterator[tuple[int, int | None]]:
+        """The bytes of text and the `shard_tokens` of each array whose size can be told now."""
+        for planned in self.corpora.values():
+            table = planned.recipe
+            if not (off_default(table.filters) or table.reading.limit):
+                for split, corpus in planned.corpora.items():
+                    if not (isinstance(table, PartRecipe) and split == TRAIN):
+                        yield corpus.size, table.output.shard_tokens
 
 
 def plan(recipe: Recipe, names: Sequence[str], runtime: Runtime) -> list[GroupPlan]:

@@ -10,16 +10,15 @@ A rerun redoes only the steps whose inputs changed, and goes on where a killed r
 import argparse
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from tokenmill.api import BuiltDataset, build_dataset
+from tokenmill.api import build_dataset
 from tokenmill.build.recipe import CORPUS_GROUPS, name_after
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
 from tokenmill.cli.publish import publication_lines
 from tokenmill.manifest import About
 from tokenmill.runtime.resources import Runtime
-from tokenmill.units import counted, format_size
+from tokenmill.cli.summary import summarize
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -67,54 +66,8 @@ def run(args: argparse.Namespace, console: Console) -> None:
     )
     if built.reused:
         console.notice(f"reused: {', '.join(built.reused)}")
-    lines, data = _summary(built, output, console)
+    lines, data = summarize(built, output, console)
     if built.publication:
         lines += publication_lines(built.publication)
         data["publish"] = asdict(built.publication)
     console.result(lines, data)
-
-
-def _summary(
-    built: BuiltDataset, output: Path, console: Console
-) -> tuple[list[str], dict[str, Any]]:
-    manifest = built.manifest
-    state = "verified against HF tokenizers" if manifest.verified else "not verified"
-    lines = [
-        f"Built {output} in {console.elapsed:.1f} s, {state}."
-        if built.changed
-        else f"{output} is up to date, and {state}."
-    ]
-    rows = [
-        (folder + "/", record.vocab_size, "entries")
-        for folder, record in manifest.tokenizers.items()
-    ]
-    arrays = []
-    for name, split, array in manifest.arrays():
-        size = format_size(sum(manifest.files[path].bytes for path in array.ids))
-        shards = f" in {len(array.ids)} shards" if len(array.ids) > 1 else ""
-        rows.append(
-            (
-                array.ids[0],
-                array.tokens,
-                f"tokens, {counted(array.documents, 'document')}, {size}{shards}",
-            )
-        )
-        arrays.append(
-            {
-                "corpus": name,
-                "split": split,
-                "files": array.ids,
-                "tokens": array.tokens,
-                "documents": array.documents,
-            }
-        )
-    left, right = max(len(row[0]) for row in rows), max(len(f"{row[1]:,}") for row in rows)
-    lines += [f"  {path:<{left}}  {count:>{right},} {what}" for path, count, what in rows]
-    return lines, {
-        "output": str(output),
-        "verified": manifest.verified,
-        "changed": built.changed,
-        "reused": built.reused,
-        "arrays": arrays,
-        "seconds": console.seconds,
-    }

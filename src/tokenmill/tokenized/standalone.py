@@ -1,6 +1,7 @@
 """One array without a dataset around it, as `tokenmill encode` writes it."""
 
 import glob
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from tokenmill.selection.rules import TRAIN, Selection
 from tokenmill.text.corpus import Corpus
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.encoding import encode
-from tokenmill.tokenized.formats import Output, check_format, export_array
+from tokenmill.tokenized.formats import SHARDED_FORMATS, Output, check_format, export_array
 from tokenmill.tokenized.npy import NpyFiles, existing_shards, offsets_path
 from tokenmill.tokenized.writing import Target
 from tokenmill.tokenizer.model import Model
@@ -67,7 +68,7 @@ def encode_to_file(
     for path, place in zip(made, written, strict=True):
         if not (force or place in earlier):
             files.check_replaceable(path, place)
-    if format == "llmc":
+    if format in SHARDED_FORMATS:
         _refuse_other_shards(written)
     # The old offsets go first and the new ones come last, so that old and new files together
     # never pass for a whole array.
@@ -84,8 +85,10 @@ def _format(output: Output) -> str:
 
 
 def _refuse_other_shards(shards: list[Path]) -> None:
-    """llm.c takes its shards by a glob, so one left from a longer array would be trained on."""
-    pattern = glob.escape(shards[0].stem[:-6]) + "[0-9]" * 6 + shards[0].suffix
+    """Trainers take shards by a glob, so one left from a longer array would be trained on."""
+    stem = glob.escape(shards[0].stem)
+    pattern = re.sub(r"(?<=_)0{5,}$", lambda zeros: "[0-9]" * len(zeros[0]), stem)
+    pattern += glob.escape(shards[0].suffix)
     if others := set(shards[0].parent.glob(pattern)) - set(shards):
         raise InputError(f"{min(others)} would pass for a shard of this array; remove it first")
 

@@ -1,0 +1,67 @@
+"""What `build` prints when it has ended."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tokenmill.api import BuiltDataset
+from tokenmill.cli.console import Console
+from tokenmill.manifest import Manifest
+from tokenmill.units import counted, format_size
+
+
+def summarize(
+    built: BuiltDataset, output: Path, console: Console
+) -> tuple[list[str], dict[str, Any]]:
+    """As lines, and as the data for --json."""
+    manifest = built.manifest
+    state = "verified against HF tokenizers" if manifest.verified else "not verified"
+    lines = [
+        f"Built {output} in {console.elapsed:.1f} s, {state}."
+        if built.changed
+        else f"{output} is up to date, and {state}."
+    ]
+    rows = list(_rows(manifest))
+    left, right = max(len(row[0]) for row in rows), max(len(f"{row[1]:,}") for row in rows)
+    lines += [f"  {path:<{left}}  {count:>{right},} {what}" for path, count, what in rows]
+    arrays = [
+        {
+            "corpus": name,
+            "split": split,
+            "files": array.ids,
+            "tokens": array.tokens,
+            "documents": array.documents,
+        }
+        for name, split, array in manifest.arrays()
+    ]
+    return lines, {
+        "output": str(output),
+        "verified": manifest.verified,
+        "changed": built.changed,
+        "reused": built.reused,
+        "arrays": arrays,
+        "seconds": console.seconds,
+    }
+
+
+def _rows(manifest: Manifest) -> Iterator[tuple[str, int, str]]:
+    """A path, a count, and what is counted."""
+
+    def size(paths: list[str], noun: str) -> str:
+        total = format_size(sum(manifest.files[path].bytes for path in paths))
+        return f"{total} in {len(paths):,} {noun}" if len(paths) > 1 else total
+
+    for folder, tokenizer in manifest.tokenizers.items():
+        yield f"{folder}/", tokenizer.vocab_size, "entries"
+    for _, _, array in manifest.arrays():
+        documents = counted(array.documents, "document")
+        yield array.ids[0], array.tokens, f"tokens, {documents}, {size(array.ids, 'shards')}"
+    for corpus in manifest.corpora.values():
+        for format, by_split in corpus.exports.items():
+            for split, paths in by_split.items():
+                tokens = corpus.arrays[split].tokens
+                yield paths[0], tokens, f"tokens as {format}, {size(paths, 'files')}"
+        if account := corpus.account:
+            reasons = ", ".join(f"{n:,} {why}" for why, n in account.dropped.items() if n)
+            what = f"of {counted(account.read, 'document')} dropped"
+            yield account.file, sum(account.dropped.values()), what + (reasons and f": {reasons}")
