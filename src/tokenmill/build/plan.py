@@ -3,7 +3,6 @@
 Planning finds the sources, but reads none.
 """
 
-from tokenmill.options import off_default
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,6 +15,7 @@ from tokenmill.build.step import Step
 from tokenmill.build.steps import Arrays
 from tokenmill.errors import InputError
 from tokenmill.manifest import Manifest, TokenizerRecord
+from tokenmill.options import off_default
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.rules import TRAIN, Selection
 from tokenmill.text.corpus import Corpus

@@ -16,9 +16,9 @@ from tokenmill.build.recipe import CORPUS_GROUPS, name_after
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
 from tokenmill.cli.publish import publication_lines
+from tokenmill.cli.summary import summarize
 from tokenmill.manifest import About
 from tokenmill.runtime.resources import Runtime
-from tokenmill.cli.summary import summarize
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
