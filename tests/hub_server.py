@@ -271,7 +271,7 @@ class Handler(BaseHTTPRequestHandler):
         body = {"url": f"{self.hub.url}/datasets/{repo_id}"}
         if repo_id in self.hub.repos:
             raise Reply(409, body=body)
-        self.hub.create(repo_id, asked.get("visibility") == "private")
+        self.hub.create(repo_id, asked.get("visibility") == "private" or asked.get("private", False))
         return body
 
     def validate_yaml(self):
@@ -408,7 +408,7 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture(name="hub")
 def hub_fixture(tmp_path, monkeypatch):
     """A Hub that this process and its children use, and in which nobody waits between tries."""
-    from huggingface_hub import close_session, constants
+    from huggingface_hub import constants, utils
 
     hub = Hub(tmp_path / "hub")
     for name, value in hub.env.items():
@@ -424,7 +424,7 @@ def hub_fixture(tmp_path, monkeypatch):
     for module in ("tokenmill.hub.client", "huggingface_hub.utils._http"):
         monkeypatch.setattr(f"{module}.time", _Clock(hub.pauses))
     warnings.filterwarnings("ignore", "Use 'content=", DeprecationWarning)  # the client's own
-    close_session()
+    (getattr(utils, "close_session", None) or utils.reset_sessions)()  # the second is 0.x's name
     yield hub
     hub.close()
 
