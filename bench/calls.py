@@ -3,6 +3,7 @@
 import json
 import timeit
 from collections.abc import Callable
+from itertools import islice
 
 
 def print_seconds(**calls: Callable[[], object]) -> None:
@@ -12,3 +13,8 @@ def print_seconds(**calls: Callable[[], object]) -> None:
         count, total = timeit.Timer(call).autorange()
         seconds[name] = total / count
     print(json.dumps({"seconds": seconds}))
+
+
+def short_texts(corpus: str) -> list[str]:
+    with open(corpus, encoding="utf-8") as lines:
+        return list(islice(filter(None, map(str.strip, lines)), 100_000))

@@ -16,15 +16,13 @@ class Finding:
     most: float | None = None
     least: float | None = None
 
-    @property
-    def target(self) -> str:
-        if self.most:
-            return f"at most {self.most:g}×"
-        return f"at least {self.least:g}×" if self.least else ""
-
-    @property
-    def is_missed(self) -> bool:
-        return not (self.least or 0) <= self.ratio <= (self.most or self.ratio)
+    def __str__(self) -> str:
+        line = f"{self.what}: {self.figures}, {self.ratio:.2f}×"
+        if self.most and self.ratio > self.most:
+            return f"{line}; MISSED: at most {self.most:g}×"
+        if self.least and self.ratio < self.least:
+            return f"{line}; MISSED: at least {self.least:g}×"
+        return line
 
 
 def compared(what: str, seconds: float, base: float, **target: float) -> Finding:

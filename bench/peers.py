@@ -4,6 +4,7 @@
     peers.py encode PEER CORPUS TOKENIZER_JSON OUT_NPY
     peers.py build CORPUS VOCAB_SIZE OUT_NPY
     peers.py short TOKENIZER_JSON TEXT --json
+    peers.py many TOKENIZER_JSON CORPUS --json
     peers.py versions
 
 A peer imports only its own library, and its trainer is not made to save what it has learnt.
@@ -16,7 +17,7 @@ from typing import Any
 
 END = "<|endoftext|>"
 GPT2_SPLIT = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
-PEERS = ("gigabpe", "gigatoken", "ffbpe", "rustbpe", "tokenizers", "tiktoken")
+PEERS = "gigabpe gigatoken ffbpe rustbpe snaptokens fastokens tokenizers tiktoken"
 
 
 def documents(corpus: str) -> Iterator[str]:
@@ -61,6 +62,8 @@ def encode(peer: str, corpus: str, tokenizer_json: str, out: str) -> None:
     match peer:
         case "gigatoken":
             encode_with_gigatoken(library.Tokenizer(tokenizer_json), corpus, out)
+        case "snaptokens" | "fastokens":
+            encode_flat(library.Tokenizer.from_file(tokenizer_json), corpus, out)
         case "tokenizers":
             coder = library.Tokenizer.from_file(tokenizer_json).compile()
             end = coder.encode(END).ids[0]
@@ -81,6 +84,17 @@ def encode_with_gigatoken(tokenizer: Any, corpus: str, out: str) -> None:
 
     ragged = tokenizer.encode_files(gigatoken.TextFileSource([corpus]))
     np.save(out, awkward.to_numpy(awkward.flatten(ragged)).astype(np.uint16))
+
+
+def encode_flat(tokenizer: Any, corpus: str, out: str) -> None:
+    import numpy as np
+
+    end, pieces = tokenizer.token_to_id(END), []
+    for texts in filter(None, batches(corpus)):
+        ids, offsets = tokenizer.encode_batch_flat(texts)
+        narrow = np.frombuffer(ids, np.uint32).astype(np.uint16)
+        pieces.append(np.insert(narrow, np.frombuffer(offsets, np.int64)[1:], end))
+    np.save(out, np.concatenate(pieces)[:-1])
 
 
 def encode_by_batch(
@@ -137,10 +151,18 @@ def short(tokenizer_json: str, text: str) -> None:
     print_seconds(call=lambda: coder.encode_ordinary(text))
 
 
+def many(tokenizer_json: str, corpus: str) -> None:
+    import tokenizers
+    from calls import print_seconds, short_texts
+
+    coder, texts = tokenizers.Tokenizer.from_file(tokenizer_json).compile(), short_texts(corpus)
+    print_seconds(call=lambda: [encoding.ids for encoding in coder.encode_batch(texts)])
+
+
 def versions() -> None:
     from importlib.metadata import version
 
-    print(json.dumps({peer: version(peer) for peer in PEERS}))
+    print(json.dumps({peer: version(peer) for peer in PEERS.split()}))
 
 
 if __name__ == "__main__":

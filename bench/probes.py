@@ -4,6 +4,7 @@ probes.py pack KIND CORPUS OUT
 probes.py unpack KIND FILE
 probes.py cliff KIND BYTES OUT
 probes.py short TOKENIZER TEXT --json
+probes.py many TOKENIZER CORPUS --json
 probes.py batches IDS_NPY --json
 """
 
@@ -15,7 +16,7 @@ import shutil
 import sys
 from collections.abc import Callable
 
-from calls import print_seconds
+from calls import print_seconds, short_texts
 from peers import batches as document_batches
 from peers import documents
 
@@ -82,6 +83,13 @@ def short(tokenizer: str, text: str) -> None:
     coder = Tokenizer.load(tokenizer)
     coder.encode(text)  # the first call builds tables
     print_seconds(call=lambda: coder.encode(text))
+
+
+def many(tokenizer: str, corpus: str) -> None:
+    from tokenmill import Tokenizer
+
+    coder, texts = Tokenizer.load(tokenizer), short_texts(corpus)
+    print_seconds(call=lambda: coder.encode_batch(texts))
 
 
 def batches(ids_npy: str, batch_size: int = 32, context: int = 256) -> None:

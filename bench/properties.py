@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+import loading
 import measuring
 from findings import Bench, Finding, compared, probe
 from measuring import HERE, build, encode, measure, median_seconds, passing, train
@@ -101,10 +102,14 @@ def vocabulary(bench: Bench) -> Iterator[Finding]:
 
 
 def short(bench: Bench) -> Iterator[Finding]:
-    arguments = ("short", bench.tokenizer / "tokenizer.json", SHORT_TEXT, "--json")
-    both = bench.in_turns(probe(*arguments), [bench.peers_python, HERE / "peers.py", *arguments])
-    what = "`Tokenizer.encode` on one sentence: time against tiktoken's `encode_ordinary`"
-    yield compared(what, *(median_seconds(runs, "call") for runs in both), most=1)
+    for step, text, what in (
+        ("short", SHORT_TEXT, "`Tokenizer.encode` on one sentence: time against tiktoken"),
+        ("many", bench.corpus, "`encode_batch` on 100,000 lines: time against HF `tokenizers`"),
+    ):
+        arguments = (step, bench.tokenizer / "tokenizer.json", text, "--json")
+        peer = [bench.peers_python, HERE / "peers.py", *arguments]
+        both = bench.in_turns(probe(*arguments), peer)
+        yield compared(what, *(median_seconds(runs, "call") for runs in both), most=1)
 
 
 def batches(bench: Bench) -> Iterator[Finding]:
@@ -144,6 +149,32 @@ def rebuild(bench: Bench) -> Iterator[Finding]:
     yield compared(what, median_seconds(again), median_seconds(first), most=0.2)
 
 
+def shuffle(bench: Bench) -> Iterator[Finding]:
+    both = bench.in_turns(
+        build(bench.corpus, bench.out, "--shuffle", 0), build(bench.corpus, bench.out)
+    )
+    what = "`build` with `--shuffle`: time against without"
+    yield compared(what, *map(median_seconds, both), most=1.3)
+
+
+def append(bench: Bench) -> Iterator[Finding]:
+    with passing(bench.scratch / "inputs") as inputs:
+        added = inputs / "added.txt"
+        with bench.corpus.open("rb") as file, added.open("wb") as copy:
+            while copy.tell() < bench.corpus.stat().st_size // 50:
+                copy.write(file.readline())
+        fixed = ("--tokenizer-train", bench.corpus, "--no-verify")
+        grown = build(bench.corpus, bench.out, "--train", added, *fixed)
+        again, fresh = [], []
+        for _ in range(bench.runs):
+            with passing(bench.out):
+                measure(build(bench.corpus, bench.out, *fixed))
+                again.append(measure(grown))
+            fresh.append(bench.once(grown))
+    what = "`build --no-verify` after adding 2%: time against afresh"
+    yield compared(what, median_seconds(again), median_seconds(fresh), most=0.5)
+
+
 def stats(bench: Bench) -> Iterator[Finding]:
     sizes = ("--vocab-sizes", f"2048,8192,{measuring.VOCAB_SIZE}")
     both = bench.in_turns(
@@ -165,7 +196,10 @@ PROPERTIES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
         batches,
         splits,
         rebuild,
+        shuffle,
+        append,
         stats,
+        *loading.PROPERTIES,
         cliffs,
     )
 }
@@ -187,9 +221,7 @@ def main() -> None:
                 for finding in PROPERTIES[name](bench):
                     findings.append(finding)
                     results.put(corpus, "properties", name, findings)
-                    verdict = f"; missed: {finding.target}" if finding.is_missed else ""
-                    line = f"{finding.what}: {finding.figures}, {finding.ratio:.2f}×{verdict}"
-                    print(f"{corpus.stem}: {line}", file=sys.stderr)
+                    print(f"{corpus.stem}: {finding}", file=sys.stderr)
 
 
 if __name__ == "__main__":

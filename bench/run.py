@@ -18,7 +18,8 @@ from measuring import HERE, OURS, VOCAB_SIZE, Command, Run, attempt, measure, pa
 JOBS = ("train", "encode", "build-no-verify", "build")
 # The likely winner comes first, as it sets the patience for the rest.
 TRAINERS = ("gigabpe", "gigatoken", "ffbpe", "rustbpe")
-ENCODERS = ("gigatoken", "tokenizers", "tiktoken")
+ENCODERS = ("gigatoken", "snaptokens", "fastokens", "tokenizers", "tiktoken")
+BEST_KNOWN = {"tokenizers": "HF `tokenizers`", "tiktoken": "tiktoken"}  # these are never stopped
 
 PATIENCE = 2.0
 CONTENDER = 1.25
@@ -67,7 +68,7 @@ class Race:
 
         for peer in self.peers:
             patience = min((PATIENCE * run.seconds for run in finished()), default=None)
-            runs[peer] = self.run(peer, patience)
+            runs[peer] = self.run(peer, None if peer in BEST_KNOWN else patience)
         # A stopped peer's memory is a lower bound, which matters only if it could be the least.
         for peer, run in sorted(runs.items(), key=lambda item: item[1].peak_bytes):
             is_open = self.ranks_memory and run.outcome == "stopped"
@@ -134,7 +135,7 @@ def races(corpus: Path, jobs: list[str], scratch: Path, peer: Command) -> Iterat
 
 
 def main() -> None:
-    parser = measuring.parser_for(__doc__, runs=5)
+    parser = measuring.parser_for(__doc__, runs=3)
     measuring.add_choice(parser, "--jobs", JOBS)
     parser.add_argument("--all-peers", action="store_true", help="stop and drop no peer")
     args = parser.parse_args()
