@@ -1,45 +1,149 @@
-// What holds for the readers of rows.
+// What holds for the readers of rows. Python's tests hold them equal to `json` and to `re`.
 #pragma once
 
-#include "documents/json_rows.hpp"
 #include "property.hpp"
+#include "rows/json_outline.hpp"
+#include "rows/json_rows.hpp"
+#include "rows/separated.hpp"
 
 namespace tokenmill::testing {
 
-// Python's tests hold the reader equal to `json`. Here, rows come back as they were escaped, and
-// damage makes it stray from neither buffer.
-inline void json_rows_give_the_text_back(Dice& dice, Text text) {
-  std::string lines;
-  std::vector<u64> ends;
-  for (size_t at = 0; at < text.size(); ends.push_back(at)) {
-    lines += R"({"id": [-1.5e3, {"text": null}, "\ud800"], "text": ")";
-    for (const u8 byte : text.substr(at, 1 + dice.size_up_to(600))) {
-      const size_t named = Text("\"\\\n\t").find(byte);
-      if (named != Text::npos) {
-        lines += {'\\', "\"\\nt"[named]};
-      } else if (byte < ' ') {
-        lines += {'\\', 'u', '0', '0', char('0' + byte / 16), "0123456789abcDEF"[byte % 16]};
-      } else {
-        lines += byte;
-      }
-      ++at;
-    }
-    lines += dice.pick<Text>({"\"}\n", "\" }\r\n\n"});
+using RowTexts = std::vector<std::string>;
+
+// `write` gets a buffer of just the input's size, and gives the rows' ends in it.
+inline RowTexts rows_from(Text input, auto&& write) {
+  std::vector<u8> out(input.size());
+  const Exact exact(input);
+  RowTexts rows;
+  u64 start = 0;
+  for (const u64 stop : write(Bytes(exact), out.data())) {
+    CHECK(start <= stop && stop <= out.size());
+    rows.emplace_back(out.begin() + std::exchange(start, stop), out.begin() + stop);
   }
-  const auto read = [](Text input) {
-    std::vector<u8> out(input.size());
-    const auto found = JsonRows::read(Exact(input), {"text", 3, false}, out.data());
-    return std::pair{std::string(out.begin(), out.begin() + (found.empty() ? 0 : found.back())),
-                     found};
+  return rows;
+}
+
+inline RowTexts some_rows(Dice& dice, Text text) {
+  RowTexts rows;
+  for (size_t at = 0; at < text.size(); at += rows.back().size()) {
+    rows.emplace_back(text.substr(at, 1 + dice.size_up_to(600)));
+  }
+  return rows;
+}
+
+inline std::string as_json_row(Dice& dice, Text text) {
+  const bool is_nested = dice.one_in(2);
+  std::string row = R"({"id": [-1.5e3, {"a.b": null}, "\ud800]\\"], )";
+  row += is_nested ? R"("a": {"b": ")" : R"("a": {"b": "no"}, "a.b": ")";
+  for (const u8 byte : text) {
+    const size_t named = Text("\"\\\n\t").find(byte);
+    if (named != Text::npos) {
+      row += {'\\', "\"\\nt"[named]};
+    } else if (byte < ' ') {
+      row += {'\\', 'u', '0', '0', char('0' + byte / 16), "0123456789abcDEF"[byte % 16]};
+    } else {
+      row += byte;
+    }
+  }
+  return row + (is_nested ? "\"} }" : "\"}");
+}
+
+inline JsonRows::Options some_json_options(Dice& dice) {
+  return {{"a.b", "id", "a"}, 3, false, dice.one_in(2), dice.one_in(2)};
+}
+
+// Damage may be refused, or passed over, but makes the reader stray from neither buffer.
+inline void try_damaged(Dice& dice, const std::string& json, Text text, auto&& read) {
+  const size_t at = dice.below(json.size() + 1);
+  for (const std::string& damaged :
+       {json.substr(0, at), json.substr(0, at) + std::string(text.substr(0, 3)) + json.substr(at),
+        R"({"a.b":")" + std::string(text), R"({"a":{"b":)" + std::string(text),
+        R"([{"id":)" + std::string(text), std::string(text)}) {
+    thrown<BadRow>([&] { read(damaged); });
+  }
+}
+
+inline void json_lines_give_the_text_back(Dice& dice, Text text) {
+  const RowTexts rows = some_rows(dice, text);
+  const JsonRows::Options options = some_json_options(dice);
+  std::string lines;
+  for (const std::string& row : rows) {
+    lines += as_json_row(dice, row);
+    lines += dice.pick<Text>({"\n", " \r\n\n", "\n\xEF\xBB\xBF", "\n{\"a\": null}\n"});
+    if (options.skips && dice.one_in(3)) lines += "{\"a.b\": \"torn\n";
+  }
+  const auto read = [&](Text input) {
+    return rows_from(
+        input, [&](Bytes json, u8* out) { return JsonRows::read_lines(json, options, out).ends; });
   };
-  CHECK(read(lines) == std::pair{std::string(text), ends});
-  thrown<BadRow>([&] { read(lines.substr(0, dice.below(lines.size() + 1))); });
-  thrown<BadRow>([&] { read(R"({"text":")" + std::string(text)); });
-  thrown<BadRow>([&] { read(R"({"other":)" + std::string(text)); });
+  CHECK(read(lines) == rows);
+  try_damaged(dice, lines, text, read);
+}
+
+inline void json_arrays_give_the_text_back_in_any_steps(Dice& dice, Text text) {
+  const RowTexts rows = some_rows(dice, text);
+  const JsonRows::Options options = some_json_options(dice);
+  std::string array = "[null";
+  for (const std::string& row : rows) {
+    array +=
+        std::string(dice.pick<Text>({",", " ,\r\n", "]\n\xEF\xBB\xBF["})) + as_json_row(dice, row);
+  }
+  array += "]";
+  const auto read = [&](Text input) -> std::optional<RowTexts> {
+    RowTexts found;
+    JsonState state = JsonState::outside;
+    for (size_t start = 0, stop = 0; state != JsonState::broken && stop < input.size();) {
+      stop = std::min(input.size(), stop + 1 + dice.size_up_to(900));
+      const auto read_whole_rows = [&](Bytes json, u8* out) {
+        const JsonOutline outline = JsonOutline::of(json, state);
+        start += outline.used, state = outline.state;
+        return JsonRows::read_values(json, outline.bounds, options, out).ends;
+      };
+      for (auto& row : rows_from(input.substr(start, stop - start), read_whole_rows)) {
+        found.push_back(row);
+      }
+    }
+    return state == JsonState::outside ? std::optional(found) : std::nullopt;
+  };
+  CHECK(read(array) == rows);
+  CHECK(!read(Text(array).substr(0, array.size() - 1)));
+  try_damaged(dice, array, text, read);
+}
+
+inline void separators_lose_only_white_space(Dice& dice, Text text) {
+  RowTexts lines;
+  for (size_t start = 0; start < text.size();) {
+    const size_t stop = std::min(text.find_first_of("\r\n", start), text.size());
+    lines.emplace_back(text.substr(start, stop - start));
+    start = stop + (text.substr(stop, 2) == "\r\n" ? 2 : 1);
+  }
+  const auto lines_of = [](Text input, bool keeps_blank) {
+    return rows_from(input,
+                     [&](Bytes in, u8* out) { return Separated::lines(in, keeps_blank, out); });
+  };
+  CHECK(lines_of(text, true) == lines);
+
+  RowTexts within_paragraphs;
+  for (const std::string& paragraph : rows_from(text, Separated::paragraphs)) {
+    for (auto& line : lines_of(paragraph, true)) within_paragraphs.push_back(line);
+  }
+  CHECK(within_paragraphs == lines_of(text, false));
+
+  const Text separator = dice.pick<Text>({"a", "aa", "<s>", "\n\n", "é", " a "});
+  RowTexts parts;
+  for (size_t start = 0; start < text.size();) {
+    const Text part = text.substr(start, text.find(separator, start) - start);
+    if (!lines_of(part, false).empty()) parts.emplace_back(part);
+    start += part.size() + separator.size();
+  }
+  const auto cut = [&](Bytes in, u8* out) { return Separated::parts(in, separator, out); };
+  CHECK(rows_from(text, cut) == parts);
 }
 
 inline const Registered kRowProperties{
-    {"json", json_rows_give_the_text_back, 2000, 500},
+    {"json-lines", json_lines_give_the_text_back, 2000, 500},
+    {"json-arrays", json_arrays_give_the_text_back_in_any_steps, 2000, 500},
+    {"separators", separators_lose_only_white_space, 1000, 500},
 };
 
 }  // namespace tokenmill::testing

@@ -1,18 +1,13 @@
 import io
-import json
 import random
 import shutil
-import subprocess
-import sys
 
-import pyarrow
-import pyarrow.parquet
 import pytest
 from hub_server import Drop, Reply, hub_fixture  # noqa: F401
 
 from tokenmill.errors import InputError, TokenmillError, VerificationError
 from tokenmill.runtime.progress import Reporter
-from tokenmill.text.hub_sources import dataset_rows, names_rows, remote_files
+from tokenmill.text.hub_sources import names_rows, remote_files
 
 REPO = "someone/texts"
 AT = f"hf://datasets/{REPO}"
@@ -144,74 +139,3 @@ def test_a_stream_refuses_a_server_that_ignores_ranges(hub):
 def test_only_an_address_without_a_path_names_rows():
     assert all(map(names_rows, [AT, f"{AT}/", f"{AT}@v1?split=a", f"{AT}?config=sample/10BT"]))
     assert not any(map(names_rows, [f"{AT}/a.txt", f"{AT}/?.txt", f"{AT}@v1/lang=en/?.txt"]))
-
-
-def test_an_unknown_option_for_rows_is_refused():
-    with pytest.raises(InputError, match="config=NAME, split=NAME"):
-        dataset_rows(f"{AT}?subset=en", "text")
-
-
-def parquet(texts, **options):
-    file = io.BytesIO()
-    table = pyarrow.table({"id": range(len(texts)), "text": texts})
-    pyarrow.parquet.write_table(table, file, **options)
-    return file.getvalue()
-
-
-CONFIGS = b"""---
-configs:
-- config_name: en
-  default: true
-  data_files:
-  - {split: train, path: en/train-*.parquet}
-  - {split: test, path: en/test.parquet}
-- config_name: de
-  data_files:
-  - {split: only, path: de/only.parquet}
----
-"""
-ROWS = """
-import json, sys
-from tokenmill.errors import TokenmillError
-from tokenmill.text.hub_sources import dataset_rows
-
-for spec, column in json.load(sys.stdin):
-    try:
-        name, commit, batches = dataset_rows(spec, column)
-        print(json.dumps([name, commit, [row for b in batches for row in b.to_pylist()]]))
-    except TokenmillError as error:
-        print(json.dumps(f"{type(error).__name__}: {error}"))
-"""
-
-
-def test_datasets_streams_rows_by_name_config_and_split(hub):
-    shards = {"en/train-0": ["one\r\n", "two"], "en/train-1": ["three"], "en/test": ["four"]}
-    contents = {f"{path}.parquet": parquet(texts) for path, texts in shards.items()}
-    contents |= {"de/only.parquet": parquet(["eins"]), "README.md": CONFIGS}
-    commit = hub.write(REPO, contents)
-    hub.write("someone/gated", contents)
-    hub.repos["someone/gated"].gated = True
-    hub.write("someone/empty", {"README.md": b"Nothing here."})
-    calls = [
-        (AT, "text"),
-        (f"{AT}?split=test&config=en", "text"),
-        (f"{AT}@main?config=de", "text"),
-        (f"{AT}?split=tset", "text"),
-        (f"{AT}?config=fr", "text"),
-        (AT, "Text"),
-        ("hf://datasets/someone/gated", "text"),
-        ("hf://datasets/someone/empty", "text"),
-    ]
-    # `datasets` reads its settings at import, so it gets a process of its own.
-    done = subprocess.run(
-        [sys.executable, "-c", ROWS], input=json.dumps(calls), capture_output=True, text=True
-    )
-    assert done.stderr == ""
-    train, test, german, *errors = map(json.loads, done.stdout.splitlines())
-    assert train == [f"{AT}@{commit}", commit, [{"text": t} for t in ("one\r\n", "two", "three")]]
-    assert test == [f"{AT}@{commit}?config=en&split=test", commit, [{"text": "four"}]]
-    assert german[2] == [{"text": "eins"}]
-    hints = ["mean 'test'?", "['en', 'de']", "mean 'text'?", "ask for access", "data files"]
-    for error, hint in zip(errors, hints, strict=True):
-        assert error.startswith("InputError: ")
-        assert hint in error

@@ -31,8 +31,15 @@ def lines(draw):
     ).encode()
 
 
+def parse(data, columns=(b"text",), bounds=None, folds_crlf=False, replaces=False, skips=False):
+    text, ends, *rest = _kernel.json_rows(
+        data, bounds, columns, DEEPEST, folds_crlf, replaces, skips
+    )
+    return Block(text, ends).rows(), *rest
+
+
 def read(data, folds_crlf=False):
-    return Block(*_kernel.json_rows(data, b"text", DEEPEST, folds_crlf)).rows()
+    return parse(data, folds_crlf=folds_crlf)[0]
 
 
 def plain_read(line):

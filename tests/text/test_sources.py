@@ -178,7 +178,7 @@ def test_crlf_is_kept_with_a_notice_or_folded(encode, hf):
 
 
 def test_other_encodings(encode, hf):
-    assert "offset 0" in encode({"t.txt": TEXT.encode("utf-16")}, status=2)
+    assert "UTF-16" in encode({"t.txt": TEXT.encode("utf-16")}, status=2)
     assert encode({"t.txt": TEXT.encode("utf-16")}, "--encoding", "UTF-16") == hf(TEXT)
     assert encode({"t.txt": b"ok\xffok"}, "--errors", "replace") == hf("ok\ufffdok")
 
@@ -237,7 +237,6 @@ GOOD = as_jsonl(ROWS[:40])
         ("t.txt.gz", b"plain", ["not a whole gzip"]),
         ("r.jsonl", as_jsonl(ROWS, "content"), ["no column 'text'", "'content'", "--column"]),
         ("r.jsonl", GOOD + '{"text": "cut\n' + GOOD, ["line 41"]),
-        ("r.jsonl", GOOD + '{"text": null}\n', ["line 41", "null"]),
         ("r.jsonl", GOOD + '{"text": 7}\n', ["line 41"]),
         ("r.jsonl", GOOD + '{"other": "x"}\n', ["line 41", "no column"]),
         ("r.jsonl", GOOD + '{"text": "\\ud800"}\n', ["line 41", "surrogate"]),
@@ -247,16 +246,18 @@ GOOD = as_jsonl(ROWS[:40])
         ("r.jsonl", GOOD + f'{{"text": "a", "x": {"[" * 100}{"]" * 100}}}', ["line 41", "100"]),
         ("r.jsonl", b'{"text": "a"}\n{"text": "\xff"}\n', ["offset 24", "--encoding"]),
         ("r.jsonl", "\n\n", ["no text"]),
-        ("r.json", '[\n{"text": "a"}\n]', ["line 1", "one JSON object on a line"]),
+        ("r.json", '[\n{"text": "a"},\n{"text": 1}]', ["line 3", "--bad-rows skip"]),
+        ("r.json", '[\n{"text": "a"}\n{"text": "b"}]', ["line 3", "broken"]),
+        ("r.json", '[\n{"text": "a"},\n{"text": "b"}', ["line 3", "cut short"]),
+        ("r.json", '[{"text": "a"}] more', ["offset 16", "broken"]),
         ("r.csv", "id,body\n1,a\n", ["no column 'text'", "'body'"]),
         ("r.csv", 'id,text\n1,a\n2,"open\n3,b\n', ["line 3"]),
         ("r.csv", "id,text\n1,a\n2,b,c\n", ["line 3", "3 fields"]),
         ("r.csv", b"id,text\n1,caf\xe9\n", ["offset 13", "--encoding"]),
         ("r.csv", "id,text\n", ["no text"]),
         ("r.parquet", as_parquet(ROWS, "body"), ["no column 'text'"]),
-        ("r.parquet", as_parquet([*ROWS[:30], None]), ["row 31", "null"]),
         ("r.parquet", as_parquet([1, 2]), ["int64"]),
-        ("r.parquet", as_parquet([b"a", b"\xff"]), ["row 2", "UTF-8"]),
+        ("r.parquet", as_parquet([b"a", None, b"\xff"]), ["row 3", "UTF-8"]),
         ("r.parquet", as_parquet(ROWS)[:-9], ["Parquet"]),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 12 else "",

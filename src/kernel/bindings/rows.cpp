@@ -1,22 +1,77 @@
 // Rows out of the bytes of a file.
 
 #include "bindings/buffers.hpp"
-#include "documents/json_rows.hpp"
+#include "rows/json_outline.hpp"
+#include "rows/json_rows.hpp"
+#include "rows/separated.hpp"
 
 namespace tokenmill {
+namespace {
+
+nb::tuple json_rows(nb::handle json, nb::handle bounds, std::vector<nb::bytes> columns, int deepest,
+                    bool folds_crlf, bool replaces, bool skips) {
+  const View view(json), bounds_view(bounds);
+  const bool is_lines = bounds.is_none();
+  JsonRows::Options options{{}, deepest, folds_crlf, replaces, skips};
+  for (const nb::bytes& column : columns) options.columns.push_back(to_string(column));
+  TextResult text(view.as().size());
+  JsonRows::Rows rows;
+  {
+    const Unlocked unlocked;
+    rows = is_lines ? JsonRows::read_lines(view.as(), options, text.data)
+                    : JsonRows::read_values(view.as(), bounds_view.as<u64>(), options, text.data);
+  }
+  nb::list values;
+  for (size_t i = 0; i < rows.values.size(); ++i) {
+    const std::string& column = rows.values[i];
+    const bool is_seen = rows.seen >> (i + 1) & 1;
+    values.append(is_seen ? nb::object(nb::bytes(column.data(), column.size())) : nb::none());
+  }
+  return nb::make_tuple(text.first(rows.ends.empty() ? 0 : rows.ends.back()), to_bytes(rows.ends),
+                        rows.passed_over, rows.replacements, values);
+}
+
+nb::tuple separated(nb::handle whole, auto&& cut) {
+  const View view(whole);
+  TextResult text(view.as().size());
+  std::vector<u64> ends;
+  {
+    const Unlocked unlocked;
+    ends = cut(view.as(), text.data);
+  }
+  return nb::make_tuple(text.first(ends.empty() ? 0 : ends.back()), to_bytes(ends));
+}
+
+}  // namespace
 
 void bind_rows(nb::module_& m) {
   nb::exception<BadRow>(m, "BadRow");
-  m.def("json_rows", [](nb::handle lines, nb::bytes column, int deepest, bool folds_crlf) {
-    const View view(lines);
-    const JsonRows::Options options{to_string(column), deepest, folds_crlf};
-    TextResult text(view.as().size());
-    std::vector<u64> ends;
-    {
-      const Unlocked unlocked;
-      ends = JsonRows::read(view.as(), options, text.data);
-    }
-    return nb::make_tuple(text.first(ends.empty() ? 0 : ends.back()), to_bytes(ends));
+  m.attr("MOST_JSON_COLUMNS") = JsonRows::kMostColumns;
+  m.def("json_rows", json_rows, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
+        nb::arg(), nb::arg());
+
+  using enum JsonState;
+  nb::enum_<JsonState>(m, "JsonState")
+      .value("outside", outside)
+      .value("after_bracket", after_bracket)
+      .value("after_row", after_row)
+      .value("after_comma", after_comma)
+      .value("broken", broken);
+  m.def("json_outline", [](nb::handle json, JsonState state) {
+    const View view(json);
+    const JsonOutline outline = (Unlocked(), JsonOutline::of(view.as(), state));
+    return nb::make_tuple(to_bytes(outline.bounds), outline.used, outline.state);
+  });
+
+  m.def("split_lines", [](nb::handle whole, bool keeps_blank) {
+    return separated(whole,
+                     [&](Bytes text, u8* out) { return Separated::lines(text, keeps_blank, out); });
+  });
+  m.def("split_paragraphs",
+        [](nb::handle whole) { return separated(whole, Separated::paragraphs); });
+  m.def("split_parts", [](nb::handle whole, nb::bytes separator) {
+    const std::string word = to_string(separator);
+    return separated(whole, [&](Bytes text, u8* out) { return Separated::parts(text, word, out); });
   });
 }
 

@@ -1,9 +1,42 @@
+import enum
+from collections.abc import Sequence
+
 from tokenmill._kernel_stubs.buffers import Buffer
+
+MOST_JSON_COLUMNS: int
 
 class BadRow(Exception):
     """Its message is the row's offset."""
 
 def json_rows(
-    lines: Buffer, column: bytes, deepest: int, folds_crlf: bool, /
-) -> tuple[bytes, bytes]:
-    """One column's text from JSON Lines, and each row's end in it (uint64)."""
+    json: Buffer,
+    bounds: Buffer | None,
+    columns: Sequence[bytes],
+    deepest: int,
+    folds_crlf: bool,
+    replaces: bool,
+    skips: bool,
+    /,
+) -> tuple[bytes, bytes, list[tuple[int, bool]], int, list[bytes | None]]:
+    """Reads JSON Lines or, given `bounds` by `json_outline`, the rows there.
+
+    It gives the first column's text; each row's end in it (uint64); the places of the rows passed
+    over, each with whether it is bad rather than null; the number of replacements; and for each
+    further column that some row has, the rows' JSON with commas between.
+    """
+
+class JsonState(enum.Enum):
+    outside = 0
+    after_bracket = 1
+    after_row = 2
+    after_comma = 3
+    broken = 4
+
+def json_outline(json: Buffer, state: JsonState, /) -> tuple[bytes, int, JsonState]:
+    """Each whole row's start and stop (uint64), the bytes used, and the state after those."""
+
+def split_lines(text: Buffer, keeps_blank: bool, /) -> tuple[bytes, bytes]:
+    """This and the next two give the rows' text, and each row's end in it (uint64)."""
+
+def split_paragraphs(text: Buffer, /) -> tuple[bytes, bytes]: ...
+def split_parts(text: Buffer, separator: bytes, /) -> tuple[bytes, bytes]: ...

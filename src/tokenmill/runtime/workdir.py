@@ -1,8 +1,8 @@
 """Folders for unfinished work, each held by one run at a time."""
 
-import fcntl
 import os
 import shutil
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
@@ -16,27 +16,28 @@ _LOCK = "lock"
 @contextmanager
 def locked(folder: Path, output: Path) -> Iterator[None]:
     """Makes and holds `folder`. Afterwards, the folders made here go again if they are empty."""
+    import filelock
+
     folder = folder.absolute()
     made = list(takewhile(lambda path: not path.exists(), folder.parents))
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / _LOCK).open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # The last holder may have removed the file between our opening and locking it.
-            is_ours = os.path.samestat(os.fstat(lock.fileno()), os.stat(folder / _LOCK))
-        except (BlockingIOError, FileNotFoundError):
-            is_ours = False
-        if not is_ours:
-            raise TokenmillError(
-                f"another tokenmill is already running on {output}; wait for it, or stop it"
-            )
-        try:
-            yield
-        finally:
-            (folder / _LOCK).unlink(missing_ok=True)
-            with suppress(OSError):
-                for path in (folder, *made):
-                    path.rmdir()
+    lock = filelock.FileLock(folder / _LOCK)
+    try:
+        with warnings.catch_warnings():  # on a file system without `flock`, it says so and goes on
+            warnings.filterwarnings("ignore", "flock not supported")
+            lock.acquire(blocking=False)
+    except (filelock.Timeout, FileNotFoundError):
+        raise TokenmillError(
+            f"another tokenmill is already running on {output}; wait for it, or stop it"
+        ) from None
+    try:
+        yield
+    finally:
+        (folder / _LOCK).unlink(missing_ok=True)
+        lock.release()
+        with suppress(OSError):
+            for path in (folder, *made):
+                path.rmdir()
 
 
 def clear(folder: Path) -> None:

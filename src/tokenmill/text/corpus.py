@@ -4,7 +4,7 @@ import codecs
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TypeVar
 
@@ -16,10 +16,13 @@ from tokenmill.runtime.progress import Advance, Reporter
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
 from tokenmill.text.block import START, Place
+from tokenmill.text.counts import ReadCounts
 from tokenmill.text.formats import format_of, is_serial
 from tokenmill.text.pieces import Piece, into_tasks
 from tokenmill.text.reader import Reader
 from tokenmill.text.source import Source
+from tokenmill.text.survey import Survey
+from tokenmill.units import counted
 
 Result = TypeVar("Result")
 
@@ -33,6 +36,11 @@ class Corpus:
     @property
     def size(self) -> int:
         return sum(source.size for source in self.sources)
+
+    @property
+    def label(self) -> str:
+        more = len(self.sources) - 1
+        return self.sources[0].label + (f" and {counted(more, 'more source')}" if more else "")
 
     def empty(self) -> EmptyError:
         return EmptyError(f"{self.sources[0].label} holds no text; name a source that does")
@@ -54,17 +62,24 @@ class Corpus:
 
     def reader(self, runtime: Runtime, start: Place = START) -> Reader:
         """For work that this machine does alone."""
-        return Reader(self.pieces_from(start), runtime)
+        label = self.label if start == START else None
+        return Reader(self.pieces_from(start), runtime, label=label)
 
     @contextmanager
     def open_pass(self, runtime: Runtime, label: str) -> Iterator["Pass"]:
-        """For work that can be shared out. Its progress is shown under `label`."""
+        """For work that can be shared out. Its progress is shown under `label`.
+
+        What reading found is said when the pass ends.
+        """
         streams = sum(is_serial(piece.source) for piece in self.pieces)
         with (
             open_executor(runtime, streams) as executor,
             runtime.reporter.stage(label, self.size) as advance,
         ):
-            yield Pass(self, executor, advance)
+            text_pass = Pass(self, executor, advance)
+            yield text_pass
+        for notice in (*text_pass.counts.notices(self.label), *text_pass.survey.notices()):
+            runtime.reporter.notice(notice)
 
     def records(self, runtime: Runtime) -> list[SourceRecord]:
         """The sources as a manifest lists them. The first call reads them all, for their hashes."""
@@ -80,19 +95,28 @@ class Corpus:
 
     def identity(self, runtime: Runtime) -> list[object]:
         """All that the text depends on. A source's name and place are no part of it."""
-        return [
-            (record.xxh128, source.format, source.compression, off_default(source.reading))
-            for record, source in zip(self.records(runtime), self.sources, strict=True)
-        ]
+        return list(map(_identity, self.records(runtime), self.sources))
+
+    def piece_identity(self, piece: Piece, runtime: Runtime) -> object:
+        """All that one piece's text depends on, but for whether another source follows."""
+        record = self.records(runtime)[piece.source_index]
+        return _identity(record, piece.source), piece.start, piece.stop
 
 
-@dataclass(frozen=True)
+def _identity(record: SourceRecord, source: Source) -> object:
+    how = source.format, source.compression, off_default(source.reading)
+    return record.xxh128, *how, *filter(None, source.spooled or ())
+
+
+@dataclass
 class Pass:
     """One reading of a corpus, as tasks: runs of consecutive pieces, each with a reader."""
 
     corpus: Corpus
     executor: Executor
     advance: Advance
+    counts: ReadCounts = field(default_factory=ReadCounts)  # set it to go on from an earlier run
+    survey: Survey = field(default_factory=Survey)
 
     @property
     def is_shared_out(self) -> bool:
@@ -100,28 +124,39 @@ class Pass:
         return self.executor.submit is not None
 
     def run(
-        self, job: Callable[[Reader], Result], start: Place = START
+        self, job: Callable[[Reader], Result], pieces: Sequence[Piece] | Place | None = None
     ) -> Iterator[tuple[Result, Place]]:
         """Each task's result, in order, with the place at which the next task starts."""
-        self.advance(sum(piece.size for piece in self.corpus.pieces[: start.piece]))
-        pieces = self.corpus.pieces_from(start)
-        tasks = into_tasks(pieces, self.executor.slots) if self.is_shared_out else [pieces]
+        if isinstance(pieces, Place):
+            pieces = self.corpus.pieces_from(pieces)
+        pieces = self.corpus.pieces if pieces is None else pieces
+        tasks = into_tasks(pieces, self.executor.slots) if self.is_shared_out else [list(pieces)]
         tasks = list(filter(None, tasks))
-        results = self.executor.run(partial(_read_task, job), tasks, self.advance)
-        for result, task in zip(results, tasks, strict=True):
+        # A reader that works alone carries the total on, for its journal to note.
+        carried = ReadCounts() if self.is_shared_out else self.counts
+        results = self.executor.run(partial(_read_task, job, carried), tasks, self.advance)
+        for (result, counts, survey), task in zip(results, tasks, strict=True):
+            self.counts = self.counts + counts if self.is_shared_out else counts
+            self.survey.add(survey)
             yield result, Place(task[-1].index + 1)
 
 
 def _read_task(
-    job: Callable[[Reader], Result], pieces: Sequence[Piece], runtime: Runtime, advance: Advance
-) -> Result:
-    return job(Reader(pieces, runtime, advance))
+    job: Callable[[Reader], Result],
+    counts: ReadCounts,
+    pieces: Sequence[Piece],
+    runtime: Runtime,
+    advance: Advance,
+) -> tuple[Result, ReadCounts, Survey]:
+    reader = Reader(pieces, runtime, advance, counts)
+    return job(reader), reader.counts, reader.survey
 
 
 def _describe(sources: Sequence[Source], runtime: Runtime, advance: Advance) -> list[SourceRecord]:
     def describe(source: Source) -> SourceRecord:
-        with source.open() as file:
-            verbatim = source.is_plain and not source.has_rows and file.read(3) != codecs.BOM_UTF8
+        if verbatim := source.is_plain and not (source.has_rows or source.reading.transcodes):
+            with source.open() as file:
+                verbatim = file.read(3) != codecs.BOM_UTF8
         return SourceRecord(
             source.name,
             source.size,
@@ -129,6 +164,7 @@ def _describe(sources: Sequence[Source], runtime: Runtime, advance: Advance) -> 
             source.has_rows,
             source.revision,
             verbatim,
+            source.file_count,
         )
 
     records: list[SourceRecord] = []

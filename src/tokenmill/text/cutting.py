@@ -9,6 +9,8 @@ from tokenmill.errors import InputError
 from tokenmill.text.views import View
 from tokenmill.units import format_size
 
+_WORKING_BYTES_PER_BYTE = 20  # of a pre-token that is being merged
+
 Finder = Callable[[bytes, int, int], int | None]
 
 
@@ -17,6 +19,14 @@ class Boundaries(NamedTuple):
 
     splitter: _kernel.Splitter
     end_of_text: bytes | None
+    lacking: bytes = b""  # the bytes for which it has no token
+    joins_text: bool = True  # whether text after an end token gets the ids that a file's start does
+
+    @classmethod
+    def without_tokenizer(cls, end_of_text: str | None) -> "Boundaries":
+        ending = end_of_text.encode() if end_of_text else None
+        specials = [(ending, 0, False)] if ending else []
+        return cls(_kernel.Splitter(_kernel.Pattern.gpt2, specials, 0), ending)
 
 
 class Cut(NamedTuple):
@@ -46,6 +56,11 @@ class Cutter:
     longest: int  # the most bytes that may pass without a cut
     whole_up_to: int = 0  # no document of up to this size is cut
 
+    @classmethod
+    def within(cls, budget: int, boundaries: Boundaries, whole_up_to: int = 0) -> "Cutter":
+        longest = min(limits.PRE_TOKEN_BYTES, budget // _WORKING_BYTES_PER_BYTE)
+        return cls(boundaries, longest, whole_up_to)
+
     def cut(self, view: View, position: int, label: str) -> Cut:
         """The first good cut from `position` on. The byte at `position` must exist."""
         splitter, context = self.boundaries.splitter, self.boundaries.splitter.context
@@ -59,6 +74,12 @@ class Cutter:
                 f"{label}: the pre-token at offset {position}", limits.PRE_TOKEN_BYTES
             )
         return Cut(found, search(view, splitter.find_break, context, found, 1) is None)
+
+    def row_cut(self, view: View, find: Finder, context: int, position: int, label: str) -> Cut:
+        """The same between rows, whose ends `find` knows."""
+        if (found := search(view, find, context, position, self.longest)) is None:
+            raise self.too_long(f"{label}: the row at offset {position}", limits.ROW_BYTES)
+        return Cut(found)
 
     def too_long(self, what: str, limit: int) -> InputError:
         if self.longest < limit:

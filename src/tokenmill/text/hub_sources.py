@@ -1,16 +1,19 @@
 """Sources on the Hub: files of a repository, or the rows of a `datasets` dataset."""
 
+import dataclasses
 import functools
 import io
+import posixpath
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
+import msgspec
 from huggingface_hub import constants
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
@@ -23,13 +26,66 @@ from tokenmill.hub.snapshot import Snapshot
 from tokenmill.hub.stream import RemoteStream
 from tokenmill.runtime import files
 from tokenmill.runtime.progress import Reporter
-from tokenmill.text.source import RemoteFile
+from tokenmill.text.content import File, RemoteFile
+from tokenmill.text.finding import Finder
+from tokenmill.text.kinds import by_name
 
 if TYPE_CHECKING:
     import pyarrow
 
 _WILDCARD = re.compile(r"[*?\[]")
 _BATCH_ROWS = 1_000
+# By the builder of `datasets`: the formats that are read here just as it would read them.
+_OWN_FORMATS = {
+    "parquet": ("parquet",),
+    "arrow": ("arrow",),
+    "json": ("json", "jsonl"),
+    "csv": ("csv", "tsv"),
+    "text": ("text",),
+}
+# The settings of a builder that change no text.
+_HARMLESS = {"name", "version", "description", "data_dir", "data_files", "features"} | {
+    "batch_size",
+    "chunksize",
+}
+
+
+class HubFiles(NamedTuple):
+    files: list[File]  # none is fetched yet
+    is_lines: bool = False  # whether each line is a row, as `datasets` reads a text file
+
+
+class Streamed(NamedTuple):
+    """A dataset whose files only `datasets` can read."""
+
+    name: str
+    revision: str
+    batches: Generator["pyarrow.RecordBatch", None, None]
+
+
+class _Layout(msgspec.Struct):
+    """How `datasets` would read one config."""
+
+    builder: str
+    is_customised: bool  # by options in the dataset's card
+    paths: dict[str, list[str]]  # by split
+
+
+def on_hub(spec: str, finder: Finder) -> HubFiles | Streamed:
+    """What `hf://datasets/USER/REPO[@REV]`, with a path or a `?config=C&split=S`, names."""
+    if names_rows(spec):
+        return _by_name(spec, finder)
+    remote = remote_files(spec, finder.runtime.reporter)
+    files = _as_files(remote)
+    path = parse(spec).path_in_repo.strip("/")
+    folder = f"@{remote[0].revision}/{path}/"
+    if not _WILDCARD.search(path) and (start := remote[0].name.find(folder)) >= 0:
+        files = finder.data_files(files, start + len(folder), spec)
+    return HubFiles(files)
+
+
+def _as_files(remote: Sequence[RemoteFile]) -> list[File]:
+    return [File(file, file.name, file.name, file.revision) for file in remote]
 
 
 def remote_files(spec: str, reporter: Reporter) -> list[RemoteFile]:
@@ -45,7 +101,12 @@ def remote_files(spec: str, reporter: Reporter) -> list[RemoteFile]:
         paths = sorted(path for path in listing if _matches(pattern, path.split("/")))
     if not paths:
         raise InputError(f"{spec}: no such file; check the path on the repository's page")
+    return _remote(snapshot, listing, paths, spec)
 
+
+def _remote(
+    snapshot: Snapshot, listing: Mapping[str, Blob], paths: Sequence[str], spec: str
+) -> list[RemoteFile]:
     @functools.cache
     def require_space() -> None:  # for all of them, as whoever downloads one wants the others too
         if needed := sum(listing[path].size for path in paths if not snapshot.cached(path)):
@@ -86,46 +147,105 @@ def _open(snapshot: Snapshot, path: str, blob: Blob) -> BinaryIO:
 
 
 def names_rows(spec: str) -> bool:
-    """Whether an address is for `dataset_rows`, as it has no path."""
+    """Whether an address names a whole dataset, as it has no path."""
     return not parse(re.sub(r"\?\w+=.*", "", spec)).path_in_repo
 
 
-def dataset_rows(
-    spec: str, column: str, reporter: Reporter | None = None
-) -> tuple[str, str | None, Iterator["pyarrow.RecordBatch"]]:
-    """The pinned name, commit and rows of `hf://datasets/USER/REPO[@REV][?config=C&split=S]`."""
+def _by_name(spec: str, finder: Finder) -> HubFiles | Streamed:
     location, _, query = spec.partition("?")
     options = dict(sorted(parse_qsl(query, keep_blank_values=True)))
     for key, value in options.items():
         if key not in ("config", "split") or not value:
             raise InputError(f"{spec}: after the ? write config=NAME, split=NAME, or both with &")
-    snapshot = Snapshot.pin(parse(location), reporter or Reporter())
+    snapshot = Snapshot.pin(parse(location), finder.runtime.reporter)
+    layout = _layout(spec, snapshot, options.get("config"))
+    splits = _splits(spec, list(layout.paths), options.get("split"), finder)
+    paths = [path for split in splits for path in layout.paths[split]]
+
+    reading, formats = finder.reading, _OWN_FORMATS.get(layout.builder, ())
+    is_known = not layout.is_customised and all(by_name(path)[0] in formats for path in paths)
+    if paths and (is_known or reading.input_format):
+        listing = snapshot.remembered_listing(posixpath.commonpath(paths))
+        if all(path in listing for path in paths):
+            is_lines = layout.builder == "text" and not (reading.separator or reading.input_format)
+            return HubFiles(_as_files(_remote(snapshot, listing, paths, spec)), is_lines)
     name = f"{snapshot.address()}?{urlencode(options, safe='/')}".removesuffix("?")
-    return name, snapshot.commit, _batches(spec, snapshot, options, column)
+    # Pandas would take a cell that reads NA for a null, and one of digits for a number.
+    settings = {"na_filter": False, "converters": {reading.text_column: str}}
+    settings = settings if layout.builder == "csv" else {}
+    batches = _batches(spec, snapshot, options.get("config"), splits, settings)
+    return Streamed(name, snapshot.commit, batches)
 
 
-def _batches(
-    spec: str, snapshot: Snapshot, options: dict[str, str], column: str
-) -> Iterator["pyarrow.RecordBatch"]:
+def _splits(spec: str, known: list[str], named: str | None, finder: Finder) -> list[str]:
+    if named is None and (finder.split is None or len(known) == 1):
+        return known
+    if (split := named or "train") not in known:
+        raise InputError(f"{spec} has no split {split!r}; {nearest(split, known)}")
+    if named is None and finder.split != "train":
+        finder.runtime.reporter.notice(
+            f"{spec} gives its train split as the {finder.split} text; for another, add "
+            f"?split=NAME (it has {', '.join(known)})"
+        )
+    return [split]
+
+
+def _layout(spec: str, snapshot: Snapshot, config: str | None) -> _Layout:
+    """Asked for only once: a commit never changes, and `datasets` is slow to import."""
+    key = f"layout {snapshot.address()} {config!r}"
+    with suppress(msgspec.DecodeError, UnicodeError):
+        return msgspec.json.decode(cache.recall(key), type=_Layout)
     with session(spec, snapshot.reporter), _datasets(spec) as datasets:
-        splits = ask(
+        builder = ask(
             spec,
-            lambda: datasets.load_dataset(
-                f"hf://datasets/{snapshot.repo_id}",  # never a local folder of that name
-                options.get("config"),
-                revision=snapshot.commit,
-                streaming=True,
+            lambda: datasets.load_dataset_builder(
+                _never_local(snapshot), config, revision=snapshot.commit
             ),
             snapshot.reporter,
         )
-        split = options.get("split", next(iter(splits)) if len(splits) == 1 else "train")
-        if split not in splits:
-            raise InputError(f"{spec} has no split {split!r}; {nearest(split, splits)}")
-        for table in splits[split].with_format("arrow").iter(_BATCH_ROWS):
-            if column not in table.column_names:
-                hint = nearest(column, table.column_names)
-                raise InputError(f"{spec} has no column {column!r}; for --column, {hint}")
-            yield from table.select([column]).to_batches()
+    settings = builder.config
+    changed = {
+        key.name
+        for key in dataclasses.fields(settings)
+        if key.name not in _HARMLESS and getattr(settings, key.name) != key.default
+    }
+    if getattr(settings, "sep", None) in (",", ";", "\t", "|"):  # the header shows which
+        changed.discard("sep")
+    layout = _Layout(
+        type(settings).__name__.removesuffix("Config").lower(),
+        bool(changed),
+        {
+            str(split): [url.removeprefix(f"{snapshot.address()}/") for url in urls]
+            for split, urls in settings.data_files.items()
+        },
+    )
+    cache.remember(key, msgspec.json.encode(layout))
+    return layout
+
+
+def _never_local(snapshot: Snapshot) -> str:
+    """`datasets` would prefer a local folder named USER/REPO."""
+    return f"hf://datasets/{snapshot.repo_id}"
+
+
+def _batches(
+    spec: str,
+    snapshot: Snapshot,
+    config: str | None,
+    splits: Sequence[str],
+    settings: Mapping[str, object],
+) -> Generator["pyarrow.RecordBatch", None, None]:
+    with session(spec, snapshot.reporter), _datasets(spec) as datasets:
+        streams = ask(
+            spec,
+            lambda: datasets.load_dataset(
+                _never_local(snapshot), config, revision=snapshot.commit, streaming=True, **settings
+            ),
+            snapshot.reporter,
+        )
+        for split in splits:
+            for table in streams[split].with_format("arrow").iter(_BATCH_ROWS):
+                yield from table.to_batches()
 
 
 @contextmanager

@@ -3,36 +3,64 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from tokenmill import limits
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import ReadAhead, run_in_order
-from tokenmill.text.block import BLOCK_BYTES, Block, Place
+from tokenmill.text import lacking
+from tokenmill.text.block import BLOCK_BYTES, Block, Place, UnknownByteError
+from tokenmill.text.counts import ReadCounts
 from tokenmill.text.cutting import Boundaries, Cutter
 from tokenmill.text.formats import format_of, is_serial
 from tokenmill.text.pieces import LazyBlock, Piece
+from tokenmill.text.survey import Survey, remarks
 
 Result = TypeVar("Result")
 
 _AHEAD_BYTES = 24 << 20  # Parquet decompresses a page at a time, and a page may be many blocks
 _HUGE_BLOCK = 12 * BLOCK_BYTES  # larger ones take turns, to keep to the memory cap
-_WORKING_BYTES_PER_BYTE = 20  # of a pre-token that is being merged
 
 
-@dataclass(frozen=True)
+class _Due(NamedTuple):
+    piece: Piece
+    place: Place
+    lazy: LazyBlock
+
+
+class _Read(NamedTuple):
+    """What is kept of a block until its turn comes."""
+
+    piece: Piece
+    place: Place
+    reached: int
+    counts: ReadCounts
+    survey: Survey
+    notices: dict[str, str]
+
+
+@dataclass
 class Reader:
     pieces: Sequence[Piece]
     runtime: Runtime
     advance: Advance = lambda done: None
+    counts: ReadCounts = field(default_factory=ReadCounts)  # with the block that is being finished
+    label: str | None = None  # a whole corpus's, under which to say at the end what was found
+    survey: Survey = field(default_factory=Survey)
+    _said: set[str] = field(default_factory=set)
 
-    def blocks(self, boundaries: Boundaries, whole_up_to: int = 0) -> Iterator[Block]:
+    def blocks(
+        self, boundaries: Boundaries, whole_up_to: int = 0, columns: Sequence[str] = ()
+    ) -> Iterator[Block]:
         """Each block in turn, in this thread. No document of up to `whole_up_to` bytes is cut."""
-        for _, place, lazy in self._find_blocks(boundaries, whole_up_to):
-            yield replace(lazy.load(), place=place)
+        cutter = Cutter.within(self.runtime.budget, boundaries, whole_up_to)
+        for due in self._find_blocks(cutter, columns):
+            block, read = self._load(due, boundaries)
+            self._note(read)
+            yield block
+        self._sum_up()
 
     def run(
         self,
@@ -40,44 +68,42 @@ class Reader:
         whole_up_to: int,
         work: Callable[[Block], Result],
         finish: Callable[[Piece, Place, Result], Any] = lambda *done: None,
+        columns: Sequence[str] = (),
     ) -> None:
         """Calls `work` on every block, on all threads, and `finish` on its results in order."""
         # Once glibc has freed one large allocation, it keeps and reuses smaller ones. Without
         # this, each block's buffers are faulted in afresh, at up to a quarter of the time.
         bytes(16 * BLOCK_BYTES)
+        cutter = Cutter.within(self.runtime.budget, boundaries, whole_up_to)
         one_at_a_time = threading.Lock()
         last: tuple[Piece, int] | None = None
-        said_crlf = False
 
-        def work_on(item: tuple[Piece, Place, LazyBlock]) -> tuple[Piece, Place, int, bool, Result]:
-            piece, place, lazy = item
-            block = replace(lazy.load(), place=place)
-            has_crlf = not said_crlf and b"\r" in block.text and b"\r\n" in block.text
-            with (
-                one_at_a_time if len(block.text) > _HUGE_BLOCK else nullcontext(),
-                block.decoding(),
-            ):
-                return piece, place, lazy.reached, has_crlf, work(block)
+        def work_on(due: _Due) -> tuple[_Read, Result]:
+            block, read = self._load(due, boundaries)
+            try:
+                with (
+                    one_at_a_time if len(block.text) > _HUGE_BLOCK else nullcontext(),
+                    block.decoding(),
+                ):
+                    return read, work(block)
+            except UnknownByteError as error:
+                where = lacking.first_place(error.byte, due.piece.source, cutter)
+                raise UnknownByteError(error.byte, where) from None
 
-        def finish_one(done: tuple[Piece, Place, int, bool, Result]) -> None:
-            nonlocal last, said_crlf
-            piece, place, reached, has_crlf, result = done
-            if has_crlf and not said_crlf and piece.source.reading.newlines == "keep":
-                said_crlf = True
-                self.runtime.reporter.notice(
-                    f"{piece.source.label} has CRLF line ends, which are kept; --newlines lf folds "
-                    "them"
-                )
-            finish(piece, place, result)
-            reached = min(reached, piece.size)
-            self.advance(reached - (last[1] if last and last[0] is piece else 0))
-            last = piece, reached
+        def finish_one(done: tuple[_Read, Result]) -> None:
+            nonlocal last
+            read, result = done
+            self._note(read)
+            finish(read.piece, read.place, result)
+            reached = min(read.reached, read.piece.size)
+            self.advance(reached - (last[1] if last and last[0] is read.piece else 0))
+            last = read.piece, reached
 
-        workers, found = self.runtime.workers, self._find_blocks(boundaries, whole_up_to)
+        workers, found = self.runtime.workers, self._find_blocks(cutter, columns)
         room = min(_AHEAD_BYTES, self.runtime.budget // 16)
         try:
             with (
-                closing(ReadAhead(found, lambda item: max(item[2].size, BLOCK_BYTES), room))
+                closing(ReadAhead(found, lambda due: max(due.lazy.size, BLOCK_BYTES), room))
                 if workers > 1 and any(is_serial(piece.source) for piece in self.pieces)
                 else nullcontext(found)
             ) as items:
@@ -85,13 +111,37 @@ class Reader:
         finally:  # a changed file also explains any error that it caused
             for piece in self.pieces:
                 piece.source.check_unchanged()
+        self._sum_up()
 
-    def _find_blocks(
-        self, boundaries: Boundaries, whole_up_to: int
-    ) -> Iterator[tuple[Piece, Place, LazyBlock]]:
-        longest = min(limits.PRE_TOKEN_BYTES, self.runtime.budget // _WORKING_BYTES_PER_BYTE)
-        cutter = Cutter(boundaries, longest, whole_up_to)
+    def _find_blocks(self, cutter: Cutter, columns: Sequence[str]) -> Iterator[_Due]:
         for piece in self.pieces:
-            blocks = format_of(piece.source).blocks(piece, cutter)
+            blocks = format_of(piece.source).blocks(piece, cutter, columns)
             for index, lazy in islice(enumerate(blocks), piece.skip, None):
-                yield piece, Place(piece.index, index), lazy
+                yield _Due(piece, Place(piece.index, index), lazy)
+
+    def _load(self, due: _Due, boundaries: Boundaries) -> tuple[Block, _Read]:
+        piece, place, lazy = due
+        source = piece.source
+        block = replace(lazy.block(), place=place)
+        if source.spooled and not (piece.start or place.block):
+            block = replace(block, replacements=source.spooled.replacements)
+        if boundaries.lacking and source.reading.errors == "replace":
+            block = lacking.without_lacking(block, boundaries)
+        survey = Survey()
+        if piece.source_index not in self.survey.separated:
+            survey.note(piece, block, boundaries)
+        notices = remarks(block, source, boundaries, self._said)
+        return block, _Read(piece, place, lazy.reached, ReadCounts.of(block), survey, notices)
+
+    def _note(self, read: _Read) -> None:
+        self.counts += read.counts
+        self.survey.add(read.survey)
+        for subject, notice in read.notices.items():
+            if subject not in self._said:
+                self._said.add(subject)
+                self.runtime.reporter.notice(notice)
+
+    def _sum_up(self) -> None:
+        if self.label:
+            for notice in (*self.counts.notices(self.label), *self.survey.notices()):
+                self.runtime.reporter.notice(notice)

@@ -1,20 +1,17 @@
-"""Turns what the user names into sources: files on this machine that can be read twice."""
+"""Turns what the user names into sources: text on this machine that can be read twice."""
 
-import glob
-import os
-import shutil
-import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO
 
 from tokenmill.errors import EmptyError, InputError
 from tokenmill.runtime.resources import Runtime
+from tokenmill.text.bundling import bundled
+from tokenmill.text.content import RemoteFile
 from tokenmill.text.corpus import Corpus
-from tokenmill.text.source import HUB_PREFIX, Reading, RemoteFile, Source, file_kind
-
-STANDARD_LIBRARY = "python:stdlib"
-_DEFAULT_END_OF_TEXT = "<|endoftext|>"
+from tokenmill.text.finding import Finder, Found, left_out_notices
+from tokenmill.text.source import HUB_PREFIX, USUAL_END_OF_TEXT, Reading, Source
+from tokenmill.units import counted
 
 
 def resolve(
@@ -22,108 +19,97 @@ def resolve(
     reading: Reading,
     runtime: Runtime,
     base: Path = Path(),
-    end_of_text: str | None = _DEFAULT_END_OF_TEXT,
+    end_of_text: str | None = USUAL_END_OF_TEXT,
+    *,
+    split: str | None = "train",
+    columns: Sequence[str] | None = (),
+    joins_text: bool = True,
 ) -> Corpus:
-    """The sources, in the order given. Within a folder or a glob, files are sorted by path."""
+    """The sources, in the order given.
+
+    From a dataset's folder it takes the files of `split`, or with None of every split. A copy that
+    it makes keeps `columns` beside the text; None asks for whole rows, each file apart. Without
+    `joins_text`, small text files stay apart too.
+    """
     if not specs:
         raise InputError("no source is given")
-    sources = []
-    for spec in specs:
-        if spec.startswith(HUB_PREFIX):
-            found = _from_hub(spec, reading, runtime, end_of_text)
-        else:
-            found = list(_on_disk(spec, base, reading, runtime))
-            if reading.limit is not None:
-                from tokenmill.text.spooling import first_bytes
-
-                found = first_bytes(found, reading.limit, end_of_text, runtime)
-        if not (filled := [source for source in found if source.size]):
-            raise EmptyError(f"{spec} is empty; name a source that holds text")
-        sources += filled
+    finder = Finder(reading, runtime, end_of_text, split)
+    formats = Formats(reading)
+    items = (item for spec in specs for item in _read(spec, base, finder, formats, columns))
+    if columns is None:
+        sources = [item.source(reading) if isinstance(item, Found) else item for item in items]
+    else:
+        sources = list(bundled(items, reading, end_of_text, joins_text))
+    for notice in (*left_out_notices(finder.left_out), *formats.notices(specs)):
+        runtime.reporter.notice(notice)
     return Corpus(sources)
 
 
-def _on_disk(spec: str, base: Path, reading: Reading, runtime: Runtime) -> Iterator[Source]:
-    if spec == "-":
-        yield _spool(sys.stdin.buffer, "stdin", "standard input", reading, runtime)
-        return
-    if spec == STANDARD_LIBRARY:
-        yield from _standard_library(reading)
-        return
-    if not spec or "\0" in spec:
-        raise InputError(f"{spec!r} is not a path")
-    named = base / os.path.expanduser(spec)
-    if named.exists():
-        root, matches = Path(os.path.abspath(named)).parent, [named]
-    elif glob.has_magic(spec):
-        root = next(folder for folder in named.parents if folder.is_dir())
-        pattern = str(named.relative_to(root))
-        matches = [root / name for name in glob.glob(pattern, root_dir=root, recursive=True)]
+class Formats:
+    """Notes the formats that were met, to say where they and the options do not go together."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self.met: set[str] = set()
+        self._resembling: Counter[str] = Counter()
+        self._first: dict[str, str] = {}
+
+    def note(self, found: Found) -> Found:
+        self.met.add(found.kind.format)
+        if resembles := found.kind.resembles:
+            self._resembling[resembles] += 1
+            self._first.setdefault(resembles, found.file.label)
+        return found
+
+    def notices(self, specs: Sequence[str]) -> Iterator[str]:
+        for format, count in self._resembling.items():
+            more = f" (like {counted(count - 1, 'more file')})" if count > 1 else ""
+            yield (
+                f"{self._first[format]}{more} starts like rows of JSON, but is read as plain text, "
+                f"syntax and all; give --input-format {format} for its rows, or --input-format "
+                "text if that is meant"
+            )
+        reading, named = self._reading, specs[0] + (" and the others" if specs[1:] else "")
+        if reading.column is not None and self.met == {"text"}:
+            yield (
+                f"--column is not used for {named}, read as plain text; for rows, say which kind "
+                "with --input-format"
+            )
+        if reading.separator is not None and "text" not in self.met:
+            yield f"--separator is not used for {named}, whose rows are documents already"
+        if reading.quoting == "none" and not self.met & {"csv", "tsv"}:
+            yield f"--quoting is not used for {named}, not read as CSV or TSV"
+
+
+def _read(
+    spec: str, base: Path, finder: Finder, formats: Formats, columns: Sequence[str] | None
+) -> Iterator[Found | Source]:
+    reading, runtime = finder.reading, finder.runtime
+    if spec.startswith(HUB_PREFIX):
+        from tokenmill.text import hub_sources, spooling
+
+        named = hub_sources.on_hub(spec, finder)
+        if isinstance(named, hub_sources.Streamed):
+            formats.met.add("arrow")
+            yield spooling.spool_streamed(named, reading, columns, runtime)
+            return
+        files, is_lines = named
     else:
-        raise InputError(f"{named}: no such file or folder")
-    paths = sorted({path for match in matches for path in _files(match)})
-    if not paths:
-        raise InputError(f"{spec} {'holds' if named.exists() else 'matches'} no files")
-    for path in paths:
-        name = os.fsencode(os.path.relpath(path, root)).decode(errors="replace")
-        if not path.exists():
-            raise InputError(f"{path} is a link to nothing; mend or remove it")
-        if path.is_file():
-            yield Source(path.absolute(), name, str(path), *file_kind(name), reading)
-        else:
-            with path.open("rb") as pipe:
-                yield _spool(pipe, name, str(path), reading, runtime)
+        files, is_lines = finder.on_disk(spec, base), False
 
+    def each() -> Iterator[Found]:
+        for file in files:
+            if reading.limit is None and isinstance(file.content, RemoteFile):
+                file = file._replace(content=str(file.content.download()))
+            for found in finder.opened(file):
+                yield formats.note(found.as_lines() if is_lines else found)
 
-def _standard_library(reading: Reading) -> Iterator[Source]:
-    """The running interpreter's own modules. Its tests hold broken text on purpose."""
-    root = Path(os.__file__).parent
-    for folder, folders, names in os.walk(root):
-        folders[:] = sorted(name for name in folders if "test" not in name and name.isidentifier())
-        for path in sorted(Path(folder, name) for name in names if name.endswith(".py")):
-            # The module of build settings names this machine's folders.
-            if path.is_file() and not path.name.startswith("_sysconfigdata"):
-                yield Source(path, str(path.relative_to(root)), str(path), "text", None, reading)
+    items: Iterator[Found | Source] = each()
+    if reading.limit is not None:
+        from tokenmill.text.spooling import first_bytes
 
-
-def _files(path: Path) -> Iterator[Path]:
-    """A file itself, or a folder's files, without the hidden ones."""
-    if not path.is_dir():
-        yield path
-        return
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    seen = set()
-    for folder, folders, names in os.walk(path, onerror=fail, followlinks=True):
-        is_new = (real := os.path.realpath(folder)) not in seen  # links may form a loop
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
-        yield from (Path(folder, name) for name in names if is_new and not name.startswith("."))
-
-
-def _spool(pipe: IO[bytes], name: str, label: str, reading: Reading, runtime: Runtime) -> Source:
-    path = runtime.scratch_file(".spool").absolute()
-    with path.open("wb") as copy:
-        shutil.copyfileobj(pipe, copy)
-    return Source(path, name, label, *file_kind(name), reading)
-
-
-def _from_hub(
-    spec: str, reading: Reading, runtime: Runtime, end_of_text: str | None
-) -> list[Source]:
-    from tokenmill.text import hub_sources, spooling
-
-    if hub_sources.names_rows(spec):
-        name, revision, batches = hub_sources.dataset_rows(spec, reading.column, runtime.reporter)
-        return [spooling.spool_batches(batches, name, revision, reading, runtime)]
-
-    def source(file: RemoteFile, content: Path | RemoteFile) -> Source:
-        return Source(content, file.name, file.name, *file_kind(file.name), reading, file.revision)
-
-    files = hub_sources.remote_files(spec, runtime.reporter)
-    if reading.limit is None:
-        return [source(file, file.download()) for file in files]
-    remote = [source(file, file) for file in files]
-    return spooling.first_bytes(remote, reading.limit, end_of_text, runtime)
+        items = first_bytes(each(), reading, finder.end_of_text, columns or (), runtime)
+    if (first := next(items, None)) is None:
+        raise EmptyError(f"{spec} is empty; name a source that holds text")
+    yield first
+    yield from items

@@ -4,69 +4,106 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
-from tokenmill import _kernel
-from tokenmill.errors import InputError
+from tokenmill.errors import EmptyError, InputError
 from tokenmill.runtime.resources import Runtime
-from tokenmill.text.block import Block
-from tokenmill.text.cutting import Boundaries
-from tokenmill.text.pieces import Piece
-from tokenmill.text.reader import Reader
-from tokenmill.text.source import Reading, Source
+from tokenmill.text import bundling
+from tokenmill.text.block import BAD_ROW, Block
+from tokenmill.text.cutting import Boundaries, Cutter
+from tokenmill.text.finding import Found
+from tokenmill.text.formats import format_of
+from tokenmill.text.formats.rows import places_of_rows
+from tokenmill.text.pieces import whole
+from tokenmill.text.source import Reading, Source, Spooled
+
+if TYPE_CHECKING:
+    from tokenmill.text.hub_sources import Streamed
+
+_REPLACEMENT = "\ufffd".encode()
 
 
 def first_bytes(
-    sources: Sequence[Source], limit: int, end_of_text: str | None, runtime: Runtime
-) -> list[Source]:
+    files: Iterable[Found],
+    reading: Reading,
+    end_of_text: str | None,
+    columns: Sequence[str],
+    runtime: Runtime,
+) -> Iterator[Found | Source]:
     """The whole documents among the first `limit` bytes of text. No more than that is read."""
-    specials = [(end_of_text.encode(), 0, False)] if end_of_text else []
-    splitter = _kernel.Splitter(_kernel.Pattern.gpt2, specials, 0)
-    boundaries = Boundaries(splitter, end_of_text.encode() if end_of_text else None)
-    taken: list[Source] = []
-    left = limit
-    with runtime.reporter.stage("read slice", limit) as advance:
-        for source in filter(lambda source: source.size, sources):
-            blocks = Reader([Piece(0, 0, source, source.size)], runtime).blocks(boundaries)
-            spool = _Spool(source, left, runtime)
+    assert reading.limit
+    boundaries = Boundaries.without_tokenizer(end_of_text)
+    cutter = Cutter.within(runtime.budget, boundaries)
+    left, taken, first = reading.limit, 0, None
+    with runtime.reporter.stage("read slice", left) as advance:
+        for found in files:
+            source = found.source(reading)
+            first = first or source
+            lazies = format_of(source).blocks(whole(source), cutter, columns)
+            blocks: Iterable[Block] = (lazy.block() for lazy in lazies)
+            if found.small and taken >= bundling.MANY_SOURCES:  # one that fits needs no copy
+                blocks = list(blocks)
+                if (size := sum(len(block.text) for block in blocks)) <= left:
+                    advance(size)
+                    left -= size
+                    yield found
+                    continue
+            spool = _Spool(source, left, columns, runtime)
             if source.has_rows:
                 spool.take_rows(blocks)
             else:
                 spool.take_text(blocks, boundaries, may_cut=not taken)
             advance(left - spool.left)
             left = spool.left
-            taken += spool.result()
+            if copy := spool.result():
+                taken += 1
+                yield copy
             if spool.is_full:
                 break
-    if not taken and any(source.size for source in sources):
-        raise _too_small(sources[0].label, limit)
-    return taken
+    if first and not taken:
+        raise _too_small(first.label, reading.limit)
 
 
-def spool_batches(
-    batches: Any, name: str, revision: str | None, reading: Reading, runtime: Runtime
+def spool_streamed(
+    streamed: "Streamed", reading: Reading, columns: Sequence[str] | None, runtime: Runtime
 ) -> Source:
-    """The text column of a stream of Arrow batches, up to the limit if there is one."""
-    from tokenmill.text.formats.parquet import load_column
+    """The text and `columns` up to the limit, if there is one; with None, all of every row."""
+    import pyarrow.ipc
 
-    placeholder = runtime.scratch_file(".spool")
-    placeholder.touch()
-    source = Source(placeholder, name, name, "parquet", None, reading, revision)
-    spool = _Spool(source, reading.limit or 1 << 62, runtime)
+    name, revision, batches = streamed
+    source = Source(b"", name, name, "arrow", None, reading, revision)
     with runtime.reporter.stage("stream rows", reading.limit) as advance, closing(batches):
+        if columns is None:
+            with (path := runtime.scratch_file(".spool").absolute()).open("wb") as file:
+                for batch in batches:  # a stream for each, since the splits' schemas may differ
+                    with pyarrow.ipc.new_stream(file, batch.schema) as writer:
+                        writer.write_batch(batch)
+            return replace(source, content=path)
 
         def blocks() -> Iterator[Block]:
-            rows = 0
-            for batch in batches:
-                block = load_column(batch.column(0), source, rows)
-                rows += batch.num_rows
+            for block in streamed_blocks(batches, source, columns):
                 advance(len(block.text))
                 yield block
 
+        spool = _Spool(source, reading.limit or 1 << 62, columns, runtime)
         spool.take_rows(blocks())
-    if spool.is_full and not spool.result():
+    if copy := spool.result():
+        return copy
+    if spool.is_full:
         raise _too_small(name, spool.left)
-    return (spool.result() or [source])[0]
+    raise EmptyError(f"{name} is empty; name a source that holds text")
+
+
+def streamed_blocks(
+    batches: Iterable[Any], source: Source, columns: Sequence[str]
+) -> Iterator[Block]:
+    from tokenmill.text.formats.columnar import Columns
+
+    rows = 0
+    for batch in batches:
+        yield Columns.of(batch.schema, source, columns).load([batch], rows)
+        rows += batch.num_rows
 
 
 def spool_texts(texts: Iterable[str], runtime: Runtime) -> Source:
@@ -85,51 +122,84 @@ def _too_small(label: str, limit: int) -> InputError:
 
 
 class _Spool:
-    def __init__(self, source: Source, left: int, runtime: Runtime) -> None:
+    def __init__(self, source: Source, left: int, columns: Sequence[str], runtime: Runtime) -> None:
         self.left = left
         self.is_full = False
-        self._source, self._runtime = source, runtime
+        self._source, self._columns, self._runtime = source, columns, runtime
         self._path = runtime.scratch_file(".spool").absolute()
         self._has_text = False
+        self._rows = 0
+        self._bad_rows: list[int] = []
+        self._replacements = 0  # in all that was read, which goes on past the limit
+        self._marks = 0  # U+FFFD in what was taken
 
-    def result(self) -> list[Source]:
+    def result(self) -> Source | None:
         if not self._has_text:
-            return []
+            return None
         # The copy is clean UTF-8, with its line ends already as they were asked for.
-        kind = "parquet" if self._source.has_rows else "text"
-        return [
-            replace(
-                self._source, content=self._path, format=kind, compression=None, reading=Reading()
-            )
-        ]
+        return replace(
+            self._source,
+            content=self._path,
+            format="parquet" if self._source.has_rows else "text",
+            compression=None,
+            reading=Reading(errors=self._source.reading.errors),
+            spooled=Spooled(tuple(self._bad_rows), min(self._replacements, self._marks)),
+            digest=None,
+        )
 
     def take_rows(self, blocks: Iterable[Block]) -> None:
         import pyarrow
         import pyarrow.parquet
 
-        schema = pyarrow.schema([("text", pyarrow.large_binary())])
+        from tokenmill.text.formats.columnar import SPOOLED_COLUMNS
+
+        others = [(SPOOLED_COLUMNS, pyarrow.string())] if self._columns else []
+        schema = pyarrow.schema([("text", pyarrow.large_binary()), *others])
         with pyarrow.parquet.ParquetWriter(
             self._path, schema, compression="lz4", use_dictionary=False, write_statistics=False
         ) as writer:
             for block in blocks:
-                if len(block.text) > self.left:
-                    fitting = sum(
-                        end <= self.left for end in memoryview(block.row_ends or b"").cast("Q")
-                    )
-                    block, self.is_full = block.select([(0, fitting)]), True
-                if len(block):
-                    with block.decoding():
-                        block.text.decode()
-                    buffers = [
-                        None,
-                        *map(pyarrow.py_buffer, (bytes(8) + (block.row_ends or b""), block.text)),
-                    ]
-                    column = pyarrow.Array.from_buffers(pyarrow.large_binary(), len(block), buffers)
-                    writer.write_batch(pyarrow.RecordBatch.from_arrays([column], schema=schema))
-                    self.left -= len(block.text)
-                    self._has_text = True
+                for notice in block.notices.values():
+                    self._runtime.reporter.notice(notice)
+                self.is_full = len(block.text) > self.left
+                fitting = block.position_of(self.left) if self.is_full else len(block)
+                if arrays := self._arrays(block, fitting):
+                    writer.write_batch(pyarrow.RecordBatch.from_arrays(arrays, schema=schema))
                 if self.is_full:
                     return
+
+    def _arrays(self, whole: Block, fitting: int) -> list[Any]:
+        """The first rows of a block, with a null for each row among them that was passed over."""
+        import pyarrow
+
+        block = whole.select([(0, fitting)])
+        with block.decoding():
+            block.text.decode()
+        end = next(islice(places_of_rows(whole), fitting, None)) if whole.passed_over else fitting
+        passed_over = [(place, why) for place, why in whole.passed_over if place < end]
+        self._bad_rows += [self._rows + place for place, why in passed_over if why == BAD_ROW]
+        self._replacements += whole.replacements
+        self._marks += block.text.count(_REPLACEMENT) if self._replacements else 0
+        self._rows += end
+        self.left -= len(block.text)
+        self._has_text |= fitting > 0
+        if not end:
+            return []
+
+        buffers = map(pyarrow.py_buffer, (bytes(8) + (block.row_ends or b""), block.text))
+        arrays = [pyarrow.Array.from_buffers(pyarrow.large_binary(), fitting, [None, *buffers])]
+        if self._columns:
+            rows = (
+                {name: values[i] for name, values in whole.columns.items()} for i in range(fitting)
+            )
+            arrays.append(
+                pyarrow.array([json.dumps(row, default=str) for row in rows], pyarrow.string())
+            )
+        if passed_over:
+            indices = dict(zip(places_of_rows(whole), range(fitting), strict=False))
+            taken = pyarrow.array(map(indices.get, range(end)), pyarrow.int64())
+            arrays = [array.take(taken) for array in arrays]
+        return arrays
 
     def take_text(self, blocks: Iterable[Block], boundaries: Boundaries, *, may_cut: bool) -> None:
         size = document_end = last_cut = 0
@@ -142,6 +212,7 @@ class _Spool:
                 if boundaries.end_of_text and (found := text.rfind(boundaries.end_of_text)) >= 0:
                     document_end = size + found + len(boundaries.end_of_text)
                 file.write(text)
+                self._replacements += block.replacements
                 if len(block.text) > room:
                     self.is_full = True
                     cuts = (
@@ -161,3 +232,6 @@ class _Spool:
                 file.truncate(size)
         self.left -= size
         self._has_text = size > 0
+        if self._replacements:
+            with self._path.open("rb") as copy:
+                self._marks = sum(line.count(_REPLACEMENT) for line in copy)

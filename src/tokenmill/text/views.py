@@ -6,13 +6,13 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, BinaryIO, Protocol
+from itertools import chain
+from typing import Protocol
 
 from tokenmill.errors import InputError
-from tokenmill.text.block import BLOCK_BYTES, undecodable
+from tokenmill.text.compression import decompressed
+from tokenmill.text.decoding import Decoder
 from tokenmill.text.source import Source
-
-_READ_BYTES = BLOCK_BYTES // 4
 
 
 class View(Protocol):
@@ -24,6 +24,9 @@ class View(Protocol):
 
     def position(self, offset: int) -> int:
         """How far into the stored file an offset lies, for progress."""
+
+    def take_replacements(self) -> int:
+        """How many decoding has made since the last call."""
 
 
 class FileView:
@@ -47,31 +50,42 @@ class FileView:
     def position(self, offset: int) -> int:
         return offset
 
+    def take_replacements(self) -> int:
+        return 0
+
+
+class _Stream:
+    """A source's chunks, decompressed and decoded."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.stored = 0  # bytes read from the file
+        self.replacements = 0
+
+    def __iter__(self) -> Iterator[bytes]:
+        source = self._source
+        decoder = Decoder(source.reading, source.label) if source.transcodes else None
+        with source.open() as file:
+            try:
+                for chunk in chain(decompressed(file, source.compression, source.label), [b""]):
+                    self.stored = file.tell()
+                    if decoder:
+                        chunk, replacements = decoder.decode(chunk, is_final=not chunk)
+                        self.replacements += replacements
+                    yield chunk
+            except InputError:
+                source.check_unchanged()
+                raise
+
 
 class StreamView:
     _LOOK_BEHIND = 1 << 14  # more than any search for a cut needs
 
     def __init__(self, source: Source) -> None:
-        self._stored = 0
-        self._chunks = self._decompress(source)
-        if source.reading.transcodes:
-            self._chunks = _transcode(self._chunks, source)
+        self._stream = _Stream(source)
+        self._chunks = iter(self._stream)
         self._held: deque[bytes] = deque()
         self._start = self._stop = 0  # of what is held
-
-    def _decompress(self, source: Source) -> Iterator[bytes]:
-        with source.open() as file:
-            decompressed, errors = _decompressor(file, source.compression)
-            try:
-                while chunk := decompressed.read(_READ_BYTES):
-                    self._stored = file.tell()
-                    yield chunk
-            except errors as error:
-                source.check_unchanged()
-                raise InputError(
-                    f"{source.label} is not a whole {source.compression} file ({error}); "
-                    "fetch or compress it again"
-                ) from None
 
     def _parts(self, start: int, stop: int) -> list[memoryview]:
         while self._stop < stop and (chunk := next(self._chunks, None)) is not None:
@@ -96,7 +110,11 @@ class StreamView:
         return partial(b"".join, parts)
 
     def position(self, offset: int) -> int:
-        return self._stored
+        return self._stream.stored
+
+    def take_replacements(self) -> int:
+        made, self._stream.replacements = self._stream.replacements, 0
+        return made
 
 
 def open_view(source: Source) -> View:
@@ -106,46 +124,3 @@ def open_view(source: Source) -> View:
 def text_start(view: View) -> int:
     """A leading byte-order mark is not text."""
     return 3 if view.read(0, 3) == codecs.BOM_UTF8 else 0
-
-
-def _decompressor(
-    file: BinaryIO, compression: str | None
-) -> tuple[Any, tuple[type[Exception], ...]]:
-    """A reader of the decompressed bytes, and what it raises for a damaged file."""
-    if compression == "gzip":
-        from isal import igzip, isal_zlib
-
-        return igzip.open(file, "rb"), (EOFError, igzip.BadGzipFile, isal_zlib.error)  # type: ignore[no-untyped-call, return-value]
-    if compression == "xz":
-        import lzma
-
-        return lzma.open(file), (EOFError, lzma.LZMAError)
-    if compression == "zstd":
-        import pyzstd
-
-        long_windows: dict[int, int] = {pyzstd.DParameter.windowLogMax: 31}
-        return pyzstd.ZstdFile(file, level_or_option=long_windows), (EOFError, pyzstd.ZstdError)
-    return file, ()
-
-
-def _transcode(chunks: Iterator[bytes], source: Source) -> Iterator[bytes]:
-    reading = source.reading
-    decoder = codecs.getincrementaldecoder(reading.encoding)(reading.errors)
-    offset, held = 0, ""
-    while True:
-        chunk = next(chunks, b"")
-        offset += len(chunk)
-        try:
-            text = held + decoder.decode(chunk, final=not chunk)
-            if reading.newlines == "lf":
-                held = "\r" if chunk and text.endswith("\r") else ""  # its LF may come next
-                text = text.removesuffix(held).replace("\r\n", "\n")
-            yield text.encode()
-        except UnicodeDecodeError as error:
-            raise undecodable(
-                source.label, offset - len(error.object) + error.start, reading.encoding
-            ) from None
-        except UnicodeError as error:
-            raise InputError(f"{source.label}: {error}; check --encoding") from None
-        if not chunk:
-            return

@@ -1,105 +1,205 @@
 """CSV and TSV."""
 
 import csv
-from collections.abc import Iterator
-from functools import partial
+from collections import deque
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from tokenmill import limits
 from tokenmill.errors import InputError
-from tokenmill.text.block import BLOCK_BYTES, Block, undecodable
+from tokenmill.text.block import BAD_ROW, BLOCK_BYTES, Block, undecodable
 from tokenmill.text.cutting import Cutter
-from tokenmill.text.formats.rows import find_column, match_column, row_too_long
-from tokenmill.text.pieces import LazyBlock, Piece
+from tokenmill.text.formats.rows import bad_row_advice, find_column, match_column, row_too_long
+from tokenmill.text.pieces import LazyBlock, Piece, one_range
 from tokenmill.text.source import Source
 from tokenmill.text.views import View, open_view, text_start
 
 IS_SERIAL = True
+piece_ranges = one_range  # a line end within quotes cannot be told from one that ends a row
 
 
-def piece_ranges(source: Source) -> list[tuple[int, int]]:
-    """One piece: a line end within quotes cannot be told from one that ends a row."""
-    return [(0, source.size)]
-
-
-def blocks(piece: Piece, cutter: Cutter) -> Iterator[LazyBlock]:
+def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
     view = open_view(piece.source)
-    rows: list[bytes] = []
-    size = reached = 0
-    for text in _texts(_lines(view, piece.source), piece.source):
-        rows.append(text.encode())
-        size += len(rows[-1]) + 1
-        if size >= BLOCK_BYTES:
-            reached += size
-            yield LazyBlock(partial(Block.of_rows, rows), view.position(reached), size)
-            rows, size = [], 0
-    if rows:
-        yield LazyBlock(partial(Block.of_rows, rows), piece.size, size)
+    table = _Table(view, piece.source)
+    if not (names := table.names):
+        return
+    column = names.index(find_column(names, piece.source))
+    found = {name: match_column(names, name) for name in columns}
+    others = {name: names.index(spelled) for name, spelled in found.items() if spelled is not None}
+    rows, reached = table.rows(column), 0
+    while True:
+        texts: list[bytes] = []
+        passed_over: list[tuple[int, str]] = []
+        values: dict[str, list[str | None]] = {name: [] for name in others}
+        size = 0
+        for row in rows:
+            try:
+                text = None if row is None else row[column].encode()
+            except UnicodeEncodeError:  # only --bad-rows skip lets such bytes come this far
+                text = None
+            if row is None or text is None:
+                passed_over.append((len(texts) + len(passed_over), BAD_ROW))
+                size += 64  # so that a block of bad rows ends too
+            else:
+                texts.append(text)
+                size += len(text) + 1
+                for name, index in others.items():
+                    values[name].append(row[index] or None if index < len(row) else None)
+            if size >= BLOCK_BYTES:
+                break
+        if not size:
+            return
+        reached += size
+        joined = Block.of_rows(texts)
+        block = Block(
+            joined.text,
+            joined.row_ends,
+            columns=values,
+            passed_over=passed_over,
+            notices=dict(table.notices),
+        )
+        position = view.position(reached) if size >= BLOCK_BYTES else piece.size
+        yield LazyBlock.ready(block, position, view.take_replacements())
 
 
-def _lines(view: View, source: Source) -> Iterator[str]:
-    offset = position = text_start(view)
+def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
+    return _Table(open_view(source), source).rows(0)
+
+
+class _Table:
+    def __init__(self, view: View, source: Source) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
+        self.names: list[str] = []
+        self.notices: dict[str, str] = {}
+        self._source = source
+        self._lines = chain.from_iterable(_lines(view, source))
+        self._taken: list[str] = []  # the lines of the row that is being read
+        self._again: deque[str] = deque()  # lines that a stray quote had swallowed
+        self._line = 1  # at which that row starts
+        for header in self._lines:
+            # Blank rows may come first, and so may the `sep=;` that Excel takes as a hint.
+            if header.strip(" ,;|\t\r\n") and header.rstrip("\r\n")[:-1].lower() != "sep=":
+                self._read_header(header)
+                break
+            self._line += 1
+
+    def _read_header(self, header: str) -> None:
+        self._separator = separator = _separator(header, self._source)
+        # A header typed as `id, text` says that the space belongs to the separator.
+        self._is_spaced = header.count(f"{separator} ") == header.count(separator) > 0
+        self._again.append(header)
+        self._reader = self._new_reader()
+        try:
+            self.names = next(self._reader)
+        except csv.Error as error:
+            raise InputError(
+                f"{self._source.label}: the header is broken ({error}); check its quotes, or give "
+                "--quoting none if they are text"
+            ) from None
+
+    def _new_reader(self) -> Iterator[list[str]]:
+        def feed() -> Iterator[str]:
+            take = self._taken.append
+            while self._again:
+                take(line := self._again.popleft())
+                yield line
+            for line in self._lines:
+                take(line)
+                yield line
+
+        is_quoted = self._source.reading.quoting != "none"
+        return csv.reader(
+            feed(),
+            delimiter=self._separator,
+            skipinitialspace=self._is_spaced,
+            strict=True,
+            quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE,
+        )
+
+    def rows(self, column: int) -> Iterator[list[str] | None]:
+        """The rows that are not blank. None is a bad one, under --bad-rows skip."""
+        width, taken = len(self.names), self._taken
+        retried_until = 0  # no line is read a third time, so the work stays linear
+        while width:
+            self._line += len(taken)
+            taken.clear()
+            try:
+                row = next(self._reader)
+            except StopIteration:
+                return
+            except csv.Error as error:
+                self._refuse(str(error))
+                if self._line >= retried_until:
+                    retried_until = self._line + len(taken)
+                    self._again.extendleft(reversed(taken[1:]))
+                    del taken[1:]
+                self._reader = self._new_reader()
+                yield from [None] * len(taken)
+                continue
+            if not (row and row[0].strip()) and _is_blank(row, width):
+                continue
+            if len(row) != width and (
+                len(row) <= column or any(row[width:]) or self._line < retried_until
+            ):
+                self._refuse(f"{len(row)} fields, where the header has {width}")
+                yield None
+                continue
+            if len(taken) > 1 and not self.notices:
+                self._check_quotes(width)
+            yield row
+
+    def _refuse(self, cause: str) -> None:
+        source = self._source
+        if source.reading.bad_rows == "stop":
+            may_be_text = source.reading.quoting != "none" and '"' in "".join(self._taken)
+            hint = "if its quotation marks are text, give --quoting none; else " * may_be_text
+            raise InputError(
+                f"{source.label}: the row at line {self._line} is broken ({cause}); "
+                f"{hint}{bad_row_advice(source)}"
+            )
+
+    def _check_quotes(self, width: int) -> None:
+        """A cell in quotes whose every line has a row's fields is likely to be several rows."""
+        separator = self._separator
+        if width > 1 and all(line.count(separator) == width - 1 for line in self._taken):
+            if separator != "\t" and any(f"{separator} " in line for line in self._taken[1:]):
+                return  # the commas of prose
+            self.notices["quoting"] = (
+                f"{self._source.label}: a quotation mark joins lines {self._line} to "
+                f"{self._line + len(self._taken) - 1} into one row, though each looks like a row; "
+                "if quotation marks are text there, give --quoting none"
+            )
+
+
+def _is_blank(row: list[str], width: int) -> bool:
+    return not "".join(row).strip() and (len(row) != 1 or width > 1)
+
+
+def _lines(view: View, source: Source) -> Iterator[list[str]]:
+    errors = "surrogateescape" if source.reading.bad_rows == "skip" else "strict"
+    position = text_start(view)
     rest = b""
     while True:
         data = view.read_later(position, position + max(BLOCK_BYTES, len(rest)))()
-        position += len(data)
+        offset, position = position - len(rest), position + len(data)
         lines = (rest + data).splitlines(keepends=True)
         rest = lines.pop() if data else b""
         if len(rest) > limits.ROW_BYTES:
             raise row_too_long(f"{source.label}: the line at offset {position - len(rest)}")
-        for line in lines:
-            try:
-                yield line.decode()
-            except UnicodeDecodeError as error:
-                raise undecodable(source.label, offset + error.start) from None
-            offset += len(line)
+        try:
+            yield [line.decode("utf-8", errors) for line in lines]
+        except UnicodeDecodeError as error:
+            before = sum(map(len, lines[: lines.index(error.object)]))
+            raise undecodable(source.label, offset + before + error.start) from None
         if not data:
             return
 
 
 def _separator(header: str, source: Source) -> str:
     """The separator under which the header names the text column."""
-    separators = "\t,;|" if ".tsv" in source.name.lower() else ",;\t|"
+    separators = "\t,;|" if source.format == "tsv" else ",;\t|"
     for separator in separators:
-        if match_column(
-            next(csv.reader([header], delimiter=separator, skipinitialspace=True)),
-            source.reading.column,
-        ):
+        names = next(csv.reader([header], delimiter=separator, skipinitialspace=True))
+        if match_column(names, source.reading.text_column):
             return separator
     return max(separators, key=header.count)
-
-
-def _texts(lines: Iterator[str], source: Source) -> Iterator[str]:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
-    skipped = 0
-    for header in lines:
-        # Blank rows may come first, and so may the `sep=;` that Excel takes as a hint.
-        if header.strip(" ,;|\t\r\n") and header.rstrip("\r\n")[:-1].lower() != "sep=":
-            break
-        skipped += 1
-    else:
-        return
-    separator = _separator(header, source)
-    # A header typed as `id, text` says that the space belongs to the separator.
-    is_spaced = header.count(f"{separator} ") == header.count(separator) > 0
-    reader = csv.reader(
-        chain([header], lines), delimiter=separator, skipinitialspace=is_spaced, strict=True
-    )
-    line = skipped + 1
-    try:
-        names = next(reader)
-        column = names.index(find_column(names, source))
-        while True:
-            line = skipped + reader.line_num + 1
-            if (row := next(reader, None)) is None:
-                return
-            is_blank = not "".join(row).strip() and (len(row) != 1 or len(names) > 1)
-            if is_blank:
-                continue
-            if len(row) <= column or any(row[len(names) :]):
-                raise csv.Error(f"{len(row)} fields, where the header has {len(names)}")
-            yield row[column]
-    except csv.Error as error:
-        raise InputError(
-            f"{source.label}: the row at line {line} is broken ({error}); check its quotes"
-        ) from None

@@ -1,9 +1,12 @@
-"""What the row formats share: finding the text column, and the limit on a row."""
+"""What the row formats share: finding a column, bad rows, and the limit on a row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import compress, count
 
 from tokenmill import limits
 from tokenmill.errors import InputError
+from tokenmill.text.block import BAD_ROW, Block, first_bad_byte
 from tokenmill.text.source import Source
 
 
@@ -16,18 +19,56 @@ def match_column(names: Sequence[str], wanted: str) -> str | None:
 
 
 def find_column(names: Sequence[str], source: Source) -> str:
-    wanted = source.reading.column
-    if (name := match_column(names, wanted)) is None:
-        shown = ", ".join(repr(name[:40]) for name in names[:20]) or "none"
-        raise InputError(
-            f"{source.label} has no column {wanted!r}; pick one with --column (it has {shown})"
-        )
+    if (name := match_column(names, source.reading.text_column)) is None:
+        raise no_column(names, source)
     if names.count(name) > 1:
-        raise InputError(f"{source.label} has two columns named {name!r}; rename one")
+        raise InputError(f"{source.label} has two columns named {name!r}; pick another")
     return name
+
+
+def no_column(names: Sequence[str], source: Source, or_else: str = "") -> InputError:
+    shown = ", ".join(repr(name[:40]) for name in names[:20]) or "none"
+    return InputError(
+        f"{source.label} has no column {source.reading.text_column!r}; pick one with --column "
+        f"(it has {shown}){or_else}"
+    )
+
+
+def bad_row_advice(source: Source) -> str:
+    """A file on the Hub is not the user's to mend."""
+    return f"{'' if source.revision else 'mend it, or '}pass over such rows with --bad-rows skip"
 
 
 def row_too_long(where: str) -> InputError:
     return InputError(
         f"{where} is past the limit of {limits.ROW_BYTES >> 20} MiB for a row; break it up"
     )
+
+
+def without_undecodable(block: Block, source: Source) -> Block:
+    """Under --bad-rows skip, a row that is not UTF-8 is passed over too."""
+    if source.reading.bad_rows == "stop" or first_bad_byte(block.text) == len(block.text):
+        return block
+    rows = block.rows()
+    return with_rows(block, [row if first_bad_byte(row) == len(row) else None for row in rows])
+
+
+def with_rows(block: Block, rows: Sequence[bytes | None]) -> Block:
+    """The block with a new text for each row. None passes over the row as a bad one."""
+    is_kept = [row is not None for row in rows]
+    places = zip(places_of_rows(block), is_kept, strict=False)
+    bad = [(place, BAD_ROW) for place, keeps in places if not keeps]
+    kept = Block.of_rows([row for row in rows if row is not None])
+    return replace(
+        block,
+        text=kept.text,
+        row_ends=kept.row_ends,
+        columns={name: list(compress(values, is_kept)) for name, values in block.columns.items()},
+        passed_over=sorted([*block.passed_over, *bad]),
+    )
+
+
+def places_of_rows(block: Block) -> Iterable[int]:
+    """Each row's place among all the block's rows, and then the places that follow."""
+    passed = {place for place, _ in block.passed_over}
+    return (place for place in count() if place not in passed)

@@ -1,0 +1,54 @@
+"""What reading passed over or replaced."""
+
+from msgspec import structs
+
+from tokenmill.manifest import Record
+from tokenmill.text.block import NULL, Block
+from tokenmill.units import counted
+
+ALARMING_SHARE = 0.01  # of the rows skipped, or of the bytes replaced
+
+
+class ReadCounts(Record, frozen=True):
+    null_rows: int = 0
+    skipped_rows: int = 0
+    replacements: int = 0
+    rows: int = 0  # all that were met, those two kinds among them
+    text_bytes: int = 0
+
+    @classmethod
+    def of(cls, block: Block) -> "ReadCounts":
+        nulls = sum(reason == NULL for _, reason in block.passed_over)
+        rows = 0 if block.row_ends is None else len(block) + len(block.passed_over)
+        return cls(nulls, len(block.passed_over) - nulls, block.replacements, rows, len(block.text))
+
+    def __add__(self, other: "ReadCounts") -> "ReadCounts":
+        return ReadCounts(*map(sum, zip(*map(structs.astuple, (self, other)), strict=True)))
+
+    def notices(self, label: str) -> list[str]:
+        said = []
+        if self.null_rows:
+            said.append(f"{label}: passed over {counted(self.null_rows, 'row')} whose text is null")
+        if self.skipped_rows:
+            said.append(
+                f"{label}: skipped {counted(self.skipped_rows, 'row')} that could not be read"
+            )
+        if self.replacements:
+            said.append(
+                f"{label}: put U+FFFD for malformed text in {counted(self.replacements, 'place')}"
+            )
+        if (share := self.skipped_rows / max(self.rows, 1)) > ALARMING_SHARE:
+            said.append(
+                f"WARNING: {share:.1%} of the rows of {label} were skipped. So many usually mean "
+                "the wrong format; check --input-format, --column and --quoting"
+            )
+        # A replacement stands for one byte or so, and takes three.
+        share = self.replacements / max(
+            self.text_bytes - 2 * self.replacements, self.replacements, 1
+        )
+        if share > ALARMING_SHARE:
+            said.append(
+                f"WARNING: {share:.1%} of the text of {label} was replaced. So much usually means "
+                "the wrong format; check --encoding and --input-format"
+            )
+        return said
