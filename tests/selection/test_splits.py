@@ -1,6 +1,7 @@
 """Named splits, and holding them out."""
 
 import pytest
+from selection_support import build, documents_of, texts, write
 from support import EOT, documents
 
 from tokenmill import Tokenizer, load_tokens
@@ -58,3 +59,30 @@ def test_splits_come_by_source_or_by_share_in_a_fixed_order():
 def test_refused_splits(options, cause):
     with pytest.raises(InputError, match=cause):
         Splits(("a",), **options)
+
+
+def test_a_split_far_from_its_share_gets_a_notice(cli):
+    write("lines.txt", texts(1000, length=3))
+    flags = "--vocab-size", 260, "--holdout", 0.05, "--no-verify", "-o", "out"
+    assert "far from" not in cli("build", "--train", "lines.txt", *flags).err
+    write("long.txt", texts(1, length=60_000))
+    notes = cli("build", "--train", "lines.txt", "long.txt", *flags).err
+    assert "far from its share of 5%" in notes
+
+
+def test_each_split_gets_its_share_and_leaves_the_validation_split_alone():
+    write("a.jsonl", everything := texts(3000, length=3))
+    build(train="a.jsonl", holdout=0.1, out="two")
+    others = {"probe": 0.3, "dev": 0.2, "test": write("t.txt", texts(4, 1))}
+    build(train="a.jsonl", holdout=0.1, splits=others)
+    assert documents_of("valid") == documents_of("valid", out="two")
+    assert documents_of("test") == texts(4, 1)
+    found = [documents_of(split) for split in ("train", "valid", "dev", "probe")]
+    assert [len(split) / 3000 for split in found] == pytest.approx([0.4, 0.1, 0.2, 0.3], abs=0.025)
+    assert sorted(text for split in found for text in split) == sorted(everything)
+
+
+def test_a_share_that_gets_no_document_is_refused(capsys):
+    with pytest.raises(AssertionError):
+        build(train=write("a.txt", texts(5)), splits={"probe": 1e-6})
+    assert "probe gets none" in capsys.readouterr().err

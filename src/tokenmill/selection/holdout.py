@@ -1,6 +1,7 @@
 """Holding splits out of the training text: documents by their hash, or else the text's tail."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, islice
 
@@ -10,9 +11,11 @@ from tokenmill import _kernel
 from tokenmill.errors import InputError
 from tokenmill.manifest import Holdout
 from tokenmill.runtime.resources import Runtime
+from tokenmill.selection.conditions import Condition
+from tokenmill.selection.filters import RowFilter
 from tokenmill.selection.rules import TRAIN, VALID, Rule, Selection
 from tokenmill.selection.sampling import by_hash
-from tokenmill.text.block import Block, Place, Ranges
+from tokenmill.text.block import START, Block, Place, Ranges
 from tokenmill.text.corpus import Corpus
 from tokenmill.text.cutting import Boundaries
 
@@ -38,10 +41,6 @@ def by_shares(fractions: Mapping[str, float], tail: Tail | None = None) -> Selec
     return Selection(tuple(rules), TRAIN, holdout, dict(fractions))
 
 
-def holding_out(holdout: Holdout | None) -> Selection:
-    return by_shares({VALID: holdout.fraction}, holdout.tail) if holdout else Selection()
-
-
 def choose_holdout(
     corpus: Corpus, fraction: float, boundaries: Boundaries, runtime: Runtime
 ) -> Selection:
@@ -56,26 +55,40 @@ def _in_tail(tail: Tail, block: Block, splitter: _kernel.Splitter) -> Ranges:
 
 
 def hold_out(
-    corpus: Corpus, fractions: Mapping[str, float], boundaries: Boundaries, runtime: Runtime
+    corpus: Corpus,
+    fractions: Mapping[str, float],
+    boundaries: Boundaries,
+    runtime: Runtime,
+    conditions: Sequence[Condition] = (),
+    takes_tail: bool = True,
 ) -> Selection:
     """By hash or, where that leaves training or validation no text, by the text's tail.
 
-    It reads only until every split has some text, which is usually the first block.
+    It reads only until every split has some text, which is usually the first block. Rows that
+    fail the conditions count as no text. Without `takes_tail`, a split may be left empty.
     """
     selection = by_shares(fractions)
-    if not fractions:
+    if not fractions or not takes_tail:
         return selection
-    empty, sizes = _survey(corpus, selection, boundaries, runtime)
+    blocks = partial(_blocks, corpus, RowFilter(conditions), boundaries, runtime)
+    empty, sizes = _survey(blocks(START), selection, boundaries)
+    if not sizes and conditions:
+        return selection  # the pass that applies them says why nothing is left
     if not sizes:
         raise corpus.empty()
     if VALID in fractions and (TRAIN in empty or VALID in empty):
-        tail = _find_tail(corpus, sizes, fractions[VALID], boundaries, runtime)
+        if (tail := _find_tail(blocks, sizes, fractions[VALID], boundaries)) is None:
+            what = "what --where keeps of " if conditions else ""
+            raise InputError(
+                f"{what}{corpus.sources[0].label} is too short to hold any of it out; "
+                "give --valid, or --holdout 0 for no validation split"
+            )
         runtime.reporter.notice(
             f"too few documents to hold out {fractions[VALID]:.2%} of them; the text's tail is "
             "held out instead"
         )
         selection = by_shares(fractions, tail)
-        empty = _survey(corpus, selection, boundaries, runtime)[0] if len(fractions) > 1 else []
+        empty = _survey(blocks(START), selection, boundaries)[0] if len(fractions) > 1 else []
     if empty:
         raise InputError(
             f"{corpus.sources[0].label} has too few documents for the shares in `splits`: "
@@ -84,12 +97,24 @@ def hold_out(
     return selection
 
 
+def _blocks(
+    corpus: Corpus, row_filter: RowFilter, boundaries: Boundaries, runtime: Runtime, start: Place
+) -> Iterator[Block]:
+    """A row that fails the filter is emptied, so that the others keep their numbers."""
+    reader = corpus.reader(runtime, start)
+    for block in reader.blocks(boundaries, LONGEST_HELD_OUT, columns=row_filter.columns):
+        if (passes := row_filter.passing(block, corpus.pieces[block.place.piece])) is not None:
+            kept = Block.of_rows([row * ok for row, ok in zip(block.rows(), passes, strict=True)])
+            block = replace(block, text=kept.text, row_ends=kept.row_ends)
+        yield block
+
+
 def _survey(
-    corpus: Corpus, selection: Selection, boundaries: Boundaries, runtime: Runtime
+    blocks: Iterator[Block], selection: Selection, boundaries: Boundaries
 ) -> tuple[list[str], list[tuple[Place, int]]]:
     """The splits that get no text, and the size of each block with text that was read to tell."""
     empty, sizes = selection.splits, []
-    for block in corpus.reader(runtime).blocks(boundaries, LONGEST_HELD_OUT):
+    for block in blocks:
         parts = selection.divide(block, boundaries.splitter)
         if _has_text(block.text, boundaries):
             sizes.append((block.place, len(block.text)))
@@ -99,18 +124,19 @@ def _survey(
 
 
 def _find_tail(
-    corpus: Corpus,
+    blocks: Callable[[Place], Iterator[Block]],
     sizes: list[tuple[Place, int]],
     fraction: float,
     boundaries: Boundaries,
-    runtime: Runtime,
-) -> Tail:
+) -> Tail | None:
     ends = list(accumulate(size for _, size in sizes))
     goal = int(ends[-1] * (1 - fraction))
     which = next(i for i, end in enumerate(ends) if end > goal)
     place, size = sizes[which]
-    block = next(corpus.reader(runtime, place).blocks(boundaries, LONGEST_HELD_OUT))
-    start = _tail_start(block, goal - (ends[which] - size), boundaries)
+    block, goal = next(blocks(place)), goal - (ends[which] - size)
+    first, last = block.file_around(goal)  # as if a block's many small files were read apart
+    before = len(block.select([(0, first)]).text)
+    start = first + _tail_start(block.select([(first, last)]), goal - before, boundaries)
     if which > 0 or _has_text(block.select([(0, start)]).text, boundaries):
         return (*place, start)
     if len(sizes) > 1:
@@ -120,10 +146,7 @@ def _find_tail(
     for start in _cuts_inside_pre_token(block, goal, boundaries):
         if _has_text(block.text[:start], boundaries):
             return (*place, start)
-    raise InputError(
-        f"{corpus.sources[0].label} is too short to hold any of it out; "
-        "give --valid, or --holdout 0 for no validation split"
-    )
+    return None
 
 
 def _has_text(text: bytes, boundaries: Boundaries) -> bool:

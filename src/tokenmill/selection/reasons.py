@@ -1,14 +1,16 @@
 """Why a document may be in no split."""
 
+from tokenmill.text.block import BAD_ROW, NULL
+
 WHERE = "where"
 CONTAMINATED = "contaminated"
 EXACT_COPY, NEAR_COPY = "exact copy", "near copy"
 HELD_OUT_COPY, HELD_OUT_NEAR_COPY = "exact copy of held-out", "near copy of held-out"
 
-# As the account names each, and as a card words it. The first two are found by the reader.
+# As the account names each, and as a card words it.
 REASONS = {
-    "null": "has no text (null)",
-    "bad row": "could not be read",
+    NULL: "has no text (null)",
+    BAD_ROW: "could not be read",
     WHERE: "fails the filter",
     CONTAMINATED: "overlaps a benchmark item",
     HELD_OUT_COPY: "copy of a held-out document",
@@ -16,3 +18,8 @@ REASONS = {
     EXACT_COPY: "copy of an earlier document",
     NEAR_COPY: "near copy of an earlier document",
 }
+
+
+def summary(read: int, dropped: dict[str, int]) -> str:
+    causes = ", ".join(f"{reason}: {count:,}" for reason, count in dropped.items())
+    return f"{sum(dropped.values()):,} of {read:,} documents are dropped ({causes})"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.manifest import Holdout
+from tokenmill.selection.listing import Listing
 from tokenmill.text.block import Block, Ranges
 from tokenmill.text.corpus import Corpus
 
@@ -33,6 +34,7 @@ class Selection:
     split: str = TRAIN  # of the documents that no rule matches
     holdout: Holdout | None = None  # what the manifest says of the rule for the validation split
     fractions: dict[str, float] = field(default_factory=dict)  # the share of each other split
+    listing: Listing | None = None  # decides first; the rules then see what it gives `split`
 
     @property
     def splits(self) -> list[str]:
@@ -40,7 +42,8 @@ class Selection:
 
     @property
     def whole_up_to(self) -> int:
-        return max((rule.whole_up_to for rule in self.rules), default=0)
+        listed = self.listing.whole_up_to if self.listing else 0
+        return max([listed, *(rule.whole_up_to for rule in self.rules)])
 
     def then(self, *rules: Rule) -> "Selection":
         return replace(self, rules=self.rules + rules)
@@ -50,6 +53,8 @@ class Selection:
 
         It holds neither the source's content nor its place in the corpus.
         """
+        if self.listing:
+            return [repr((self.splits, digest)) for digest in self.listing.digests]
         tails: list[object] = [None] * len(corpus.sources)
         if self.holdout and self.holdout.tail:
             piece, *start = self.holdout.tail
@@ -63,6 +68,9 @@ class Selection:
         return dict(self._parts(block, splitter))
 
     def _parts(self, block: Block, splitter: _kernel.Splitter) -> Iterator[tuple[str, Block]]:
+        if self.listing:
+            block, *others = map(block.select, self.listing.ranges(block, len(self.splits)))
+            yield from zip(self.fractions, others, strict=True)
         for rule in self.rules:
             matched = rule.matches(block, splitter)
             if not isinstance(rule.fate, Dropped):

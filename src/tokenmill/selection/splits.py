@@ -8,11 +8,11 @@ from typing import Any
 from tokenmill.errors import InputError
 from tokenmill.options import group, option
 from tokenmill.runtime.progress import Reporter
-from tokenmill.selection.holdout import choose_holdout, holding_out
+from tokenmill.selection.holdout import choose_holdout
 from tokenmill.selection.rules import TRAIN, VALID
 from tokenmill.text.source import SOURCE_HELP
 
-__all__ = ["Splits", "check_shares", "choose_holdout", "holding_out"]
+__all__ = ["Splits", "check_shares", "choose_holdout"]
 
 DEFAULT_FRACTION = 0.005
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")  # safe in a file's name, and as a split on the Hub

@@ -1,0 +1,91 @@
+"""Made-up documents, plain references for the kernel's fingerprints, and a built folder's facts."""
+
+import json
+import random
+import re
+import unicodedata
+from pathlib import Path
+
+import pyarrow.parquet
+import tomli_w
+from support import EOT
+
+from tokenmill import open_dataset
+from tokenmill.cli import main
+
+_CJK = re.compile("[\u2e80-\u9fff\uac00-\ud7a3\uf900-\ufaff\uff66-\uff9f\U00020000-\U0010ffff]")
+_LETTERS = random.Random(0)
+VOCABULARY = ["".join(_LETTERS.choices("etaoinshrdlu", k=3 + i % 6)) for i in range(3000)]
+HANZI = [chr(code) for code in range(0x4E00, 0x5A00)]
+
+
+def words(text, punctuation=""):
+    def plain(char):
+        kind = unicodedata.category(char)
+        if kind in ("Lo", "Lm") and _CJK.match(char):
+            return f" {char} "
+        if kind[0] in "LMN":
+            return char.upper().casefold()
+        return " " if char.isspace() and char not in "\x1c\x1d\x1e\x1f" else punctuation
+
+    return "".join(map(plain, text)).split()
+
+
+def runs(items, length):
+    return {tuple(items[i : i + length]) for i in range(len(items) - length + 1)}
+
+
+def jaccard(one, other):
+    a, b = runs(words(one), 5), runs(words(other), 5)
+    return len(a & b) / len(a | b)
+
+
+def texts(count, seed=0, length=40):
+    rng = random.Random(seed)
+    return [" ".join(rng.choices(VOCABULARY, k=length)) + "." for _ in range(count)]
+
+
+def altered(text, similarity, rng):
+    """A copy with words replaced, spread evenly, so that its similarity is near the one given."""
+    parts, joint = (text.split(), " ") if " " in text[:200] else (list(text), "")
+    count = max(round((len(parts) - 4) * (1 - similarity) / (1 + similarity) / 5), 1)
+    for i in range(count):
+        parts[(2 * i + 1) * len(parts) // (2 * count)] = rng.choice(VOCABULARY if joint else HANZI)
+    return joint.join(parts)
+
+
+def write(path, documents, between=EOT):
+    """Each document is a string, or a row."""
+    rows = [row if isinstance(row, dict) else {"text": row} for row in documents]
+    path = Path(path)
+    if path.suffix == ".txt":
+        path.write_bytes("".join(text + between for text in documents).encode())
+    elif path.suffix == ".parquet":
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path, row_group_size=25)
+    else:
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return str(path)
+
+
+def build(*flags, out="out", corpora=None, **corpus):
+    """Builds a recipe in the current folder: of one corpus named `c`, unless `corpora` is given."""
+    corpora = corpora or {"c": {"vocab_size": 260, **corpus}}
+    Path("recipe.toml").write_text(tomli_w.dumps({"corpus": corpora}))
+    assert main(["build", "recipe.toml", "-o", out, "--no-verify", *map(str, flags)]) == 0
+
+
+def documents_of(split="train", name="c", out="out"):
+    dataset = open_dataset(out)
+    array, tokenizer = dataset.array(name, split), dataset.tokenizer(name)
+    return [tokenizer.decode(array[i].tolist()).removesuffix(EOT) for i in range(len(array))]
+
+
+def account(name="c", out="out"):
+    return json.loads(Path(out, "build/manifest.json").read_text())["corpora"][name].get("account")
+
+
+def dropped(name="c", out="out"):
+    """Each dropped document's source and row, its reason, and the source and row it matched."""
+    rows = pyarrow.parquet.read_table(Path(out, account(name, out)["file"])).to_pylist()
+    keys = ("source", "row", "reason", "matched_source", "matched_row")
+    return [tuple(row[key] for key in keys) for row in rows]
