@@ -38,6 +38,7 @@ def split_of(folder, name, documents, closed=True):
 def block(request, monkeypatch):
     monkeypatch.setattr(measures, "BLOCK", request.param)
     monkeypatch.setattr(leakage, "BLOCK", request.param)
+    monkeypatch.setattr(leakage, "_DOCUMENTS", request.param)
 
 
 def random_documents(rng, alphabet, longest):
@@ -72,7 +73,7 @@ def test_leakage_equals_plain_python(tmp_path, block):
             split_of(tmp_path, name, documents, closed=rng.random() < 0.5)
             for name, documents in (("train", train), ("valid", valid))
         )
-        assert leakage.leaked_documents(*arrays) == expected
+        assert leakage.leaked_documents(*arrays, threads=2) == expected
     assert found > {0, 1, 2}
 
 

@@ -51,16 +51,11 @@ class SpanIndex {
 
   // Marks the indexed spans that stand whole in `training`.
   void search(Ids training) {
-    const size_t spans = starts_in(training, kSpanTokens);
     in_batches(
         0, starts_in(training, kHalf), kHalf,
         [&](size_t half) { return fetch_half(&training[half]); },
         [&](size_t half, u64 hash) {
-          if (filter_bits(hash) & ~filter_word(hash)) return;
-          in_batches(
-              half - std::min(half, kHalf - 1), std::min(half + 1, spans), 1,
-              [&](size_t start) { return fetch_span(&training[start]); },
-              [&](size_t start, u64 span_hash) { mark(&training[start], span_hash); });
+          if (passes(hash)) search_around(training, half);
         });
   }
 
@@ -114,6 +109,8 @@ class SpanIndex {
     return bits;
   }
 
+  bool passes(u64 hash) const { return !(filter_bits(hash) & ~filter_word(hash)); }
+
   // A slot is 0, or holds a span's start plus 1 in its low bits and some of its hash in the rest.
   size_t home(u64 hash) const { return scaled(hash, slots_.size()); }
   size_t next(size_t slot) const { return slot + 1 == slots_.size() ? 0 : slot + 1; }
@@ -153,6 +150,21 @@ class SpanIndex {
     if (start && __atomic_load_n(&states_[*start], __ATOMIC_RELAXED) != kFound) {
       __atomic_store_n(&states_[*start], u8{kFound}, __ATOMIC_RELAXED);
     }
+  }
+
+  // The spans that cover a half start up to 24 tokens before it. The earlier ones also cover the
+  // half at `middle`, and the later ones the half 25 after that, which may rule them out together.
+  void search_around(Ids training, size_t half) {
+    const auto may_be_indexed = [&](size_t start) {
+      return start + kHalf <= training.size() && passes(hash_of(&training[start], kHalf));
+    };
+    const size_t middle = half - std::min(half, kHalf / 2);
+    const size_t first = may_be_indexed(middle) ? half - std::min(half, kHalf - 1) : middle + 1;
+    const size_t stop = may_be_indexed(middle + kHalf) ? half + 1 : middle;
+    in_batches(
+        first, std::min(stop, starts_in(training, kSpanTokens)), 1,
+        [&](size_t start) { return fetch_span(&training[start]); },
+        [&](size_t start, u64 hash) { mark(&training[start], hash); });
   }
 
   Ids ids_;

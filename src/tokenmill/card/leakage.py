@@ -5,7 +5,7 @@ probed tokens, and only those that still match are read whole and hashed.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,50 +13,61 @@ import xxhash
 from numpy.typing import NDArray
 
 from tokenmill.card.measures import BLOCK, Integers, MeasuredArray, blocks
+from tokenmill.runtime.threads import run_in_order
 from tokenmill.tokenized.npy import NpyFiles
 
+_DOCUMENTS = 1 << 14  # that a thread takes at a time
 _PROBES = 6
 _PROBED_TOKENS = 200  # the probes lie close together, so that one read fetches them all
 _GAP = 1 << 15  # tokens: reading through more than this costs more than a second read
 
 
-def leaked_documents(train: MeasuredArray, valid: MeasuredArray) -> int:
+def leaked_documents(train: MeasuredArray, valid: MeasuredArray, threads: int = 1) -> int:
     """How many documents of `valid` are in `train` too. Blank ones leak nothing."""
-    return sum(_leaked(train, valid, starts, lengths) for starts, lengths in valid.spans())
+    return sum(
+        _leaked(train, valid, starts[lengths > 0], lengths[lengths > 0], threads)
+        for starts, lengths in valid.spans()
+        if lengths.any()
+    )
 
 
-def _leaked(train: MeasuredArray, valid: MeasuredArray, starts: Integers, lengths: Integers) -> int:
-    starts, lengths = starts[lengths > 0], lengths[lengths > 0]
-    if not len(starts):
-        return 0
+def _leaked(
+    train: MeasuredArray, valid: MeasuredArray, starts: Integers, lengths: Integers, threads: int
+) -> int:
     marks = _marks(valid.ids, starts, lengths)
     order = np.argsort(marks)
     starts, lengths, marks = starts[order], lengths[order], marks[order]
     hashed: set[int] = set()  # the marks whose validation documents are in `waiting`
     waiting: Counter[bytes] = Counter()
     leaked = 0
-    for start, length, mark in _suspects(train, np.sort(lengths), marks):
-        if mark not in hashed:
-            hashed.add(mark)
-            alike = slice(marks.searchsorted(mark), marks.searchsorted(mark, "right"))
-            spans = zip(starts[alike].tolist(), lengths[alike].tolist(), strict=True)
-            waiting.update(_digest(valid.ids, *span) for span in spans)
-        if copies := waiting.pop(_digest(train.ids, start, length), 0):
-            is_blank = all(text.isspace() for text in train.text(start, start + length))
-            leaked += 0 if is_blank else copies
+
+    def confirm(suspects: list[list[int]]) -> None:
+        nonlocal leaked
+        for start, length, mark in suspects:
+            if mark not in hashed:
+                hashed.add(mark)
+                alike = slice(marks.searchsorted(mark), marks.searchsorted(mark, "right"))
+                spans = zip(starts[alike].tolist(), lengths[alike].tolist(), strict=True)
+                waiting.update(_digest(valid.ids, *span) for span in spans)
+            if copies := waiting.pop(_digest(train.ids, start, length), 0):
+                is_blank = all(text.isspace() for text in train.text(start, start + length))
+                leaked += 0 if is_blank else copies
+
+    search = partial(_suspects, train.ids, np.sort(lengths), marks)
+    run_in_order(train.array.spans(_DOCUMENTS), search, confirm, threads)
     return leaked
 
 
 def _suspects(
-    train: MeasuredArray, wanted_lengths: Integers, wanted_marks: Integers
-) -> Iterator[tuple[int, int, int]]:
+    ids: NpyFiles, wanted_lengths: Integers, wanted_marks: Integers, spans: tuple[Integers, Integers]
+) -> list[list[int]]:
     """The start, length and mark of each document whose length and mark are both wanted."""
-    for starts, lengths in train.spans():
-        kept = _among(lengths, wanted_lengths)
-        if kept.any():
-            marks = _marks(train.ids, starts[kept], lengths[kept])
-            found = np.stack([starts[kept], lengths[kept], marks], axis=1)
-            yield from found[_among(marks, wanted_marks)].tolist()
+    kept = _among(spans[1], wanted_lengths)
+    if not kept.any():
+        return []
+    starts, lengths = spans[0][kept], spans[1][kept]
+    marks = _marks(ids, starts, lengths)
+    return list(np.stack([starts, lengths, marks], axis=1)[_among(marks, wanted_marks)].tolist())
 
 
 def _among(values: Integers, ordered: Integers) -> NDArray[np.bool_]:

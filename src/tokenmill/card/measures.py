@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,17 +74,21 @@ class MeasuredArray:
         table = self.table.copy()
         if self.end_of_text is not None:
             table[self.end_of_text] = b" "
-        pieces = chain.from_iterable(
-            map(replace(self, table=table)._spelled, self._sampled(sample))
-        )
+        spaced, tokens = replace(self, table=table), 0
+
+        def pieces() -> Iterator[bytes]:
+            nonlocal tokens
+            for ids in self._sampled(sample):
+                tokens += int(np.count_nonzero(ids != self.end_of_text))
+                yield from spaced._spelled(ids)
+
         words, after_space = 0, True
-        for text in codecs.iterdecode(pieces, "utf-8", "ignore"):  # a sample halves characters
+        for text in codecs.iterdecode(pieces(), "utf-8", "ignore"):  # a sample halves characters
             points = np.frombuffer(text.encode("utf-32-le"), "<u4")
             is_space = np.concatenate([[after_space], _IS_SPACE.take(points, mode="clip")])
             words += int(np.count_nonzero(is_space[:-1] > is_space[1:]))
             after_space = bool(is_space[-1])
-        others = (ids != self.end_of_text for ids in self._sampled(sample))
-        return words, sum(int(np.count_nonzero(flags)) for flags in others)
+        return words, tokens
 
     @cached_property
     def _sizes(self) -> Integers:

@@ -43,10 +43,12 @@ def write_preview(split: MeasuredArray, path: Path) -> None:
     # By way of JSON, because `pa.array` on Python objects imports pandas, which takes longer than
     # all the rest of the card.
     lines = "\n".join(rows).encode() + b"\n"
+    pool = pa.system_memory_pool()  # Arrow's own takes longer to set up than the preview to write
     table = pyarrow.json.read_json(
         io.BytesIO(lines),
         pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines)),
         pyarrow.json.ParseOptions(explicit_schema=_SCHEMA),
+        pool,
     )
     with path.open("wb") as file:
-        pyarrow.parquet.write_table(table, file)
+        pyarrow.parquet.write_table(table, file, memory_pool=pool)

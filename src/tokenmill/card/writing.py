@@ -78,7 +78,7 @@ class _Measures:
         )
         for (key, other), tokens in zip(held_out.items(), overlaps, strict=True):
             self.overlaps[key] = tokens / max(len(other.ids), 1)
-            self.copies[key] = leaked_documents(array, other)
+            self.copies[key] = leaked_documents(array, other, runtime.workers)
         return counts
 
 
