@@ -28,7 +28,7 @@ from tokenmill import InputError, build_dataset
 from tokenmill.card import writing
 from tokenmill.card.readme import render_readme
 from tokenmill.cli import main
-from tokenmill.manifest import About, Credit
+from tokenmill.manifest import About, Account, Credit, Extension
 from tokenmill.tokenized.dataset import Dataset
 from tokenmill.tokenized.formats import FORMATS
 
@@ -362,6 +362,86 @@ def test_a_shared_tokenizer_names_its_corpora(built, tmp_path):
     run("build", built.parent / "shared.toml", "--no-verify", "-o", tmp_path)
     assert "shared by `tales`, `2024`" in card(tmp_path)
     assert "shared by" not in card(built)
+
+
+def test_a_mixture_shows_its_parts_and_each_is_compared_with_the_mixture(tmp_path):
+    write_corpus(tmp_path / "a.txt", 60)
+    write_corpus(tmp_path / "b.txt", 20, seed=1)
+    write_corpus(tmp_path / "v.txt", 10, seed=2)
+    passage = "".join(documents(20, seed=1)[5:12])
+    (tmp_path / "w.txt").write_text(passage.replace(passage[:9], "", 1))
+    (tmp_path / "r.toml").write_text(
+        '[corpus.a]\ntrain = "a.txt"\nvalid = "w.txt"\n[corpus.b]\ntrain = "b.txt"\nholdout = 0\n'
+        '[corpus.c]\ntrain = "v.txt"\nholdout = 0\n'
+        '[corpus.mixed]\nmix = { a = 1, b = 2, c = 1 }\nvocab_size = 300\ntokens = "40k"\n'
+    )
+    run("build", tmp_path / "r.toml", "-o", tmp_path / "out")
+    readme, dataset = card(tmp_path / "out"), Dataset.in_folder(tmp_path / "out")
+    part = dataset.array_record("mixed", "train").shuffle.parts["b"]
+    tokens, _, _, asked, epochs = row(readme, "b")
+    assert (tokens, asked) == (f"{part.tokens:,}", "50.0%")
+    assert epochs == f"{part.tokens / part.available_tokens:.2f}"
+    assert 'fetch("tokenized/mixed_train_ids.npy")' in readme
+    assert epochs in (tmp_path / "out/card/mixed_mixture.svg").read_text()
+    stats = json.loads((tmp_path / "out/card/stats.json").read_text())["corpora"]
+    assert stats["a"]["splits"]["valid"]["span_overlap"] > 0.7  # it is another part's text
+
+
+def rendered_with(built, tokenizer=None, **corpus):
+    """The card's text, were these the fields of the first corpus and of its tokenizer."""
+    dataset = Dataset.in_folder(built)
+    corpora, tokenizers = dataset.manifest.corpora, dataset.manifest.tokenizers
+    corpora["tales"] = structs.replace(corpora["tales"], **corpus)
+    folder = "tokenizer/tales"
+    tokenizers[folder] = structs.replace(tokenizers[folder], **tokenizer or {})
+    return render_readme(dataset)
+
+
+def test_it_accounts_for_every_document(built):
+    readme = rendered_with(
+        built,
+        account=Account(1000, {"where": 150, "near copy": 50}, "card/tales_valid.parquet"),
+        selection={"where": ["a == '<b>|`'"], "dedup": "near", "decontaminate": ["items.jsonl"]},
+        read_counts={"train": {"null_rows": 3, "replacements": 9}, "valid": {"null_rows": 4}},
+    )
+    assert row(readme, "Dropped: fails the filter") == ["150", "15.0%"]
+    assert row(readme, "Kept") == ["800", "80.0%"]
+    text = "".join(parts(readme)[1].itertext())
+    for words in ("where a == '<b>|`'", "near copies", "items.jsonl", "null: 7", "(errors): 9"):
+        assert words in text
+
+
+def test_it_says_what_a_tokenizer_changes_and_how_it_was_extended(built):
+    tokenizer = {
+        "changes": ["text is normalised to NFC"],
+        "extension": Extension(300, 9000, 4000, 3000),
+        "training": {"vocab_size": 400, "extend": "base", "superword_from": 350, "later": 1},
+    }
+    readme = rendered_with(built, tokenizer, read_counts={"train": {"changed_documents": 12}})
+    for words in (
+        "normalised to NFC",
+        "the tokenizer changes: 12",
+        "prove what the ids decode to",
+        "taken from `base` and trained further",
+        "first 300 ids are unchanged",
+        "25.0% fewer",
+        "Past 350 entries",
+        "`later = 1`",
+    ):
+        assert words in readme
+        assert words not in card(built)
+
+
+def test_a_named_split_has_its_preview_and_its_overlap(tmp_path):
+    write_corpus(tmp_path / "a.txt")
+    (tmp_path / "r.toml").write_text(
+        '[corpus.a]\ntrain = "a.txt"\nvocab_size = 300\nholdout = 0.1\nsplits = { test = 0.1 }\n'
+    )
+    run("build", tmp_path / "r.toml", "--no-verify", "-o", tmp_path / "out")
+    (config,) = parts(card(tmp_path / "out"))[0]["configs"]
+    names = {entry["split"] for entry in config["data_files"]}
+    assert names == {"train", "validation", "test"}
+    assert re.search(r"- test: .*% of its tokens", card(tmp_path / "out"))
 
 
 def test_a_brought_tokenizer_is_credited(built, tmp_path):

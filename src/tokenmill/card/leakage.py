@@ -59,7 +59,10 @@ def _leaked(
 
 
 def _suspects(
-    ids: NpyFiles, wanted_lengths: Integers, wanted_marks: Integers, spans: tuple[Integers, Integers]
+    ids: NpyFiles,
+    wanted_lengths: Integers,
+    wanted_marks: Integers,
+    spans: tuple[Integers, Integers],
 ) -> list[list[int]]:
     """The start, length and mark of each document whose length and mark are both wanted."""
     kept = _among(spans[1], wanted_lengths)

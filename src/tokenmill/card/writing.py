@@ -123,11 +123,9 @@ def _write_corpus(
 def _leakage_notices(name: str, corpus: CorpusRecord, stats: CorpusStats) -> Iterator[str]:
     if stats.mixture_plot:  # its parts say it, and theirs are the settings to change
         return
-    remedy = "--decontaminate with that split's text drops those that share a passage with it"
-    if corpus.selection.get("dedup") == "near":
-        remedy = f"--dedup near has dropped the training documents that copy it, and {remedy}"
-    else:
-        remedy = f"--dedup near drops the training documents that copy it, and {remedy}"
+    remedy = "--decontaminate SRC drops training documents that share a passage with SRC"
+    if corpus.selection.get("dedup") != "near":
+        remedy = f"--dedup near drops its near copies from training, and {remedy}"
     for split, measured in stats.splits.items():
         if (measured.span_overlap or 0) >= HIGH_OVERLAP:
             yield (

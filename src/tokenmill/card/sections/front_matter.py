@@ -57,9 +57,8 @@ def front_matter(facts: Facts) -> Iterator[str]:
 
 
 def _by_hub_split(files: dict[str, str | list[str]]) -> dict[str, str | list[str]]:
-    """`datasets` keeps the name `all` for itself."""
-    hub_names = {VALID: _unused("validation", files), "all": _unused("all", [*files, "all"])}
-    return {hub_names.get(split, split): paths for split, paths in files.items()}
+    validation = _unused("validation", files)
+    return {validation if split == VALID else split: paths for split, paths in files.items()}
 
 
 def _unused(name: str, taken: Container[str]) -> str:

@@ -56,9 +56,9 @@ def _licence(facts: Facts) -> str:
 
 def _credit(corpus: CorpusRecord, parts: list[str]) -> Iterator[str]:
     if parts:
-        yield f"A mixture of {', '.join(map(text, parts))}, whose terms apply"
+        yield f"A mixture of {', '.join(map(code, parts))}, whose terms apply"
     if corpus.part_of:
-        yield f"A part of the mixture {text(corpus.part_of)}"
+        yield f"A part of the mixture {code(corpus.part_of)}"
     if corpus.credit.url:
         yield f"Origin: {text(corpus.credit.url)}"
     if corpus.credit.license:

@@ -12,8 +12,9 @@ def verification(facts: Facts) -> Iterator[str]:
     yield "## Verification"
     yield " ".join(_outcome(facts))
     if facts.report.judge and facts.report.not_checked:
-        yield "Not checked:"
+        yield "<details><summary>What was not checked</summary>"
         yield bullets(map(with_code, facts.report.not_checked))
+        yield "</details>"
     yield (
         "tokenmill, which built this dataset, is an MIT-licensed Python package: run "
         "`pip install .` in a clone of its source. Its first command here repeats the checks, with "
