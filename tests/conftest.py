@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+from hub.loopback_only import sitecustomize as loopback_only
 from hypothesis import HealthCheck, settings
 from support import documents, write_corpus
 
@@ -17,6 +18,28 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def refused_hosts(tmp_path_factory):
+    """The file in which this process and its children note each host that they were kept from."""
+    log = tmp_path_factory.mktemp("connections") / "refused"
+    log.touch()
+    folders = [str(Path(loopback_only.__file__).parent), os.environ.get("PYTHONPATH")]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(loopback_only.LOG, str(log))
+        patch.setenv("PYTHONPATH", os.pathsep.join(filter(None, folders)))
+        for name in list(os.environ):  # a proxy on loopback would be a way out
+            if name.lower() in ("http_proxy", "https_proxy", "all_proxy"):
+                patch.delenv(name)
+        yield log
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(refused_hosts):
+    """Fails a test that tried another host, even if something caught the refusal."""
+    yield
+    loopback_only.assert_none_refused(refused_hosts)
 
 
 @pytest.fixture(scope="session")

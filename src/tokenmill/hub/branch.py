@@ -9,16 +9,15 @@ from typing import TypeVar
 from huggingface_hub import (
     CommitOperation,
     CommitOperationAdd,
-    DatasetCard,
     DatasetInfo,
     HfApi,
     constants,
 )
-from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
+from huggingface_hub.errors import BadRequestError, RepositoryNotFoundError, RevisionNotFoundError
 
 from tokenmill.errors import InputError, TokenmillError
 from tokenmill.hub.address import parse
-from tokenmill.hub.client import ask, session
+from tokenmill.hub.client import ask, send, session
 from tokenmill.hub.snapshot import Snapshot
 from tokenmill.runtime.progress import Reporter
 
@@ -64,7 +63,7 @@ class Branch:
         info = branch._info(MAIN)
         if not info and not create:
             return branch
-        branch._ask(lambda: api.auth_check(address.id, repo_type="dataset", write=True))
+        branch._ask(lambda: send("GET", f"/api/datasets/{address.id}/auth-check/write"))
         if private and info and info.private is False:
             raise InputError(
                 f"{address.id} exists and is public, which --private does not change; make it "
@@ -100,10 +99,13 @@ class Branch:
 
         def call() -> None:
             try:
-                DatasetCard(card).validate()
-            except ValueError as error:
+                # Not `DatasetCard.validate`: before 2.2 it ignores HF_ENDPOINT, so the card of a
+                # private mirror would go to the public Hub.
+                send("POST", "/api/validate-yaml", json={"repoType": "dataset", "content": card})
+            except BadRequestError as error:
+                reason = shorten(error.server_message or "no reason given", 200)
                 raise InputError(
-                    f"the Hub refuses the card ({shorten(str(error), 200)}); correct the recipe's "
+                    f"the Hub refuses the card ({reason}); correct the recipe's "
                     "license or language, and build again"
                 ) from None
 

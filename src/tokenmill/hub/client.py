@@ -5,14 +5,17 @@ import logging
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
+from http.client import responses
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from huggingface_hub import constants, errors, get_session, get_token
-from huggingface_hub.utils import httpx, parse_ratelimit_headers  # type: ignore[attr-defined]
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from tokenmill.errors import InputError, TokenmillError
+from tokenmill.hub.compat import Fault, http, time_limits
 from tokenmill.runtime.progress import Reporter
 
 T = TypeVar("T")
@@ -25,14 +28,7 @@ _RATE_WINDOW = 300.0  # seconds over which the Hub counts requests
 # Xet's errors are only text, with the status as its HTTP library words it.
 _XET_REFUSAL = re.compile(r"\b40(2 Payment Required|3 Forbidden)\b")
 _ACCOUNT_LIMIT = re.compile(r"quota|storage (limit|space)|billing|payment|upgrade", re.IGNORECASE)
-_CLIENT_FAILURES = (
-    httpx.HTTPError,
-    errors.RevisionResolutionError,
-    errors.XetDownloadError,
-    OSError,
-    RuntimeError,
-    ValueError,
-)
+_CLIENT_FAILURES = (http.error, errors.XetDownloadError, OSError, RuntimeError, ValueError)
 
 
 class UnreachableError(TokenmillError):
@@ -41,6 +37,10 @@ class UnreachableError(TokenmillError):
     def __init__(self, message: str, pause: float | None = 0.0) -> None:
         super().__init__(message)
         self.pause = pause  # the least wait before another try; None where that is pointless
+
+
+class BusyError(UnreachableError):
+    """The Hub is there, and asks us to come back."""
 
 
 class NoRepositoryError(InputError):
@@ -71,12 +71,9 @@ def session(subject: str, reporter: Reporter) -> Iterator[None]:
     """Within this, requests time out, the client's warnings are notices, and errors are ours."""
     seconds = timeout()
 
-    # A hook, because the client overrides its session's time-out with None on many calls.
-    def limit(request: httpx.Request) -> None:
+    def limit(url: str) -> float:
         # The Hub gives itself 60 s for a commit, which is three times our default.
-        most = seconds * 4 if re.search(r"/api/.+/commit/", request.url.path) else seconds
-        asked = request.extensions["timeout"]
-        request.extensions["timeout"] = {step: min(asked[step] or most, most) for step in asked}
+        return seconds * 4 if re.search(r"/api/.+/commit/", url) else seconds
 
     def pass_on(record: logging.LogRecord) -> bool:
         if record.levelno >= logging.WARNING:
@@ -84,9 +81,9 @@ def session(subject: str, reporter: Reporter) -> Iterator[None]:
         return record.levelno < logging.WARNING
 
     with ExitStack() as undo:
-        hooks = get_session().event_hooks["request"]
-        hooks.append(limit)
-        undo.callback(hooks.remove, limit)
+        http.obey_time_limits()
+        time_limits.append(limit)
+        undo.callback(time_limits.remove, limit)
         for handler in logging.getLogger("huggingface_hub").handlers:
             handler.addFilter(pass_on)
             undo.callback(handler.removeFilter, pass_on)
@@ -99,6 +96,12 @@ def session(subject: str, reporter: Reporter) -> Iterator[None]:
             raise _explained(error, subject) from None
 
 
+def send(method: str, route: str, **options: Any) -> None:
+    """A request that not every release of the client can make. Call it within a `session`."""
+    url = constants.ENDPOINT + route
+    hf_raise_for_status(get_session().request(method, url, headers=build_hf_headers(), **options))
+
+
 def timeout() -> float:
     """The seconds of silence after which a request is given up."""
     setting = os.environ.get(_TIMEOUT) or "20"
@@ -109,33 +112,33 @@ def timeout() -> float:
 
 def _explained(error: BaseException, subject: str) -> TokenmillError:
     cause = error
-    while cause.__cause__ and not isinstance(cause, httpx.HTTPError):
+    while cause.__cause__ and not _is_from_request(cause):
         cause = cause.__cause__
-    hub = f"the Hub at {httpx.URL(constants.ENDPOINT).host}"
-    match cause:
-        case errors.HfHubHTTPError():
-            return _refusal(cause, subject)
+    if (response := getattr(cause, "response", None)) is not None:
+        return _refusal(cause, response, subject)
+    hub = f"the Hub at {urlsplit(constants.ENDPOINT).hostname}"
+    match http.fault(cause) or cause:
         case RuntimeError() | OSError() | errors.XetDownloadError() if _XET_REFUSAL.search(
             str(cause)
         ):
             return TokenmillError(f"{subject}: the Hub refuses the transfer ({_plain(str(cause))})")
         case errors.LocalTokenNotFoundError():
             return InputError(f"{subject}: you are not logged in to the Hub; {LOG_IN}")
-        case httpx.LocalProtocolError() | UnicodeEncodeError():
+        case Fault.BAD_HEADER | UnicodeEncodeError():
             return InputError(f"{subject}: the access token holds stray characters; {LOG_IN}")
         case errors.OfflineModeIsEnabled():
             return UnreachableError(
                 f"{subject}: this needs the Hub, but HF_HUB_OFFLINE is set; unset it and rerun",
                 pause=None,
             )
-        case httpx.TimeoutException():
+        case Fault.TIMEOUT:
             return UnreachableError(f"{subject}: {hub} timed out; rerun, or raise {_TIMEOUT}")
-        case httpx.ConnectError():
+        case Fault.NO_CONNECTION:
             return UnreachableError(
                 f"{subject}: cannot reach {hub} ({_plain(str(cause))}); check the network",
                 pause=None,
             )
-        case httpx.HTTPError() | ConnectionError() | json.JSONDecodeError():
+        case Fault.BROKEN_OFF | ConnectionError() | json.JSONDecodeError():
             return UnreachableError(
                 f"{subject}: the exchange with {hub} broke off ({_plain(str(cause))}); "
                 "check the network and rerun"
@@ -145,9 +148,14 @@ def _explained(error: BaseException, subject: str) -> TokenmillError:
     return TokenmillError(f"{subject}: the transfer failed ({_plain(str(cause))}); rerun")
 
 
-def _refusal(error: errors.HfHubHTTPError, subject: str) -> TokenmillError:
-    status = error.response.status_code
-    said = f"{status} {_plain(error.server_message or error.response.reason_phrase)}"
+def _is_from_request(error: BaseException) -> bool:
+    """Whether an error is a request's own, and does not only report one."""
+    return isinstance(error, http.error) and not isinstance(error, errors.LocalEntryNotFoundError)
+
+
+def _refusal(error: BaseException, response: Any, subject: str) -> TokenmillError:
+    status = response.status_code
+    said = f"{status} {_plain(getattr(error, 'server_message', None) or responses.get(status, ''))}"
     match error:
         case errors.GatedRepoError():
             return InputError(
@@ -169,19 +177,21 @@ def _refusal(error: errors.HfHubHTTPError, subject: str) -> TokenmillError:
             "(publishing needs write access)"
         )
     if status == 429:
-        return UnreachableError(
+        return BusyError(
             f"{subject}: the Hub's rate limit is reached (429); rerun in a few minutes",
-            pause=min(_asked_pause(error.response), _RATE_WINDOW),
+            pause=min(_asked_pause(response.headers), _RATE_WINDOW),
         )
     if status in (408, 409) or status >= 500:
-        return UnreachableError(f"{subject}: the Hub answered {said}; rerun later")
+        kind = BusyError if status < 500 else UnreachableError
+        return kind(f"{subject}: the Hub answered {said}; rerun later")
     return TokenmillError(f"{subject}: the Hub answered {said}")
 
 
-def _asked_pause(response: httpx.Response) -> float:
-    if (rate := parse_ratelimit_headers(response.headers)) and rate.remaining == 0:
-        return rate.reset_in_seconds
-    after = response.headers.get("Retry-After", "")
+def _asked_pause(headers: Mapping[str, str]) -> float:
+    # As in `"api";r=0;t=55`: no request remains for the next 55 s.
+    if spent := re.search(r";\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d+)", headers.get("RateLimit", "")):
+        return float(spent[1])
+    after = headers.get("Retry-After", "")
     return float(after) if after.isdecimal() else 0.0
 
 

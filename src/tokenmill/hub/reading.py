@@ -4,15 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from huggingface_hub import HfApi, try_to_load_from_cache
-from huggingface_hub.errors import RemoteEntryNotFoundError
+from huggingface_hub import try_to_load_from_cache
 
 from tokenmill import manifest
 from tokenmill.errors import InputError
 from tokenmill.hub.address import parse
 from tokenmill.hub.cache import Blob
 from tokenmill.hub.client import UnreachableError, ask
-from tokenmill.hub.snapshot import Snapshot, progress_to
+from tokenmill.hub.revisions import resolve
+from tokenmill.hub.snapshot import Snapshot, download_if_present
 from tokenmill.manifest import Manifest, UnfinishedError
 from tokenmill.runtime.progress import Reporter
 
@@ -62,16 +62,11 @@ def _manifest_file(snapshot: Snapshot) -> Path:
 def model_file(repo_id: str, name: str) -> Path | None:
     """A file of the model repository `ORG/NAME[@REVISION]`, or None if it has no such file."""
     model, _, revision = repo_id.partition("@")
+    commit = resolve(repo_id, model, "model", revision or None, Reporter())
 
     def call() -> Path | None:
-        api = HfApi()
-        commit = api.resolve_revision(model, revision=revision or None).resolved
         if cached := try_to_load_from_cache(model, name, revision=commit):
             return Path(cached) if isinstance(cached, str) else None  # known to be absent
-        silent = progress_to(lambda done: None)
-        try:
-            return Path(api.hf_hub_download(model, name, revision=commit, tqdm_class=silent))
-        except RemoteEntryNotFoundError:
-            return None
+        return download_if_present(model, name, lambda done: None, revision=commit)
 
     return ask(repo_id, call, Reporter())

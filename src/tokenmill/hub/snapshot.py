@@ -7,15 +7,17 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import msgspec
-from huggingface_hub import HfApi, HfUri, RepoFile, RepoFolder, constants, try_to_load_from_cache
-from huggingface_hub.errors import RemoteEntryNotFoundError
+from huggingface_hub import HfApi, constants, try_to_load_from_cache
+from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+from huggingface_hub.hf_api import RepoFile, RepoFolder
 from huggingface_hub.utils.tqdm import tqdm
 
 from tokenmill.errors import VerificationError
-from tokenmill.hub import cache
-from tokenmill.hub.address import PREFIX
+from tokenmill.hub import cache, compat
+from tokenmill.hub.address import PREFIX, Address
 from tokenmill.hub.cache import Blob
 from tokenmill.hub.client import UnreachableError, ask
+from tokenmill.hub.revisions import resolve
 from tokenmill.runtime import files
 from tokenmill.runtime.progress import Advance, Reporter
 
@@ -29,16 +31,9 @@ class Snapshot:
     reporter: Reporter
 
     @classmethod
-    def pin(cls, address: HfUri, reporter: Reporter) -> "Snapshot":
-        """The commit that a revision names now or, without the Hub, the one it named last."""
-        revision = ask(
-            address.to_uri(),
-            lambda: HfApi().resolve_revision(
-                address.id, repo_type="dataset", revision=address.revision
-            ),
-            reporter,
-        )
-        return cls(address.id, revision.resolved, reporter)
+    def pin(cls, address: Address, reporter: Reporter) -> "Snapshot":
+        commit = resolve(str(address), address.id, "dataset", address.revision, reporter)
+        return cls(address.id, commit, reporter)
 
     def address(self, path: str = "") -> str:
         return f"{PREFIX}{self.repo_id}@{self.commit}/{path}".removesuffix("/")
@@ -71,7 +66,7 @@ class Snapshot:
             return msgspec.json.decode(cache.recall(key), type=dict[str, Blob])
         listing = self.listing(path)
         # A gated repository may mask its hashes until its terms are accepted.
-        if listing and all(blob.digest.isalnum() for blob in listing.values()):
+        if all(blob.digest.isalnum() for blob in listing.values()):
             cache.remember(key, msgspec.json.encode(listing))
         return listing
 
@@ -108,28 +103,36 @@ class Snapshot:
         files.require_space(cache_dir or Path(constants.HF_HUB_CACHE), size, f"downloading {path}")
         watcher = self.reporter if size >= _LONG_DOWNLOAD else Reporter()
 
-        def call() -> str:
-            try:
-                with watcher.stage(f"fetch {PurePosixPath(path).name}", size) as advance:
-                    return HfApi().hf_hub_download(
-                        self.repo_id,
-                        path,
-                        repo_type="dataset",
-                        revision=self.commit,
-                        cache_dir=cache_dir,
-                        force_download=again,
-                        tqdm_class=progress_to(advance),
-                    )
-            except RemoteEntryNotFoundError:
-                raise VerificationError(
-                    f"{self.address(path)} is missing; choose another revision, or ask its owner "
-                    "to publish it again"
-                ) from None
+        def call() -> Path | None:
+            with watcher.stage(f"fetch {PurePosixPath(path).name}", size) as advance:
+                return download_if_present(
+                    self.repo_id,
+                    path,
+                    advance,
+                    repo_type="dataset",
+                    revision=self.commit,
+                    cache_dir=cache_dir,
+                    force_download=again,
+                )
 
-        return Path(ask(self.address(path), call, self.reporter))
+        if local := ask(self.address(path), call, self.reporter):
+            return local
+        raise VerificationError(
+            f"{self.address(path)} is missing; choose another revision, or ask its owner to "
+            "publish it again"
+        )
 
 
-def progress_to(advance: Advance) -> type[tqdm]:
+def download_if_present(repo_id: str, path: str, advance: Advance, **options: Any) -> Path | None:
+    try:
+        return Path(compat.download(repo_id, path, _progress_to(advance), **options))
+    except LocalEntryNotFoundError:  # the Hub did not say that the file is absent
+        raise
+    except EntryNotFoundError:
+        return None
+
+
+def _progress_to(advance: Advance) -> type[tqdm]:
     """A progress bar for the client that draws nothing and counts for us."""
 
     class Relay(tqdm):
