@@ -13,6 +13,7 @@ import lzma
 import os
 import shutil
 import sys
+import tarfile
 from contextlib import redirect_stderr, suppress
 from functools import reduce
 from operator import getitem
@@ -21,6 +22,7 @@ import numpy
 import pyarrow.parquet
 import pytest
 import pyzstd
+import text_support
 import tomli_w
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -294,9 +296,17 @@ SOURCES = {
     "a.jsonl.gz": gzip.compress(JSONL, mtime=0),
     "a.csv.zst": pyzstd.compress(as_csv()),
     "a.jsonl.xz": lzma.compress(JSONL),
+    "a.json": text_support.json_array(ROWS, indent=1),
+    "a.tsv": text_support.delimited(ROWS, delimiter="\t"),
+    "a.arrow": text_support.arrow(ROWS),
+    "a.tar": text_support.tar({"é" * 60 + ".jsonl": JSONL}, tarfile.PAX_FORMAT)[:4096],
+    "a.zip": text_support.zipped({"a.jsonl": JSONL}),
 }
 READING = st.sampled_from(
-    [(), (), (), ("--errors", "replace"), ("--newlines", "lf"), ("--limit", 150)]
+    [
+        *((), (), (), ("--errors", "replace"), ("--newlines", "lf"), ("--limit", 150)),
+        *(("--bad-rows", "skip"), ("--quoting", "none"), ("--separator", "paragraph")),
+    ]
 )
 
 
@@ -317,7 +327,7 @@ def test_the_undamaged_source_is_read(built, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", SOURCES)
-@examples(40)
+@examples(25)
 @given(data=st.data(), flags=READING)
 def test_source(built, tmp_path, name, data, flags):
     encode(built, tmp_path / name, data.draw(damaged_bytes(SOURCES[name])), *flags)

@@ -46,7 +46,7 @@ def plain_read(line):
     """The row's text, or None. Bytes that are not UTF-8 pass: the scanner refuses those."""
     try:
         row = json.loads(line.decode(errors="surrogateescape"))
-        return [row["text"].encode(errors="surrogateescape")]
+        return [] if row["text"] is None else [row["text"].encode(errors="surrogateescape")]
     except (ValueError, KeyError, TypeError, AttributeError):
         return None
 
@@ -88,3 +88,23 @@ def test_the_refusal_gives_the_offset_of_the_row():
     for bad in (nested(DEEPEST + 1), b'{"text": "a", "text": "b"}', b'{"text":\n"a"}'):
         with pytest.raises(_kernel.BadRow, match=f"^{len(good)}$"):
             read(good + bad)
+
+
+@given(st.lists(VALUES, max_size=6), st.sampled_from([None, 1]), st.data())
+def test_an_array_has_the_rows_that_json_finds_in_it(values, indent, data):
+    array = json.dumps(values, indent=indent).encode()
+    cut = data.draw(st.integers(0, len(array)))
+    first, used, state = _kernel.json_outline(array[:cut], _kernel.JsonState.outside)
+    rest, _, state = _kernel.json_outline(array[used:], state)
+    edges = memoryview(first + _kernel.shifted(rest, used)).cast("Q")
+    found = [
+        json.loads(array[start:stop]) for start, stop in zip(edges[::2], edges[1::2], strict=True)
+    ]
+    assert (json.dumps(found), state) == (json.dumps(values), _kernel.JsonState.outside)
+
+
+@given(st.lists(lines(), min_size=1, max_size=4))
+def test_other_columns_equal_those_of_json(rows):
+    values = parse(b"\n".join(rows), [b"text", b"Text", b"absent"])[3]
+    expected = json.dumps([json.loads(row)["Text"] for row in rows])
+    assert (json.dumps(json.loads(b"[%s]" % values[0])), values[1]) == (expected, None)

@@ -1,27 +1,22 @@
-"""Sources on the Hub: files of a repository, or the rows of a `datasets` dataset."""
+"""Sources on the Hub: files by their path, or a dataset by its name."""
 
-import dataclasses
 import functools
-import io
-import posixpath
 import re
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Generator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 from urllib.parse import parse_qsl, urlencode
 
-import msgspec
 from huggingface_hub import constants
-from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from tokenmill.errors import InputError, nearest
 from tokenmill.hub import cache
 from tokenmill.hub.address import parse
 from tokenmill.hub.cache import Blob
-from tokenmill.hub.client import ask, session
+from tokenmill.hub.layout import layout_of
+from tokenmill.hub.rows import streamed_splits
 from tokenmill.hub.snapshot import Snapshot
 from tokenmill.hub.stream import RemoteStream
 from tokenmill.runtime import files
@@ -35,18 +30,13 @@ if TYPE_CHECKING:
 
 _WILDCARD = re.compile(r"[*?\[]")
 _BATCH_ROWS = 1_000
-# By the builder of `datasets`: the formats that are read here just as it would read them.
+# By the loader of `datasets`: the formats that are read here just as it would read them.
 _OWN_FORMATS = {
     "parquet": ("parquet",),
     "arrow": ("arrow",),
     "json": ("json", "jsonl"),
     "csv": ("csv", "tsv"),
     "text": ("text",),
-}
-# The settings of a builder that change no text.
-_HARMLESS = {"name", "version", "description", "data_dir", "data_files", "features"} | {
-    "batch_size",
-    "chunksize",
 }
 
 
@@ -61,14 +51,6 @@ class Streamed(NamedTuple):
     name: str
     revision: str
     batches: Generator["pyarrow.RecordBatch", None, None]
-
-
-class _Layout(msgspec.Struct):
-    """How `datasets` would read one config."""
-
-    builder: str
-    is_customised: bool  # by options in the dataset's card
-    paths: dict[str, list[str]]  # by split
 
 
 def on_hub(spec: str, finder: Finder) -> HubFiles | Streamed:
@@ -143,7 +125,7 @@ def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:
 def _open(snapshot: Snapshot, path: str, blob: Blob) -> BinaryIO:
     if (local := snapshot.cached(path)) and cache.is_sound(local, blob):
         return local.open("rb")
-    return io.BufferedReader(RemoteStream(snapshot, path, blob.size))
+    return cast(BinaryIO, RemoteStream(snapshot, path, blob.size))
 
 
 def names_rows(spec: str) -> bool:
@@ -158,21 +140,19 @@ def _by_name(spec: str, finder: Finder) -> HubFiles | Streamed:
         if key not in ("config", "split") or not value:
             raise InputError(f"{spec}: after the ? write config=NAME, split=NAME, or both with &")
     snapshot = Snapshot.pin(parse(location), finder.runtime.reporter)
-    layout = _layout(spec, snapshot, options.get("config"))
+    layout = layout_of(snapshot, options.get("config"))
     splits = _splits(spec, list(layout.paths), options.get("split"), finder)
     paths = [path for split in splits for path in layout.paths[split]]
 
-    reading, formats = finder.reading, _OWN_FORMATS.get(layout.builder, ())
+    reading, formats = finder.reading, _OWN_FORMATS.get(layout.loader or "", ())
     is_known = not layout.is_customised and all(by_name(path)[0] in formats for path in paths)
-    if paths and (is_known or reading.input_format):
-        listing = snapshot.remembered_listing(posixpath.commonpath(paths))
-        if all(path in listing for path in paths):
-            is_lines = layout.builder == "text" and not (reading.separator or reading.input_format)
-            return HubFiles(_as_files(_remote(snapshot, listing, paths, spec)), is_lines)
+    if (is_known or reading.input_format) and all(path in layout.blobs for path in paths):
+        is_lines = layout.loader == "text" and not (reading.separator or reading.input_format)
+        return HubFiles(_as_files(_remote(snapshot, layout.blobs, paths, spec)), is_lines)
     name = f"{snapshot.address()}?{urlencode(options, safe='/')}".removesuffix("?")
     # Pandas would take a cell that reads NA for a null, and one of digits for a number.
     settings = {"na_filter": False, "converters": {reading.text_column: str}}
-    settings = settings if layout.builder == "csv" else {}
+    settings = settings if layout.loader == "csv" else {}
     batches = _batches(spec, snapshot, options.get("config"), splits, settings)
     return Streamed(name, snapshot.commit, batches)
 
@@ -190,44 +170,6 @@ def _splits(spec: str, known: list[str], named: str | None, finder: Finder) -> l
     return [split]
 
 
-def _layout(spec: str, snapshot: Snapshot, config: str | None) -> _Layout:
-    """Asked for only once: a commit never changes, and `datasets` is slow to import."""
-    key = f"layout {snapshot.address()} {config!r}"
-    with suppress(msgspec.DecodeError, UnicodeError):
-        return msgspec.json.decode(cache.recall(key), type=_Layout)
-    with session(spec, snapshot.reporter), _datasets(spec) as datasets:
-        builder = ask(
-            spec,
-            lambda: datasets.load_dataset_builder(
-                _never_local(snapshot), config, revision=snapshot.commit
-            ),
-            snapshot.reporter,
-        )
-    settings = builder.config
-    changed = {
-        key.name
-        for key in dataclasses.fields(settings)
-        if key.name not in _HARMLESS and getattr(settings, key.name) != key.default
-    }
-    if getattr(settings, "sep", None) in (",", ";", "\t", "|"):  # the header shows which
-        changed.discard("sep")
-    layout = _Layout(
-        type(settings).__name__.removesuffix("Config").lower(),
-        bool(changed),
-        {
-            str(split): [url.removeprefix(f"{snapshot.address()}/") for url in urls]
-            for split, urls in settings.data_files.items()
-        },
-    )
-    cache.remember(key, msgspec.json.encode(layout))
-    return layout
-
-
-def _never_local(snapshot: Snapshot) -> str:
-    """`datasets` would prefer a local folder named USER/REPO."""
-    return f"hf://datasets/{snapshot.repo_id}"
-
-
 def _batches(
     spec: str,
     snapshot: Snapshot,
@@ -235,36 +177,7 @@ def _batches(
     splits: Sequence[str],
     settings: Mapping[str, object],
 ) -> Generator["pyarrow.RecordBatch", None, None]:
-    with session(spec, snapshot.reporter), _datasets(spec) as datasets:
-        streams = ask(
-            spec,
-            lambda: datasets.load_dataset(
-                _never_local(snapshot), config, revision=snapshot.commit, streaming=True, **settings
-            ),
-            snapshot.reporter,
-        )
+    with streamed_splits(spec, snapshot, config, **settings) as streams:
         for split in splits:
             for table in streams[split].with_format("arrow").iter(_BATCH_ROWS):
                 yield from table.to_batches()
-
-
-@contextmanager
-def _datasets(spec: str) -> Iterator[Any]:
-    """The `datasets` library, for a while without progress bars or an hour of retries."""
-    import datasets
-
-    with ExitStack() as undo:
-        undo.enter_context(disable_progress_bars())
-        if not datasets.are_progress_bars_disabled():
-            datasets.disable_progress_bars()
-            undo.callback(datasets.enable_progress_bars)
-        for setting in ("STREAMING_READ_MAX_RETRIES", "STREAMING_OPEN_MAX_RETRIES"):
-            undo.callback(setattr, datasets.config, setting, getattr(datasets.config, setting))
-            setattr(datasets.config, setting, 2)
-        try:
-            yield datasets
-        except (datasets.exceptions.DatasetsError, ImportError, KeyError, TypeError) as error:
-            cause = str(error).partition("\n")[0]
-            raise InputError(
-                f"{spec}: `datasets` cannot read it ({cause}); name its files instead"
-            ) from None
