@@ -2,6 +2,8 @@
 
 import errno
 import random
+import re
+from functools import partial
 from pathlib import Path
 
 import pyarrow.parquet
@@ -14,14 +16,22 @@ from selection_support import (
     documents_of,
     dropped,
     jaccard,
+    runs,
     texts,
     write,
 )
 from support import EOT, snapshot
 
 from tokenmill import _kernel
+from tokenmill.runtime.resources import Runtime
 from tokenmill.selection import duplicates, holdout, indexing
-from tokenmill.text import pieces
+from tokenmill.selection.choosing import select_documents
+from tokenmill.selection.filters import Filters
+from tokenmill.text import bundling, pieces
+from tokenmill.text.source import Reading
+from tokenmill.text.sources import resolve
+from tokenmill.tokenizer.coder import boundaries_of
+from tokenmill.tokenizer.training.settings import Training
 
 FLAGS = ["--vocab-size", 260, "--no-verify", "-o", "out"]
 
@@ -35,6 +45,12 @@ def in_a_new_folder(tmp_path, monkeypatch):
 def long_documents(small_blocks, monkeypatch):
     """Makes a document of a few kilobytes lie across blocks, and one of ten across pieces."""
     monkeypatch.setattr(holdout, "LONGEST_HELD_OUT", 700)
+
+
+def build_in_tasks(monkeypatch, **corpus):
+    """Shares the pieces out among groups of threads, as a cluster does among its workers."""
+    monkeypatch.setattr("tokenmill.text.corpus.is_serial", lambda source: True)
+    build("--threads", 16, "--max-memory", "2GB", out="tasks", **corpus)
 
 
 def test_exact_copies_go_whatever_held_them(small_blocks):
@@ -151,12 +167,31 @@ def test_a_training_split_that_ends_up_empty_is_refused(cli):
     assert "no text is left for the train split" in cli("build", *flags, *FLAGS, status=2).err
 
 
-def test_a_tail_that_starts_inside_a_document_loses_no_text(long_documents):
-    write("a.txt", [*texts(2, length=1500), texts(1, length=1500)[0], *texts(1, 5, 1500)])
-    build(train="a.txt", dedup="near", holdout=0.1)
-    kept = "".join(documents_of()) + "".join(documents_of("valid"))
-    assert kept == "".join([*texts(2, length=1500), *texts(1, 5, 1500)])
-    assert (account()["read"], dropped()) == (4, [("a.txt", 2, "exact copy", "a.txt", 0)])
+@pytest.mark.parametrize("length", [60, 4000], ids=["short", "across pieces"])
+def test_a_document_in_which_the_tail_starts_counts_as_held_out(
+    long_documents, monkeypatch, length
+):
+    a, b, c = texts(3, length=length)
+    write("a.txt", [a, b, a, c, b])
+    corpus = {"train": "a.txt", "dedup": "near", "holdout": 0.02}
+    build(**corpus)
+    (*whole, front), (back,) = documents_of(), documents_of("valid")
+    assert (whole, front + back) == ([a, c], b)
+    assert dropped() == [
+        ("a.txt", 1, "exact copy of held-out", "a.txt", 4),
+        ("a.txt", 2, "exact copy", "a.txt", 0),
+    ]
+    assert account()["read"] == 5
+    build_in_tasks(monkeypatch, **corpus)
+    assert snapshot("tasks") == snapshot("out")
+
+
+def test_where_there_are_no_copies_the_arrays_are_those_of_a_plain_build(long_documents):
+    for holdout_share, documents in ((0.2, texts(50)), (0.02, texts(2, length=900))):
+        write("a.txt", documents, f"{EOT}\n")
+        build(train="a.txt", holdout=holdout_share, dedup="near")
+        build(train="a.txt", holdout=holdout_share, out="plain")
+        assert snapshot("out/tokenized") == snapshot("plain/tokenized")
 
 
 def test_every_planted_item_is_found(long_documents, capsys):
@@ -249,8 +284,7 @@ def test_threads_memory_and_tasks_change_no_byte(long_documents, monkeypatch):
     assert len(account(out="one")["dropped"]) == 6
     monkeypatch.setattr(duplicates, "_SMALL", 50)
     build("--threads", 4, "--max-memory", "256MB", out="capped", **corpus)
-    monkeypatch.setattr("tokenmill.text.corpus.is_serial", lambda source: True)  # makes tasks
-    build("--threads", 16, "--max-memory", "2GB", out="tasks", **corpus)
+    build_in_tasks(monkeypatch, **corpus)
     assert snapshot("one") == snapshot("capped") == snapshot("tasks")
 
 
@@ -306,3 +340,51 @@ def test_a_listing_refuses_text_that_is_cut_otherwise(cli, monkeypatch):
     monkeypatch.setattr(indexing, "index_documents", then_cut_otherwise)
     flags = "--train", write("a.txt", texts(99)), "--dedup", "exact"
     assert "not cut as it was" in cli("build", *flags, *FLAGS, status=1).err
+
+
+@pytest.mark.parametrize("suffix", ["txt", "jsonl"])
+def test_many_small_files_are_named_one_by_one(small_blocks, monkeypatch, suffix):
+    monkeypatch.setattr(bundling, "MANY_SOURCES", 3)
+    Path("in").mkdir()
+    pool = texts(40, length=6)
+    for number in range(20):
+        again = pool[2 * number - 2] if number else "first"
+        write(
+            f"in/{number:02}.{suffix}", [pool[2 * number], again, pool[2 * number + 1]], f"{EOT}\n"
+        )
+    build(train="in", dedup="exact", holdout=0)
+    assert dropped() == [
+        (f"in/{n:02}.{suffix}", 1, "exact copy", f"in/{n - 1:02}.{suffix}", 0) for n in range(1, 20)
+    ]
+    assert account()["read"] == len(documents_of()) + 19
+
+
+def test_a_sources_identity_follows_its_own_fates_alone(tmp_path):
+    def identities(*names):
+        runtime = Runtime(tmp_path)
+        corpus = resolve(names, Reading(), runtime)
+        boundaries = partial(boundaries_of, Training(vocab_size=300).base)
+        found = select_documents(
+            {"train": corpus}, {"valid": 0.2}, Filters(dedup="exact"), boundaries, runtime
+        )
+        return dict(zip(names, found["train"].identities(corpus), strict=True))
+
+    a, new, copies = (
+        write("a.txt", texts(50)),
+        write("b.txt", texts(9, 1)),
+        write("c.txt", texts(9)),
+    )
+    assert identities(a)[a] == identities(new, a)[a] == identities(a, copies)[a]
+    assert identities(a)[a] != identities(copies, a)[a]
+
+
+@pytest.mark.slow
+def test_near_copies_in_real_chinese(corpora):
+    hanzi = "".join(re.findall("[\u4e00-\u9fff]", corpora("world.txt").read_text("utf-8")))
+    distinct, seen = [], set()
+    for start in range(0, len(hanzi) - 196, 196):  # the corpus holds copies of its own
+        if not (shingles := runs(text := hanzi[start : start + 196], 12)) & seen:
+            distinct.append(text)
+        seen |= shingles
+    gone = planted_shares(distinct[:1000])
+    assert len(distinct) >= 500 and gone[0.9] >= 0.98 and gone[0.5] <= 0.005

@@ -64,9 +64,10 @@ class MinHash {
 
   ALWAYS_INLINE void place(u64 shingle, u64 round) {
     const u64 hash = scramble(shingle + round * kGolden);
-    u64& slot = slots_[hash >> 57];
-    filled_ += slot == kEmpty;
-    slot = std::min(slot, round << 40 | (hash << 7 >> 24));
+    const u64 old = slots_[hash >> 57], fresh = round << 40 | (hash << 7 >> 24);
+    // By arithmetic, since no branch here could be predicted. Only kEmpty has the top bit.
+    filled_ += old >> 63;
+    slots_[hash >> 57] = old ^ ((old ^ fresh) & -u64{fresh < old});
   }
 
   void keep_distinct() {

@@ -15,9 +15,9 @@ from tokenmill.selection.contamination import Items
 from tokenmill.selection.dropped import DROPPED, DroppedWriter
 from tokenmill.selection.duplicates import NO_MATCH
 from tokenmill.selection.listing import ListingWriter
-from tokenmill.selection.rules import TRAIN
+from tokenmill.selection.rules import TRAIN, Selection
 from tokenmill.selection.scanning import File, Scanned
-from tokenmill.selection.table import FATES, FIRST_REASON, Column, ColumnFile
+from tokenmill.selection.table import FATES, FIRST_REASON, TAIL_FATE, Column, ColumnFile
 from tokenmill.text.block import Place
 from tokenmill.text.corpus import Corpus
 
@@ -30,8 +30,8 @@ class ScannedText:
 
     name: str  # the corpus's
     corpus: Corpus
-    splits: list[str]  # its own, and then those held out of it
-    needed: list[str]  # those that may not end up empty
+    shares: Selection  # as it holds splits out, before anything is dropped
+    needed: list[str]  # the splits that may not end up empty
     dedup: str | None
     items: Items | None
     tasks: list[Scanned]
@@ -63,7 +63,7 @@ class Accountant:
         self._first_item_names: dict[str, int] = {}
         tasks, documents = [], 0
         for text in texts:
-            corpus, splits = self._number([text.name]), self._number(text.splits)
+            corpus, splits = self._number([text.name]), self._number(text.shares.splits)
             if text.items:
                 self._first_item_names[text.name] = self._number(text.items.names)
             last: File | None = None
@@ -87,7 +87,7 @@ class Accountant:
         """Writes the text's listing. Returns its number of blocks, and each source's digest."""
         writer, pieces = ListingWriter(listing), text.corpus.pieces
         digests = [b""] * len(text.corpus.sources)
-        own, empty, last_fate = Tally(), set(map(text.splits.index, text.needed)), 0
+        own, empty, last_fate = Tally(), set(map(text.shares.splits.index, text.needed)), 0
         for place, length, rows in self._blocks(text):
             segments = self._segments.read(rows)
             fates, ranks = self._fates(text, segments, rows)
@@ -95,19 +95,21 @@ class Accountant:
                 if segments["continues"][0] and fates[0] == 0 and last_fate >= FIRST_REASON:
                     fates[0] = last_fate
                 last_fate = fates[-1]
-            writer.add(place, length, ranges := _ranges(segments, fates))
-            source = pieces[place.piece].source_index
-            digests[source] = xxhash.xxh3_128_digest(b"%b%d:%b" % (digests[source], length, ranges))
-
             own.read += int(segments["is_counted"].sum())
-            empty -= {split for split in empty if segments["has_text"][fates == split].any()}
             if len(gone := numpy.flatnonzero((fates >= FIRST_REASON) & segments["is_counted"])):
                 counts = numpy.bincount(fates[gone] - FIRST_REASON).tolist()
                 own.dropped.update(dict(zip(_REASONS, counts, strict=False)))
                 numbers = rows.start + gone
                 dropped.add(self._named(text, numbers, segments[gone], fates[gone], ranks[gone]))
+
+            if (tail := text.shares.tail) and tail[:2] == place:
+                segments, fates = _cut_at_tail(segments, fates, tail[2])
+            empty -= {split for split in empty if segments["has_text"][fates == split].any()}
+            writer.add(place, length, ranges := _ranges(segments, fates))
+            source = pieces[place.piece].source_index
+            digests[source] = xxhash.xxh3_128_digest(b"%b%d:%b" % (digests[source], length, ranges))
         if empty:
-            raise _left_empty(text, text.splits[min(empty)], own)
+            raise _left_empty(text, text.shares.splits[min(empty)], own)
         tally.read += own.read
         tally.dropped += own.dropped
         return writer.finish(), [digest.hex() for digest in digests]
@@ -143,8 +145,9 @@ class Accountant:
             numbers = (ranks[copies] % _kernel.TRAINING_RANK).astype("i8")
             matched = self._segments.take(numbers)
             task, source, row = self._locate(numbers, matched)
+            split = numpy.where(matched["reaches_tail"], TAIL_FATE, matched["fate"])
             rows["matched_corpus"][copies] = task["corpus"]
-            rows["matched_split"][copies] = task["splits"] + matched["fate"]
+            rows["matched_split"][copies] = task["splits"] + split
             rows["matched_source"][copies], rows["matched_row"][copies] = source, row
         if text.items:
             holds_item = fates == FATES[reasons.CONTAMINATED]
@@ -159,6 +162,15 @@ class Accountant:
         task = self._tasks[self._tasks["first"].searchsorted(numbers, "right") - 1]
         row = segments["row"] + task["rows"] * (segments["file"] == 0)
         return task, task["files"] + segments["file"], row
+
+
+def _cut_at_tail(segments: Column, fates: Column, start: int) -> tuple[Column, Column]:
+    """Makes two of a segment within which the tail starts."""
+    for at in numpy.flatnonzero((segments["start"] < start) & (start < segments["stop"])):
+        segments = numpy.insert(segments, at, segments[at])
+        fates = numpy.insert(fates, at + 1, TAIL_FATE)
+        segments["stop"][at] = segments["start"][at + 1] = start
+    return segments, fates
 
 
 def _ranges(segments: Column, fates: Column) -> bytes:

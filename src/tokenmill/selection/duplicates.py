@@ -37,7 +37,7 @@ class Likeness(NamedTuple):
 
 
 EXACT = Likeness("hashes", 1, 16)
-# A pair with a similarity of 0.9 fails one test or the other once in 5,000 times.
+# A pair with a similarity of 0.9 fails one test or the other once in 4,000 times.
 NEAR = Likeness("signatures", _kernel.SIGNATURE_BYTES // 8, round(0.8 * _kernel.SIGNATURE_BYTES))
 
 

@@ -13,7 +13,7 @@ from tokenmill.manifest import Holdout
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.conditions import Condition
 from tokenmill.selection.filters import RowFilter
-from tokenmill.selection.rules import TRAIN, VALID, Rule, Selection
+from tokenmill.selection.rules import TRAIN, VALID, Rule, Selection, Tail
 from tokenmill.selection.sampling import by_hash
 from tokenmill.text.block import START, Block, Place, Ranges
 from tokenmill.text.corpus import Corpus
@@ -24,8 +24,6 @@ LONGEST_HELD_OUT = 4 << 20  # a document must lie in one block to be chosen by i
 _HOLDOUT_SALT = 1
 
 _SHORTEST_TO_CUT = 1000  # bytes; less is not worth cutting inside a pre-token
-
-Tail = tuple[int, int, int]  # the piece, the block, and the row or byte at which it starts
 
 
 def by_shares(fractions: Mapping[str, float], tail: Tail | None = None) -> Selection:

@@ -38,11 +38,11 @@ def index_documents(
     levels = {request.dedup for request in requests.values()}
     finds_exact, finds_near = is_mixture or any(levels), "near" in levels
     columns = ("segments", *["hashes"] * finds_exact, *["signatures"] * finds_near)
-    texts, shares = [], {}
-    for name, request in requests.items():
-        for split in request.corpora:
-            text, shares[name, split] = _scan(name, split, request, columns, boundaries, runtime)
-            texts.append(text)
+    texts = [
+        _scan(name, split, request, columns, boundaries, runtime)
+        for name, request in requests.items()
+        for split in request.corpora
+    ]
 
     table = concatenate([task.table for text in texts for task in text.tasks])
     exact = find_copies(table, EXACT, runtime) if finds_exact else None
@@ -56,7 +56,7 @@ def index_documents(
             closing(DroppedWriter(file, accountant.names)) as dropped,
         ):
             for text in (text for text in texts if text.name == name):
-                held = shares[name, split := text.splits[0]]
+                held, split = text.shares, text.shares.split
                 with locate(path := f"{name}/{split}.listing").open("wb") as listing:
                     blocks, digests = accountant.settle(text, listing, dropped, tally)
                 by_split[split] = Listed(path, blocks, digests, held.holdout, held.fractions)
@@ -74,7 +74,7 @@ def _scan(
     columns: tuple[str, ...],
     boundaries: Callable[[], Boundaries],
     runtime: Runtime,
-) -> tuple[ScannedText, Selection]:
+) -> ScannedText:
     corpus, selection = request.corpora[split], Selection(split=split)
     items: Items | None = None
     if split == TRAIN:
@@ -95,6 +95,4 @@ def _scan(
         row_filter.learn_from(task.row_filter)
     row_filter.check(corpus, runtime.reporter)
     needed = selection.splits if request.takes_tail else [split]
-    return ScannedText(
-        name, corpus, selection.splits, needed, request.dedup, items, tasks
-    ), selection
+    return ScannedText(name, corpus, selection, needed, request.dedup, items, tasks)

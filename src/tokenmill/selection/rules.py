@@ -12,6 +12,8 @@ from tokenmill.text.corpus import Corpus
 
 TRAIN, VALID = "train", "valid"
 
+Tail = tuple[int, int, int]  # the piece, the block, and the row or byte at which it starts
+
 
 class Dropped(NamedTuple):
     reason: str
@@ -41,6 +43,10 @@ class Selection:
         return [self.split, *self.fractions]
 
     @property
+    def tail(self) -> Tail | None:
+        return self.holdout.tail if self.holdout else None
+
+    @property
     def whole_up_to(self) -> int:
         listed = self.listing.whole_up_to if self.listing else 0
         return max([listed, *(rule.whole_up_to for rule in self.rules)])
@@ -56,8 +62,8 @@ class Selection:
         if self.listing:
             return [repr((self.splits, digest)) for digest in self.listing.digests]
         tails: list[object] = [None] * len(corpus.sources)
-        if self.holdout and self.holdout.tail:
-            piece, *start = self.holdout.tail
+        if self.tail:
+            piece, *start = self.tail
             number = corpus.pieces[piece].source_index
             earlier = sum(other.source_index == number for other in corpus.pieces[:piece])
             tails = [*["before"] * number, [earlier, *start], *["in"] * (len(tails) - number - 1)]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy
 
 from tokenmill import _kernel
+from tokenmill.runtime.progress import Reporter
 from tokenmill.selection import holdout, reasons
 from tokenmill.selection.conditions import Condition
 from tokenmill.selection.contamination import Passages
@@ -57,6 +58,12 @@ class _ScannedBlock:
     last_rows: int  # in the last of those, or in all of it
     head: bytes | None  # the text of a first segment that continues a document
     unfinished: _kernel.Fingerprinter | None  # has read a stream's last segment, which may go on
+
+    def go_on(self, text: bytes, reaches_tail: bool) -> None:
+        """Adds a later block's part of the last document."""
+        if self.unfinished:
+            self.unfinished.add(text)
+            self.segments["reaches_tail"][-1] = reaches_tail
 
     def store(self, where: Column | slice, fingerprinter: _kernel.Fingerprinter) -> None:
         hashes, signatures, items = fingerprinter.take()
@@ -159,20 +166,22 @@ class _Scanner:
         return segments, numpy.stack([edges[segments["start"]], edges[segments["stop"]]], 1)
 
     def _stream_segments(self, block: Block) -> tuple[Column, Column]:
-        """One for each document, or two where the tail starts within it; and their text's bytes."""
-        stops = ends = self._document_ends(block)
-        text_stops = self._text_stops(block, ends)
-        tail = self._selection.holdout and self._selection.holdout.tail
-        if tail and tail[:2] == block.place and tail[2] > 0 and tail[2] not in ends:
-            at = ends.searchsorted(tail[2])
-            stops, text_stops = (numpy.insert(edges, at, tail[2]) for edges in (ends, text_stops))
-        segments = numpy.zeros(len(stops), SEGMENT)
-        segments["start"][1:], segments["stop"] = stops[:-1], stops
-        segments["row"] = ends.searchsorted(segments["start"], "right") - block.continues
-        segments["is_counted"] = numpy.diff(segments["row"], prepend=-1) > 0
+        """One for each document; and the bytes of each one's text."""
+        ends = self._document_ends(block)
+        segments = numpy.zeros(len(ends), SEGMENT)
+        segments["start"][1:], segments["stop"] = ends[:-1], ends
+        segments["row"] = numpy.arange(len(ends)) - block.continues
         segments["continues"][:1] = block.continues
-        starts = segments["start"].astype("u8")
-        return segments, numpy.stack([starts, numpy.maximum(starts, text_stops)], 1)
+        segments["is_counted"] = ~segments["continues"]
+        segments["reaches_tail"] = self._reaches_tail(block, ends)
+        starts, stops = segments["start"].astype("u8"), self._text_stops(block, ends)
+        return segments, numpy.stack([starts, numpy.maximum(starts, stops)], 1)
+
+    def _reaches_tail(self, block: Block, ends: Column) -> Column:
+        tail = self._selection.tail
+        if tail is None or block.place != tail[:2]:
+            return numpy.full(len(ends), tail is not None and block.place > tail[:2])
+        return ends > tail[2]
 
     def _document_ends(self, block: Block) -> Column:
         ends = _kernel.document_ends(self._boundaries.splitter, (block.text, None, None))
@@ -197,8 +206,8 @@ class _Scanner:
         result.last_rows += found.last_rows
         result.blocks.extend((*place, found.length, len(segments)))
 
-        if found.head is not None and self._waiting and self._waiting[0].unfinished:
-            self._waiting[0].unfinished.add(found.head)
+        if found.head is not None and self._waiting:
+            self._waiting[0].go_on(found.head, segments["reaches_tail"][0])
         if found.head is None or len(segments) > 1:
             self._write_waiting()
         found.head = None
@@ -207,15 +216,17 @@ class _Scanner:
     def finish(self) -> None:
         """A task reads its last document to the end, though that may lie in the next task."""
         last = self._reader.pieces[-1]
-        if self._waiting and (unfinished := self._waiting[0].unfinished) and last.stop is not None:
+        if self._waiting and self._waiting[0].unfinished and last.stop is not None:
             rest = [piece for piece in Corpus([last.source]).pieces if piece.start >= last.stop]
-            reader = replace(self._reader, pieces=rest)
+            rest = [replace(piece, index=index) for index, piece in enumerate(rest, last.index + 1)]
+            reader = Reader(rest, replace(self._reader.runtime, reporter=Reporter()))
             for block in reader.blocks(self._boundaries, holdout.LONGEST_HELD_OUT):
                 if not block.continues:
                     break
-                stops = self._text_stops(block, self._document_ends(block))
-                unfinished.add(block.text[: stops[0]])
-                if len(stops) > 1:
+                ends = self._document_ends(block)
+                text = block.text[: self._text_stops(block, ends)[0]]
+                self._waiting[0].go_on(text, self._reaches_tail(block, ends)[0])
+                if len(ends) > 1:
                     break
         self._write_waiting()
 
@@ -226,9 +237,12 @@ class _Scanner:
                 found.store(slice(-1, None), found.unfinished)
             segments = found.segments
             segments["has_text"] = (found.hashes[:, 0] != 0) | segments["continues"]
-            holds_item = (segments["role"] == TRAINING) & (segments["item"] != _kernel.NO_ITEM)
+            trains = segments["role"] == TRAINING
+            holds_item = trains & (segments["item"] != _kernel.NO_ITEM)
             segments["fate"][holds_item] = FATES[reasons.CONTAMINATED]
             segments["role"][holds_item] = ABSENT
+            # A document in which the tail starts is held out in part, so its copies must go.
+            segments["role"][trains & segments["reaches_tail"]] = HELD_OUT
             for name, column in self._result.table.items():
                 column.write(self._written, getattr(found, name))
             self._written += len(segments)

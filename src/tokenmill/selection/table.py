@@ -24,6 +24,8 @@ Column = NDArray[Any]
 FIRST_REASON = 1 << 31
 FATES = {reason: FIRST_REASON + number for number, reason in enumerate(REASONS)}
 
+TAIL_FATE = 1  # the validation split is the first that is held out
+
 ABSENT, HELD_OUT, TRAINING = range(3)  # a document's role in the search for copies
 
 SEGMENT = numpy.dtype(
@@ -38,6 +40,7 @@ SEGMENT = numpy.dtype(
         ("continues", "?"),  # whether it shares the fingerprints and the fate of the one before
         ("is_counted", "?"),  # whether it is a document's first
         ("has_text", "?"),
+        ("reaches_tail", "?"),  # in a stream, whether it ends in the tail that is held out
     ]
 )
 _KINDS = {
