@@ -271,7 +271,9 @@ class Handler(BaseHTTPRequestHandler):
         body = {"url": f"{self.hub.url}/datasets/{repo_id}"}
         if repo_id in self.hub.repos:
             raise Reply(409, body=body)
-        self.hub.create(repo_id, asked.get("visibility") == "private" or asked.get("private", False))
+        self.hub.create(
+            repo_id, asked.get("visibility") == "private" or asked.get("private", False)
+        )
         return body
 
     def validate_yaml(self):
@@ -408,7 +410,7 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture(name="hub")
 def hub_fixture(tmp_path, monkeypatch):
     """A Hub that this process and its children use, and in which nobody waits between tries."""
-    from huggingface_hub import constants, utils
+    from huggingface_hub import constants, file_download, utils
 
     hub = Hub(tmp_path / "hub")
     for name, value in hub.env.items():
@@ -420,6 +422,8 @@ def hub_fixture(tmp_path, monkeypatch):
     settings |= {"HF_HUB_DISABLE_XET": True, "HF_HUB_DISABLE_TELEMETRY": True}
     for name, value in {**settings, "HF_HUB_OFFLINE": False}.items():
         monkeypatch.setattr(constants, name, value)
+    # Release 0.34 keeps a copy.
+    monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
     hub.pauses = []
     for module in ("tokenmill.hub.client", "huggingface_hub.utils._http"):
         monkeypatch.setattr(f"{module}.time", _Clock(hub.pauses))

@@ -255,7 +255,8 @@ def test_an_unsound_folder_is_refused(hub, publish, folder, damage, status, word
 
 def test_a_file_that_changes_during_the_upload_is_not_committed(hub, publish, folder):
     hub.fail("/preupload/", lambda: flip_last_byte(folder / IDS))
-    assert f"{IDS} does not match" in publish(folder, status=1)
+    # An older client hashes before the upload, so that the Hub is the one to notice.
+    assert re.search(f"({IDS}|the upload) does not match", publish(folder, status=1))
     assert not hub.seen(COMMIT)
 
 
