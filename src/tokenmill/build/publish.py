@@ -206,21 +206,25 @@ def _breakages(old: Manifest, new: Manifest, parent: Snapshot) -> Iterator[str]:
                 f"this removes the corpus {name}: code that loads it will fail, and models trained "
                 f"on the old ids no longer match this dataset; {way_back}"
             )
-        elif len(_meaning_of_ids(old, name) | _meaning_of_ids(new, name)) > 1:
+        elif _meaning_of_ids(old, name) != _meaning_of_ids(new, name):
             yield (
                 f"this changes the tokenizer of {name}: models trained on the old ids no longer "
                 f"match its arrays or its tokenizer; {way_back}"
             )
 
 
-def _meaning_of_ids(built: Manifest, name: str) -> set[tuple[object, ...]]:
+def _meaning_of_ids(built: Manifest, name: str) -> tuple[object, ...]:
     """What decides a corpus's ids. Another release may lay out `tokenizer.json` differently."""
-    folders = {array.tokenizer for array in built.corpora[name].arrays.values()}
-    return {
-        (built.files.get(f"{folder}/vocab.json"), record.merges_digest, record.split_pattern)
-        for folder, record in built.tokenizers.items()
-        if folder in folders
-    }
+    folder = built.tokenizer_of(name)
+    record = built.tokenizers[folder]
+    return (
+        built.files.get(f"{folder}/vocab.json"),
+        record.merges_digest,
+        record.split_pattern,
+        record.changes or [],
+        record.bos,
+        list(record.special_tokens)[:1],
+    )
 
 
 def _last_published(

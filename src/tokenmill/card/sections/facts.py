@@ -45,5 +45,11 @@ class Facts:
         found = ((name, self.manifest.corpora[name].exports.get(format)) for name in self.corpora)
         return {name: splits for name, splits in found if splits}
 
+    def end_of_text(self, folder: str) -> str | None:
+        """The token that ends documents in the arrays of that tokenizer."""
+        arrays = (array for *_, array in self.manifest.arrays() if array.tokenizer == folder)
+        is_used = any(array.separators for array in arrays)
+        return next(iter(self.manifest.tokenizers[folder].special_tokens)) if is_used else None
+
     def size(self, paths: Iterable[str]) -> str:
         return format_size(sum(self.manifest.files[path].bytes for path in paths))

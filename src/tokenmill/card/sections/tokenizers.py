@@ -34,7 +34,7 @@ def tokenizers(facts: Facts) -> Iterator[str]:
         yield bullets(
             [
                 *_vocabulary(tokenizer),
-                _special_tokens(tokenizer),
+                _special_tokens(tokenizer, facts.end_of_text(folder)),
                 _split(tokenizer, facts.manifest.unicode_version),
                 *_changes(tokenizer),
                 *_options(tokenizer),
@@ -85,12 +85,11 @@ def _vocabulary(tokenizer: TokenizerRecord) -> Iterator[str]:
         )
 
 
-def _special_tokens(tokenizer: TokenizerRecord) -> str:
+def _special_tokens(tokenizer: TokenizerRecord, end_of_text: str | None) -> str:
     specials = tokenizer.special_tokens
     if not specials:
         return "Special tokens: none, so only the offsets tell documents apart"
-    end_of_text = next(iter(specials))
-    first = dict.fromkeys([end_of_text, tokenizer.bos or end_of_text, *specials])
+    first = dict.fromkeys(filter(None, [end_of_text, tokenizer.bos, *specials]))
 
     def described(token: str) -> str:
         roles = ", end-of-text" * (token == end_of_text) + ", BOS" * (token == tokenizer.bos)

@@ -106,7 +106,7 @@ def _prompt(facts: Facts) -> Iterator[str]:
         marks.append(f"Each document opens with {code(tokenizer.bos)}, so a prompt should too.")
     if facts.example.separators:
         is_closed = facts.example.separators == facts.example.documents
-        end_of_text = code(next(iter(tokenizer.special_tokens)))
+        end_of_text = code(facts.end_of_text(folder))
         marks.append(
             f"Each document{'' if is_closed else ' but the last'} ends with {end_of_text}."
         )
