@@ -215,7 +215,7 @@ def _breakages(old: Manifest, new: Manifest, parent: Snapshot) -> Iterator[str]:
 
 def _meaning_of_ids(built: Manifest, name: str) -> tuple[object, ...]:
     """What decides a corpus's ids. Another release may lay out `tokenizer.json` differently."""
-    folder = built.tokenizer_of(name)
+    folder = built.tokenizer_of(built.corpora[name])
     record = built.tokenizers[folder]
     return (
         built.files.get(f"{folder}/vocab.json"),
