@@ -1,7 +1,7 @@
 """Gives each document of a matched table its final fate, and accounts for it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
@@ -12,16 +12,17 @@ from tokenmill import _kernel
 from tokenmill.errors import InputError
 from tokenmill.selection import reasons
 from tokenmill.selection.contamination import Items
-from tokenmill.selection.dropped import DROPPED, DroppedWriter
 from tokenmill.selection.duplicates import NO_MATCH
 from tokenmill.selection.listing import ListingWriter
 from tokenmill.selection.rules import TRAIN, Selection
 from tokenmill.selection.scanning import File, Scanned
-from tokenmill.selection.table import FATES, FIRST_REASON, TAIL_FATE, Column, ColumnFile
+from tokenmill.selection.table import DROPPED, FATES, FIRST_REASON, TAIL_FATE, Column, ColumnFile
 from tokenmill.text.block import Place
 from tokenmill.text.corpus import Corpus
 
 _REASONS = list(reasons.REASONS)
+
+Note = Callable[[Column], None]  # takes dropped documents
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Accountant:
         return len(self.names) - len(names)
 
     def settle(
-        self, text: ScannedText, listing: BinaryIO, dropped: DroppedWriter, tally: Tally
+        self, text: ScannedText, listing: BinaryIO, tally: Tally, note: Note | None
     ) -> tuple[int, list[str]]:
         """Writes the text's listing. Returns its number of blocks, and each source's digest."""
         writer, pieces = ListingWriter(listing), text.corpus.pieces
@@ -99,8 +100,9 @@ class Accountant:
             if len(gone := numpy.flatnonzero((fates >= FIRST_REASON) & segments["is_counted"])):
                 counts = numpy.bincount(fates[gone] - FIRST_REASON).tolist()
                 own.dropped.update(dict(zip(_REASONS, counts, strict=False)))
-                numbers = rows.start + gone
-                dropped.add(self._named(text, numbers, segments[gone], fates[gone], ranks[gone]))
+                if note:
+                    numbers = rows.start + gone
+                    note(self._named(text, numbers, segments[gone], fates[gone], ranks[gone]))
 
             if (tail := text.shares.tail) and tail[:2] == place:
                 segments, fates = _cut_at_tail(segments, fates, tail[2])

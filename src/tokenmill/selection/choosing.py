@@ -26,7 +26,7 @@ def select_documents(
     """For each split that has sources. The selections last as long as the runtime's scratch."""
     request = Request.of(corpora, fractions, filters, folder, runtime, takes_tail=takes_tail)
     if request.drops:
-        return select_together({"text": request}, boundaries, runtime, is_mixture=False)["text"]
+        return _by_index(request, boundaries, runtime)
     selections = {split: Selection(split=split) for split in corpora}
     if request.fractions:
         selections[TRAIN] = hold_out(
@@ -35,27 +35,18 @@ def select_documents(
     return selections
 
 
-def select_together(
-    requests: Mapping[str, Request],
-    boundaries: Callable[[], Boundaries],
-    runtime: Runtime,
-    *,
-    is_mixture: bool = True,
-) -> dict[str, dict[str, Selection]]:
-    """For corpora whose copies are sought across them all, as a mixture's parts are."""
+def _by_index(
+    request: Request, boundaries: Callable[[], Boundaries], runtime: Runtime
+) -> dict[str, Selection]:
     from tokenmill.selection.indexing import index_documents
 
     folder = runtime.scratch_file("")
-    for name in requests:
-        (folder / name).mkdir(parents=True)
-    results = index_documents(requests, boundaries, runtime, folder.joinpath, is_mixture=is_mixture)
-    for result in results.values():
-        if result.dropped:
-            runtime.reporter.notice(summary(result.read, result.dropped))
-    return {
-        name: {
-            split: listed.selection(split, folder / listed.file)
-            for split, listed in result.by_split.items()
-        }
-        for name, result in results.items()
-    }
+    (folder / "text").mkdir(parents=True)
+    requests = {"text": request}
+    found = index_documents(requests, boundaries, runtime, folder.joinpath, names_dropped=False)[
+        "text"
+    ]
+    if found.dropped:
+        runtime.reporter.notice(summary(found.read, found.dropped))
+    listings = found.by_split.items()
+    return {split: listed.selection(split, folder / listed.file) for split, listed in listings}

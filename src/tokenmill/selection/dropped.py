@@ -8,18 +8,8 @@ import numpy
 import pyarrow
 import pyarrow.parquet
 
-from tokenmill.selection.table import Column
+from tokenmill.selection.table import DROPPED, Column
 
-# Rows are numbers, and the other columns are numbers of names. Either is null where it is negative.
-DROPPED = numpy.dtype(
-    [
-        (name, "i8")
-        for name in (
-            *("split", "source", "row", "reason"),
-            *("matched_corpus", "matched_split", "matched_source", "matched_row"),
-        )
-    ]
-)
 _GROUP_ROWS = 1 << 16
 _NAME = pyarrow.dictionary(pyarrow.int64(), pyarrow.large_string())
 _SCHEMA = pyarrow.schema(

@@ -5,14 +5,13 @@ sources get a listing, which later passes follow.
 """
 
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.accounting import Accountant, ScannedText, Tally
 from tokenmill.selection.contamination import Items, read_items
-from tokenmill.selection.dropped import DroppedWriter
 from tokenmill.selection.duplicates import EXACT, NEAR, find_copies
 from tokenmill.selection.filters import RowFilter
 from tokenmill.selection.holdout import hold_out
@@ -30,10 +29,12 @@ def index_documents(
     locate: Callable[[str], Path],
     *,
     is_mixture: bool = False,
+    names_dropped: bool = True,
 ) -> dict[str, Indexed]:
     """In a mixture, exact copies of held-out documents go even from a corpus without `dedup`.
 
-    `locate` gives the place for each file that the result names.
+    `locate` gives the place for each file that the result names. Without `names_dropped`, the
+    file of dropped documents is not written.
     """
     levels = {request.dedup for request in requests.values()}
     finds_exact, finds_near = is_mixture or any(levels), "near" in levels
@@ -51,14 +52,17 @@ def index_documents(
     accountant, results = Accountant(texts, table["segments"], exact, near), {}
     for name in requests:
         by_split, tally, account = {}, Tally(), f"{name}/dropped.parquet"
-        with (
-            locate(account).open("wb") as file,
-            closing(DroppedWriter(file, accountant.names)) as dropped,
-        ):
+        with ExitStack() as stack:
+            note = None
+            if names_dropped:
+                from tokenmill.selection.dropped import DroppedWriter
+
+                file = stack.enter_context(locate(account).open("wb"))
+                note = stack.enter_context(closing(DroppedWriter(file, accountant.names))).add
             for text in (text for text in texts if text.name == name):
                 held, split = text.shares, text.shares.split
                 with locate(path := f"{name}/{split}.listing").open("wb") as listing:
-                    blocks, digests = accountant.settle(text, listing, dropped, tally)
+                    blocks, digests = accountant.settle(text, listing, tally, note)
                 by_split[split] = Listed(path, blocks, digests, held.holdout, held.fractions)
         results[name] = Indexed(by_split, tally.read, tally.by_reason, account)
     for column in (*table.values(), exact, near):

@@ -43,6 +43,16 @@ SEGMENT = numpy.dtype(
         ("reaches_tail", "?"),  # in a stream, whether it ends in the tail that is held out
     ]
 )
+# A dropped document. All but the rows are numbers of names, and a negative number is null.
+DROPPED = numpy.dtype(
+    [
+        (name, "i8")
+        for name in (
+            *("split", "source", "row", "reason"),
+            *("matched_corpus", "matched_split", "matched_source", "matched_row"),
+        )
+    ]
+)
 _KINDS = {
     "segments": SEGMENT,
     "hashes": numpy.dtype(("u8", 2)),
