@@ -18,7 +18,7 @@ configs:
   default: true
   data_files:
   - {split: test, path: en/test.parquet}
-  - {split: train, path: [en/b-*, ./en/a-*.parquet]}
+  - {split: train, path: [en/b-*, en/a-*.parquet]}
 - config_name: de
   data_dir: de
 - config_name: all
@@ -40,7 +40,7 @@ CASES = [
     ("my.train.txt train_train.txt sub/valid0.txt contest.txt eval.txt", "", None),
     ("a.0001.json.gz a.0002.json.gz notes.txt make.py cover.png", "", "default"),
     ("a.parquet a.csv", "", None),
-    ("data-00000-of-00001.arrow state.json dataset_info.json", "", None),
+    ("data-0.arrow data-1.arrow state.json dataset_info.json", "", None),
     ("a.tsv", "", None),
     *((CARDED, CARD, config) for config in (None, "de", "all")),
     (

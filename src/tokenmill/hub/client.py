@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 LOG_IN = "run `hf auth login` or set HF_TOKEN"
 
+_STRAY = f"the access token holds stray characters; {LOG_IN}"
 _TIMEOUT = "TOKENMILL_HUB_TIMEOUT"
 _PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)
 _RATE_WINDOW = 300.0  # seconds over which the Hub counts requests
@@ -117,15 +118,16 @@ def _explained(error: BaseException, subject: str) -> TokenmillError:
     if (response := getattr(cause, "response", None)) is not None:
         return _refusal(cause, response, subject)
     hub = f"the Hub at {urlsplit(constants.ENDPOINT).hostname}"
+    said = _plain(http.words(cause))
     match http.fault(cause) or cause:
         case RuntimeError() | OSError() | errors.XetDownloadError() if _XET_REFUSAL.search(
             str(cause)
         ):
-            return TokenmillError(f"{subject}: the Hub refuses the transfer ({_plain(str(cause))})")
+            return TokenmillError(f"{subject}: the Hub refuses the transfer ({said})")
         case errors.LocalTokenNotFoundError():
             return InputError(f"{subject}: you are not logged in to the Hub; {LOG_IN}")
         case Fault.BAD_HEADER | UnicodeEncodeError():
-            return InputError(f"{subject}: the access token holds stray characters; {LOG_IN}")
+            return InputError(f"{subject}: {_STRAY}")
         case errors.OfflineModeIsEnabled():
             return UnreachableError(
                 f"{subject}: this needs the Hub, but HF_HUB_OFFLINE is set; unset it and rerun",
@@ -135,17 +137,17 @@ def _explained(error: BaseException, subject: str) -> TokenmillError:
             return UnreachableError(f"{subject}: {hub} timed out; rerun, or raise {_TIMEOUT}")
         case Fault.NO_CONNECTION:
             return UnreachableError(
-                f"{subject}: cannot reach {hub} ({_plain(str(cause))}); check the network",
+                f"{subject}: cannot reach {hub} ({said}); check the network",
                 pause=None,
             )
         case Fault.BROKEN_OFF | ConnectionError() | json.JSONDecodeError():
             return UnreachableError(
-                f"{subject}: the exchange with {hub} broke off ({_plain(str(cause))}); "
+                f"{subject}: the exchange with {hub} broke off ({said}); "
                 "check the network and rerun"
             )
         case ValueError() | FileNotFoundError():
-            return InputError(f"{subject}: {_plain(str(cause))}")
-    return TokenmillError(f"{subject}: the transfer failed ({_plain(str(cause))}); rerun")
+            return InputError(f"{subject}: {said}")
+    return TokenmillError(f"{subject}: the transfer failed ({said}); rerun")
 
 
 def _is_from_request(error: BaseException) -> bool:
@@ -167,6 +169,8 @@ def _refusal(error: BaseException, response: Any, subject: str) -> TokenmillErro
             )
         case errors.RevisionNotFoundError():
             return InputError(f"{subject}: revision not found; check the branch, tag or commit")
+    if status == 401 and not (get_token() or "").isascii():  # 0.x sends some such tokens
+        return InputError(f"{subject}: {_STRAY}")
     if status == 401:
         return InputError(f"{subject}: the Hub does not accept the access token; {LOG_IN}")
     if status == 402 or (status == 403 and _ACCOUNT_LIMIT.search(said)):

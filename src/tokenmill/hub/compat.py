@@ -14,6 +14,7 @@ from enum import Enum, auto
 from typing import Any
 
 import huggingface_hub
+from huggingface_hub import constants, errors
 
 # Untyped, as a type checker sees only the release that is installed.
 _client: Any = huggingface_hub
@@ -58,6 +59,12 @@ class _Requests:
         is_unconnected = isinstance(cause, self._causes.MaxRetryError)
         return Fault.NO_CONNECTION if is_unconnected else Fault.BROKEN_OFF
 
+    def words(self, error: BaseException) -> str:
+        """An error's text, without the `repr` of each error that it wraps."""
+        if isinstance(error, self.error) and error.args:
+            return str(getattr(error.args[0], "reason", error.args[0]))
+        return str(error)
+
     def obey_time_limits(self) -> None:
         # Each thread has a session of its own, and a new one after a broken connection.
         factory = _utils._http._GLOBAL_BACKEND_FACTORY
@@ -69,6 +76,9 @@ class _Requests:
         send = session.send
 
         def send_in_time(request: Any, timeout: Any = None, **options: Any) -> Any:
+            # The client looks only when it makes a session, and only if it is its own.
+            if time_limits and constants.HF_HUB_OFFLINE:
+                raise errors.OfflineModeIsEnabled(f"cannot reach {request.url} offline")
             steps = timeout if isinstance(timeout, tuple) else (timeout, timeout)
             return send(request, timeout=tuple(_limited(s, request.url) for s in steps), **options)
 
@@ -88,6 +98,9 @@ class _Httpx:
         self.error: type[Exception] = self._httpx.HTTPError
 
     def fault(self, error: BaseException) -> Fault | None:
+        # Some of 1.x close their session when it cannot connect, and then try again with it.
+        if isinstance(error, RuntimeError) and "client has been closed" in str(error):
+            return Fault.NO_CONNECTION
         faults = {
             self._httpx.LocalProtocolError: Fault.BAD_HEADER,
             self._httpx.TimeoutException: Fault.TIMEOUT,
@@ -95,6 +108,9 @@ class _Httpx:
             self.error: Fault.BROKEN_OFF,
         }
         return next((fault for kind, fault in faults.items() if isinstance(error, kind)), None)
+
+    def words(self, error: BaseException) -> str:
+        return str(error)
 
     def obey_time_limits(self) -> None:
         # A hook, because the client overrides its session's time-out with None on many calls.
