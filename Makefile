@@ -1,17 +1,32 @@
 # Each target sets up what it needs, in .venv and build/.
+SHELL := bash
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+TESTABLE := .venv/.testable
+TOOLS := build/tools
 PEERS := build/peers
 SECONDS ?= 60
 
-.PHONY: demo test test-kernel test-neon fuzz bench
+.PHONY: demo wheel test test-kernel test-neon fuzz bench
 
 demo: $(INSTALLED)
 	$(BIN)/tokenmill build demo -o demo
 	$(BIN)/tokenmill show "def tokenize(self, text):" --tokenizer demo/tokenizer/stdlib
+	@echo
+	@echo "The dataset is in demo/. Read its card: demo/README.md"
+	@echo "Next, train a small model on it:"
+	@echo "  source $(BIN)/activate && pip install torch"
+	@echo "  python examples/train.py demo"
 
-test: $(INSTALLED)
+# One wheel in dist/, for Python 3.11 and later. It is built from the sdist, which checks that too.
+wheel: $(TOOLS)/.installed
+	rm -rf build/wheel
+	$(TOOLS)/bin/python -m build --outdir build/wheel
+	$(TOOLS)/bin/abi3audit --strict --summary build/wheel/*.whl
+	PATH="$(CURDIR)/$(TOOLS)/bin:$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+
+test: $(TESTABLE)
 	$(BIN)/pytest -q -n auto -m "not slow"
 
 # The kernel's own tests, under ASan with UBSan and under TSan.
@@ -23,7 +38,7 @@ test-neon:
 	$(MAKE) -C tests/kernel neon no-avx2
 
 # Needs clang with libFuzzer.
-fuzz: $(INSTALLED)
+fuzz: $(TESTABLE)
 	$(MAKE) -C tests/kernel fuzz SECONDS=$(SECONDS)
 	TOKENMILL_FUZZ=10 $(BIN)/pytest -q -n auto tests/*/test_fuzz_*.py
 
@@ -35,9 +50,23 @@ bench: $(INSTALLED) $(PEERS)/.installed
 	$(BIN)/python bench/properties.py --peers-python $(PEERS)/bin/python --work build/bench $(CORPORA)
 	$(BIN)/python bench/report.py build/bench/results.json docs/performance.md README.md
 
-$(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard src/kernel/* src/kernel/*/*)
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -e ".[test]"
+# Of all that pip says, only the compiler's progress is shown, unless it fails.
+$(INSTALLED): pyproject.toml CMakeLists.txt $(shell find src/kernel)
+	@echo "Installing into .venv and compiling the kernel, which takes a minute or two..."
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install -v -e . 2>&1 | tee .venv/install.log \
+		| grep --line-buffered -oE '\[[ 0-9/%]+\] (Building|Linking)|^Installing collected packages'; \
+		[ "$${PIPESTATUS[0]}" = 0 ] || { tail -n 60 .venv/install.log; exit 1; }
+	@touch $@
+
+# By name, which finds the copy just installed, so that nothing is compiled again.
+$(TESTABLE): $(INSTALLED)
+	$(BIN)/pip install -q "tokenmill[test]"
+	touch $@
+
+$(TOOLS)/.installed:
+	$(PYTHON) -m venv $(TOOLS)
+	$(TOOLS)/bin/pip install -q abi3audit auditwheel build patchelf
 	touch $@
 
 $(PEERS)/.installed: bench/requirements.txt
