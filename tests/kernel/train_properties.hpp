@@ -58,6 +58,8 @@ inline TrainerOptions some_options(Dice& dice) {
   };
   for (int i = 0; i < 256; ++i) options.byte_order[i] = i;
   dice.shuffle(options.byte_order);
+  options.threads = 1 + dice.below(4);
+  options.least_shared = dice.pick<size_t>({1, 4, 512});
   return options;
 }
 
@@ -91,6 +93,44 @@ inline void merges_match_a_rescan(Dice& dice, Text text) {
   if (dice.one_in(5)) options.memory = dice.size_up_to(1 << 20);
   const auto check = [&] { check_training({first, second}, counts, options); };
   CHECK(!thrown<OverBudget>(check) || options.memory != SIZE_MAX);
+}
+
+// Going on from the words that a first run leaves gives the rest of a longer one.
+inline void a_later_stage_goes_on(Dice& dice, Text text) {
+  TrainerOptions options = some_options(dice);
+  if (dice.one_in(3)) options.ties = Ties::first_seen;
+  std::vector<std::pair<std::string, u64>> words;
+  std::string list;
+  for (; !text.empty(); text.remove_prefix(words.back().first.size())) {
+    words.emplace_back(text.substr(0, 1 + dice.below(30)), 1 + dice.size_up_to(1000));
+    list += packed(words.back().first, words.back().second);
+  }
+  const Exact of_bytes(list);
+  const std::vector<Merge> all = Trainer<u16>(std::vector<Bytes>{of_bytes}, options).run();
+
+  const size_t done = dice.size_up_to(all.size());
+  options.merges -= done;
+  options.symbol_bytes = dice.pick<size_t>({2, 4});
+  for (const u8 byte : options.byte_order) options.tokens.emplace_back(1, byte);
+  for (const Merge& merge : std::span(all).first(done)) {
+    options.tokens.push_back(options.tokens[merge.left] + options.tokens[merge.right]);
+  }
+  list.clear();
+  for (const auto& [word, count] : words) {
+    Ids ids;
+    const auto& order = options.byte_order;
+    for (const u8 byte : word) ids.push_back(std::ranges::find(order, byte) - order.begin());
+    for (u32 i = 0; i < done; ++i) ids = joined(ids, {all[i].left, all[i].right, 256 + i});
+    std::string written;
+    for (const u32 id : ids)
+      written.append(reinterpret_cast<const char*>(&id), options.symbol_bytes);
+    list += packed(written, count);
+  }
+  const Exact of_ids(list);
+  const std::vector<Merge> rest = Trainer<u32>(std::vector<Bytes>{of_ids}, options).run();
+  CHECK(std::ranges::equal(rest, std::span(all).subspan(done), [](Merge a, Merge b) {
+    return a.left == b.left && a.right == b.right && a.count == b.count && a.saved == b.saved;
+  }));
 }
 
 // Whatever reads a list refuses just those that `each` refuses, and is right about the others.
@@ -153,6 +193,7 @@ inline void learned_words_need_no_merging(Dice& dice, Text text) {
 
 inline const Registered kTrainProperties{
     {"trainer", merges_match_a_rescan, 600, 600},
+    {"stages", a_later_stage_goes_on, 600, 300},
     {"lists", damaged_lists_are_refused, 200, 300},
     {"learning", learned_words_need_no_merging, 4000, 200},
 };

@@ -72,7 +72,7 @@ void bind_train(nb::module_& m) {
       [](nb::iterable word_lists, size_t merges, Ties ties, std::array<u8, 256> byte_order,
          u64 min_frequency, size_t longest_token, size_t memory, bool keeps_words,
          nb::callable on_progress, size_t most_token_bytes, size_t symbol_bytes,
-         const std::vector<nb::bytes>& tokens, std::optional<nb::callable> allows) {
+         const std::vector<nb::bytes>& tokens, std::optional<nb::callable> allows, size_t threads) {
         if (symbol_bytes != 1 && (keeps_words || (symbol_bytes != 2 && symbol_bytes != 4))) {
           throw std::invalid_argument("words of ids have 2 or 4 bytes for each, and are not kept");
         }
@@ -90,6 +90,7 @@ void bind_train(nb::module_& m) {
         TrainerOptions options{merges, ties,   byte_order,       min_frequency, longest_token,
                                memory, report, most_token_bytes, symbol_bytes};
         for (const nb::bytes& token : tokens) options.tokens.push_back(to_string(token));
+        options.threads = threads;
         if (allows) {
           options.allows = [&](const std::string& token) {
             const nb::gil_scoped_acquire locked;
@@ -101,7 +102,7 @@ void bind_train(nb::module_& m) {
       },
       "word_lists"_a, "merges"_a, "ties"_a, "byte_order"_a, "min_frequency"_a, "longest_token"_a,
       "memory"_a, "keeps_words"_a, "on_progress"_a, "most_token_bytes"_a = SIZE_MAX,
-      "symbol_bytes"_a = 1, "tokens"_a = nb::tuple(), "allows"_a = nb::none());
+      "symbol_bytes"_a = 1, "tokens"_a = nb::tuple(), "allows"_a = nb::none(), "threads"_a = 1);
 }
 
 }  // namespace tokenmill

@@ -1,9 +1,6 @@
 // The trainer's index: for each pair of tokens, how often it occurs and where.
 #pragma once
 
-#include <memory>
-#include <vector>
-
 #include "base.hpp"
 
 namespace tokenmill {
@@ -36,68 +33,73 @@ constexpr u32 left_of(PairKey key) { return key >> 32; }
 constexpr u32 right_of(PairKey key) { return static_cast<u32>(key); }
 
 struct Pair {
-  static constexpr PairKey kUnused = ~PairKey{0};
-
-  PairKey key = kUnused;
-  u64 count = 0;
+  PairKey key;
+  u64 count;  // 0 in an unused slot
   // Written once, ascending: a pair only arises in the step that makes its newer token. Entries go
   // stale as other merges take their symbols.
-  std::unique_ptr<u32[]> positions;
-  u32 size = 0;
-  u32 first = 0;  // the entries before this one are known to be stale
+  u32* positions;
+  u32 size;
+  u32 first;  // the entries before this one are known to be stale
 };
 
+// Adding or removing a pair may move the others.
 class PairTable {
  public:
   explicit PairTable(Budget& budget) : budget_(budget) { resize(1 << 12); }
-
-  // The pair, or else an unused slot, whose count is 0.
-  ALWAYS_INLINE Pair& find(PairKey key) {
-    for (size_t i = home(key);; i = (i + 1) & (slots_.size() - 1)) {
-      if (slots_[i].key == key || slots_[i].key == Pair::kUnused) return slots_[i];
-    }
+  PairTable(const PairTable&) = delete;
+  ~PairTable() {
+    for (const Pair& pair : slots_) delete[] pair.positions;
   }
 
-  ALWAYS_INLINE Pair& find_or_add(PairKey key) {
-    if (Pair& pair = find(key); pair.key == key) [[likely]]
-      return pair;
-    if (++used_ * 2 > slots_.size()) resize(slots_.size() * 2);
-    Pair& pair = find(key);
-    pair.key = key;
-    return pair;
+  // The pair, or else an unused slot.
+  ALWAYS_INLINE Pair& find(PairKey key) {
+    for (size_t i = home(key);; i = next(i)) {
+      if (slots_[i].key == key || !slots_[i].count) return slots_[i];
+    }
   }
 
   void prefetch(PairKey key) const { __builtin_prefetch(&slots_[home(key)]); }
 
-  void allocate_positions(Pair& pair, u32 size) {
+  // Gives the new pair's list, for the caller to fill.
+  u32* add(PairKey key, u64 count, u32 size) {
+    if (++used_ * 2 > slots_.size()) resize(slots_.size() * 2);
     budget_.take(list_bytes(size));
-    pair.positions.reset(new u32[size]);
-    pair.size = size;
+    return (find(key) = {key, count, new u32[size], size, 0}).positions;
   }
 
-  void forget(Pair& pair) {
-    if (pair.positions) budget_.give_back(list_bytes(pair.size));
-    pair = {pair.key, 0, nullptr, 0, 0};
+  // Later pairs of the same cluster close the gap, so that the table holds only living pairs.
+  void remove(Pair& pair) {
+    budget_.give_back(list_bytes(pair.size));
+    delete[] pair.positions;
+    --used_;
+    size_t gap = &pair - slots_.begin();
+    for (size_t i = next(gap); slots_[i].count; i = next(i)) {
+      if (distance(home(slots_[i].key), i) >= distance(gap, i))
+        slots_[std::exchange(gap, i)] = slots_[i];
+    }
+    slots_[gap] = {};
   }
 
  private:
   static size_t list_bytes(u32 size) { return size * sizeof(u32) + 64; }  // with malloc and heap
 
   size_t home(PairKey key) const { return key * multiplier_ >> shift_; }
+  size_t next(size_t slot) const { return (slot + 1) & (slots_.size() - 1); }
+  size_t distance(size_t from, size_t to) const { return (to - from) & (slots_.size() - 1); }
 
   void resize(size_t size) {
     budget_.take(size * sizeof(Pair));
-    std::vector<Pair> old = std::exchange(slots_, std::vector<Pair>(size));
+    const Pages<Pair> old = std::exchange(slots_, Pages<Pair>(size));
     shift_ = 64 - std::countr_zero(size);
-    for (Pair& pair : old) {
-      if (pair.key != Pair::kUnused) find(pair.key) = std::move(pair);
+    for (const Pair& pair : old) {
+      if (pair.count) find(pair.key) = pair;
     }
-    budget_.give_back(old.size() * sizeof(Pair));
+    budget_.give_back(old.bytes());
   }
 
   static constexpr u64 multiplier_ = 0x9E3779B97F4A7C15;
   Budget& budget_;
-  std::vector<Pair> slots_;
+  Pages<Pair> slots_;
   size_t used_ = 0;
   int shift_ = 0;
 };

@@ -8,6 +8,8 @@
 // Only pairs that occur at least `floor_` times are indexed. A pair's count never rises once it
 // has arisen, so the best indexed pair is the best of all; when none is left, the floor is lowered
 // and the array indexed afresh. Most pairs are rare, and so are never stored.
+//
+// Merges follow one another, but threads share the places of each that has many.
 #pragma once
 
 #include <algorithm>
@@ -17,6 +19,8 @@
 #include <string>
 
 #include "train/layout.hpp"
+#include "train/side.hpp"
+#include "train/team.hpp"
 
 namespace tokenmill {
 
@@ -39,6 +43,9 @@ struct TrainerOptions {
   // Asked only about the pair whose turn has come, and so seldom.
   std::function<bool(const std::string& token)> allows = {};
 
+  size_t threads = 1;
+  size_t least_shared = 512;  // positions; fewer are not worth a thread's part
+
   size_t first_new_id() const { return symbol_bytes == 1 ? 256 : tokens.size(); }
 };
 
@@ -58,18 +65,29 @@ class Trainer {
       : options_(std::move(options)),
         budget_(options_.memory),
         pairs_(budget_),
-        layout_(word_lists, options_.symbol_bytes, options_.ties == Ties::first_seen, budget_) {
+        layout_(word_lists, options_.symbol_bytes, options_.ties == Ties::first_seen, budget_),
+        threads_(std::clamp<size_t>(
+            std::min(options_.threads, layout_.size() / options_.least_shared), 1, kMostThreads)),
+        team_(threads_),
+        lefts_(threads_),
+        rights_(threads_) {
     if (options_.merges > kMostTokens || options_.first_new_id() > kMostTokens - options_.merges) {
       throw std::length_error("too many merges");
     }
     budget_.take(layout_.size() * sizeof(Symbol));
     symbols_ = Pages<Symbol>(layout_.size());
-    std::ranges::fill(symbols_, kNothing);
+    each_stretch([&](int, u32 start, u32 stop) {
+      std::fill(symbols_.begin() + start, symbols_.begin() + stop, kNothing);
+    });
+    const size_t ids = options_.first_new_id() + std::min<u64>(options_.merges, layout_.size());
+    budget_.take((threads_ - 1) * ids *
+                 64);  // the first thread's sides are counted with the tokens
     starts_from_bytes() ? write_bytes(word_lists) : write_ids(word_lists);
     // Any floor gives the same merges. In real text the last merge's count is well above this.
     const size_t all_merges =
         tokens_.size() - std::min<size_t>(tokens_.size(), 256) + options_.merges;
     floor_ = std::max(least_floor(), layout_.text_symbols() / (all_merges + 1) / 128);
+    heap_floor_ = layout_.text_symbols() / (all_merges + 1);
   }
 
   std::vector<Merge> run() {
@@ -106,35 +124,14 @@ class Trainer {
   }
 
  private:
-  static constexpr Symbol kNothing = -1;  // a boundary, or the inside of a token
+  static constexpr Symbol kNothing = -1;     // a boundary, or the inside of a token
+  static constexpr size_t kAhead = 24;       // positions, in prefetching
+  static constexpr size_t kMostThreads = 4;  // summing their findings is left to one
 
   struct Candidate {
     u64 count;  // this and `tie` may be out of date, but only ever too high
     u64 tie;    // the greater wins
     PairKey key;
-  };
-
-  // What one merge finds on one side of its new token, summed by the neighbour's id.
-  struct Side {
-    struct Neighbour {
-      u64 count = 0;
-      u32 occurrences = 0;
-      u32* next_position = nullptr;
-    };
-    std::vector<Neighbour> by_id;
-    std::vector<u32> seen;
-
-    void add(u32 id, u64 weight) {
-      if (by_id[id].occurrences++ == 0) seen.push_back(id);
-      by_id[id].count += weight;
-    }
-    void record(u32 id, u32 position) {
-      if (u32*& next = by_id[id].next_position) *next++ = position;
-    }
-    void reset() {
-      for (const u32 id : seen) by_id[id] = {};
-      seen.clear();
-    }
   };
 
   u64 least_floor() const { return std::max<u64>(options_.min_frequency, 1); }
@@ -149,8 +146,8 @@ class Trainer {
     openings_.push_back(__builtin_bswap64(load<u64>(opening)));
     spans_.push_back(span);
     tokens_.push_back(std::move(bytes));
-    left_.by_id.emplace_back();
-    right_.by_id.emplace_back();
+    for (Side& side : lefts_) side.resize(tokens_.size());
+    for (Side& side : rights_) side.resize(tokens_.size());
     return tokens_.size() - 1;
   }
 
@@ -179,11 +176,11 @@ class Trainer {
     layout_.each(word_lists, visit, [&] { report_progress(); });
   }
 
-  template <bool AreBytes = false, class Visit>
+  template <class Visit>
   void each_pair(Visit&& visit) {
     for (u32 p = 0, size = symbols_.size(); p < size;) {
       const u32 left = symbols_[p];
-      const u32 next = p + (AreBytes || left == kNothing ? 1 : spans_[left]);
+      const u32 next = p + (left == kNothing ? 1 : spans_[left]);
       if (left != kNothing && symbols_[next] != kNothing) visit(pair_key(left, symbols_[next]), p);
       if ((p ^ next) >> 22) report_progress();
       p = next;
@@ -195,13 +192,32 @@ class Trainer {
            tokens_[left_of(key)].size() + tokens_[right_of(key)].size() <= options_.longest_token;
   }
 
+  // Calls visit(thread, start, stop) for each thread's stretch of the array.
+  template <class Visit>
+  void each_stretch(Visit&& visit) {
+    const u64 size = symbols_.size();
+    team_.run(threads_, [&](int i) { visit(i, size * i / threads_, size * (i + 1) / threads_); });
+    report_progress();
+  }
+
   // The first and largest index, which needs no hashing.
   void index_byte_pairs() {
-    const auto id_of = [](PairKey key) { return left_of(key) << 8 | right_of(key); };
-    Side all{std::vector<typename Side::Neighbour>(1 << 16), {}};
-    each_pair<true>([&](PairKey key, u32 position) { all.add(id_of(key), weight_at(position)); });
+    std::vector<Side> sides(threads_);
+    for (Side& side : sides) side.resize(1 << 16);
+    const auto each_byte_pair = [&](auto&& visit) {
+      each_stretch([&](int thread, u32 start, u32 stop) {
+        for (u32 p = start; p < stop; ++p) {
+          if (symbols_[p] != kNothing && symbols_[p + 1] != kNothing) {
+            visit(sides[thread], symbols_[p] << 8 | symbols_[p + 1], p);
+          }
+        }
+      });
+    };
+    each_byte_pair([&](Side& side, u32 id, u32 p) { side.add(id, weight_at(p)); });
+    Side& all = sum(sides);
     for (const u32 id : all.seen) index_new_pair(pair_key(id >> 8, id & 0xFF), all.by_id[id]);
-    each_pair<true>([&](PairKey key, u32 position) { all.record(id_of(key), position); });
+    share_lists(sides);
+    each_byte_pair([&](Side& side, u32 id, u32 p) { side.record(id, p); });
   }
 
   // Called only while no pair is indexed. Positions are sorted by their left token, so that each
@@ -215,18 +231,19 @@ class Trainer {
     const Pages<u32> sorted(total);
     each_pair([&](PairKey key, u32 position) { sorted[ends[left_of(key)]++] = position; });
 
+    Side& right = rights_[0];
     for (u32 left = 0, start = 0; left < ends.size(); start = ends[left++]) {
       const std::span<const u32> places(sorted.begin() + start, ends[left] - start);
       for (size_t i = 0; i < places.size(); ++i) {
         prefetch_ahead(places, i);
-        right_.add(symbols_[places[i] + spans_[left]], weight_at(places[i]));
+        right.add(symbols_[places[i] + spans_[left]], weight_at(places[i]));
       }
-      for (const u32 id : right_.seen) index_new_pair(pair_key(left, id), right_.by_id[id]);
+      for (const u32 id : right.seen) index_new_pair(pair_key(left, id), right.by_id[id]);
       for (size_t i = 0; i < places.size(); ++i) {
         prefetch_ahead(places, i);
-        right_.record(symbols_[places[i] + spans_[left]], places[i]);
+        right.record(symbols_[places[i] + spans_[left]], places[i]);
       }
-      right_.reset();
+      right.reset();
       if (!places.empty()) report_progress();
     }
     budget_.give_back(sorted.bytes());
@@ -256,13 +273,28 @@ class Trainer {
     };
   }
 
+  // Only the likeliest are kept in order. Most of the others never get a turn.
   void push(u64 count, u64 tie, PairKey key) {
+    if (count < heap_floor_) return waiting_.push_back(key);
     heap_.push_back({count, tie, key});
     std::push_heap(heap_.begin(), heap_.end(), is_worse());
   }
 
+  // Lowers the heap's floor until some waiting pair passes it, if any is left.
+  bool refill_heap() {
+    while (heap_.empty() && !waiting_.empty()) {
+      heap_floor_ = heap_floor_ / 2;
+      const std::vector<PairKey> keys = std::exchange(waiting_, {});
+      for (size_t i = 0; i < keys.size(); ++i) {
+        pairs_.prefetch(keys[std::min(i + 16, keys.size() - 1)]);
+        if (const u64 count = pairs_.find(keys[i]).count) push(count, tie_of(keys[i]), keys[i]);
+      }
+    }
+    return !heap_.empty();
+  }
+
   Pair* pop_best() {
-    while (!heap_.empty()) {
+    while (refill_heap()) {
       std::pop_heap(heap_.begin(), heap_.end(), is_worse());
       const Candidate top = heap_.back();
       heap_.pop_back();
@@ -275,7 +307,7 @@ class Trainer {
                  options_.allows(tokens_[left_of(top.key)] + tokens_[right_of(top.key)])) {
         return &pair;
       } else {
-        pairs_.forget(pair);
+        pairs_.remove(pair);
       }
     }
     return nullptr;
@@ -287,38 +319,56 @@ class Trainer {
     new_token_bytes_ += tokens_[a].size() + tokens_[b].size();
     if (new_token_bytes_ > options_.most_token_bytes) throw TokensOverBudget();
     const u32 merged = add_token(tokens_[a] + tokens_[b], spans_[a] + spans_[b]);
-    const u64 count = std::exchange(pair.count, 0);
-    const std::span<const u32> places = replace(pair, merged);
+    const u64 count = pair.count;
+    const PairKey likely_next = heap_.empty() ? key : heap_[0].key;
+    pairs_.prefetch(likely_next);
+    std::array<std::span<u32>, kMostThreads> places;
+    const int parts = divide({pair.positions, pair.size}, spans_[merged], places);
+    team_.run(parts,
+              [&](int i) { places[i] = replace(key, merged, places[i], lefts_[i], rights_[i]); });
     merges_.push_back({a, b, count, a == b ? weight_of(places) : count});
 
-    for (const u32 id : right_.seen) pairs_.prefetch(pair_key(b, id));
-    for (const u32 id : left_.seen) pairs_.prefetch(pair_key(id, a));
-    for (const u32 id : right_.seen) subtract(pair_key(b, id), right_.by_id[id].count);
-    for (const u32 id : left_.seen) subtract(pair_key(id, a), left_.by_id[id].count);
+    __builtin_prefetch(pairs_.find(likely_next).positions);
+    const Sides lefts(lefts_.data(), parts), rights(rights_.data(), parts);
+    Side &left = sum(lefts), &right = sum(rights);
+    for (const u32 id : right.seen) pairs_.prefetch(pair_key(b, id));
+    for (const u32 id : left.seen) pairs_.prefetch(pair_key(id, a));
+    for (const u32 id : right.seen) subtract(pair_key(b, id), right.by_id[id].count, key);
+    for (const u32 id : left.seen) subtract(pair_key(id, a), left.by_id[id].count, key);
 
     // In `abab`, the first merge saw `a` on its right, and the second then took that `a`.
-    right_.by_id[a].count -= left_.by_id[merged].count;
-    right_.by_id[a].occurrences -= left_.by_id[merged].occurrences;
-    for (const u32 id : right_.seen) index_new_pair(pair_key(merged, id), right_.by_id[id]);
-    for (const u32 id : left_.seen) index_new_pair(pair_key(id, merged), left_.by_id[id]);
-
-    for (size_t i = 0; i < places.size(); ++i) {
-      prefetch_ahead(places, i);
-      const u32 p = places[i], left = symbols_[p - 1], right = symbols_[p + spans_[merged]];
-      if (left != kNothing) left_.record(left, p - spans_[left]);
-      if (right != kNothing) right_.record(right, p);
+    for (int i = 0; i < parts; ++i) {
+      rights[i].by_id[a].count -= lefts[i].by_id[merged].count;
+      rights[i].by_id[a].occurrences -= lefts[i].by_id[merged].occurrences;
     }
-    left_.reset();
-    right_.reset();
-    pairs_.forget(pairs_.find(key));
+    for (const u32 id : right.seen) index_new_pair(pair_key(merged, id), right.by_id[id]);
+    for (const u32 id : left.seen) index_new_pair(pair_key(id, merged), left.by_id[id]);
+    share_lists(lefts);
+    share_lists(rights);
+    team_.run(parts, [&](int i) { record(merged, places[i], lefts[i], rights[i]); });
+    pairs_.remove(pairs_.find(key));
+  }
+
+  // Cuts a list into parts for the threads, only where no two of its new tokens could touch.
+  int divide(std::span<u32> positions, u32 span, std::span<std::span<u32>> parts) const {
+    const int count = std::clamp<size_t>(positions.size() / options_.least_shared, 1, threads_);
+    for (int i = 0; i < count; ++i) {
+      size_t size = positions.size() / (count - i);
+      while (size && size < positions.size() && positions[size] <= positions[size - 1] + span)
+        ++size;
+      parts[i] = positions.first(size);
+      positions = positions.subspan(size);
+    }
+    return count;
   }
 
   // Puts `merged` for each occurrence, left to right, and returns the places where it now stands.
-  std::span<const u32> replace(Pair& pair, u32 merged) {
-    const u32 a = left_of(pair.key), b = right_of(pair.key);
+  std::span<u32> replace(PairKey key, u32 merged, std::span<u32> positions, Side& left,
+                         Side& right) {
+    const u32 a = left_of(key), b = right_of(key);
     const u32 a_span = spans_[a], span = spans_[merged];
-    const std::span<u32> positions{pair.positions.get(), pair.size};
     size_t kept = 0;
+    for (const u32 p : positions.first(std::min(kAhead, positions.size()))) prefetch(p);
     for (size_t i = 0; i < positions.size(); ++i) {
       prefetch_ahead(positions, i);
       const u32 p = positions[i];
@@ -326,43 +376,63 @@ class Trainer {
       if (token[0] != a || token[a_span] != b) continue;
       token[a_span] = kNothing;
       token[0] = token[span - 1] = merged;
-      if (token[-1] != kNothing) left_.add(token[-1], weight_at(p));
-      if (token[span] != kNothing) right_.add(token[span], weight_at(p));
+      if (token[-1] != kNothing) left.add(token[-1], weight_at(p));
+      if (token[span] != kNothing) right.add(token[span], weight_at(p));
       positions[kept++] = p;
     }
     return positions.first(kept);
   }
 
-  u64 weight_of(std::span<const u32> positions) const {
+  // Lists the positions of the new token's pairs.
+  void record(u32 merged, std::span<const u32> places, Side& left, Side& right) const {
+    for (size_t i = 0; i < places.size(); ++i) {
+      prefetch_ahead(places, i);
+      const u32 p = places[i], before = symbols_[p - 1], after = symbols_[p + spans_[merged]];
+      if (before != kNothing) left.record(before, p - spans_[before]);
+      if (after != kNothing) right.record(after, p);
+    }
+    left.reset();
+    right.reset();
+  }
+
+  u64 weight_of(std::span<const std::span<u32>> parts) const {
     u64 weight = 0;
-    for (const u32 p : positions) weight += weight_at(p);
+    for (const auto positions : parts) {
+      for (const u32 p : positions) weight += weight_at(p);
+    }
     return weight;
   }
 
   ALWAYS_INLINE void prefetch_ahead(std::span<const u32> positions, size_t i) const {
-    const u32 p = positions[std::min(i + 16, positions.size() - 1)];
+    prefetch(positions[std::min(i + kAhead, positions.size() - 1)]);
+  }
+
+  ALWAYS_INLINE void prefetch(u32 p) const {
     __builtin_prefetch(&symbols_[p]);
     __builtin_prefetch(&layout_.weight_at(p));
   }
 
-  void subtract(PairKey key, u64 count) {
+  // The pair being merged is spared, as its list is still in use.
+  void subtract(PairKey key, u64 count, PairKey spared) {
     Pair& pair = pairs_.find(key);
-    if (pair.count && (pair.count -= count) < floor_) pairs_.forget(pair);
+    if (!pair.count || key == spared) return;
+    if (pair.count - count < floor_) return pairs_.remove(pair);
+    pair.count -= count;
   }
 
-  void index_new_pair(PairKey key, typename Side::Neighbour& neighbour) {
+  void index_new_pair(PairKey key, Side::Neighbour& neighbour) {
     if (!is_worth_indexing(key, neighbour.count)) return;
-    Pair& fresh = pairs_.find_or_add(key);
-    fresh.count = neighbour.count;
-    pairs_.allocate_positions(fresh, neighbour.occurrences);
-    neighbour.next_position = fresh.positions.get();
-    push(fresh.count, tie_of(key), key);
+    neighbour.next_position = pairs_.add(key, neighbour.count, neighbour.occurrences);
+    push(neighbour.count, tie_of(key), key);
   }
 
   TrainerOptions options_;
   Budget budget_;
   PairTable pairs_;
   Layout layout_;
+  size_t threads_;
+  Team team_;
+  std::vector<Side> lefts_, rights_;  // by thread
   u64 floor_;
   Pages<Symbol> symbols_;
   std::vector<std::string> tokens_;
@@ -370,7 +440,8 @@ class Trainer {
   std::vector<u64> openings_;  // its first 8 bytes, as a number that orders like them
   size_t new_token_bytes_ = 0;
   std::vector<Candidate> heap_;
-  Side left_, right_;
+  std::vector<PairKey> waiting_;  // pairs whose counts are below `heap_floor_`
+  u64 heap_floor_;
   std::vector<Merge> merges_;
 };
 

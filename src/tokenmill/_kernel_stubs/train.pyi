@@ -26,6 +26,7 @@ def train(
     symbol_bytes: int = 1,
     tokens: Sequence[bytes] = (),
     allows: Callable[[bytes], bool] | None = None,
+    threads: int = 1,
 ) -> tuple[list[tuple[int, int, int, int]], tuple[bytes, bytes]]:
     """Each merge as (left, right, count, tokens saved); and, if they are kept, the merged words and
     their tokens.

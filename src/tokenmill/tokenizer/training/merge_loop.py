@@ -86,6 +86,7 @@ class MergeLoop:
                     symbol_bytes=symbol_bytes,
                     tokens=tokens,
                     allows=allows,
+                    threads=runtime.workers,
                 )
             except OverflowError:
                 raise InputError("the counts add up to more than 64 bits hold") from None
