@@ -3,11 +3,15 @@
 import errno
 import fcntl
 import json
+import os
 import random
+import subprocess
+import sys
+import tarfile
 
 import pytest
 from isal import igzip
-from support import EOT, documents, snapshot
+from support import COMMAND, EOT, documents, snapshot
 from text_support import (
     BOUNDARIES,
     COMPRESSORS,
@@ -112,6 +116,37 @@ def test_a_compressed_archive_is_not_unpacked_again_for_each_member(tmp_path, mo
     members = {f"{i}.parquet": parquet([rng.randbytes(300_000).hex()]) for i in range(12)}
     assert len(read_file(tmp_path, "a.tgz", igzip.compress(tar(members))).documents) == 12
     assert len(opened) <= 6
+
+
+def zeros_in_a_tar(name, size):
+    header, frame = tarfile.TarInfo(name), COMPRESSORS["zst"](bytes(10**8))
+    header.size = size
+    return COMPRESSORS["zst"](header.tobuf()) + frame * (size // 10**8 + 1)
+
+
+PEAK = """
+import resource, subprocess, sys
+status = subprocess.run(sys.argv[1:]).returncode
+print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak is read in Linux's unit")
+@pytest.mark.parametrize("name", ["members", "a.txt", "a.jsonl", "a.csv"])
+def test_a_hostile_archive_keeps_to_the_memory_cap(tmp_path, name):
+    """TOKENMILL_ZEROS sets how many bytes of zeros it unpacks to."""
+    if name == "members":
+        data = tar(as_files(f"Story {i}." for i in range(100_000)))
+    else:
+        data = zeros_in_a_tar(name, int(os.environ.get("TOKENMILL_ZEROS", 10**9)))
+    source = write(tmp_path, {"archive": data}) / "archive"
+    flags = "--train", source, "--vocab-size", 300, "--max-memory", "512MB", "-o", tmp_path / "out"
+    command = [sys.executable, "-c", PEAK, *COMMAND, "build", "--quiet", *map(str, flags)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    status, kibibytes = map(int, done.stdout.split())
+    assert status == 0 if name == "members" else f"archive/{name}" in done.stderr
+    assert kibibytes * 1024 < 512_000_000
 
 
 def small_files(kind):

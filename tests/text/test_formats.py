@@ -291,6 +291,15 @@ def test_an_end_token_that_the_tokenizer_lacks_gets_a_notice(tmp_path):
     assert read(tmp_path / "a.txt").notices == ""
 
 
+@pytest.mark.slow
+def test_a_parquet_page_that_is_larger_than_the_cap_gets_a_notice(tmp_path):
+    texts = [f"{i} " + "long " * 30_000 for i in range(800)]
+    for rows, is_said in ((1024, True), (16, False)):
+        data = parquet(texts, use_dictionary=False, write_batch_size=rows)
+        notices = read_file(tmp_path, "a.pq", data, max_memory=256_000_000).notices
+        assert ("pages too large" in notices) == is_said
+
+
 def test_parquet_has_the_same_small_blocks_under_any_cap(tmp_path):
     data = parquet(["short"] * 5000 + ["long " * 30_000] * 80)
     tight, roomy = (

@@ -54,12 +54,13 @@ class Cutter:
 
     boundaries: Boundaries
     longest: int  # the most bytes that may pass without a cut
+    budget: int  # the memory that the whole job may take
     whole_up_to: int = 0  # no document of up to this size is cut
 
     @classmethod
     def within(cls, budget: int, boundaries: Boundaries, whole_up_to: int = 0) -> "Cutter":
         longest = min(limits.PRE_TOKEN_BYTES, budget // _WORKING_BYTES_PER_BYTE)
-        return cls(boundaries, longest, whole_up_to)
+        return cls(boundaries, longest, budget, whole_up_to)
 
     def cut(self, view: View, position: int, label: str) -> Cut:
         """The first good cut from `position` on. The byte at `position` must exist."""

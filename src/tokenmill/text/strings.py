@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tokenmill import limits
+from tokenmill.runtime.resources import default_max_memory
 from tokenmill.text.cutting import Boundaries, Cutter
 from tokenmill.text.formats import format_of
 from tokenmill.text.source import Source
@@ -11,7 +11,7 @@ from tokenmill.text.source import Source
 
 def strings(source: Source, end_of_text: str | None) -> Iterator[tuple[int, str]]:
     """Each with its row's number, from 0. A line of plain text counts as a row."""
-    cutter = Cutter(Boundaries.without_tokenizer(end_of_text), limits.ROW_BYTES)
+    cutter = Cutter.within(default_max_memory(), Boundaries.without_tokenizer(end_of_text))
     ending = re.compile(re.escape(end_of_text) if end_of_text and not source.has_rows else "(?!)")
     for number, row in enumerate(format_of(source).whole_rows(source, cutter)):
         values = [row]

@@ -3,13 +3,14 @@
 import csv
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.text.block import BAD_ROW, BLOCK_BYTES, Block, undecodable
 from tokenmill.text.cutting import Cutter
-from tokenmill.text.formats.rows import bad_row_advice, find_column, match_column, row_too_long
+from tokenmill.text.formats.rows import bad_row_advice, find_column, match_column
 from tokenmill.text.pieces import LazyBlock, Piece, one_range
 from tokenmill.text.source import Source
 from tokenmill.text.views import View, open_view, text_start
@@ -20,10 +21,11 @@ piece_ranges = one_range  # a line end within quotes cannot be told from one tha
 
 def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
     view = open_view(piece.source)
-    table = _Table(view, piece.source)
+    table = _Table(view, piece.source, cutter)
     if not (names := table.names):
         return
-    column = names.index(find_column(names, piece.source))
+    hint = ". Its first line that is not blank must be the header"
+    column = names.index(find_column(names, piece.source, hint))
     found = {name: match_column(names, name) for name in columns}
     others = {name: names.index(spelled) for name, spelled in found.items() if spelled is not None}
     rows, reached = table.rows(column), 0
@@ -63,17 +65,17 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
 
 
 def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
-    return _Table(open_view(source), source).rows(0)
+    return _Table(open_view(source), source, cutter).rows(0)
 
 
 class _Table:
-    def __init__(self, view: View, source: Source) -> None:
+    def __init__(self, view: View, source: Source, cutter: Cutter) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
         self.names: list[str] = []
         self.notices: dict[str, str] = {}
         self._source = source
-        self._lines = chain.from_iterable(_lines(view, source))
         self._taken: list[str] = []  # the lines of the row that is being read
+        self._lines = chain.from_iterable(_lines(view, source, cutter, self._taken))
         self._again: deque[str] = deque()  # lines that a stray quote had swallowed
         self._line = 1  # at which that row starts
         for header in self._lines:
@@ -175,7 +177,10 @@ def _is_blank(row: list[str], width: int) -> bool:
     return not "".join(row).strip() and (len(row) != 1 or width > 1)
 
 
-def _lines(view: View, source: Source) -> Iterator[list[str]]:
+def _lines(view: View, source: Source, cutter: Cutter, taken: list[str]) -> Iterator[list[str]]:
+    """Many at a time. `taken` holds those of the unfinished row, which counts against a limit."""
+    # A row takes less memory here than a pre-token does while it is merged.
+    cutter = replace(cutter, longest=min(2 * cutter.longest, limits.ROW_BYTES))
     errors = "surrogateescape" if source.reading.bad_rows == "skip" else "strict"
     position = text_start(view)
     rest = b""
@@ -184,8 +189,8 @@ def _lines(view: View, source: Source) -> Iterator[list[str]]:
         offset, position = position - len(rest), position + len(data)
         lines = (rest + data).splitlines(keepends=True)
         rest = lines.pop() if data else b""
-        if len(rest) > limits.ROW_BYTES:
-            raise row_too_long(f"{source.label}: the line at offset {position - len(rest)}")
+        if len(rest) + sum(map(len, taken)) > cutter.longest:
+            raise cutter.too_long(f"{source.label}: the row at offset {offset}", limits.ROW_BYTES)
         try:
             yield [line.decode("utf-8", errors) for line in lines]
         except UnicodeDecodeError as error:

@@ -41,7 +41,9 @@ def _outlined(view: View, source: Source, cutter: Cutter) -> Iterator[tuple[byte
         bounds, used, state = _kernel.json_outline(data, state)
         is_unfinished = used < len(data) or state != _kernel.JsonState.outside
         if state == _kernel.JsonState.broken or (len(data) < size and is_unfinished):
-            problem = "is broken" if state == _kernel.JsonState.broken else "is cut short"
+            stray = data[used : used + 20].decode(errors="replace")
+            is_broken = state == _kernel.JsonState.broken
+            problem = f"is broken ({stray!r} cannot come there)" if is_broken else "is cut short"
             raise InputError(
                 f"{source.label}: at line {line_at(source, start + used)} the JSON {problem}, so "
                 "its rows cannot be told apart; fetch or write it again"

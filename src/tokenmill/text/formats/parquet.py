@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import pyarrow.parquet
 
 from tokenmill.text import pieces
-from tokenmill.text.block import BLOCK_BYTES
+from tokenmill.text.block import BLOCK_BYTES, Block
 from tokenmill.text.content import RemoteFile
 from tokenmill.text.cutting import Cutter
 from tokenmill.text.formats import columnar
@@ -70,11 +71,27 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
         for held, count, text_size in columnar.regrouped(
             batches, wanted, iter(seams), _LARGEST_BLOCK
         ):
-            load = partial(wanted.load, held, first + done)
+            load = partial(_load, wanted, held, first + done, _past_the_cap(source, cutter))
             done += count
             yield LazyBlock(load, piece.size * done // max(rows, done), text_size)
         if done != rows:
             raise columnar.unreadable(source, "Parquet", f"{done:,} rows, where it lists {rows:,}")
+
+
+def _load(
+    wanted: columnar.Columns, batches: list[Any], first_row: int, notices: dict[str, str]
+) -> Block:
+    return replace(wanted.load(batches, first_row), notices=notices)
+
+
+def _past_the_cap(source: Source, cutter: Cutter) -> dict[str, str]:
+    """Arrow cannot read a part of a page, and some writers put a thousand long rows in one."""
+    if pyarrow.total_allocated_bytes() <= cutter.budget:
+        return {}
+    return {
+        "pages": f"{source.label} has pages too large for --max-memory, and each must be unpacked "
+        "whole; to keep to the cap, write it again with a smaller write_batch_size"
+    }
 
 
 def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:

@@ -18,19 +18,19 @@ def match_column(names: Sequence[str], wanted: str) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def find_column(names: Sequence[str], source: Source) -> str:
+def find_column(names: Sequence[str], source: Source, hint: str) -> str:
     if (name := match_column(names, source.reading.text_column)) is None:
-        raise no_column(names, source)
+        raise no_column(names, source, hint)
     if names.count(name) > 1:
         raise InputError(f"{source.label} has two columns named {name!r}; pick another")
     return name
 
 
-def no_column(names: Sequence[str], source: Source, or_else: str = "") -> InputError:
+def no_column(names: Sequence[str], source: Source, hint: str = "") -> InputError:
     shown = ", ".join(repr(name[:40]) for name in names[:20]) or "none"
     return InputError(
         f"{source.label} has no column {source.reading.text_column!r}; pick one with --column "
-        f"(it has {shown}){or_else}"
+        f"(it has {shown}){hint}"
     )
 
 
