@@ -1,0 +1,106 @@
+"""The processes that `selection.py` times. Each finds the near copies in a file of raw text.
+
+python bench/selection_probes.py tokenmill|rensa|datatrove CORPUS FOLDER
+python bench/selection_probes.py short COUNT FILE
+"""
+
+import os
+import random
+import re
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+EOT = "<|endoftext|>"
+CJK = re.compile("[\u2e80-\u9fff\uac00-\ud7a3]+")
+
+
+def documents(corpus: Path) -> Iterator[str]:
+    with corpus.open(encoding="utf-8", newline="") as file:
+        rest = ""
+        while chunk := file.read(1 << 22):
+            *whole, rest = (rest + chunk).split(EOT)
+            yield from whole
+        if rest.strip():
+            yield rest
+
+
+def tokenmill(corpus: Path, folder: Path) -> None:
+    from functools import partial
+
+    from tokenmill.runtime.resources import Runtime
+    from tokenmill.selection.choosing import select_documents
+    from tokenmill.selection.filters import Filters
+    from tokenmill.text.source import Reading
+    from tokenmill.text.sources import resolve
+    from tokenmill.tokenizer.coder import boundaries_of
+    from tokenmill.tokenizer.training.settings import Training
+
+    runtime = Runtime(folder)
+    corpora = {"train": resolve([str(corpus)], Reading(), runtime)}
+    boundaries = partial(boundaries_of, Training(vocab_size=300).base)
+    select_documents(corpora, {}, Filters(dedup="near"), boundaries, runtime)
+
+
+def rensa(corpus: Path, folder: Path) -> None:
+    """By its calls for batches, which use all cores. No candidate is confirmed."""
+    from rensa import RMinHash, RMinHashLSH
+
+    def shingles(text: str) -> list[str]:
+        if not text.isascii():  # each of these characters is a word
+            text = CJK.sub(lambda run: f" {' '.join(run[0])} ", text)
+        words = text.lower().split()
+        return list(map(" ".join, zip(*(words[i:] for i in range(5)), strict=False))) or [text]
+
+    index, texts, flags = RMinHashLSH(0.8, 128, 16), documents(corpus), list[bool]()
+    while batch := list(map(shingles, islice(texts, 256))):
+        digests = RMinHash.digest_matrix_from_token_sets(batch, 128, 42)
+        flags += index.insert_matrix_and_query_duplicate_flags(digests, len(flags))
+    (folder / "copies").write_bytes(bytes(flags))
+
+
+def datatrove(corpus: Path, folder: Path) -> None:
+    """Its four stages at their defaults, on all cores. The kept documents are not written."""
+    from datatrove.data import Document
+    from datatrove.executor import LocalPipelineExecutor
+    from datatrove.pipeline.dedup import minhash
+
+    def read(data: object, rank: int = 0, world_size: int = 1) -> Iterator[Any]:
+        for number, text in islice(enumerate(documents(corpus)), rank, None, world_size):
+            yield Document(text, str(number))
+
+    cores = len(os.sched_getaffinity(0))
+    signatures, buckets, copies = (str(folder / name) for name in "sbc")
+    stages = [
+        ([read, minhash.MinhashDedupSignature(signatures)], cores),
+        ([minhash.MinhashDedupBuckets(signatures, buckets)], minhash.MinhashConfig().num_buckets),
+        ([minhash.MinhashDedupCluster(buckets, copies)], 1),
+        ([read, minhash.MinhashDedupFilter(copies)], cores),
+    ]
+    for number, (pipeline, tasks) in enumerate(stages):
+        logs, workers = str(folder / f"log{number}"), min(tasks, cores)
+        LocalPipelineExecutor(pipeline, tasks, workers, logs, start_method="fork").run()
+
+
+def short(count: int, path: Path) -> None:
+    """Documents of ten words, of which one in ten is a copy of an earlier one."""
+    rng = random.Random(0)
+    words = ["".join(rng.choices("etaoinshrdlu", k=2 + i % 6)) for i in range(20_000)]
+    phrases = [" ".join(rng.choices(words, k=5)) for _ in range(100_003)]
+    with path.open("w") as file:
+        for number in range(count):
+            seed = rng.randrange(number) if number % 10 == 9 else number
+            first, second = divmod(seed * 2_654_435_761 % len(phrases) ** 2, len(phrases))
+            file.write(f"{phrases[first]} {phrases[second]}.{EOT}")
+
+
+if __name__ == "__main__":
+    name, given, place = sys.argv[1:]
+    if name == "short":
+        short(int(given), Path(place))
+    else:
+        {"tokenmill": tokenmill, "rensa": rensa, "datatrove": datatrove}[name](
+            Path(given), Path(place)
+        )
