@@ -62,6 +62,10 @@ def write(path, documents, between=EOT):
         path.write_bytes("".join(text + between for text in documents).encode())
     elif path.suffix == ".parquet":
         pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path, row_group_size=25)
+    elif path.suffix == ".arrow":
+        table = pyarrow.Table.from_pylist(rows)
+        with pyarrow.ipc.new_stream(str(path), table.schema) as writer:
+            writer.write_table(table, max_chunksize=25)
     else:
         path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return str(path)

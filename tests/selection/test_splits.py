@@ -2,7 +2,7 @@
 
 import pytest
 from selection_support import build, documents_of, texts, write
-from support import EOT, documents
+from support import EOT, documents, snapshot
 
 from tokenmill import Tokenizer, load_tokens
 from tokenmill.errors import InputError
@@ -86,3 +86,9 @@ def test_a_share_that_gets_no_document_is_refused(capsys):
     with pytest.raises(AssertionError):
         build(train=write("a.txt", texts(5)), splits={"probe": 1e-6})
     assert "probe gets none" in capsys.readouterr().err
+
+
+def test_the_stored_recipe_shows_no_folder_of_a_split_or_a_benchmark(tmp_path):
+    test, items = (write(tmp_path / name, texts(4, len(name))) for name in ("t.txt", "items.txt"))
+    build(train=write("a.txt", texts(50)), splits={"test": test}, decontaminate=items)
+    assert not [path for path, data in snapshot("out").items() if bytes(tmp_path) in data]

@@ -4,6 +4,7 @@ import csv
 from pathlib import Path
 
 import pytest
+from hub_server import hub_fixture  # noqa: F401
 from selection_support import account, build, documents_of, dropped, texts, write
 
 from tokenmill.errors import InputError
@@ -77,7 +78,7 @@ def test_a_malformed_condition_is_refused(text):
         Condition.parse(text)
 
 
-@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet", "a.csv"])
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet", "a.arrow", "a.csv"])
 def test_every_format_keeps_the_same_rows(name):
     if name == "a.csv":
         with Path(name).open("w", newline="") as file:
@@ -138,3 +139,10 @@ def test_doubtful_sources_get_a_notice(cli):
     notes = cli("build", "--train", *sources, *flags, *FLAGS).err
     assert "no row of b.jsonl" in notes and "'n/a'" in notes and "passes all of c.txt" in notes
     assert documents_of() == [row["text"] for row in ROWS if row["score"] == 4] + texts(2, 2)
+
+
+@pytest.mark.parametrize("limit", [{}, {"limit": "1MB"}], ids=["whole", "limit"])
+def test_rows_on_the_hub(hub, limit):
+    hub.write("someone/web", {"data/train-0.parquet": Path(write("a.parquet", ROWS)).read_bytes()})
+    build(train="hf://datasets/someone/web/data", where="score > 3", holdout=0, **limit)
+    assert documents_of() == [row["text"] for row in ROWS if row["score"] == 4]
