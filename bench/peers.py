@@ -17,7 +17,7 @@ from typing import Any
 
 END = "<|endoftext|>"
 GPT2_SPLIT = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
-PEERS = "gigabpe gigatoken ffbpe rustbpe snaptokens fastokens tokenizers tiktoken"
+PEERS = "gigabpe gigatoken ffbpe rustbpe snaptokens fastokens tokenizers tiktoken rensa datatrove"
 
 
 def documents(corpus: str) -> Iterator[str]:

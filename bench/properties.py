@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import loading
 import measuring
+import selection
 from findings import Bench, Finding, compared, probe
 from measuring import HERE, build, encode, measure, median_seconds, passing, train
 from probes import CLIFFS
@@ -149,14 +150,6 @@ def rebuild(bench: Bench) -> Iterator[Finding]:
     yield compared(what, median_seconds(again), median_seconds(first), most=0.2)
 
 
-def shuffle(bench: Bench) -> Iterator[Finding]:
-    both = bench.in_turns(
-        build(bench.corpus, bench.out, "--shuffle", 0), build(bench.corpus, bench.out)
-    )
-    what = "`build` with `--shuffle`: time against without"
-    yield compared(what, *map(median_seconds, both), most=1.3)
-
-
 def append(bench: Bench) -> Iterator[Finding]:
     with passing(bench.scratch / "inputs") as inputs:
         added = inputs / "added.txt"
@@ -196,7 +189,7 @@ PROPERTIES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
         batches,
         splits,
         rebuild,
-        shuffle,
+        *selection.PROPERTIES,
         append,
         stats,
         *loading.PROPERTIES,
@@ -215,7 +208,7 @@ def main() -> None:
         with measuring.scratch_in(args.work, corpus) as scratch:
             bench = Bench(corpus, scratch, args.runs, args.peers_python, args.cliff_size)
             for name in args.only:
-                if name == "cliffs" and corpus != args.corpora[0]:
+                if name in ("cliffs", "many_documents") and corpus != args.corpora[0]:
                     continue  # they make their own text
                 findings = []
                 for finding in PROPERTIES[name](bench):

@@ -29,7 +29,7 @@ TITLES = {
     "build": "`build`, verified",
 }
 # The findings that the manual shows, by how their names begin. The rest guard against regressions.
-SHOWN = ("`build", "`encode`", "`train`", "`Batches`", "`encode_batch`")
+SHOWN = ("`build", "`--dedup", "`encode`", "`train`", "`Batches`", "`encode_batch`")
 
 
 @dataclass(frozen=True)

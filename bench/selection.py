@@ -1,7 +1,9 @@
-"""What removing copies costs: against a plain build, against peers, and at scale."""
+"""What removing copies and shuffling cost: against a plain build, against peers, and at scale."""
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 
 from findings import Bench, Finding, compared
 from measuring import HERE, build, measure, median_seconds, passing, peak_bytes
@@ -9,35 +11,38 @@ from measuring import HERE, build, measure, median_seconds, passing, peak_bytes
 from tokenmill.units import format_size
 
 PROBES = HERE / "selection_probes.py"
-PEERS = {"rensa": (300_000_000, 5), "datatrove": (4_000_000, 10)}  # the bytes given, the target
+MOST = {"--shuffle 0": 1.3, "--dedup exact": 1.3, "--dedup near": 2.0}
+PEERS = {"rensa": (100_000_000, 5), "datatrove": (3_000_000, 10)}  # the bytes given, the target
+LARGE = 500_000_000  # bytes of a corpus whose builds are long enough to be timed once
 FEW, CAP = 2_000_000, 512_000_000
 
 
-def dedup(bench: Bench) -> Iterator[Finding]:
-    modes = {"exact": 1.3, "near": 2.0}
-    flags = [[], *(["--dedup", mode] for mode in modes)]
-    runs = bench.in_turns(*(build(bench.corpus, bench.out, *each) for each in flags))
+def selecting(bench: Bench) -> Iterator[Finding]:
+    if bench.corpus.stat().st_size > LARGE:
+        bench = replace(bench, runs=1)
+    runs = bench.in_turns(*(build(bench.corpus, bench.out, *f.split()) for f in ("", *MOST)))
     plain, *others = map(median_seconds, runs)
-    for (mode, most), seconds in zip(modes.items(), others, strict=True):
-        yield compared(f"`build --dedup {mode}`: time against plain", seconds, plain, most=most)
+    for (flags, most), seconds in zip(MOST.items(), others, strict=True):
+        yield compared(f"`build {flags}`: time against plain", seconds, plain, most=most)
 
 
 def dedup_peers(bench: Bench) -> Iterator[Finding]:
+    """The peers are slow, so they run once, on the corpus's start. Start-up counts for all."""
     for peer, (size, least) in PEERS.items():
         with passing(bench.scratch / "inputs") as inputs:
-            with (
-                bench.corpus.open("rb") as whole,
-                (text := inputs / "start.txt").open("wb") as file,
-            ):
-                for line in whole:
-                    if file.write(line) and file.tell() >= size:
-                        break
-            runs = bench.in_turns(
-                [bench.peers_python, PROBES, peer, text, bench.out],
-                [sys.executable, PROBES, "tokenmill", text, bench.out],
-            )
-            what = f"near copies in {format_size(text.stat().st_size)}: {peer}'s time against ours"
-            yield compared(what, *map(median_seconds, runs), least=least)
+            text = _copy_start(bench.corpus, size, inputs / "start.txt")
+            theirs = bench.once([bench.peers_python, PROBES, peer, text, bench.out])
+            (ours,) = bench.in_turns([sys.executable, PROBES, "tokenmill", text, bench.out])
+        what = f"`--dedup near`, up to the first {format_size(size)}: {peer}'s time against ours"
+        yield compared(what, theirs.seconds, median_seconds(ours), least=least)
+
+
+def _copy_start(corpus: Path, size: int, path: Path) -> Path:
+    with corpus.open("rb") as whole, path.open("wb") as copy:
+        for _ in range(100):  # in parts, to keep this process small
+            copy.write(whole.read(size // 100))
+        copy.write(whole.readline())
+    return path
 
 
 def many_documents(bench: Bench) -> Iterator[Finding]:
@@ -55,4 +60,4 @@ def many_documents(bench: Bench) -> Iterator[Finding]:
     yield Finding(f"{what}: memory against the cap", figures, peak / CAP, most=1)
 
 
-PROPERTIES = (dedup, dedup_peers, many_documents)
+PROPERTIES = (selecting, dedup_peers, many_documents)
