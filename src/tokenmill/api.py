@@ -45,8 +45,8 @@ def build_dataset(
 ) -> BuiltDataset:
     """Builds and verifies a dataset in the folder `output`, redoing only what has changed.
 
-    Give a recipe, or `train` with `vocab_size` or `tokenizer`. Each flag of `tokenmill build` and
-    each key of a recipe is a keyword.
+    Give a recipe, or `train` with `vocab_size` or `tokenizer`. Each key of a recipe is a keyword,
+    and so is each flag of `tokenmill build` but `--dry-run`.
     """
     from tokenmill.build import pipeline
     from tokenmill.build.workspace import open_workspace

@@ -154,7 +154,10 @@ def find_sources(
     folder: Path,
     runtime: Runtime,
 ) -> Corpus:
-    return resolve(specs, table.reading, runtime, folder, base.separator)
+    columns = table.filters.columns
+    return resolve(
+        specs, table.reading, runtime, folder, base.separator, split=split, columns=columns
+    )
 
 
 def base_model(how: Training | Loading, folder: Path) -> Model:

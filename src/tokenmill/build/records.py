@@ -1,7 +1,6 @@
 """Runs the planned steps of a tokenizer or a corpus, and describes the result for the manifest."""
 
 import os
-from pathlib import Path
 
 from msgspec import structs
 
@@ -24,8 +23,7 @@ def check_apart(group: GroupPlan, space: Workspace) -> None:
     inside, spooled = (os.path.join(path.absolute(), "") for path in (space.output, space.scratch))
     corpora = (corpus for planned in group.corpora.values() for corpus in planned.corpora.values())
     for source in (source for corpus in corpora for source in corpus.sources):
-        paths = [str(source.content)] if isinstance(source.content, Path) else []
-        if any(path.startswith(inside) and not path.startswith(spooled) for path in paths):
+        if any(path.startswith(inside) and not path.startswith(spooled) for path in source.paths):
             raise InputError(
                 f"the source {source.label} lies inside the output folder; keep the two apart"
             )

@@ -129,7 +129,7 @@ def encode(
         split: array.record(context.stage, folder_of(tokenizer), sources)
         for split, array in arrays.items()
     }
-    return _made(Arrays(records, selection.record.holdout))
+    return _made(Arrays(records, selection.record.holdout, corpus.counts.stated))
 
 
 encode_for_mixing = replace(encode, is_temporary=True)

@@ -43,12 +43,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="build just this corpus; repeats",
     )
+    add(
+        "--dry-run",
+        action="store_true",
+        help="list the sources, what is left out and the first documents, and build nothing",
+    )
     add("--no-verify", action="store_true", help="skip the verification")
     add("--full", action="store_true", help=flags.FULL_HELP)
     add("--private", action="store_true", help="with --publish: make a new repo private")
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
+    if args.dry_run:
+        from tokenmill.cli import dry_run
+
+        dry_run.run(args, console)
+        return
     output = args.output or Path(
         f"{args.name or name_after([*args.recipe, *(args.train or [''])][0])}-dataset"
     )

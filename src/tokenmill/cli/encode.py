@@ -15,6 +15,7 @@ from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.selection.choosing import select_documents
 from tokenmill.selection.filters import Filters
 from tokenmill.selection.rules import TRAIN
+from tokenmill.text.counts import phrases
 from tokenmill.text.source import SOURCE_HELP, Reading
 from tokenmill.text.sources import resolve
 from tokenmill.tokenized.formats import Output
@@ -40,7 +41,9 @@ def run(args: argparse.Namespace, console: Console) -> None:
         model = flags.load_model(args, args.tokenizer)
     check_target(args.output, model, output, force=args.force)
     with open_runtime(values, console, args.output) as runtime:
-        corpus = resolve(args.sources, reading, runtime, end_of_text=model.separator)
+        corpus = resolve(
+            args.sources, reading, runtime, end_of_text=model.separator, columns=filters.columns
+        )
         selection = select_documents(
             {TRAIN: corpus}, {}, filters, lambda: Coder(model).boundaries, runtime
         )[TRAIN]
@@ -52,13 +55,15 @@ def run(args: argparse.Namespace, console: Console) -> None:
     console.result(
         [
             f"Encoded {format_size(array.text_bytes)} into {array.tokens:,} tokens "
-            f"({counted(len(array), 'document')}) in {console.elapsed:.1f} s: {where}"
+            f"({counted(len(array), 'document')}) in {console.elapsed:.1f} s: {where}",
+            *(f"  {phrase}" for phrase in phrases(corpus.counts.stated)),
         ],
         {
             "files": list(map(str, written)),
             "tokens": array.tokens,
             "documents": len(array),
             "text_bytes": array.text_bytes,
+            **corpus.counts.stated,
             "seconds": console.seconds,
         },
     )

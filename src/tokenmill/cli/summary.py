@@ -7,6 +7,7 @@ from typing import Any
 from tokenmill.api import BuiltDataset
 from tokenmill.cli.console import Console
 from tokenmill.manifest import Manifest
+from tokenmill.text.counts import phrases
 from tokenmill.units import counted, format_size
 
 
@@ -24,6 +25,13 @@ def summarize(
     rows = list(_rows(manifest))
     left, right = max(len(row[0]) for row in rows), max(len(f"{row[1]:,}") for row in rows)
     lines += [f"  {path:<{left}}  {count:>{right},} {what}" for path, count, what in rows]
+    read_counts = {name: c.read_counts for name, c in manifest.corpora.items() if c.read_counts}
+    lines += [
+        f"  {name}, {split}: {phrase}"
+        for name, by_split in read_counts.items()
+        for split, stated in by_split.items()
+        for phrase in phrases(stated)
+    ]
     arrays = [
         {
             "corpus": name,
@@ -40,6 +48,7 @@ def summarize(
         "changed": built.changed,
         "reused": built.reused,
         "arrays": arrays,
+        "read_counts": read_counts,
         "seconds": console.seconds,
     }
 

@@ -15,6 +15,7 @@ from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.selection.choosing import select_documents
 from tokenmill.selection.filters import Filters
 from tokenmill.selection.rules import TRAIN
+from tokenmill.text.counts import phrases
 from tokenmill.text.source import SOURCE_HELP, Reading
 from tokenmill.text.sources import resolve
 from tokenmill.tokenizer import saving
@@ -48,7 +49,13 @@ def run(args: argparse.Namespace, console: Console) -> None:
         merge_counts.check_destination(args.merge_counts, args.output, force=args.force)
     filters = options.make(Filters, values)
     with open_runtime(values, console, args.output) as runtime:
-        corpus = resolve(args.sources, reading, runtime, end_of_text=training.base.separator)
+        corpus = resolve(
+            args.sources,
+            reading,
+            runtime,
+            end_of_text=training.base.separator,
+            columns=filters.columns,
+        )
         boundaries = partial(boundaries_of, training.base)
         selections = select_documents({TRAIN: corpus}, {}, filters, boundaries, runtime)
         trained = train(corpus, selections[TRAIN], training, runtime)
@@ -60,12 +67,14 @@ def run(args: argparse.Namespace, console: Console) -> None:
     console.result(
         [
             f"Trained {model.size:,} tokens ({len(model.merges):,} merges) on "
-            f"{format_size(corpus.size)} in {console.elapsed:.1f} s: {args.output}"
+            f"{format_size(corpus.size)} in {console.elapsed:.1f} s: {args.output}",
+            *(f"  {phrase}" for phrase in phrases(corpus.counts.stated)),
         ],
         {
             "output": str(args.output),
             "vocab_size": model.size,
             "merges": len(model.merges),
+            **corpus.counts.stated,
             "seconds": console.seconds,
         },
     )

@@ -30,6 +30,7 @@ Result = TypeVar("Result")
 class Corpus:
     def __init__(self, sources: list[Source]) -> None:
         self.sources = sources
+        self.counts = ReadCounts()  # of the last pass that went through all of it
         self._records: list[SourceRecord] = []
         self._hashing = threading.Lock()
 
@@ -62,8 +63,8 @@ class Corpus:
 
     def reader(self, runtime: Runtime, start: Place = START) -> Reader:
         """For work that this machine does alone."""
-        label = self.label if start == START else None
-        return Reader(self.pieces_from(start), runtime, label=label)
+        reader = Reader(self.pieces_from(start), runtime)
+        return replace(reader, at_end=partial(self._sum_up, runtime)) if start == START else reader
 
     @contextmanager
     def open_pass(self, runtime: Runtime, label: str) -> Iterator["Pass"]:
@@ -78,7 +79,11 @@ class Corpus:
         ):
             text_pass = Pass(self, executor, advance)
             yield text_pass
-        for notice in (*text_pass.counts.notices(self.label), *text_pass.survey.notices()):
+        self._sum_up(runtime, text_pass.counts, text_pass.survey)
+
+    def _sum_up(self, runtime: Runtime, counts: ReadCounts, survey: Survey) -> None:
+        self.counts = counts
+        for notice in (*counts.notices(self.label), *survey.notices()):
             runtime.reporter.notice(notice)
 
     def records(self, runtime: Runtime) -> list[SourceRecord]:

@@ -1,5 +1,7 @@
 """What reading passed over or replaced."""
 
+from collections.abc import Mapping
+
 from msgspec import structs
 
 from tokenmill.manifest import Record
@@ -7,6 +9,11 @@ from tokenmill.text.block import NULL, Block
 from tokenmill.units import counted
 
 ALARMING_SHARE = 0.01  # of the rows skipped, or of the bytes replaced
+_PHRASES = {
+    "null_rows": ("row", "passed over {} whose text is null"),
+    "skipped_rows": ("row", "skipped {} that could not be read"),
+    "replacements": ("place", "put U+FFFD for malformed text in {}"),
+}
 
 
 class ReadCounts(Record, frozen=True):
@@ -25,18 +32,13 @@ class ReadCounts(Record, frozen=True):
     def __add__(self, other: "ReadCounts") -> "ReadCounts":
         return ReadCounts(*map(sum, zip(*map(structs.astuple, (self, other)), strict=True)))
 
+    @property
+    def stated(self) -> dict[str, int]:
+        """As a manifest and a summary give them: only those that are above zero."""
+        return {key: count for key in _PHRASES if (count := getattr(self, key))}
+
     def notices(self, label: str) -> list[str]:
-        said = []
-        if self.null_rows:
-            said.append(f"{label}: passed over {counted(self.null_rows, 'row')} whose text is null")
-        if self.skipped_rows:
-            said.append(
-                f"{label}: skipped {counted(self.skipped_rows, 'row')} that could not be read"
-            )
-        if self.replacements:
-            said.append(
-                f"{label}: put U+FFFD for malformed text in {counted(self.replacements, 'place')}"
-            )
+        said = [f"{label}: {phrase}" for phrase in phrases(self.stated)]
         if (share := self.skipped_rows / max(self.rows, 1)) > ALARMING_SHARE:
             said.append(
                 f"WARNING: {share:.1%} of the rows of {label} were skipped. So many usually mean "
@@ -52,3 +54,11 @@ class ReadCounts(Record, frozen=True):
                 "the wrong format; check --encoding and --input-format"
             )
         return said
+
+
+def phrases(stated: Mapping[str, int]) -> list[str]:
+    return [
+        phrase.format(counted(stated[key], noun))
+        for key, (noun, phrase) in _PHRASES.items()
+        if key in stated
+    ]

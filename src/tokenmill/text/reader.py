@@ -46,8 +46,8 @@ class Reader:
     pieces: Sequence[Piece]
     runtime: Runtime
     advance: Advance = lambda done: None
-    counts: ReadCounts = field(default_factory=ReadCounts)  # with the block that is being finished
-    label: str | None = None  # a whole corpus's, under which to say at the end what was found
+    counts: ReadCounts = field(default_factory=ReadCounts)  # of the blocks that have been finished
+    at_end: Callable[[ReadCounts, Survey], None] = lambda counts, survey: None
     survey: Survey = field(default_factory=Survey)
     _said: set[str] = field(default_factory=set)
 
@@ -60,7 +60,7 @@ class Reader:
             block, read = self._load(due, boundaries)
             self._note(read)
             yield block
-        self._sum_up()
+        self.at_end(self.counts, self.survey)
 
     def run(
         self,
@@ -93,8 +93,8 @@ class Reader:
         def finish_one(done: tuple[_Read, Result]) -> None:
             nonlocal last
             read, result = done
-            self._note(read)
             finish(read.piece, read.place, result)
+            self._note(read)
             reached = min(read.reached, read.piece.size)
             self.advance(reached - (last[1] if last and last[0] is read.piece else 0))
             last = read.piece, reached
@@ -111,7 +111,7 @@ class Reader:
         finally:  # a changed file also explains any error that it caused
             for piece in self.pieces:
                 piece.source.check_unchanged()
-        self._sum_up()
+        self.at_end(self.counts, self.survey)
 
     def _find_blocks(self, cutter: Cutter, columns: Sequence[str]) -> Iterator[_Due]:
         for piece in self.pieces:
@@ -139,9 +139,4 @@ class Reader:
         for subject, notice in read.notices.items():
             if subject not in self._said:
                 self._said.add(subject)
-                self.runtime.reporter.notice(notice)
-
-    def _sum_up(self) -> None:
-        if self.label:
-            for notice in (*self.counts.notices(self.label), *self.survey.notices()):
                 self.runtime.reporter.notice(notice)

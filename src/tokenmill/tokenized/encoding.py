@@ -51,7 +51,8 @@ def encode(
         _open_writers(targets, model, keeps_record) as writers,
     ):
         journal = Journal(journal_path, writers.values())
-        if any(start := journal.resume()):
+        start, text_pass.counts = journal.resume()
+        if any(start):
             runtime.reporter.notice(f"{label}: reused the pieces that an earlier run finished")
         left = sum(piece.size for piece in corpus.pieces_from(start))
         check_space(targets[selection.split].ids.parent, left, model.id_bytes)
@@ -64,7 +65,7 @@ def encode(
         for parts, following in text_pass.run(job, start):
             for split, part in (parts or {}).items():
                 writers[split].append_array(part)
-            journal.note(following)
+            journal.note(following, text_pass.counts)
         arrays = {split: writer.finish() for split, writer in writers.items()}
     if not any(array.text_bytes for array in arrays.values()):
         raise corpus.empty()
@@ -121,7 +122,7 @@ def _encode_into(
             end_stretch(current)
             stretch_bytes = 0
             if unnoted_bytes >= pieces.PIECE_BYTES // 2:
-                journal.note(place)
+                journal.note(place, reader.counts)
                 unnoted_bytes = 0
         current = piece
         for split, (block, encoding) in parts.items():

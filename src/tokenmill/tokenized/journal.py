@@ -5,8 +5,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 import xxhash
+from msgspec import structs
 
 from tokenmill.text.block import Place
+from tokenmill.text.counts import ReadCounts
 from tokenmill.tokenized.writing import ArrayWriter
 
 
@@ -16,29 +18,31 @@ class Journal:
     def __init__(self, path: Path | None, writers: Collection[ArrayWriter]) -> None:
         self._path, self._writers = path, writers
 
-    def note(self, place: Place) -> None:
-        """Records that all before that block has been written."""
+    def note(self, place: Place, counts: ReadCounts) -> None:
+        """Records that all before that block has been written, and what reading it found."""
         if self._path:
-            line = json.dumps([*place, [writer.checkpoint() for writer in self._writers]]).encode()
+            notes = [writer.checkpoint() for writer in self._writers]
+            line = json.dumps([*place, notes, structs.astuple(counts)]).encode()
             with self._path.open("ab") as file:
                 file.write(b"%s %s\n" % (xxhash.xxh3_64_hexdigest(line).encode(), line))
 
-    def resume(self) -> Place:
-        """Takes the writers to the last sound checkpoint, and gives the next block's place."""
-        place, sound_bytes = Place(), 0
+    def resume(self) -> tuple[Place, ReadCounts]:
+        """Takes the writers to the last sound checkpoint, and gives what was noted there."""
+        place, counts, sound_bytes = Place(), ReadCounts(), 0
         if self._path is None or not self._path.exists():
-            return place
+            return place, counts
         with self._path.open("r+b") as file:
             for raw in file:
                 digest, _, line = raw[:-1].partition(b" ")
                 if digest != xxhash.xxh3_64_hexdigest(line).encode():
                     break
-                piece, block, notes = json.loads(line)
+                piece, block, notes, numbers = json.loads(line)
                 pairs = list(zip(self._writers, notes, strict=True))
                 if not all(writer.holds(note) for writer, note in pairs):
                     break
                 for writer, note in pairs:
                     writer.restore(note)
-                place, sound_bytes = Place(piece, block), sound_bytes + len(raw)
+                place, counts = Place(piece, block), ReadCounts(*numbers)
+                sound_bytes += len(raw)
             file.truncate(sound_bytes)
-        return place
+        return place, counts
