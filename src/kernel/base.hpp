@@ -10,6 +10,7 @@
 #include <random>
 #include <span>
 #include <stdexcept>
+#include <string_view>
 #include <utility>
 
 #define ALWAYS_INLINE [[gnu::always_inline]] inline
@@ -33,6 +34,13 @@ ALWAYS_INLINE T load(const u8* p) {
   T value;
   std::memcpy(&value, p, sizeof value);
   return value;
+}
+
+inline Bytes as_bytes(std::string_view text) {
+  return {reinterpret_cast<const u8*>(text.data()), text.size()};
+}
+inline std::string_view as_text(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
 // A multiply-fold hash. Tables seed it at random, so no text can be made to collide in them; with
@@ -80,14 +88,16 @@ struct Hasher {
 template <class T>
 class Pages {
  public:
+  enum Use { kDense, kSparse };  // most pages of a sparse array are never touched
+
   Pages() = default;
-  explicit Pages(size_t size) : size_(size) {
+  explicit Pages(size_t size, [[maybe_unused]] Use use = kDense) : size_(size) {
     void* memory =
         is_large() ? mmap(nullptr, bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0)
                    : std::memset(operator new(bytes(), kCacheLine), 0, bytes());
     if (memory == MAP_FAILED) throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
-    if (is_large()) madvise(memory, bytes(), MADV_HUGEPAGE);
+    if (is_large() && use == kDense) madvise(memory, bytes(), MADV_HUGEPAGE);
 #endif
     data_ = static_cast<T*>(memory);
   }

@@ -9,3 +9,4 @@ from tokenmill._kernel_stubs.rows import *
 from tokenmill._kernel_stubs.split import *
 from tokenmill._kernel_stubs.statistics import *
 from tokenmill._kernel_stubs.train import *
+from tokenmill._kernel_stubs.vocabulary import *

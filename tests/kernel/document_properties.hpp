@@ -15,7 +15,7 @@ namespace tokenmill::testing {
 inline void fingerprints_ignore_cuts(Dice& dice, Text text) {
   PassageCollector collector;
   const bool is_item = collector.add(Exact(text), 7, false);
-  const std::vector<Passage> passages = collector.passages();
+  const std::vector<ItemPassage> passages = collector.passages();
   const std::vector<u64> filter = collector.filter();
   TextHash hash;
   MinHash min_hash;

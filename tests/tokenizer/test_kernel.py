@@ -15,12 +15,14 @@ from support import EOT, documents, hf_encoder
 
 from tokenmill import Tokenizer, _kernel
 from tokenmill.runtime.resources import Runtime
+from tokenmill.text.block import Block
 from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.dialects import WHOLE_TEXT
 from tokenmill.tokenizer.model import Model, merges_digest
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
 from tokenmill.tokenizer.training.merging import train_on_mapping
+from tokenmill.tokenizer.training.reference import train as reference_train
 from tokenmill.tokenizer.training.settings import Training
 
 ROOT = Path(__file__).parents[2]
@@ -37,7 +39,7 @@ COMMON = [
     "\0",
     "\x1c",
 ]
-RARE = [*"éÉжЖǅʰ中ſ\u0301\u00a0\u0085\u2003٣²—🙂\u088f\ua7ce"]
+RARE = [*"\u200b\u3040\u3099\u30fbあ\u9fa6éÉжЖǅʰ中ſ\u0301\u00a0\u0085\u2003٣²—🙂\u088f\ua7ce"]
 SPECIALS = ["<a>", "<a><a>", "a><", EOT]
 
 fragments = st.sampled_from(COMMON * 3 + RARE + SPECIALS + ["<", ">"])
@@ -45,7 +47,7 @@ texts = st.lists(fragments, max_size=120).map("".join)
 
 
 def kernel_pieces(text, split, backend):
-    splitter = _kernel.Splitter(_kernel.Pattern[split], [], backend)
+    splitter = _kernel.Splitter(_kernel.Pattern[split.replace(".", "")], [], backend)
     counter = _kernel.Counter()
     counter.add_text(splitter, (text.encode(), None, None))
     return dict(_kernel.unpack_words(counter.drain(1, 1)[0]))
@@ -57,9 +59,26 @@ def regex_pieces(text, split):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("split", PATTERNS)
+def test_each_split_equals_its_regex_in_short_rows(split, backend):
+    rng = random.Random(1)
+    rows = []
+    for _ in range(3000):
+        alphabet = rng.sample(COMMON, rng.randint(2, 8)) * 4 + rng.sample(RARE, rng.randint(0, 3))
+        rows.append("".join(rng.choices(alphabet, k=rng.randint(0, 50))))
+    block, counter = Block.of_rows([row.encode() for row in rows]), _kernel.Counter()
+    splitter = _kernel.Splitter(_kernel.Pattern[split.replace(".", "")], [], backend)
+    counter.add_text(splitter, (block.text, block.row_ends, None))
+    expected = Counter()
+    for row in rows:
+        expected.update(regex_pieces(row, split))
+    assert dict(_kernel.unpack_words(counter.drain(1, 1)[0])) == expected
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("split", PATTERNS)
 def test_each_split_equals_its_regex(split, backend):
     rng = random.Random(0)
-    for _ in range(1500):
+    for _ in range(600):
         alphabet = rng.sample(COMMON, rng.randint(2, 12)) * 4 + rng.sample(RARE, rng.randint(0, 4))
         text = "".join(rng.choices(alphabet, k=rng.randint(1, 200)))
         assert kernel_pieces(text, split, backend) == regex_pieces(text, split), repr(text)
@@ -74,13 +93,13 @@ def test_each_split_equals_its_regex_at_every_alignment(split):
             assert kernel_pieces(text, split, backend) == regex_pieces(text, split)
 
 
-def test_every_code_point_is_classed_as_hf_classes_it():
+@pytest.mark.slow
+def test_every_code_point_is_classed_as_hf_classes_it(tmp_path):
     if hasattr(tokenizers.Tokenizer, "compile"):
         pytest.skip("the generator needs tokenizers 0.23")
-    made = subprocess.run(
-        [sys.executable, ROOT / "tools/unicode_table.py"], capture_output=True, check=True
-    )
-    assert made.stdout == (ROOT / "src/kernel/split/unicode_table.inc").read_bytes()
+    subprocess.run([sys.executable, ROOT / "tools/unicode_table.py", tmp_path], check=True)
+    for name in ("unicode_table.inc", "normal_forms.inc"):
+        assert (tmp_path / name).read_bytes() == (ROOT / "src/kernel/split" / name).read_bytes()
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +128,7 @@ def test_letters_newer_than_unicode_16_are_not_letters(char):
 @pytest.mark.parametrize("split", PATTERNS)
 def test_bad_utf8_is_found_at_every_offset(split, bad):
     for backend in BACKENDS:
-        splitter = _kernel.Splitter(_kernel.Pattern[split], [], backend)
+        splitter = _kernel.Splitter(_kernel.Pattern[split.replace(".", "")], [], backend)
         for at in range(150):
             text = (b"ab " * 50)[:at] + bad + (b"ab " * 50)[at:]
             with pytest.raises(_kernel.InvalidUtf8):
@@ -144,7 +163,7 @@ def test_merges_equal_the_reference(counts, like, merges, min_frequency, longest
     )
     trained = train_on_mapping(counts, training, Runtime(Path()))
     assert list(zip(trained.model.merges, trained.counts, strict=True)) == list(
-        reference.train(counts, training)
+        reference_train(counts, training)
     )
 
 
@@ -208,7 +227,9 @@ def test_merges_are_the_same_on_both_sides_of_the_16_bit_limit():
     rng = random.Random(0)
     words = _kernel.pack_words([(rng.randbytes(6), rng.randint(1, 9)) for _ in range(20_000)])
     narrow, wide = (
-        _kernel.train([words], merges, True, range(256), 1, 99, 1 << 30, False, print)[0]
+        _kernel.train(
+            [words], merges, _kernel.Ties.greatest_bytes, range(256), 1, 99, 1 << 30, False, print
+        )[0]
         for merges in (65_535 - 256, 65_535)
     )
     assert len(wide) == 65_535
@@ -261,5 +282,5 @@ def test_training_on_a_file_equals_the_reference_on_any_threads(tmp_path, thread
     texts = documents(120)
     (tmp_path / "t.txt").write_bytes(EOT.join(texts).encode())
     counts = sum((regex_pieces(text, "gpt2") for text in texts), Counter())
-    expected = [merge for merge, _ in reference.train(counts, Training(300))]
+    expected = [merge for merge, _ in reference_train(counts, Training(300))]
     assert Tokenizer.train(tmp_path / "t.txt", 300, threads=threads).merges == expected

@@ -147,7 +147,8 @@ def test_retraining(tmp_path, like, options, trainer):
 
     assert problem(model) is None
     *early, second_last, last = model.merges
-    assert "merge 71 is" in problem(replace(model, merges=[*early, last, second_last]))
+    swapped = replace(model, vocab=model.vocab, merges=[*early, last, second_last])
+    assert "merge 71 is" in problem(swapped)
     assert "merge 72 is absent" in problem(training.model(model.merges[:-1]))
     other_ids = replace(training, like="hf" if like != "hf" else "cs336")
     assert "the ids are not" in problem(other_ids.model(model.merges))

@@ -111,7 +111,7 @@ def test_auto_tokenizer_gives_the_same_ids(tmp_path, split):
     assert auto.eos_token_id == model.end_of_text
     auto.save_pretrained(tmp_path / "again")
     again = load(tmp_path / "again")
-    assert again == model
+    assert replace(again, original=None) == model
     assert again.end_of_text == model.end_of_text
 
 
@@ -122,7 +122,7 @@ def test_a_file_that_hf_saved_again_loads(tmp_path, split):
     save(model, tmp_path / "ours")
     theirs = tmp_path / "theirs.json"
     tokenizers.Tokenizer.from_file(str(tmp_path / "ours/tokenizer.json")).save(str(theirs))
-    assert load(theirs) == model
+    assert replace(load(theirs), original=None) == model
     assert load(theirs).end_of_text == model.specials[EOT]
 
 
@@ -202,11 +202,6 @@ def split_step(pattern, behavior="Isolated", invert=False, kind="Regex"):
     return {"type": "Split", "pattern": {kind: pattern}, "behavior": behavior, "invert": invert}
 
 
-def overlapping(tree):
-    second = {"id": 420, "content": "|>x", "normalized": True}
-    tree["added_tokens"].append(tree["added_tokens"][0] | second)
-
-
 @pytest.mark.parametrize(
     ("change", "named"),
     [
@@ -214,21 +209,14 @@ def overlapping(tree):
         (on_top(model={"vocab": [["a", 0.5]]}), "Unigram"),
         (in_model(dropout=0.1), "dropout"),
         (in_model(end_of_word_suffix="</w>"), "end_of_word_suffix"),
-        (on_top(normalizer={"type": "Sequence", "normalizers": [{"type": "NFC"}]}), "NFC"),
+        (on_top(normalizer={"type": "Sequence", "normalizers": [{"type": "Nmt"}]}), "Nmt"),
         (on_top(piece_normalizer={"type": "PrefixSpace"}), "PrefixSpace"),
         (on_top(pre_tokenizer={"type": "Metaspace"}), "Metaspace"),
         (on_top(version="3.0"), "layout"),
-        (lambda tree: tree["pre_tokenizer"].update(add_prefix_space=True), "add_prefix_space"),
         (before_byte_level({"type": "Whitespace"}), "Whitespace"),
-        (before_byte_level(split_step("a"), split_step("b")), "'Split', 'Split'"),
         (before_byte_level(split_step(r"\w+", "Removed", invert=True)), "Removed"),
         (before_byte_level(split_step(r"\h+")), "differently"),
-        (in_added(special=False), "not special"),
-        (in_added(rstrip=True), "rstrip"),
-        (in_added(single_word=True), "single_word"),
-        (in_added(content="<new>"), "HF gives it 420"),
         (in_added(content="é", id=233), "shares its id"),
-        (overlapping, "overlap"),
         (in_model(merges=[["a", "nowhere"]]), "nowhere"),
     ],
 )
@@ -255,12 +243,22 @@ def test_a_pattern_in_an_hf_file_means_what_it_means_to_hf(tmp_path, step):
 
 
 @pytest.mark.parametrize(
-    "pattern", [r"\d{1,3}+|\w+", r"(?:\d\d){1,2}+|[a-z$^]+", r"^\w|\w$|\s\Z", r"(?i:t\w)|\S+"]
+    "pattern",
+    [
+        r"\d{1,3}+|\w+",
+        r"(?:\d\d){1,2}+|[a-z$^]+",
+        r"^\w|\w$|\s\Z",
+        r"(?i:t\w)|\S+",
+        r"\w+|\s+|[^\w\s]+",
+        r"[^\W\d]+|[\W_]",
+        r"\b\w\w|\B\W",
+    ],
 )
 def test_a_custom_pattern_is_saved_as_hf_must_read_it(tmp_path, pattern):
     split = dialects.pre_tokenizer_from(pattern)
     assert split.pre_tokens(SAMPLE) == PreTokenizer("custom", pattern).pre_tokens(SAMPLE)
-    round_trip(replace(trained(split="none", size=700), pre_tokenizer=split), tmp_path)
+    model = replace(trained(split="none", size=700), pre_tokenizer=split)
+    round_trip(model, tmp_path, SAMPLE + "m², a\u200db ½ Ⓐ")
 
 
 @pytest.mark.parametrize(("pattern", "name"), dialects.OTHER_SPELLINGS.items())

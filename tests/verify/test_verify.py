@@ -206,7 +206,7 @@ def test_a_kernel_that_merges_wrongly_fails_the_build(build, monkeypatch, tmp_pa
     monkeypatch.setattr(merging, "_MOST_KEPT", 0)  # so that the encoder merges every word
     real = _kernel.Encoder16
     monkeypatch.setattr(
-        _kernel, "Encoder16", lambda a, b, merges, *rest: real(a, b, merges[:-1], *rest)
+        _kernel, "Encoder16", lambda table, *rest: real((*table[:2], table[2][:-12]), *rest)
     )
     assert "the pre-token" in build(write_corpus(tmp_path / "t.txt").read_text(), status=1)
     assert not (tmp_path / "new" / MANIFEST).exists()

@@ -5,6 +5,7 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unordered_map.h>
@@ -33,7 +34,8 @@ class View {
 
   template <class T = u8>
   std::span<const T> as() const {
-    if (buffer_.len && (reinterpret_cast<size_t>(buffer_.buf) | buffer_.len) % sizeof(T)) {
+    if (buffer_.len &&
+        (reinterpret_cast<size_t>(buffer_.buf) % alignof(T) || buffer_.len % sizeof(T))) {
       throw std::invalid_argument("a buffer does not hold whole, aligned items");
     }
     return {static_cast<const T*>(buffer_.buf), buffer_.len / sizeof(T)};
@@ -77,11 +79,14 @@ struct TextResult {
     if (!owner) throw nb::python_error();
     data = reinterpret_cast<u8*>(PyBytes_AsString(owner.ptr()));
   }
-  // Call it once.
+  // Gives the text away, so it can be called only once. Python's stable ABI has no call that
+  // shortens a `bytes`, so a buffer that is mostly used keeps its spare end, and any other is
+  // copied.
   nb::object first(size_t size) {
-    PyObject* shortened = owner.release().ptr();
-    if (_PyBytes_Resize(&shortened, size)) throw nb::python_error();
-    return nb::steal(shortened);
+    if (size <= size_t(PyBytes_Size(owner.ptr())) / 2) return nb::bytes(data, size);
+    data[size] = 0;
+    Py_SET_SIZE(reinterpret_cast<PyVarObject*>(owner.ptr()), size);
+    return std::move(owner);
   }
 };
 
@@ -89,6 +94,8 @@ template <class T>
 nb::bytes to_bytes(const std::vector<T>& items) {
   return nb::bytes(items.data(), items.size() * sizeof(T));
 }
+
+inline nb::bytes to_bytes(Bytes bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 
 inline std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 

@@ -18,7 +18,7 @@ class Fingerprinter {
   Fingerprinter(bool signs, nb::handle passages, nb::handle filter)
       : passages_(passages), filter_(filter) {
     if (signs) min_hash_.emplace();
-    if (!passages.is_none()) finder_.emplace(passages_.as<Passage>(), filter_.as<u64>());
+    if (!passages.is_none()) finder_.emplace(passages_.as<ItemPassage>(), filter_.as<u64>());
   }
 
   void add(Bytes text) {

@@ -1,91 +1,161 @@
-// Text to ids and back, and tokens as a tokenizer's files spell them.
+// Text to ids and back.
 
 #include "bindings/block_view.hpp"
 #include "encode/decoder.hpp"
 #include "encode/encoder.hpp"
-#include "encode/speller.hpp"
 
 namespace tokenmill {
+
+// The tokens that `is_ordinary` marks are the base symbols and, with `whole_words`, the words.
+Merger make_merger(const TokenTable& table, Bytes is_ordinary,
+                   const std::vector<u32>& byte_fallback, bool whole_words) {
+  if (is_ordinary.size() != table.size()) throw std::invalid_argument("a flag for each id");
+  std::array<u32, 256> byte_ids;
+  byte_ids.fill(kNoId);
+  std::copy_n(byte_fallback.begin(), std::min<size_t>(byte_fallback.size(), 256), byte_ids.begin());
+  std::vector<TokenAndId> words, characters;
+  for (u32 id = 0; id < table.size(); ++id) {
+    const Bytes token = table[id];
+    if (token.empty() || !is_ordinary[id]) continue;
+    if (whole_words) words.emplace_back(token, id);
+    if (token.size() == 1) {
+      byte_ids[token[0]] = id;
+    } else if (!byte_fallback.empty() &&
+               decode(&token[0], &token.back() + 1).size == token.size()) {
+      characters.emplace_back(token, id);
+    }
+  }
+  return Merger(byte_ids, table.merges, words, characters);
+}
+
+template <class Id>
+nb::tuple encode_block(Encoder<Id>& self, const Splitter& splitter, const Joins* joins,
+                       nb::tuple parts, u32 opening, u32 closing, bool lists_new) {
+  const BlockView view(parts);
+  self.recover_from_fork();
+  // Enough for most blocks, so that the interpreter lock need not be taken again midway.
+  size_t room = view.block.text.size() * 9 / 8 + view.row_ends.as().size() / 2 + 64;
+  Result ids;
+  ids.allocate(room * sizeof(Id));
+  NewWords<Id> new_words;
+  typename Encoder<Id>::Output output{.ids = nullptr, .opening = opening, .closing = closing};
+  if (lists_new) output.new_words = &new_words;
+  Passages passages;
+  {
+    const Unlocked unlocked;
+    passages = splitter.passages(view.block);
+    if (const size_t needed = Encoder<Id>::capacity(passages); needed > room) {
+      const nb::gil_scoped_acquire locked;
+      ids.allocate(needed * sizeof(Id));
+    }
+    output.ids = reinterpret_cast<Id*>(ids.data);
+    self.encode({splitter, view.block, passages, joins}, output);
+  }
+  nb::list words;
+  for (const Bytes word : new_words.words) words.append(nb::str(as_text(word).data(), word.size()));
+  nb::object decoded = nb::none();
+  if (passages.is_rewritten) {
+    decoded = nb::make_tuple(to_bytes(passages.text), to_bytes(passages.document_stops()));
+  }
+  return nb::make_tuple(ids.first(output.size * sizeof(Id)), to_bytes(output.document_ends), words,
+                        to_bytes(new_words.ids), decoded, passages.changed);
+}
+
+// Each word of the list is one pre-token, whatever the splitter's pattern would make of it.
+template <class Id>
+std::vector<u8> encode_words(Encoder<Id>& self, const Joins* joins, Bytes list) {
+  std::vector<u8> text, encoded;
+  std::vector<u64> ends, counts;
+  word_list::each(list, [&](Bytes word, u64 count) {
+    text.insert(text.end(), word.begin(), word.end());
+    ends.push_back(text.size()), counts.push_back(count);
+  });
+  const Splitter splitter(Pattern::none, {}, backends()[0]);
+  const Block block{text, ends, {}};
+  const Passages passages = splitter.passages(block);
+  const Pages<Id> ids(Encoder<Id>::capacity(passages));
+  typename Encoder<Id>::Output output{ids.begin()};
+  self.encode({splitter, block, passages, joins}, output);
+  for (size_t i = 0, start = 0; i < counts.size(); start = output.document_ends[i++]) {
+    const size_t size = (output.document_ends[i] - start) * sizeof(Id);
+    word_list::append(encoded, {reinterpret_cast<const u8*>(&ids[start]), size}, counts[i]);
+  }
+  return encoded;
+}
+
+template <class Id>
+nb::list to_lists(nb::handle ids, nb::handle ends, nb::list numbers) {
+  const View id_view(ids), end_view(ends);
+  const std::span<const Id> all = id_view.as<Id>();
+  nb::list lists;
+  u64 start = 0;
+  for (const u64 stop : end_view.as<u64>()) {
+    if (stop < start || stop > all.size()) throw std::out_of_range("a document's end");
+    const nb::object list = nb::steal(PyList_New(stop - start));
+    if (!list) throw nb::python_error();
+    for (size_t i = 0; start < stop; ++i, ++start) {
+      PyObject* number = PyList_GetItem(numbers.ptr(), all[start]);
+      if (!number) throw nb::python_error();
+      PyList_SetItem(list.ptr(), i, Py_NewRef(number));
+    }
+    lists.append(list);
+  }
+  return lists;
+}
 
 template <class Id>
 void bind_encoder(nb::module_& m, const char* name) {
   using Self = Encoder<Id>;
+  const nb::arg any;
   nb::class_<Self>(m, name)
       .def("__init__",
-           [](Self* self, const Splitter& splitter, std::array<u32, 256> byte_ids,
-              const std::vector<std::array<u32, 3>>& merges,
-              const std::vector<std::pair<nb::bytes, u32>>& whole_words, u32 end_of_text,
-              size_t cache_bytes) {
-             std::vector<MergeRule> rules;
-             for (const auto& [left, right, result] : merges)
-               rules.push_back({left, right, result});
-             std::unordered_map<std::string, u32> whole;
-             for (const auto& [word, id] : whole_words) whole[to_string(word)] = id;
-             new (self) Self(splitter, Merger(byte_ids, rules, std::move(whole)), end_of_text,
+           [](Self* self, nb::tuple table, nb::handle is_ordinary, std::vector<u32> byte_fallback,
+              bool whole_words, size_t cache_bytes) {
+             new (self) Self(make_merger(TableView(table).table, View(is_ordinary).as(),
+                                         byte_fallback, whole_words),
                              cache_bytes);
            })
       .def("learn",
            [](Self& self, nb::handle list, nb::handle tokens) {
              const View words(list), ids(tokens);
+             self.recover_from_fork();
              const Unlocked unlocked;
              self.learn(words.as(), ids.as<u32>());
            })
-      .def("encode",
-           [](Self& self, nb::tuple parts, bool lists_new) {
-             const BlockView view(parts);
-             Result ids;
-             NewWords<Id> new_words;
-             typename Self::Output output{
-                 reinterpret_cast<Id*>(ids.allocate(Self::capacity(view.block) * sizeof(Id)))};
-             if (lists_new) output.new_words = &new_words;
-             {
-               const Unlocked unlocked;
-               self.encode(view.block, output);
-             }
-             nb::list words;
-             for (const Bytes word : new_words.words)
-               words.append(nb::str(reinterpret_cast<const char*>(word.data()), word.size()));
-             return nb::make_tuple(ids.first(output.size * sizeof(Id)),
-                                   to_bytes(output.document_ends), words, to_bytes(new_words.ids));
-           })
-      .def("encode_to_list", [](Self& self, nb::tuple parts) {
-        const BlockView view(parts);
-        const Unlocked unlocked;
-        std::vector<Id> ids(Self::capacity(view.block));
-        typename Self::Output output{ids.data()};
-        self.encode(view.block, output);
-        ids.resize(output.size);
-        return ids;
-      });
+      .def("encode", encode_block<Id>, any, nb::arg().none(), any, any, any, any)
+      .def(
+          "encode_words",
+          [](Self& self, const Joins* joins, nb::handle list) {
+            const View words(list);
+            self.recover_from_fork();
+            std::vector<u8> encoded;
+            {
+              const Unlocked unlocked;
+              encoded = encode_words(self, joins, words.as());
+            }
+            return to_bytes(encoded);
+          },
+          nb::arg().none(), any)
+      .def_static("to_lists", to_lists<Id>);
 }
 
 template <class Id>
-nb::tuple decode_ids(const Decoder& decoder, nb::handle ids, u32 row_separator) {
+nb::tuple decode_ids(const Decoder& decoder, nb::handle ids, const Framing& framing,
+                     Bytes is_listed) {
   const View view(ids);
-  std::vector<u64> row_ends;
   size_t size;
   {
     const Unlocked unlocked;
     size = decoder.measure(view.as<Id>());
   }
   TextResult text(size + Decoder::kSlack);
+  Decoder::Output output{.text = text.data, .is_listed = is_listed};
   {
     const Unlocked unlocked;
-    size = decoder.decode(view.as<Id>(), text.data, row_separator, row_ends);
+    decoder.decode(view.as<Id>(), framing, output);
   }
-  return nb::make_tuple(text.first(size), to_bytes(row_ends));
-}
-
-void bind_decoder(nb::module_& m) {
-  nb::class_<Decoder>(m, "Decoder")
-      .def("__init__",
-           [](Decoder* self, nb::iterable tokens) { new (self) Decoder(Views(tokens).bytes); })
-      .def("decode", [](const Decoder& self, nb::handle ids, int id_bytes, u32 row_separator) {
-        const auto decode = id_bytes == 2   ? decode_ids<u16>
-                            : id_bytes == 4 ? decode_ids<u32>
-                                            : decode_ids<u64>;
-        return decode(self, ids, row_separator);
-      });
+  return nb::make_tuple(text.first(output.size), to_bytes(output.row_ends),
+                        to_bytes(output.listed));
 }
 
 void bind_encode(nb::module_& m) {
@@ -93,21 +163,21 @@ void bind_encode(nb::module_& m) {
   nb::exception<UnknownId>(m, "UnknownId");
   bind_encoder<u16>(m, "Encoder16");
   bind_encoder<u32>(m, "Encoder32");
-  bind_decoder(m);
-
-  m.def("write_spelled", [](nb::callable write, const Speller::Alphabet& alphabet,
-                            nb::iterable tokens, nb::iterable joints) {
-    Speller speller(alphabet, [&](Bytes text) { write(nb::bytes(text.data(), text.size())); });
-    const Views between(joints);
-    if (between.bytes.empty()) throw std::invalid_argument("no joint is given");
-    size_t count = 0;
-    for (nb::handle token : tokens) {
-      if (count) speller.copy(between.bytes[(count - 1) % between.bytes.size()]);
-      speller.spell(View(token).as());
-      ++count;
-    }
-    speller.flush();
-  });
+  nb::class_<Decoder>(m, "Decoder")
+      .def("__init__",
+           [](Decoder* self, nb::tuple table) { new (self) Decoder(TableView(table).table); })
+      .def(
+          "decode",
+          [](const Decoder& self, nb::handle ids, int id_bytes,
+             std::tuple<u32, u32, bool, bool, bool> framing, nb::handle is_listed) {
+            const auto decode = id_bytes == 2   ? decode_ids<u16>
+                                : id_bytes == 4 ? decode_ids<u32>
+                                                : decode_ids<u64>;
+            const auto [opening, closing, as_rows, continues, strips_prefix] = framing;
+            return decode(self, ids, {opening, closing, as_rows, continues, strips_prefix},
+                          View(is_listed).as());
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace tokenmill

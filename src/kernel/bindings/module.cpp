@@ -10,6 +10,7 @@ void bind_split(nb::module_& m);
 void bind_count(nb::module_& m);
 void bind_train(nb::module_& m);
 void bind_encode(nb::module_& m);
+void bind_vocabulary(nb::module_& m);
 void bind_rows(nb::module_& m);
 void bind_documents(nb::module_& m);
 void bind_arrays(nb::module_& m);
@@ -25,6 +26,7 @@ NB_MODULE(_kernel, m) {
   bind_count(m);
   bind_train(m);
   bind_encode(m);
+  bind_vocabulary(m);
   bind_rows(m);
   bind_documents(m);
   bind_arrays(m);

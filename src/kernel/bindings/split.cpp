@@ -4,19 +4,50 @@
 
 namespace tokenmill {
 
+AddedToken to_token(const nb::tuple& parts, bool is_first) {
+  const auto text = [&](size_t i) { return to_string(nb::cast<nb::bytes>(parts[i])); };
+  const auto flag = [&](size_t i) { return nb::cast<bool>(parts[i]); };
+  const u32 id = nb::cast<u32>(parts[1]);
+  if (parts.size() == 3) return {text(0), id, flag(2), is_first};
+  return {text(0), id, flag(2), flag(3), flag(4), flag(5), flag(6), flag(7), text(8)};
+}
+
 void bind_split(nb::module_& m) {
   nb::exception<InvalidUtf8>(m, "InvalidUtf8");
   m.attr("UNICODE_VERSION") = kUnicodeVersion;
   using enum Pattern;
+  m.attr("NORMALIZATION_VERSION") = kNormalizationVersion;
   nb::enum_<Pattern>(m, "Pattern")
       .value("gpt2", gpt2)
       .value("digits", digits)
+      .value("falcon", falcon)
       .value("cl100k", cl100k)
       .value("gpt4", gpt4)
       .value("nanochat", nanochat)
+      .value("qwen2", qwen2)
+      .value("qwen35", qwen35)
       .value("o200k", o200k)
+      .value("tekken", tekken)
+      .value("superbpe", superbpe)
+      .value("deepseek", deepseek)
+      .value("superwords", superwords)
+      .value("spaces", spaces)
       .value("none", none)
       .value("custom", custom);
+  nb::enum_<NormalForm::Kind>(m, "NormalForm")
+      .value("NFC", NormalForm::NFC)
+      .value("NFKC", NormalForm::NFKC)
+      .value("NFD", NormalForm::NFD)
+      .value("NFKD", NormalForm::NFKD);
+  nb::enum_<Metaspace>(m, "Metaspace")
+      .value("never", Metaspace::never)
+      .value("early", Metaspace::early)
+      .value("late", Metaspace::late);
+  nb::enum_<Prefix>(m, "Prefix")
+      .value("never", Prefix::never)
+      .value("always", Prefix::always)
+      .value("missing", Prefix::missing)
+      .value("first", Prefix::first);
 
   m.def("backends", [] {
     std::vector<std::string> names;
@@ -26,19 +57,50 @@ void bind_split(nb::module_& m) {
 
   m.def("char_class", [](u32 code) {
     constexpr const char* names[] = {"other", "upper",  "lower", "uncased",
-                                     "mark",  "number", "space"};
+                                     "mark",  "number", "space", "sign"};
     return names[code < 0x110000 ? std::countr_zero(kClasses[code]) : 0];
   });
 
-  using SpecialTuple = std::tuple<nb::bytes, u32, bool>;
+  m.def("is_word_character", [](u32 code) { return is_among(kWordRanges, code); });
+  m.def("punctuation_ranges", [] {
+    std::vector<std::pair<u32, u32>> ranges;
+    for (const Range& range : kPunctuationRanges) ranges.emplace_back(range.first, range.last);
+    return ranges;
+  });
+  m.def("normalization_knows", NormalForm::knows);
+
+  nb::class_<Normalizer>(m, "Normalizer")
+      .def(
+          "__init__",
+          [](Normalizer* self, std::optional<NormalForm::Kind> form, Metaspace metaspace,
+             Prefix prefix, bool strips_prefix) {
+            new (self) Normalizer{form ? std::make_shared<NormalForm>(*form) : nullptr, metaspace,
+                                  prefix, strips_prefix};
+          },
+          nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
+
+  nb::class_<Joins>(m, "Joins").def("__init__", [](Joins* self, nb::tuple parts, nb::handle flags) {
+    const TableView view(parts);
+    const View is_ordinary(flags);
+    new (self) Joins();
+    for (size_t id = 0; id < std::min(view.table.size(), is_ordinary.as().size()); ++id) {
+      if (is_ordinary.as()[id]) self->add(view.table[id]);
+    }
+  });
+
   nb::class_<Splitter>(m, "Splitter")
-      .def("__init__",
-           [](Splitter* self, Pattern pattern, std::vector<SpecialTuple> tokens, size_t backend) {
-             std::vector<Special> specials;
-             for (auto& [text, id, strips] : tokens)
-               specials.push_back({to_string(text), id, strips, specials.empty()});
-             new (self) Splitter(pattern, std::move(specials), backends().at(backend));
-           })
+      .def(
+          "__init__",
+          [](Splitter* self, Pattern pattern, const std::vector<nb::tuple>& tokens, size_t backend,
+             const Normalizer* normalizer, const Joins* joins) {
+            std::vector<AddedToken> added;
+            for (const nb::tuple& token : tokens) added.push_back(to_token(token, added.empty()));
+            new (self) Splitter(pattern, added, backends().at(backend),
+                                normalizer ? *normalizer : Normalizer{},
+                                joins ? std::make_shared<Joins>(*joins) : nullptr);
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg("normalizer") = nb::none(),
+          nb::arg("joins") = nb::none())
       .def_prop_ro("context", &Splitter::context)
       .def("find_break",
            [](const Splitter& self, nb::handle text, size_t from, size_t to) {
@@ -50,12 +112,21 @@ void bind_split(nb::module_& m) {
              const View view(text);
              return self.find_cut(view.as(), std::min(from, view.as().size()), to);
            })
-      .def("passages", [](const Splitter& self, nb::tuple parts) {
+      .def("passages",
+           [](const Splitter& self, nb::tuple parts) {
+             std::vector<std::pair<size_t, size_t>> spans;
+             self.each_raw_passage(BlockView(parts).block, [&](size_t start, size_t stop, auto) {
+               spans.emplace_back(start, stop);
+             });
+             return spans;
+           })
+      .def("prepared", [](const Splitter& self, nb::tuple parts) {
+        const BlockView view(parts);
+        const Passages passages = self.passages(view.block);
         std::vector<std::pair<size_t, size_t>> spans;
-        self.each_passage(BlockView(parts).block, [&](size_t start, size_t stop, const Special*) {
-          spans.emplace_back(start, stop);
-        });
-        return spans;
+        passages.each(
+            [&](u32 start, const Passage& each) { spans.emplace_back(start, each.stop); });
+        return nb::make_tuple(to_bytes(passages.text), spans);
       });
 }
 

@@ -11,7 +11,7 @@ namespace tokenmill {
 inline constexpr size_t kPassageWords = 13, kShortestItem = 8;
 inline constexpr u32 kNoItem = ~0u;
 
-struct Passage {
+struct ItemPassage {
   u64 hash;
   u32 item;
   u32 ending;  // a hash of its last kShortestItem words, whatever its length
@@ -45,7 +45,7 @@ class PassageCollector {
       if (!follows) window.clear();
       const size_t before = window.size();
       const auto keep = [&](size_t words) {
-        passages_.push_back({window.last(words), item, Passage::ending_of(window)});
+        passages_.push_back({window.last(words), item, ItemPassage::ending_of(window)});
       };
       const auto visit = [&](u64 word) {
         window.push(word);
@@ -65,7 +65,7 @@ class PassageCollector {
   size_t size() const { return passages_.size(); }
 
   // In order of their endings and hashes, each with the first item that has it.
-  const std::vector<Passage>& passages() {
+  const std::vector<ItemPassage>& passages() {
     keep_distinct(0);
     return passages_;
   }
@@ -73,8 +73,8 @@ class PassageCollector {
   // A Bloom filter of the passages' endings, in a power of two of words.
   std::vector<u64> filter() const {
     std::vector<u64> bits(std::min<size_t>(std::bit_ceil(passages_.size() / 2 + 1), 1 << 26));
-    for (const Passage& passage : passages_) {
-      bits[passage.ending / 64 & (bits.size() - 1)] |= Passage::bits_of(passage.ending);
+    for (const ItemPassage& passage : passages_) {
+      bits[passage.ending / 64 & (bits.size() - 1)] |= ItemPassage::bits_of(passage.ending);
     }
     return bits;
   }
@@ -83,18 +83,18 @@ class PassageCollector {
   void keep_distinct(size_t first) {
     const std::ranges::subrange added(passages_.begin() + first, passages_.end());
     std::ranges::sort(added, {},
-                      [](const Passage& p) { return std::tuple(p.ending, p.hash, p.item); });
-    passages_.erase(std::ranges::unique(added, {}, &Passage::hash).begin(), passages_.end());
+                      [](const ItemPassage& p) { return std::tuple(p.ending, p.hash, p.item); });
+    passages_.erase(std::ranges::unique(added, {}, &ItemPassage::hash).begin(), passages_.end());
   }
 
   std::array<WordReading, 2> readings_ = WordReading::both();
-  std::vector<Passage> passages_;
+  std::vector<ItemPassage> passages_;
 };
 
 // Takes a text in any number of parts, each of whole characters.
 class ItemFinder {
  public:
-  ItemFinder(std::span<const Passage> passages, std::span<const u64> filter)
+  ItemFinder(std::span<const ItemPassage> passages, std::span<const u64> filter)
       : passages_(passages), filter_(filter) {
     if (!std::has_single_bit(filter.size())) throw std::invalid_argument("the filter's size");
   }
@@ -118,23 +118,24 @@ class ItemFinder {
     WordWindow& window = readings_[reading].window;
     window.push(word);
     if (window.size() < kShortestItem || found_[reading] != kNoItem) return;
-    const u32 ending = Passage::ending_of(window);
-    if (!(Passage::bits_of(ending) & ~filter_[ending / 64 & (filter_.size() - 1)])) {
+    const u32 ending = ItemPassage::ending_of(window);
+    if (!(ItemPassage::bits_of(ending) & ~filter_[ending / 64 & (filter_.size() - 1)])) {
       found_[reading] = look_up(window, ending);
     }
   }
 
   // A filter's false hit costs one search, since the passages with one ending lie together.
   u32 look_up(const WordWindow& window, u32 ending) const {
-    const auto alike = std::ranges::equal_range(passages_, ending, {}, &Passage::ending);
+    const auto alike = std::ranges::equal_range(passages_, ending, {}, &ItemPassage::ending);
     for (size_t words = std::min(window.size(), kPassageWords); words >= kShortestItem; --words) {
-      const auto found = std::ranges::lower_bound(alike, window.last(words), {}, &Passage::hash);
+      const auto found =
+          std::ranges::lower_bound(alike, window.last(words), {}, &ItemPassage::hash);
       if (found != alike.end() && found->hash == window.last(words)) return found->item;
     }
     return kNoItem;
   }
 
-  std::span<const Passage> passages_;
+  std::span<const ItemPassage> passages_;
   std::span<const u64> filter_;
   std::array<WordReading, 2> readings_ = WordReading::both();
   std::array<u32, 2> found_{kNoItem, kNoItem};

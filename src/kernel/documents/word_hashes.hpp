@@ -110,7 +110,7 @@ class WordScanner {
       u32 code = *p & 0x7F >> c.size;
       for (u32 i = 1; i < c.size; ++i) code = code << 6 | (p[i] & 0x3F);
       p += c.size;
-      if (c.kind & (Other | Space | Invalid)) {
+      if (c.kind & (Other | Sign | Space | Invalid)) {
         take({0, c.kind == Space ? 0 : at_punctuation_});
       } else if (c.kind == Uncased && is_cjk(code)) {
         take({0, 0});

@@ -1,6 +1,8 @@
 // Turns text into ids. All threads share one Encoder, and so one cache of the words met so far.
 #pragma once
 
+#include <pthread.h>
+
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
@@ -22,46 +24,89 @@ struct NewWords {
   std::vector<Id> ids;
 };
 
+// The forks that lie between the first process and this one.
+inline size_t fork_depth = (pthread_atfork(nullptr, nullptr, [] { ++fork_depth; }), 0);
+
+struct Input {
+  const Splitter& splitter;
+  const Block& block;
+  const Passages& passages;      // the splitter's, of that block
+  const Joins* joins = nullptr;  // only for the patterns `none` and `superwords`
+};
+
 template <class Id>
 class Encoder {
  public:
   struct Output {
-    Id* ids;  // with room for `capacity(block)`
+    Id* ids;              // with room for `capacity(passages)`
+    u32 opening = kNoId;  // goes before each document
+    u32 closing = kNoId;  // goes after each row
     size_t size = 0;
     std::vector<u64> document_ends = {};
     NewWords<Id>* new_words = nullptr;
   };
 
-  Encoder(Splitter splitter, Merger merger, u32 end_of_text, size_t cache_bytes)
-      : splitter_(std::move(splitter)),
-        merger_(std::move(merger)),
-        end_of_text_(end_of_text),
-        cache_bytes_(cache_bytes) {}
+  Encoder(Merger merger, size_t cache_bytes)
+      : merger_(std::move(merger)), cache_bytes_(cache_bytes) {}
 
-  static size_t capacity(const Block& block) {
-    return block.text.size() + (block.row_ends ? block.row_ends->size() : 0) + kInline + 1;
+  static size_t capacity(const Passages& passages) {
+    return passages.text.size() + 2 * passages.documents + kInline + 1;
   }
 
-  void encode(const Block& block, Output& output) {
-    std::shared_lock lock(growth_);
+  // Another thread may have held a lock, or been growing the cache, when the process forked. So a
+  // child abandons all that threads share. Calls of this must not overlap with each other.
+  void recover_from_fork() {
+    if (shared_->made_at_depth == fork_depth) return;
+    static_cast<void>(shared_.release());
+    shared_ = std::make_unique<Shared>();
+  }
+
+  void encode(const Input& input, Output& output) {
+    const auto& [splitter, block, passages, joins] = input;
+    std::shared_lock lock(shared_->growth);
     auto workspace = borrow_workspace();
-    splitter_.each_passage(block, [&](u32 start, u32 stop, const Special* special) {
-      splitter_.each_batch(block, start, stop, [&](const Batch& batch) {
-        if (!cache_.has_room(kSpareWords, kSpareArena)) make_room(lock);
-        encode_batch(batch, output, *workspace);
-      });
-      if (!special && !block.row_ends) return;
-      output.ids[output.size++] = special ? special->id : end_of_text_;
-      if (!special || special->ends_document) output.document_ends.push_back(output.size);
-    });
+    Batch batch;
+    Splitter::open(batch, passages);
+    const auto flush = [&] {
+      if (!cache().has_room(kSpareWords, kSpareArena)) make_room(lock);
+      encode_batch(batch, output, *workspace);
+      batch.restart(batch.end());
+    };
+
+    bool opens_document = block.row_ends || !block.continues;
+    for (const Passage& passage : passages.list) {
+      const bool is_there = passage.token_stop > batch.end() || passage.ends_document;
+      if (std::exchange(opens_document, passage.ends_document) && is_there &&
+          output.opening != kNoId) {
+        output.ids[output.size++] = output.opening;
+      }
+      for (u32 pre_token_end = 0; batch.end() < passage.stop;) {
+        if (!joins) {
+          splitter.fill(block, batch, passage.stop);
+        } else {
+          if (pre_token_end <= batch.end()) pre_token_end = splitter.next_cut(batch, passage.stop);
+          joins->cut(batch, pre_token_end);
+        }
+        if (batch.is_full()) flush();
+      }
+      // Added tokens may be frequent, so they stand in the batch and do not end it.
+      if (passage.id != kNoId) {
+        workspace->added.push_back({u32(batch.size), Ids::of(std::span(&passage.id, 1))});
+        batch.bounds[++batch.size] = passage.token_stop;
+      }
+      if (batch.size && (batch.is_full() || passage.id == kNoId || passage.ends_document)) flush();
+      if (!passage.ends_document) continue;
+      if (block.row_ends && output.closing != kNoId) output.ids[output.size++] = output.closing;
+      output.document_ends.push_back(output.size);
+    }
     workspace->many_ids = std::vector<Id>();  // it may have held a huge word
-    const std::lock_guard alone(idle_mutex_);
-    idle_.push_back(std::move(workspace));
+    const std::lock_guard alone(shared_->idle_mutex);
+    shared_->idle.push_back(std::move(workspace));
   }
 
   // Fills the cache from `Trainer::merged_words`, if they all fit.
   void learn(Bytes list, std::span<const u32> tokens) {
-    const std::unique_lock alone(growth_);
+    const std::unique_lock alone(shared_->growth);
     size_t words = 0, arena_bytes = 0, total = 0;
     word_list::each(list, [&](Bytes word, u64 size) {
       if (size > word.size() || (total += size) > tokens.size())
@@ -70,7 +115,7 @@ class Encoder {
       arena_bytes += (word.size() > Key::kInline) * (word.size() + sizeof(u32)) +
                      (size > kInline) * size * sizeof(Id);
     });
-    if (!cache_.reserve(words + kSpareWords, arena_bytes + kSpareArena, cache_bytes_)) return;
+    if (!cache().reserve(words + kSpareWords, arena_bytes + kSpareArena, cache_bytes_)) return;
 
     struct Entry {
       Bytes word;
@@ -89,15 +134,16 @@ class Encoder {
       probed.clear();
     };
     word_list::each(list, [&](Bytes word, u64 size) {
-      probed.push_back({word, size, cache_.probe(cache_.key_of(word, list.data() + list.size()))});
+      probed.push_back(
+          {word, size, cache().probe(cache().key_of(word, list.data() + list.size()))});
       if (probed.size() == 32) store();
     });
     store();
   }
 
  private:
-  // A word's ids: in place if they fit. Otherwise `size` says where they are, and this holds their
-  // place and their number.
+  // A word's ids. Up to kInline of them stand in `ids`. For more, `size` is kInArena or
+  // kInWorkspace, which names the buffer that has them, and `ids` holds an `Elsewhere`.
   static constexpr size_t kInline = 16 / sizeof(Id) - 1;
   static constexpr Id kInArena = kInline + 1, kInWorkspace = kInline + 2;
   struct Ids {
@@ -145,29 +191,40 @@ class Encoder {
     HotWords<Ids> hot;
     Uncached uncached;
     Merger::WordMergers mergers;
-    std::vector<Id> many_ids;  // of the uncached words whose ids do not fit in place
+    std::vector<Id> many_ids;                // of the uncached words whose ids do not fit in place
+    std::vector<std::pair<u32, Ids>> added;  // the batch's added tokens, by their place in it
   };
+
+  struct Shared {
+    Cache cache;
+    std::shared_mutex growth;
+    std::vector<std::unique_ptr<Workspace>> idle;
+    std::mutex idle_mutex;
+    const size_t made_at_depth = fork_depth;
+  };
+
+  Cache& cache() const { return shared_->cache; }
 
   static constexpr size_t kLongestCached = 1 << 12;
   static constexpr size_t kSpareWords = Batch::kCapacity, kSpareArena = 1 << 15;
 
   std::unique_ptr<Workspace> borrow_workspace() {
-    const std::lock_guard alone(idle_mutex_);
-    if (idle_.empty()) return std::make_unique<Workspace>();
-    auto workspace = std::move(idle_.back());
-    idle_.pop_back();
+    const std::lock_guard alone(shared_->idle_mutex);
+    if (shared_->idle.empty()) return std::make_unique<Workspace>();
+    auto workspace = std::move(shared_->idle.back());
+    shared_->idle.pop_back();
     return workspace;
   }
 
-  // Waits until the other threads, which all see the same lack, have finished their batches.
+  // Growing needs the cache alone. Other threads find it full too, and so give up their locks.
   void make_room(std::shared_lock<std::shared_mutex>& shared) {
     shared.unlock();
     {
-      const std::unique_lock alone(growth_);
+      const std::unique_lock alone(shared_->growth);
       // A full cache starts afresh: frequent words are back at once, and it follows the text.
-      if (!cache_.has_room(kSpareWords, kSpareArena) &&
-          !cache_.reserve(kSpareWords, kSpareArena, cache_bytes_)) {
-        cache_.clear();
+      if (!cache().has_room(kSpareWords, kSpareArena) &&
+          !cache().reserve(kSpareWords, kSpareArena, cache_bytes_)) {
+        cache().clear();
       }
     }
     shared.lock();
@@ -177,14 +234,16 @@ class Encoder {
     HotWords<Ids>& hot = workspace.hot;
     typename HotWords<Ids>::Found found;
     hot.look_up(batch, found);
+    if (!workspace.added.empty()) settle_added(workspace, found);
+    Cache& cache = this->cache();
 
     const std::span missed(found.missed, found.misses);
     typename Cache::Probe probes[Batch::kCapacity], *probe = probes;
-    for (const u32 i : missed) *probe++ = cache_.probe(cache_.key_of(batch[i], batch.readable_end));
+    for (const u32 i : missed) *probe++ = cache.probe(cache.key_of(batch[i], batch.readable_end));
     probe = probes;
     workspace.uncached.size = 0;
     for (const u32 i : missed) {
-      Ids* const known = cache_.find(*probe, batch[i]);
+      Ids* const known = cache.find(*probe, batch[i]);
       found.values[i] = known ? known : workspace.uncached.add(batch[i], *probe);
       ++probe;
     }
@@ -209,12 +268,25 @@ class Encoder {
     hot.each_admitted(batch, found, [&](u32 i, ShortKey short_key, auto& slot) {
       if (found.values[i]->size <= kInline) slot = {short_key, *found.values[i]};
     });
+    workspace.added.clear();
+  }
+
+  // An added token has its own id, whatever the same bytes would be as a word.
+  static void settle_added(Workspace& workspace, typename HotWords<Ids>::Found& found) {
+    bool is_added[Batch::kCapacity] = {};
+    for (auto& [i, ids] : workspace.added) found.values[i] = &ids, is_added[i] = true;
+    size_t misses = 0;
+    for (const u32 i : std::span(found.missed, found.misses)) {
+      found.missed[misses] = i;
+      misses += !is_added[i];
+    }
+    found.misses = misses;
   }
 
   [[gnu::noinline]] size_t copy_from_elsewhere(const Ids& ids, Workspace& workspace,
                                                Id* out) const {
     const auto [place, size] = load<Elsewhere>(reinterpret_cast<const u8*>(&ids));
-    const void* from = cache_.arena(0);
+    const void* from = cache().arena(0);
     if (ids.size == kInWorkspace) from = workspace.many_ids.data();
     std::memcpy(out, static_cast<const u8*>(from) + place, size * sizeof(Id));
     return size;
@@ -242,22 +314,17 @@ class Encoder {
 
   void remember(const typename Cache::Probe& probe, Bytes word, std::span<const u32> ids) {
     if (word.size() > kLongestCached) return;
-    if (ids.size() <= kInline) return cache_.insert(probe, word, Ids::of(ids));
-    const u64 place = cache_.allocate(ids.size() * sizeof(Id));
+    if (ids.size() <= kInline) return cache().insert(probe, word, Ids::of(ids));
+    const u64 place = cache().allocate(ids.size() * sizeof(Id));
     if (!place) return;
-    u8* out = cache_.arena(place);
+    u8* out = cache().arena(place);
     for (const Id id : ids) std::memcpy(std::exchange(out, out + sizeof id), &id, sizeof id);
-    cache_.insert(probe, word, Ids::elsewhere(kInArena, place, ids.size()));
+    cache().insert(probe, word, Ids::elsewhere(kInArena, place, ids.size()));
   }
 
-  const Splitter splitter_;
   const Merger merger_;
-  const u32 end_of_text_;
   const size_t cache_bytes_;
-  Cache cache_;
-  std::shared_mutex growth_;
-  std::vector<std::unique_ptr<Workspace>> idle_;
-  std::mutex idle_mutex_;
+  std::unique_ptr<Shared> shared_ = std::make_unique<Shared>();
 };
 
 }  // namespace tokenmill

@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "base.hpp"
+#include "encode/token_table.hpp"
+#include "split/unicode.hpp"
 
 namespace tokenmill {
 
@@ -14,29 +15,38 @@ struct UnknownByte : std::runtime_error {
   explicit UnknownByte(u8 byte) : std::runtime_error(std::to_string(byte)) {}
 };
 
-struct MergeRule {
-  u32 left, right, result;
-};
-
 class MergeTable {
  public:
-  // `byte_ids` has kNoId for a byte without a token.
-  MergeTable(const std::array<u32, 256>& byte_ids, std::span<const MergeRule> rules)
+  // `byte_ids` has kNoId for a byte without a token. Each of the `characters` is one base symbol,
+  // in place of its bytes.
+  MergeTable(const std::array<u32, 256>& byte_ids, std::span<const MergeRule> rules,
+             std::span<const TokenAndId> characters = {})
       : byte_ids_(byte_ids),
-        buckets_(std::bit_ceil(rules.size() + 2), {{kUnused, kUnused, kUnused, kUnused}}),
+        buckets_(std::bit_ceil(rules.size() * 3 / 4 + 2)),
         shift_(64 - std::countr_zero(buckets_.size())),
         byte_pair_ranks_(1 << 16) {
     if (rules.size() >= kNoId) throw std::length_error("too many merges");
-    for (const auto& [left, right, result] : rules) {
+    std::memset(buckets_.begin(), 0xFF, buckets_.bytes());
+    results_.reserve(rules.size());
+    for (size_t rank = 0; rank < rules.size(); ++rank) {
+      if (rank + 16 < rules.size()) prefetch(rules[rank + 16].left, rules[rank + 16].right);
+      const auto [left, right, result] = rules[rank];
       if (std::max({left, right, result}) >= kNoId) throw std::out_of_range("a token id");
       // Of two rules for one pair the later counts, as in HF.
-      slot_for(key_of(left, right)) = key_of(left, right) | results_.size();
+      slot_for(key_of(left, right)) = key_of(left, right) | rank;
       results_.push_back(result);
     }
     for (u32 pair = 0; pair < 1 << 16; ++pair) {
       byte_pair_ranks_[pair] = rank_of(prefetch(byte_ids[pair & 0xFF], byte_ids[pair >> 8]));
     }
+    if (!characters.empty()) character_ids_ = Pages<u32>(0x110000, Pages<u32>::kSparse);
+    for (const auto& [text, id] : characters) {
+      character_ids_[decode(&text[0], &text.back() + 1).code] = id ^ kNoId;
+    }
   }
+
+  bool has_characters() const { return character_ids_.size(); }
+  u32 character_id(u32 code) const { return character_ids_[code] ^ kNoId; }  // or kNoId
 
   size_t size() const { return results_.size(); }
   u32 result(u32 rank) const { return results_[rank]; }
@@ -53,8 +63,8 @@ class MergeTable {
     return key_of(left, right);
   }
 
-  // kNoId for a pair without a rule. That cannot be predicted, so nothing branches on it: XOR with
-  // the key leaves the rank of the slot that matches, and something larger of any other.
+  // kNoId for a pair without a rule. A branch on that would be mispredicted, so there is none:
+  // XOR with the key leaves just the rank in the slot that matches, and a larger number in others.
   ALWAYS_INLINE u32 rank_of(u64 key) const {
     for (size_t i = home(key);; i = next(i)) {
       const u64* slots = buckets_[i].slots;
@@ -85,10 +95,11 @@ class MergeTable {
   }
 
   std::array<u32, 256> byte_ids_;
-  std::vector<Bucket> buckets_;
+  Pages<Bucket> buckets_;
   int shift_;
   std::vector<u32> results_;  // by rank
   std::vector<u32> byte_pair_ranks_;
+  Pages<u32> character_ids_;  // by code point
 };
 
 }  // namespace tokenmill

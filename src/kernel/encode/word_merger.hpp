@@ -19,10 +19,14 @@ class WordMerger {
     size_ = word.size();
     symbols_.resize(2 * size_ + 2);
     u32 *const ids = this->ids(), *const lengths = this->lengths();
-    for (size_t i = 0; i < word.size(); ++i) ids[i] = table.byte_id(word[i]), lengths[i] = 1;
     ids[size_] = kNoId;
     lengths[-1] = 0;
-    ranks_.build(size_, [&](size_t i) { return table.rank_of_bytes(&word[i]); });
+    if (table.has_characters() && std::ranges::any_of(word, [](u8 byte) { return byte >= 0x80; })) {
+      start_with_characters(table, word);
+    } else {
+      for (size_t i = 0; i < word.size(); ++i) ids[i] = table.byte_id(word[i]), lengths[i] = 1;
+      ranks_.build(size_, [&](size_t i) { return table.rank_of_bytes(&word[i]); });
+    }
     merge(table, ranks_.least());
   }
 
@@ -45,7 +49,7 @@ class WordMerger {
     }
   }
 
-  // Call it once. The tokens last until the next `start`.
+  // Packs the tokens in place, so it can be called only once. They last until the next `start`.
   Tokens finish() {
     u32 *const ids = this->ids(), *const lengths = this->lengths();
     size_t count = 0;
@@ -59,7 +63,24 @@ class WordMerger {
 
  private:
   u32* ids() { return symbols_.data(); }        // at each token's first byte
-  u32* lengths() { return ids() + size_ + 2; }  // at its first and its last
+  u32* lengths() { return ids() + size_ + 2; }  // at each token's first and last byte
+
+  // A character that has no token falls back to its bytes.
+  void start_with_characters(const MergeTable& table, Bytes word) {
+    u32 *const ids = this->ids(), *const lengths = this->lengths();
+    for (size_t i = 0, before = 0; i < size_; before = std::exchange(i, i + lengths[i])) {
+      Char c = decode(&word[i], word.data() + size_);
+      ids[i] = c.size > 1 ? table.character_id(c.code) : kNoId;
+      if (ids[i] == kNoId) ids[i] = table.byte_id(word[i]), c.size = 1;
+      lengths[i] = lengths[i + c.size - 1] = c.size;
+      table.prefetch(ids[before], ids[i]);
+    }
+    ranks_.build(size_, [&, next = size_t{0}](size_t i) mutable {
+      if (i < next) return kNoId;
+      next += lengths[i];
+      return table.rank_of(table.prefetch(ids[i], ids[next]));
+    });
+  }
 
   ALWAYS_INLINE void merge(const MergeTable& table, std::pair<u32, u32> rank_and_place) {
     if ((rank_ = rank_and_place.first) == kNoId) return;

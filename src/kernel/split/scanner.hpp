@@ -1,4 +1,4 @@
-// Cuts text without special tokens into pre-tokens, a batch at a time, on the best CPU there is.
+// Cuts text without added tokens into pre-tokens, a batch at a time, with the CPU's best SIMD.
 #pragma once
 
 #include <array>
@@ -20,6 +20,9 @@ struct Batch {
   u32 bounds[kCapacity];
 
   Bytes operator[](size_t i) const { return {text + bounds[i], text + bounds[i + 1]}; }
+  u32 end() const { return bounds[size]; }
+  bool is_full() const { return size + 1 >= kFull; }
+  void restart(u32 position) { size = 0, bounds[0] = position; }
 };
 
 // Appends base + i for each bit i, without a branch: for each byte of the mask it writes eight
@@ -46,23 +49,26 @@ ALWAYS_INLINE u32* write_positions(u64 mask, u32 base, u32* out) {
   return out;
 }
 
-// Fills the batch from bounds[0] onwards, as far as `stop` at most.
+// Adds the pre-tokens from the batch's end on, until it is full or the passage ends at `stop`.
 template <class Cpu, Pattern P>
 ALWAYS_INLINE void scan(Batch& batch, u32 stop) {
   const u8* text = batch.text;
   const Matcher<P> matcher{text + stop};
-  u32 at = batch.bounds[0];
-  u32* out = batch.bounds + 1;
+  const size_t readable = batch.readable_end - text;
+  u32 at = batch.end();
+  u32* out = batch.bounds + batch.size + 1;
   while (at < stop && out < batch.bounds + Batch::kFull) {
-    const bool fits = P != Pattern::none && stop - at >= kWindowReach;
-    const Window window = fits ? scan_window<Cpu, P>(text + at) : Window{};
+    Window window{};
+    if constexpr (has_window(P)) {
+      if (readable - at >= kWindowReach) window = scan_window<Cpu, P>(text + at, stop - at);
+    }
     if (window.starts) {
       out = write_positions(window.starts, at, out);
       at += std::bit_width(window.starts) - 1;
     } else {
       const u32 past_hard = at + std::bit_width(window.hard);
       do *out++ = at = matcher.pre_token(text + at) - text;
-      while (at < past_hard);
+      while (at < std::min(past_hard, stop));
     }
   }
   batch.size = out - batch.bounds - 1;
@@ -84,25 +90,12 @@ struct Compiled<Avx2, P> {
 };
 #endif
 
-template <class Cpu>
+template <class Cpu, Pattern P = Pattern{}>
 Scanner scanner_for(Pattern pattern) {
-  using enum Pattern;
-  switch (pattern) {
-    case gpt2:
-      return Compiled<Cpu, gpt2>::run;
-    case digits:
-      return Compiled<Cpu, digits>::run;
-    case cl100k:
-      return Compiled<Cpu, cl100k>::run;
-    case gpt4:
-      return Compiled<Cpu, gpt4>::run;
-    case nanochat:
-      return Compiled<Cpu, nanochat>::run;
-    case o200k:
-      return Compiled<Cpu, o200k>::run;
-    default:
-      return Compiled<Portable, none>::run;
+  if constexpr (P != Pattern::none) {
+    if (pattern != P) return scanner_for<Cpu, Pattern{int(P) + 1}>(pattern);
   }
+  return Compiled<std::conditional_t<has_window(P), Cpu, Portable>, P>::run;
 }
 
 struct Backend {

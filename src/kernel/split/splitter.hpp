@@ -1,113 +1,123 @@
-// Walks a block of text as documents, special tokens and pre-tokens, and finds where text may be
-// cut into blocks.
+// Walks a block of text as documents, added tokens and pre-tokens, and finds where text may be cut
+// into blocks.
 #pragma once
 
-#include <optional>
-
-#include "split/scanner.hpp"
-#include "split/specials.hpp"
+#include "split/joins.hpp"
+#include "split/passages.hpp"
 
 namespace tokenmill {
 
-// A stream of text, in which special tokens are recognised, or rows, in which they are not.
-// Nothing past the text's end is ever read.
-struct Block {
-  Bytes text;
-  std::optional<std::span<const u64>> row_ends;
-  std::span<const u32> cuts;  // for Pattern::custom: where the pre-tokens end, ascending
-};
-
 class Splitter {
  public:
-  Splitter(Pattern pattern, std::vector<Special> specials, const Backend& backend)
-      : pattern_(pattern), specials_(std::move(specials)), scanner_(backend.scanner(pattern)) {}
-
-  // Calls visit(start, stop, special) for each row, or for each passage between special tokens.
-  // `special` is the one that follows the passage, if any does.
-  template <class Visit>
-  void each_passage(const Block& block, Visit&& visit) const {
-    if (block.text.size() >= 1u << 31) throw std::length_error("a block must be under 2 GiB");
-    const u8 *text = block.text.data(), *end = text + block.text.size();
-    if (block.row_ends) {
-      u64 start = 0;
-      for (const u64 stop : *block.row_ends) {
-        if (stop < start || stop > block.text.size()) throw std::out_of_range("a row's end");
-        visit(std::exchange(start, stop), stop, nullptr);
-      }
-      return;
-    }
-    for (const u8* p = text; p < end;) {
-      const auto [found, special] = specials_.find(p, end);
-      const u8* stop = found;
-      while (special && special->strips_left && stop > p && decode_before(p, stop).kind == Space) {
-        stop -= decode_before(p, stop).size;
-      }
-      visit(p - text, stop - text, special);
-      p = special ? found + special->text.size() : end;
+  // With `joins`, the text has no split of its own, and is cut before words where those allow.
+  Splitter(Pattern pattern, const std::vector<AddedToken>& tokens, const Backend& backend,
+           Normalizer normalizer = {}, std::shared_ptr<const Joins> joins = nullptr)
+      : pattern_(pattern),
+        scanner_(backend.scanner(pattern)),
+        preparation_{pass(tokens, false), pass(tokens, true), std::move(normalizer)},
+        uncut_(uncut(preparation_)),
+        joins_(std::move(joins)) {
+    cuts_after_tokens_ = preparation_.normalizer.prefix == Prefix::never && !joins_;
+    for (const AddedToken& token : tokens) {
+      cuts_after_tokens_ &= !token.strips_right && !token.is_single_word;
     }
   }
 
-  // Calls visit(batch) until the passage is used up.
+  Passages passages(const Block& block) const { return PassageFinder::find(preparation_, block); }
+
+  static void open(Batch& batch, const Passages& passages) {
+    batch.text = passages.text.data();
+    batch.readable_end = batch.text + passages.text.size();
+    batch.restart(0);
+  }
+
+  // Adds the pre-tokens from the batch's end on, until it is full or the passage ends at `stop`.
+  void fill(const Block& block, Batch& batch, u32 stop) const {
+    pattern_ == Pattern::custom ? copy_cuts(block, batch, stop) : scanner_(batch, stop);
+  }
+
+  // Where the pre-token at the batch's end stops, under `none` or `superwords`.
+  u32 next_cut(const Batch& batch, u32 stop) const {
+    const u8 *p = batch.text + batch.end(), *end = batch.text + stop;
+    if (pattern_ == Pattern::none) return Matcher<Pattern::none>{end}.pre_token(p) - batch.text;
+    if (pattern_ != Pattern::superwords) throw std::logic_error("this split needs no joins");
+    return Matcher<Pattern::superwords>{end}.pre_token(p) - batch.text;
+  }
+
+  // Calls visit(batch) until it has had all the block's pre-tokens, without the added tokens.
   template <class Visit>
-  void each_batch(const Block& block, u32 start, u32 stop, Visit&& visit) const {
+  void each_batch(const Block& block, Visit&& visit) const {
+    const Passages found = passages(block);
     Batch batch;
-    batch.text = block.text.data();
-    batch.readable_end = batch.text + block.text.size();
-    if (pattern_ == Pattern::custom) {  // only to refuse what is not UTF-8, as the others do
-      batch.bounds[0] = start;
-      scanner_(batch, stop);
+    open(batch, found);
+    found.each([&](u32 start, const Passage& passage) {
+      if (joins_) check_utf8(found.text.subspan(start, passage.stop - start));
+      for (; start < passage.stop; start = batch.end()) {
+        batch.restart(start);
+        joins_ ? fill_with_words(batch, passage.stop) : fill(block, batch, passage.stop);
+        visit(std::as_const(batch));
+      }
+    });
+  }
+
+  // Calls visit(start, stop, token) for each row of the raw text, or for what lies before each
+  // token of the first pass and after the last.
+  template <class Visit>
+  void each_raw_passage(const Block& block, Visit&& visit) const {
+    const u8 *text = block.text.data(), *end = text + block.text.size();
+    size_t start = 0;
+    for (const u64 stop : block.row_ends.value_or(std::span<const u64>{})) {
+      if (stop < start || stop > block.text.size()) throw std::out_of_range("a row's end");
+      visit(std::exchange(start, stop), stop, nullptr);
     }
-    for (; start < stop; start = batch.bounds[batch.size]) {
-      batch.bounds[0] = start;
-      pattern_ == Pattern::custom ? copy_cuts(block, batch, stop) : scanner_(batch, stop);
-      visit(batch);
+    while (!block.row_ends && start < block.text.size()) {
+      const auto [found, token] = preparation_.raw.find(text + start, end);
+      visit(start, found - text, token);
+      start = found - text + (token ? token->text.size() : 0);
     }
   }
 
-  // Calls visit(start, stop) for each document, its end-of-text token included.
+  // Calls visit(start, stop) for each document of the raw text, its end-of-text token included.
   template <class Visit>
   void each_document(const Block& block, Visit&& visit) const {
     size_t start = 0;
-    each_passage(block, [&](size_t, size_t stop, const Special* special) {
-      if (special && special->ends_document) {
-        const u8* text = block.text.data();
-        stop = specials_.find(text + stop, text + block.text.size()).first - text;
-        stop += special->text.size();
-      } else if (!block.row_ends) {
-        return;
+    each_raw_passage(block, [&](size_t, size_t stop, const AddedToken* token) {
+      if (token) stop += token->text.size();
+      if (token ? token->ends_document : block.row_ends.has_value()) {
+        visit(std::exchange(start, stop), stop);
       }
-      visit(std::exchange(start, stop), stop);
     });
     if (start < block.text.size()) visit(start, block.text.size());
   }
 
   // How much text the next two need on each side of [from, to), unless the stream ends there.
-  size_t context() const { return 2 * specials_.longest() + 8; }
+  size_t context() const { return 2 * preparation_.raw.longest() + 8 + normalized_reach(); }
 
-  // The first position in [from, to) that follows an end-of-text token, or with `any_special`
-  // any special token, whatever came before the text.
-  std::optional<size_t> find_break(Bytes text, size_t from, size_t to, bool any_special) const {
+  // The first position in [from, to) that follows an end-of-text token, or with `any_token` any
+  // added token, whatever came before the text.
+  std::optional<size_t> find_break(Bytes text, size_t from, size_t to, bool any_token) const {
+    const AddedTokens& tokens = preparation_.raw;
     const u8 *begin = text.data(), *end = begin + text.size();
-    for (const u8* p = begin + from - std::min(from, specials_.longest());; ++p) {
-      const auto [found, special] = specials_.find(p, end);
-      if (!special || size_t(found - begin) >= to) return std::nullopt;
+    any_token &= cuts_after_tokens_;
+    for (const u8* p = begin + from - std::min(from, tokens.longest());; ++p) {
+      const auto [found, token] = tokens.find(p, end);
+      if (!token || size_t(found - begin) >= to) return std::nullopt;
       p = found;
-      const size_t cut = p - begin + special->text.size();
-      if (cut >= from && cut < to && (any_special || special->ends_document) &&
-          !specials_.straddles(begin, p, end) && !specials_.straddles(begin, begin + cut, end)) {
+      const size_t cut = p - begin + token->text.size();
+      if (cut >= from && cut < to && (any_token || token->ends_document) &&
+          !tokens.straddles(begin, p, end) && !tokens.straddles(begin, begin + cut, end)) {
         return cut;
       }
     }
   }
 
-  // The first position in [from, to) at which a cut changes no pre-token.
+  // The first position in [from, to) at which a cut changes no id.
   std::optional<size_t> find_cut(Bytes text, size_t from, size_t to) const {
     const u8 *begin = text.data(), *end = begin + text.size();
-    if (pattern_ != Pattern::none && pattern_ != Pattern::custom) {
+    if (pattern_ < Pattern::none || joins_) {
       for (size_t cut = std::max<size_t>(from, 1); cut < std::min(to, text.size()); ++cut) {
         const u8* p = begin + cut;
-        if (is_safe_cut(begin, p, end) && !specials_.straddles(begin, p, end) &&
-            !(p[-1] == '\n' && specials_.starting_at(p, end))) {  // it may strip that newline
+        if (may_cut(preparation_.raw, begin, p, end) && may_cut_normalized(begin, p, end)) {
           const size_t near = std::min(text.size(), cut + context());
           return find_break(text.first(near), from, cut, true).value_or(cut);
         }
@@ -117,18 +127,103 @@ class Splitter {
   }
 
  private:
-  static void copy_cuts(const Block& block, Batch& batch, u32 stop) {
-    auto cut = std::ranges::upper_bound(block.cuts, batch.bounds[0]);
-    for (batch.size = 0; batch.size < Batch::kFull && batch.bounds[batch.size] < stop;) {
-      const u32 end = cut == block.cuts.end() ? stop : std::min(*cut++, stop);
-      if (end <= batch.bounds[batch.size]) throw std::invalid_argument("cuts must ascend");
-      batch.bounds[++batch.size] = end;
+  static AddedTokens pass(std::vector<AddedToken> tokens, bool is_normalized) {
+    std::erase_if(tokens, [&](auto& token) { return token.is_normalized != is_normalized; });
+    return AddedTokens(std::move(tokens));
+  }
+
+  // The normalised tokens as a cut must avoid them: a passage's prefix may be a token's first byte.
+  static AddedTokens uncut(const Preparation& preparation) {
+    std::vector<AddedToken> tokens;
+    for (AddedToken token : preparation.normalized.all()) {
+      tokens.push_back(token);
+      if (preparation.normalizer.prefix == Prefix::always && token.text.starts_with(' ') &&
+          !token.text.erase(0, 1).empty()) {
+        tokens.push_back(token);
+      }
+    }
+    return AddedTokens(std::move(tokens));
+  }
+
+  // Normalising can shrink text to a quarter.
+  size_t normalized_reach() const {
+    const size_t longest = preparation_.normalized.longest();
+    return longest || !preparation_.normalizer.is_identity() ? 4 * longest + 32 : 0;
+  }
+
+  bool opens_word(const u8* begin, const u8* p, const u8* end) const {
+    return *p == ' ' && p[-1] != ' ' && joins_->is_safe_cut(begin, p, end);
+  }
+
+  bool may_cut(const AddedTokens& tokens, const u8* begin, const u8* p, const u8* end) const {
+    if (!(joins_ ? joins_->is_safe_cut(begin, p, end) : is_safe_cut(pattern_, begin, p, end))) {
+      return false;
+    }
+    if (cuts_after_tokens_ && has_window(pattern_)) {  // a token at p may strip a newline before it
+      return !tokens.straddles(begin, p, end) && !(p[-1] == '\n' && tokens.starting_at(p, end));
+    }
+    // The cut must lie well inside a passage, and not in white space that a token may swallow.
+    for (const u8* q = p; q < end && q < p + kCutLookahead; ++q) {
+      if (tokens.starting_at(q, end)) return false;
+    }
+    return decode_before(begin, p).kind != Space && !tokens.straddles(begin, p, end, true);
+  }
+
+  // The same for the text around p as the second pass and the pattern will see it.
+  bool may_cut_normalized(const u8* begin, const u8* p, const u8* end) const {
+    const size_t reach = normalized_reach();
+    if (!reach) return true;
+    Normalizer normalizer = preparation_.normalizer;
+    if (normalizer.form && !normalizer.form->is_boundary(decode(p, end).code)) return false;
+    const u8 *first = p - std::min<size_t>(reach, p - begin),
+             *stop = p + std::min<size_t>(reach, end - p);
+    while (first < p && is_continuation(*first)) ++first;
+    if (size_t(end - p) >= reach) {
+      do --stop;
+      while (stop > p && is_continuation(*stop));
+    }
+    if (first == p || stop == p) return false;
+    // A token that is matched while U+2581 is still itself need not show once that is a space.
+    if (normalizer.metaspace == Metaspace::late &&
+        as_text({first, stop}).find(Normalizer::kMetaspace) != std::string::npos) {
+      return false;
+    }
+    try {
+      std::string scratch, around(as_text(normalizer.early({first, p}, true, scratch)));
+      const size_t cut = around.size();
+      const Bytes all = as_bytes(around += as_text(normalizer.early({p, stop}, true, scratch)));
+      return may_cut(uncut_, all.data(), &all[cut], all.data() + all.size());
+    } catch (const InvalidUtf8&) {
+      return false;
     }
   }
 
+  void fill_with_words(Batch& batch, u32 stop) const {
+    const u8 *begin = batch.text + batch.end(), *end = batch.text + stop;
+    for (const u8* p = begin; p < end && !batch.is_full();) {
+      do p = std::find(p + 1, end, ' ');
+      while (p < end && !opens_word(begin, p, end));
+      batch.bounds[++batch.size] = p - batch.text;
+    }
+  }
+
+  static void copy_cuts(const Block& block, Batch& batch, u32 stop) {
+    const u32 start = batch.end();
+    for (auto cut = std::ranges::upper_bound(block.cuts, start);
+         !batch.is_full() && batch.end() < stop;) {
+      const u32 end = cut == block.cuts.end() ? stop : std::min(*cut++, stop);
+      if (end <= batch.end()) throw std::invalid_argument("cuts must ascend");
+      batch.bounds[++batch.size] = end;
+    }
+    check_utf8({batch.text + start, batch.text + batch.end()});
+  }
+
   Pattern pattern_;
-  Specials specials_;
   Scanner scanner_;
+  Preparation preparation_;
+  AddedTokens uncut_;
+  std::shared_ptr<const Joins> joins_;
+  bool cuts_after_tokens_;  // what follows an added token does not depend on it
 };
 
 }  // namespace tokenmill

@@ -31,37 +31,73 @@ ALWAYS_INLINE u64 up_to_highest(u64 mask) { return mask ? ~u64{0} >> std::countl
 // From each seed to the end of the run that it lies in: the carry of an addition walks there.
 ALWAYS_INLINE u64 spread(u64 seeds, u64 runs) { return (((seeds + runs) ^ runs) & runs) | seeds; }
 
+// Sorts the characters outside ASCII, which lie in `wide`.
 template <class Cpu, Pattern P>
-ALWAYS_INLINE Masks classify(const u8* p) {
-  Masks m{};
-  m.upper = Cpu::template between<'A', 'Z'>(p);
-  m.lower = Cpu::template between<'a', 'z'>(p);
-  m.number = Cpu::template between<'0', '9'>(p);
-  m.blank = Cpu::template between<' ', ' '>(p);
-  m.space = Cpu::template between<'\t', '\r'>(p) | m.blank;
-  m.newline = Cpu::template between<'\n', '\n'>(p) | Cpu::template between<'\r', '\r'>(p);
-  m.apostrophe = Cpu::template between<'\'', '\''>(p);
+ALWAYS_INLINE void classify_wide(Masks& m, const u8* p, const u8* end, u64 wide) {
+  constexpr Rules rules = rules_of(P);
+  constexpr bool by_case = rules.words == Words::by_case;
+  constexpr u32 letters = Matcher<P>::kLetters;
+  constexpr u32 easy = rules.words == Words::after_no_sign ? letters | letters << kApart | Sign
+                       : rules.isolates_punctuation        ? letters
+                                                           : letters | Symbol;
+  constexpr u32 lower = by_case ? Lower : letters;
+  constexpr u32 uncased = by_case ? Uncased | Mark : letters << kApart;
 
-  constexpr u8 hard_classes = Invalid | Space | Number | (P == Pattern::o200k ? Mark : 0);
-  for (u64 rest = Cpu::template between<0x80, 0xFF>(p); rest;) {
-    const int i = std::countr_zero(rest);
-    const Char c = decode(p + i, p + kWindowReach);
-    const u64 bytes = ((u64{1} << c.size) - 1) << i;
-    if constexpr (P == Pattern::o200k) {
-      m.upper |= c.kind == Upper ? bytes : 0;
-      m.uncased |= c.kind == Uncased ? bytes : 0;
+  // The loop sets a bit for each character's first byte, so no round waits for the one before.
+  const u64 following = Cpu::template between<0x80, 0xBF>(p) & wide;
+  u64 is_lower = 0, is_upper = 0, is_uncased = 0, is_mark = 0, covered = 0;
+  for (u64 leads = wide & ~following; leads; leads &= leads - 1) {
+    const u64 bit = lowest(leads);
+    const Char c = Matcher<P>::classed(decode(p + std::countr_zero(leads), end));
+    covered += (bit << c.size) - bit;
+    is_lower |= bit & -u64{(c.kind & lower) != 0};
+    if constexpr (by_case || rules.words == Words::after_no_sign) {
+      is_uncased |= bit & -u64{(c.kind & uncased) != 0};
     }
-    m.lower |= c.kind & (P == Pattern::o200k ? u8{Lower} : Letter) ? bytes : 0;
-    m.hard |= c.kind & hard_classes ? bytes : 0;
-    m.continuation |= bytes & (bytes - 1);
-    rest &= ~bytes;
+    if constexpr (by_case) {
+      is_upper |= bit & -u64{c.kind == Upper};
+      is_mark |= bit & -u64{c.kind == Mark};
+    }
+    if (!(c.kind & easy)) [[unlikely]]
+      m.hard |= bit;
   }
+  const auto whole = [&](u64 leads) { return leads | spread(leads << 1 & following, following); };
+  m.lower |= whole(is_lower), m.upper |= whole(is_upper), m.uncased |= whole(is_uncased);
+  m.continuation = following;
+  m.hard |= wide & ~covered;
+  // Whether a mark after a symbol starts a word depends on what stands before that symbol.
+  m.hard |= is_mark & m.symbol() << 1;
+}
+
+// Bytes that are not `inside` the passage count as white space, which no pre-token takes along.
+template <class Cpu, Pattern P>
+ALWAYS_INLINE Masks classify(const u8* p, const u8* end, u64 inside) {
+  constexpr Rules rules = rules_of(P);
+  Masks m{};
+  m.upper = Cpu::template between<'A', 'Z'>(p) & inside;
+  m.lower = Cpu::template between<'a', 'z'>(p) & inside;
+  m.number = Cpu::template between<'0', '9'>(p) & inside;
+  m.blank = Cpu::template between<' ', ' '>(p) & inside;
+  m.space = Cpu::template between<'\t', '\r'>(p) | m.blank | ~inside;
+  m.newline =
+      (Cpu::template between<'\n', '\n'>(p) | Cpu::template between<'\r', '\r'>(p)) & inside;
+  m.apostrophe = Cpu::template between<'\'', '\''>(p) & inside;
+  if constexpr (rules.words == Words::after_no_sign || rules.isolates_punctuation) {
+    const u64 controls = Cpu::template between<0, 0x1F>(p) | Cpu::template between<0x7F, 0x7F>(p);
+    m.hard = controls & ~m.space;
+  }
+  if constexpr (rules.words == Words::after_no_sign) m.upper |= std::exchange(m.lower, 0);
+  if (const u64 wide = Cpu::template between<0x80, 0xFF>(p) & inside) {
+    classify_wide<Cpu, P>(m, p, end, wide);
+  }
+  // A capital after a letter without case makes the pattern backtrack.
+  if constexpr (rules.words == Words::by_case) m.hard |= m.upper & m.uncased << 1;
   return m;
 }
 
 template <Pattern P>
 ALWAYS_INLINE u64 number_starts(const Masks& m) {
-  constexpr int width = most_digits(P);
+  constexpr int width = rules_of(P).most_digits;
   u64 far_enough = m.number;  // digits with `width` more just before them
   for (int i = 1; i <= width; ++i) far_enough &= m.number << i;
   u64 starts = 0;
@@ -71,24 +107,42 @@ ALWAYS_INLINE u64 number_starts(const Masks& m) {
 
 template <Pattern P>
 ALWAYS_INLINE u64 gpt2_starts(const Masks& m) {
-  const u64 numbers = P == Pattern::digits ? 0 : m.number;  // those that take a blank with them
-  const u64 runs = run_starts(m.letter()) | run_starts(numbers) | run_starts(m.symbol());
+  constexpr Rules rules = rules_of(P);
+  const u64 numbers = rules.isolates_digits ? 0 : m.number;  // those that take a blank with them
+  const u64 symbols = rules.isolates_punctuation ? 0 : m.symbol();
+  const u64 runs = run_starts(m.letter()) | run_starts(numbers) | run_starts(symbols);
   const u64 last_spaces = m.space & runs >> 1;
-  return (runs & ~(m.blank << 1)) | run_starts(m.space) | last_spaces | (m.number ^ numbers);
+  const u64 starts = (runs & ~(m.blank << 1)) | run_starts(m.space) | last_spaces;
+  if constexpr (rules.isolates_punctuation) {
+    const u64 groups = number_starts<P>(m), triples = groups & m.number >> 1 & m.number >> 2;
+    return starts | run_starts(m.symbol()) | triples | (groups & m.number << 1);
+  }
+  return starts | (m.number ^ numbers);
 }
 
 template <class Cpu, Pattern P>
 ALWAYS_INLINE u64 gpt4_starts(const Masks& m, const u8* p) {
+  constexpr Words kind = rules_of(P).words;
   // Symbols take the line ends that follow them.
-  const u64 slash = P == Pattern::o200k ? Cpu::template between<'/', '/'>(p) : 0;
+  const u64 slash = kind == Words::by_case ? Cpu::template between<'/', '/'>(p) : 0;
   const u64 taken = spread(m.symbol() << 1 & m.newline, m.newline | slash);
   const u64 symbols = run_starts(m.symbol() & ~taken) & ~(m.blank << 1);
 
   // A word takes one symbol or one space before it.
   const u64 inline_space = m.space & ~m.newline;
-  const u64 after_one_symbol = ((symbols << 1) + m.continuation) & ~m.continuation;
-  u64 words = run_starts(m.letter()) & ~after_one_symbol & ~(inline_space << 1);
-  if constexpr (P == Pattern::o200k) words |= m.upper & m.lower << 1;
+  u64 words, apart = 0;
+  if constexpr (kind == Words::after_no_sign) {
+    // Here `upper` holds ASCII's letters, `uncased` Chinese and Japanese, and `lower` the rest.
+    // Only a sign in ASCII leads a word, and only ASCII's letters belong to that word.
+    const u64 led = (symbols & Cpu::template between<0, 0x7F>(p)) << 1 & m.upper;
+    words = run_starts(m.upper | m.lower) & ~led & ~(inline_space << 1);
+    words |= (spread(led, m.upper) << 1 & m.lower) | run_starts(m.uncased);
+    apart = m.number | m.uncased;
+  } else {
+    const u64 after_one_symbol = ((symbols << 1) + m.continuation) & ~m.continuation;
+    words = run_starts(m.letter()) & ~after_one_symbol & ~(inline_space << 1);
+    if constexpr (kind == Words::by_case) words |= m.upper & m.lower << 1;
+  }
 
   // White space is cut after its last newline, and before its last character.
   u64 indents = inline_space & m.newline << 1;
@@ -96,19 +150,20 @@ ALWAYS_INLINE u64 gpt4_starts(const Masks& m, const u8* p) {
     indents ^= std::bit_floor(indents & (lowest(blank_lines) - 1));
     blank_lines &= blank_lines - 1;
   }
-  const u64 spaces = run_starts(m.space & ~taken) | indents | (inline_space & ~m.space >> 1);
+  const u64 last_spaces = inline_space & ~(m.space | apart) >> 1;
+  const u64 spaces = run_starts(m.space & ~taken) | indents | last_spaces;
   return symbols | words | spaces | number_starts<P>(m);
 }
 
 // A contraction is a pre-token of its own or, in o200k, the end of the word before it.
 template <Pattern P>
-ALWAYS_INLINE u64 with_contractions(u64 starts, const Masks& m, const u8* p) {
-  constexpr bool is_suffix = P == Pattern::o200k;
+ALWAYS_INLINE u64 with_contractions(u64 starts, const Masks& m, const u8* p, const u8* end) {
+  constexpr bool is_suffix = rules_of(P).words == Words::by_case;
   for (u64 rest = m.apostrophe & (is_suffix ? m.letter() << 1 : starts); rest;) {
     const u64 bit = lowest(rest);
     rest ^= bit;
     const u8* at = p + std::countr_zero(bit);
-    if (const auto size = Matcher<P>{p + kWindowReach}.contraction(at) - at) {
+    if (const auto size = Matcher<P>{end}.contraction(at) - at) {
       const u64 next = bit << size;
       starts = (starts & ~(next - (is_suffix ? bit : bit << 1))) | next;
       if (is_suffix) rest &= ~next;  // a word takes only one
@@ -117,14 +172,20 @@ ALWAYS_INLINE u64 with_contractions(u64 starts, const Masks& m, const u8* p) {
   return starts;
 }
 
+// `size` is what is left of the passage. The window's bytes must be readable, even past that.
 template <class Cpu, Pattern P>
-ALWAYS_INLINE Window scan_window(const u8* p) {
-  Masks m = classify<Cpu, P>(p);
-  m.hard |= m.upper & m.uncased << 1;  // o200k backtracks here
-  const u64 starts = is_gpt2_like(P) ? gpt2_starts<P>(m) : gpt4_starts<Cpu, P>(m, p);
-  // How white space is cut depends on what ends it, so that must be in view.
-  const u64 certain = up_to_highest(~m.space & (lowest(m.hard) - 1));
-  return {with_contractions<P>(starts, m, p) & certain & ~u64{1}, m.hard};
+ALWAYS_INLINE Window scan_window(const u8* p, u32 size) {
+  constexpr Rules rules = rules_of(P);
+  const u64 past_end = size < 64 ? u64{1} << size : 0;
+  Masks m = classify<Cpu, P>(p, p + size, past_end - 1);
+  u64 starts = rules.words == Words::after_blank ? gpt2_starts<P>(m) : gpt4_starts<Cpu, P>(m, p);
+  if constexpr (rules.has_contractions) starts = with_contractions<P>(starts, m, p, p + size);
+  if (past_end && !m.hard && !rules.keeps_last_spaces) {
+    return {(starts & (past_end - 2)) | past_end, 0};
+  }
+  // How white space is cut depends on what ends it, so that must be in view. So must three digits.
+  const u64 settling = ~m.space & (rules.isolates_punctuation ? ~m.number : ~u64{0});
+  return {starts & up_to_highest(settling & (lowest(m.hard) - 1)) & ~u64{1}, m.hard};
 }
 
 }  // namespace tokenmill

@@ -10,10 +10,8 @@ namespace tokenmill {
 class OrderedCounter {
  public:
   void add_text(const Splitter& splitter, const Block& block) {
-    splitter.each_passage(block, [&](u32 start, u32 stop, const Special*) {
-      splitter.each_batch(block, start, stop, [&](const Batch& batch) {
-        for (size_t i = 0; i < batch.size; ++i) add(batch[i], batch.readable_end, 1);
-      });
+    splitter.each_batch(block, [&](const Batch& batch) {
+      for (size_t i = 0; i < batch.size; ++i) add(batch[i], batch.readable_end, 1);
     });
   }
 

@@ -12,9 +12,7 @@ class Counter {
  public:
   void add_text(const Splitter& splitter, const Block& block) {
     if (!hot_) hot_.emplace();
-    splitter.each_passage(block, [&](u32 start, u32 stop, const Special*) {
-      splitter.each_batch(block, start, stop, [&](const Batch& batch) { add_batch(batch); });
-    });
+    splitter.each_batch(block, [&](const Batch& batch) { add_batch(batch); });
   }
 
   void add_list(Bytes list) {
@@ -82,7 +80,7 @@ class Counter {
     const std::span missed(found.missed, found.misses);
     Table::Probe probes[Batch::kCapacity], *probe = probes;
     for (const u32 i : missed) {
-      --*found.values[i];  // that is another word's count
+      --*found.values[i];  // the loop above counted it for the word that holds the slot
       *probe++ = table_.probe(table_.key_of(batch[i], batch.readable_end));
     }
 

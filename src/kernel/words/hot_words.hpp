@@ -33,7 +33,7 @@ struct ShortKey {
   }
 };
 
-// One slot for each hash, which holds a word that had it lately.
+// A direct-mapped cache: each hash has one slot, which holds a recent word with that hash.
 template <class Value>
 class HotWords {
  public:

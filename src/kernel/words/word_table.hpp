@@ -33,7 +33,7 @@ class WordTable {
   size_t size() const { return words_; }
   size_t bytes() const { return slots_.bytes() + arena_.bytes(); }
 
-  // The least that its words need. It grows in steps, so it holds up to twice as much.
+  // The least memory that its words need. The table doubles, so it may hold twice as much.
   size_t needed_bytes() const { return words_ / 5 * 8 * sizeof(Slot) + arena_used_; }
 
   // Memory up to `readable_end` may be read, which spares a short word a copy.

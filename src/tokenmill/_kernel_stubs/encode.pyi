@@ -1,9 +1,16 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
+from typing import TypeAlias
 
-from tokenmill._kernel_stubs.buffers import Buffer, Parts
-from tokenmill._kernel_stubs.split import Splitter
+from tokenmill._kernel_stubs.buffers import Buffer, Parts, Table
+from tokenmill._kernel_stubs.split import Joins, Splitter
 
 NO_ID: int
+
+# The ids; each document's end (uint64); the words not met before, and their ids; the decoded text
+# with its documents' ends, if it is not the block's; and the documents that were changed.
+Encoded: TypeAlias = tuple[
+    memoryview, bytes, list[str], bytes, tuple[bytes, bytes] | None, list[int]
+]
 
 class UnknownByte(Exception):
     """Its message is the byte's value."""
@@ -14,34 +21,43 @@ class UnknownId(Exception):
 class Encoder16:
     def __init__(
         self,
-        splitter: Splitter,
-        byte_ids: Sequence[int],
-        merges: Sequence[tuple[int, int, int]],
-        whole_words: Sequence[tuple[bytes, int]],
-        end_of_text: int,
+        table: Table,
+        is_ordinary: Buffer,
+        byte_fallback: Sequence[int],
+        whole_words: bool,
         cache_bytes: int,
         /,
     ) -> None: ...
     def learn(self, words: Buffer, tokens: Buffer, /) -> None:
         """Fills the cache from the `train` that made these merges."""
     def encode(
-        self, block: Parts, lists_new: bool, /
-    ) -> tuple[memoryview, bytes, list[str], bytes]:
-        """The ids, each document's end (uint64), and the words not met before with their ids."""
-    def encode_to_list(self, block: Parts, /) -> list[int]: ...
+        self,
+        splitter: Splitter,
+        joins: Joins | None,
+        block: Parts,
+        opening: int,
+        closing: int,
+        lists_new: bool,
+        /,
+    ) -> Encoded:
+        """`opening` goes before each document and `closing` after each row, unless it is NO_ID."""
+    def encode_words(self, joins: Joins | None, word_list: Buffer, /) -> bytes: ...
+    @staticmethod
+    def to_lists(ids: Buffer, ends: Buffer, numbers: list[int], /) -> list[list[int]]: ...
 
 class Encoder32(Encoder16): ...
 
 class Decoder:
-    def __init__(self, tokens: Iterable[bytes], /) -> None: ...
-    def decode(self, ids: Buffer, id_bytes: int, row_separator: int, /) -> tuple[bytes, bytes]:
-        """The text without the id `row_separator`, and where that stood (uint64)."""
+    def __init__(self, table: Table, /) -> None: ...
+    def decode(
+        self,
+        ids: Buffer,
+        id_bytes: int,
+        framing: tuple[int, int, bool, bool, bool],
+        is_listed: Buffer | None,
+        /,
+    ) -> tuple[bytes, bytes, bytes]:
+        """The text, its rows' ends (uint64), and the listed tokens' places.
 
-def write_spelled(
-    write: Callable[[bytes], object],
-    alphabet: Sequence[str],
-    tokens: Iterable[bytes],
-    joints: Iterable[bytes],
-    /,
-) -> None:
-    """Spells each token byte by byte. The joints go between the tokens, in turn and as they are."""
+        `framing` is the opening id, the closing id, as rows, continues, and strips the prefix.
+        """

@@ -1,23 +1,26 @@
 """The public `Tokenizer`."""
 
+import gc
 import operator
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tokenmill import options
 from tokenmill.errors import InputError
 from tokenmill.runtime.progress import reporter_for
 from tokenmill.runtime.resources import Runtime, open_runtime
+from tokenmill.runtime.threads import run_in_order
 from tokenmill.selection.rules import Selection
+from tokenmill.text.block import Block
 from tokenmill.text.corpus import Corpus
 from tokenmill.text.source import HUB_PREFIX, Reading
 from tokenmill.text.sources import resolve
 from tokenmill.text.spooling import spool_texts
-from tokenmill.tokenizer import saving
-from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer import offsets, saving
+from tokenmill.tokenizer.coder import Coder, utf8_of
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.options import TokenizerOptions
@@ -25,13 +28,18 @@ from tokenmill.tokenizer.pretokenizers import GPT2
 from tokenmill.tokenizer.training import merging
 from tokenmill.tokenizer.training.settings import Training
 
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
 StrPath = str | os.PathLike[str]
 
 _STREAM_BYTES = 1 << 10  # how much `encode_iterable` gathers before it looks for a cut
+_BATCH_CHARACTERS = 1 << 17  # how much of a batch one thread takes at a time
 
 
 class Tokenizer:
-    """A byte-level BPE tokenizer. It can be shared between threads, and pickled."""
+    """A BPE tokenizer. It can be shared between threads, and pickled."""
 
     def __init__(
         self,
@@ -144,29 +152,88 @@ class Tokenizer:
         """Each special token's id. The first is end-of-text."""
         return self._coder.model.specials
 
-    def encode(self, text: str) -> list[int]:
-        return self._coder.encode(text)
+    @property
+    def vocab_size(self) -> int:
+        """The rows that an embedding table needs: the greatest id, plus one."""
+        return self._coder.model.size
+
+    @property
+    def token_bytes(self) -> "NDArray[np.int32]":
+        """Each id's length in bytes of text; 0 for a special token or an unused id."""
+        import numpy as np
+
+        return np.array(self._coder.model.token_bytes, dtype=np.int32)
+
+    def encode(self, text: str, special: bool = True) -> list[int]:
+        """With `special=False`, a special token's spelling stays text."""
+        return self._coder.encode(_one_text("encode", text), special=special)
+
+    def encode_with_offsets(
+        self, text: str, special: bool = True
+    ) -> tuple[list[int], list[tuple[int, int]]]:
+        """The ids, and each token's start and end in the text, in characters."""
+        text = _one_text("encode_with_offsets", text)
+        return offsets.encode_with_offsets(self._coder, text, special)
+
+    def encode_batch(self, texts: Iterable[str], special: bool = True) -> list[list[int]]:
+        """Each text's ids. The work is shared among all threads."""
+        if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+            raise TypeError(
+                f"encode_batch takes many texts, not {_kind(texts)}; for one, use encode"
+            )
+        coder, shares = self._coder, list(_shares(texts))
+        encoded: list[tuple[memoryview, bytes]] = []
+
+        def work(share: list[str]) -> tuple[memoryview, bytes]:
+            return coder.encode_rows(Block.of_rows(list(map(utf8_of, share))), special=special)
+
+        if len(shares) > 1:
+            run_in_order(shares, work, encoded.append, min(Runtime(Path()).workers, len(shares)))
+        else:
+            encoded += map(work, shares)
+        # Each new list would bring on a search for cycles, which lists of numbers cannot hold.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return [ids for share in encoded for ids in coder.as_lists(*share)]
+        finally:
+            if was_collecting:
+                gc.enable()
 
     def encode_iterable(self, texts: Iterable[str]) -> Iterator[int]:
         """The ids of the joined text, lazily. Only the text since the last safe cut is held."""
-        coder, context = self._coder, self._coder.splitter.context
-        pending, searched = bytearray(), 0
+        coder, splitter = self._coder, self._coder.text_splitter
+        pending, searched, continues = bytearray(), 0, False
         for text in texts:
-            pending += text.encode()
-            stop = len(pending) - context  # what follows may still change how the rest is split
+            pending += utf8_of(_one_text("each item of encode_iterable", text))
+            stop = len(pending) - splitter.context  # what follows may still change the rest
             while stop > searched + _STREAM_BYTES:
-                cut = coder.splitter.find_cut(pending, searched + _STREAM_BYTES // 2, stop)
+                cut = splitter.find_cut(pending, searched + _STREAM_BYTES // 2, stop)
                 if cut is None:
                     searched = stop - _STREAM_BYTES // 2
                 else:
-                    yield from coder.encode(pending[:cut].decode())
+                    yield from coder.encode(pending[:cut].decode(), continues=continues)
                     del pending[:cut]
-                    stop, searched = stop - cut, 0
-        yield from coder.encode(pending.decode())
+                    stop, searched, continues = stop - cut, 0, True
+        yield from coder.encode(pending.decode(), continues=continues)
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text. Bytes that are not UTF-8 become U+FFFD."""
-        return self._coder.decode(ids).decode(errors="replace")
+        try:
+            if getattr(ids, "ndim", 1) == 1 and not isinstance(ids, str | bytes):
+                return self._coder.decode(ids).decode(errors="replace")
+        except TypeError as error:
+            raise TypeError(f"decode takes one row of ids ({error}); {_FOR_ROWS}") from None
+        raise TypeError(f"decode takes one row of ids, not {_kind(ids)}; {_FOR_ROWS}")
+
+    def decode_batch(self, rows: Iterable[Iterable[int]]) -> list[str]:
+        """Each row's text."""
+        texts = []
+        for row in rows:
+            if not isinstance(row, Iterable) or getattr(row, "ndim", 1) == 0:
+                raise TypeError("decode_batch takes rows of ids; for one row, use decode")
+            texts.append(self.decode(row))
+        return texts
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._of, (self._coder.model,)
@@ -174,6 +241,37 @@ class Tokenizer:
     def __repr__(self) -> str:
         model = self._coder.model
         return f"<Tokenizer: {len(model.vocab):,} tokens, {model.pre_tokenizer.name} split>"
+
+
+_FOR_ROWS = "for several rows, use decode_batch"
+
+
+def _kind(value: object) -> str:
+    shape = getattr(value, "shape", None)
+    return type(value).__name__ + ("" if shape is None else f" of shape {tuple(shape)}")
+
+
+def _one_text(call: str, text: object) -> str:
+    if isinstance(text, str):
+        return text
+    advice = "; for several, use encode_batch" if isinstance(text, Iterable) else ""
+    if isinstance(text, bytes | bytearray):
+        advice = "; decode the bytes first"
+    raise TypeError(f"{call} takes a str, not {_kind(text)}{advice}")
+
+
+def _shares(texts: Iterable[str]) -> Iterator[list[str]]:
+    share: list[str] = []
+    size = 0
+    for at, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise TypeError(f"encode_batch takes texts, and item {at} is {_kind(text)}, not str")
+        share.append(text)
+        if (size := size + len(text) + 1) >= _BATCH_CHARACTERS:
+            yield share
+            share, size = [], 0
+    if share:
+        yield share
 
 
 def _training(

@@ -3,18 +3,21 @@
 import os
 from array import array
 from collections.abc import Iterable
-from functools import cached_property
+from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError, nearest
 from tokenmill.runtime.resources import Runtime
-from tokenmill.text.block import Block
+from tokenmill.text.block import Block, UnknownByteError
 from tokenmill.text.cutting import Boundaries
-from tokenmill.tokenizer.model import Model
+from tokenmill.tokenizer.caching import cached
+from tokenmill.tokenizer.model import AddedToken, Model
+from tokenmill.tokenizer.normalizers import IDENTITY, Normalizer
 
 if TYPE_CHECKING:
-    from tokenmill._kernel import Buffer, Parts
+    from tokenmill._kernel import Buffer, Parts, Token
 
 CACHE_BYTES = 256 << 20  # holds some two million pre-tokens, and its own growth
 
@@ -33,6 +36,10 @@ class Encoding(NamedTuple):
     document_ends: bytes  # uint64
     new_words: list[str]
     new_ids: bytes
+    decoded: (
+        Block  # what the ids decode to, less the opening tokens; the block, if that is the same
+    )
+    changed: list[int]  # the block's documents that do not decode to themselves, by index
 
 
 class MergedWords(NamedTuple):
@@ -43,19 +50,16 @@ class MergedWords(NamedTuple):
 
 
 class Coder:
-    """Safe to share between threads, which then share its cache of pre-tokens."""
+    """Safe to share between threads, which then share its cache of pre-tokens.
+
+    A text is encoded as HF encodes it. In a block, each document is encoded as a text of its own.
+    """
 
     def __init__(self, model: Model, cache_bytes: int = CACHE_BYTES) -> None:
         self.model = model
         self._cache_bytes = cache_bytes
-        specials = [
-            (token.encode(), token_id, token in model.left_stripping)
-            for token, token_id in model.specials.items()
-        ]
-        self.splitter = _kernel.Splitter(
-            _kernel.Pattern[model.pre_tokenizer.name], specials, _backend()
-        )
-        self._is_custom = model.pre_tokenizer.name == "custom"
+        self._backend = _backend()
+        self._pattern = _kernel.Pattern[model.pre_tokenizer.name.replace(".", "")]
 
     @classmethod
     def within(
@@ -70,54 +74,191 @@ class Coder:
 
     @property
     def boundaries(self) -> Boundaries:
-        separator = self.model.separator
-        return Boundaries(self.splitter, separator.encode() if separator else None)
-
-    @cached_property
-    def _encoder(self) -> _kernel.Encoder16:
         model = self.model
-        kind = _kernel.Encoder16 if model.id_bytes == 2 else _kernel.Encoder32
-        return kind(
-            self.splitter,
-            [model.ids.get(bytes([byte]), _kernel.NO_ID) for byte in range(256)],
-            model.merge_ids,
-            list(model.ids.items()) if model.whole_words else [],
-            model.end_of_text or 0,
-            self._cache_bytes,
+        separator = model.separator.encode() if model.separator else None
+        return Boundaries(self.splitter, separator, model.lacking_bytes, model.joins_text)
+
+    @cached
+    def splitter(self) -> _kernel.Splitter:
+        """For blocks. Their end-of-text token parts the raw text, and takes nothing after it."""
+        model = self.model
+        as_end = {"rstrip": False, "single_word": False, "normalized": False}
+        tokens = [
+            token._replace(**as_end) if token.content == model.separator else token  # type: ignore[arg-type]
+            for token in model.added_tokens
+        ]
+        return self._splitter(tokens, model.normalizer, model.separator)
+
+    @cached
+    def text_splitter(self) -> _kernel.Splitter:
+        return self._splitter(self.model.added_tokens, self.model.normalizer)
+
+    @cached
+    def _decoded_splitter(self) -> _kernel.Splitter:
+        """For decoded text. Its ids show the added tokens; this looks for any that they missed."""
+        tokens = self.model.added_tokens
+        if any(token.single_word for token in tokens):
+            tokens = []
+        always = [t._replace(lstrip=False, rstrip=False) for t in tokens if self._always_matches(t)]
+        return self._splitter(always, IDENTITY)
+
+    def _always_matches(self, token: AddedToken) -> bool:
+        """Whether decoded text can hold the token's bytes only where it was matched."""
+        model, content = self.model, token.content
+        if " " in content and model.normalizer != Normalizer(model.normalizer.form):
+            return False
+        # Under NFC, only these three characters of ASCII can come from others.
+        is_stable = model.normalizer.form is None or (
+            model.normalizer.form == "NFC" and content.isascii() and not set(content) & set("K;`")
+        )
+        is_as_matched = model.matched_text(token).encode() == model.token(token.id)
+        return is_as_matched and (is_stable or token.normalized)
+
+    def _splitter(
+        self, tokens: Iterable[AddedToken], normalizer: Normalizer, end: str | None = None
+    ) -> _kernel.Splitter:
+        def compiled(token: AddedToken) -> "Token":
+            text, decoded = self.model.matched_text(token).encode(), self.model.token(token.id)
+            flags = token.rstrip, token.single_word, token.special, token.normalized
+            is_end = token.content == end
+            return text, token.id, token.lstrip, is_end, *flags, b"" if decoded == text else decoded
+
+        return _kernel.Splitter(
+            self._pattern,
+            list(map(compiled, tokens)),
+            self._backend,
+            normalizer.compiled(),
+            self._joins if self.model.is_character_level and self._cuts_by_joins else None,
         )
 
-    @cached_property
+    @cached
+    def _joins(self) -> _kernel.Joins | None:
+        """A part of a pre-token must not be looked up as a whole word, so such models have none."""
+        model = self.model
+        return None if model.whole_words else _kernel.Joins(model.table, model.is_ordinary)
+
+    @property
+    def _cuts_by_joins(self) -> bool:
+        return self._pattern in (_kernel.Pattern.none, _kernel.Pattern.superwords)
+
+    @cached
+    def _encoder(self) -> _kernel.Encoder16:
+        model, table = self.model, self.model.table
+        if model.pre_tokenizer.spelled_digits:
+            # Never to merge across a place is to cut there, and leaves pre-tokens whole characters.
+            kept = (
+                rule
+                for rule, (left, right) in zip(model.merge_ids, model.merges, strict=True)
+                if not model.pre_tokenizer.parts_bytes(left[-1], right[0])
+            )
+            table = table._replace(merges=array("I", chain.from_iterable(kept)).tobytes())
+        kind = _kernel.Encoder16 if model.id_bytes == 2 else _kernel.Encoder32
+        return kind(
+            table, model.is_ordinary, model.byte_fallback, model.whole_words, self._cache_bytes
+        )
+
+    @cached
     def _decoder(self) -> _kernel.Decoder:
-        return _kernel.Decoder(self.model.vocab.get(i, b"") for i in range(self.model.size))
+        return _kernel.Decoder(self.model.table)
+
+    @cached
+    def _numbers(self) -> list[int]:
+        """Each id as an object, which lists of ids can share."""
+        return list(range(self.model.size))
 
     def parts(self, text: "Buffer", row_ends: bytes | None = None) -> "Parts":
+        return self._with_cuts(self.splitter, (text, row_ends, None))
+
+    def _with_cuts(self, splitter: _kernel.Splitter, parts: "Parts") -> "Parts":
         """Text as the kernel takes it. A custom pattern's cuts are found here, by `regex`."""
-        if not self._is_custom:
-            return text, row_ends, None
+        if self._pattern != _kernel.Pattern.custom:
+            return parts
         cuts = array("I")
-        for start, stop in self.splitter.passages((text, row_ends, None)):
-            for word in self.model.pre_tokenizer.pre_tokens(str(text[start:stop], "utf-8")):
+        text, passages = splitter.prepared(parts)
+        for start, stop in passages:
+            for word in self.model.pre_tokenizer.pre_tokens(text[start:stop].decode()):
                 start += len(word.encode())
                 cuts.append(start)
-        return text, row_ends, cuts
+        return (*parts[:2], cuts, *parts[3:])  # type: ignore[return-value]
 
-    def encode(self, text: str) -> list[int]:
+    def count(self, counter: _kernel.Counter, block: Block) -> None:
+        """Adds the block's pre-tokens: normalised, and without the added tokens."""
+        parts = (block.text, block.row_ends, None, block.continues, None, None)
+        counter.add_text(self.splitter, self._with_cuts(self.splitter, parts))
+
+    def _encode(
+        self,
+        splitter: _kernel.Splitter,
+        parts: "Parts",
+        *,
+        as_documents: bool = False,
+        lists_new: bool = False,
+    ) -> "_kernel.Encoded":
+        opening, closing = self._frame if as_documents else (_kernel.NO_ID, _kernel.NO_ID)
+        joins = self._joins if self._cuts_by_joins else None
         try:
-            return self._encoder.encode_to_list(self.parts(text.encode()))
-        except UnicodeEncodeError as error:
-            raise InputError(
-                f"character {error.start} is half a surrogate pair, not text"
-            ) from None
+            parts = self._with_cuts(splitter, parts)
+            return self._encoder.encode(splitter, joins, parts, opening, closing, lists_new)
         except _kernel.UnknownByte as error:
-            raise _unknown_byte(error) from None
+            raise UnknownByteError(int(str(error))) from None
+
+    @cached
+    def _frame(self) -> tuple[int, int]:
+        opening, closing = self.model.start_of_text, self.model.end_of_text
+        no_id = _kernel.NO_ID
+        return no_id if opening is None else opening, no_id if closing is None else closing
+
+    def encode(self, text: str, *, special: bool = True, continues: bool = False) -> list[int]:
+        parts = (utf8_of(text), None, None, continues, special, None)
+        ids = self._encode(self.text_splitter, parts)[0]
+        return (ids.cast("H") if self.model.id_bytes == 2 else ids.cast("I")).tolist()
+
+    def encode_rows(self, rows: Block, *, special: bool) -> tuple[memoryview, bytes]:
+        """Each row as a text, with no token around it: the ids, and each row's end in them."""
+        parts = (rows.text, rows.row_ends, None, False, special, None)
+        return self._encode(self.text_splitter, parts)[:2]
+
+    def as_lists(self, ids: memoryview, ends: bytes) -> list[list[int]]:
+        return self._encoder.to_lists(ids, ends, self._numbers)
 
     def encode_block(self, block: Block, *, lists_new: bool = False) -> Encoding:
+        return self._encode_block(self.splitter, block, None, lists_new)
+
+    def _encode_block(
+        self, splitter: _kernel.Splitter, block: Block, known: bytes | None, lists_new: bool
+    ) -> Encoding:
+        parts = (block.text, block.row_ends, None, block.continues, None, known)
+        ids, ends, words, new_ids, decoded, changed = self._encode(
+            splitter, parts, as_documents=True, lists_new=lists_new
+        )
+        if decoded:
+            row_ends = None if block.row_ends is None else decoded[1]
+            block = replace(block, text=decoded[0], row_ends=row_ends)
+        return Encoding(ids, ends, words, new_ids, block, changed)
+
+    def encode_again(
+        self, ids: "Buffer", id_bytes: int, *, as_rows: bool = False, continues: bool = False
+    ) -> Encoding:
+        """Encodes what the ids decode to, without changing it a second time, and lists new words.
+
+        Raises the kernel's UnknownId.
+        """
+        if self.model.round_trips:
+            block = self.decode_block(ids, id_bytes, as_rows=as_rows, continues=continues)
+            return self.encode_block(block, lists_new=True)
+        listed = bytearray(self.model.size)
+        for token in self.model.added_tokens:
+            if not (as_rows and token.special):
+                listed[token.id] = 2 if token.content == self.model.separator else 1
+        block, known = self._decode(ids, id_bytes, as_rows, continues, False, listed)
+        return self._encode_block(self._decoded_splitter, block, known, True)
+
+    def encode_words(self, word_list: "Buffer") -> bytes:
+        """The same word list, with each word's ids in place of its bytes. No word is split."""
         try:
-            return Encoding(
-                *self._encoder.encode(self.parts(block.text, block.row_ends), lists_new)
-            )
+            return self._encoder.encode_words(self._joins, word_list)
         except _kernel.UnknownByte as error:
-            raise _unknown_byte(error) from None
+            raise UnknownByteError(int(str(error))) from None
 
     def text_bytes(self, block: Block, encoding: Encoding) -> int:
         """The size of an encoded block's text, without its separators."""
@@ -125,9 +266,11 @@ class Coder:
         return len(block.text) - spelled * len((self.model.separator or "").encode())
 
     def decode(self, ids: Iterable[int]) -> bytes:
+        """As HF decodes a text's ids."""
+        framing = (_kernel.NO_ID, _kernel.NO_ID, False, False, self.model.normalizer.strips_prefix)
         try:
             id_array = array("I", ids)
-            return self._decoder.decode(id_array, 4, _kernel.NO_ID)[0]
+            return self._decoder.decode(id_array, 4, framing, None)[0]
         except OverflowError:
             raise InputError("an id is negative, or far beyond the vocabulary") from None
         except _kernel.UnknownId as error:
@@ -136,21 +279,43 @@ class Coder:
                 f"the id {id_array[position]} at position {position} is not in the vocabulary"
             ) from None
 
-    def decode_block(self, ids: "Buffer", id_bytes: int, *, as_rows: bool = False) -> Block:
-        """Raises the kernel's UnknownId."""
-        separator = self.model.end_of_text if as_rows else None
-        text, ends = self._decoder.decode(
-            ids, id_bytes, _kernel.NO_ID if separator is None else separator
-        )
-        return Block(text, ends if as_rows else None)
+    def decode_block(
+        self,
+        ids: "Buffer",
+        id_bytes: int,
+        *,
+        as_rows: bool = False,
+        continues: bool = True,
+        restores: bool = False,
+    ) -> Block:
+        """Drops the token that opens each document and, with `restores`, its prefix too.
+
+        Raises the kernel's UnknownId.
+        """
+        return self._decode(ids, id_bytes, as_rows, continues, restores, None)[0]
+
+    def _decode(
+        self,
+        ids: "Buffer",
+        id_bytes: int,
+        as_rows: bool,
+        continues: bool,
+        restores: bool,
+        listed: bytearray | None,
+    ) -> tuple[Block, bytes]:
+        continues = continues and not as_rows
+        strips = restores and self.model.normalizer.strips_prefix
+        framing = (*self._frame, as_rows, continues, strips)
+        text, ends, known = self._decoder.decode(ids, id_bytes, framing, listed)
+        return Block(text, ends if as_rows else None, continues), known
 
 
 def boundaries_of(model: Model) -> Boundaries:
     return Coder(model).boundaries
 
 
-def _unknown_byte(error: Exception) -> InputError:
-    return InputError(
-        f"the text holds the byte 0x{int(str(error)):02X}, for which this tokenizer has no token "
-        "(HF would drop it silently); remove it, or use another tokenizer"
-    )
+def utf8_of(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"character {error.start} is half a surrogate pair, not text") from None

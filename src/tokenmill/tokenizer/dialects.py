@@ -25,6 +25,7 @@ OTHER_SPELLINGS = {
     _GPT4.replace("{1,3}", "{1,2}"): "nanochat",
     _CL100K.replace("DIGITS", r"\p{N}{1,3}"): "cl100k",
     _CL100K.replace("DIGITS", r"(?>\p{N}{1,3})"): "cl100k",
+    _GPT4.replace("{1,3}", "{1}"): "qwen2",
     WHOLE_TEXT: "none",
 }
 
@@ -40,19 +41,34 @@ _ANCHORS = {
 }
 
 
-def pre_tokenizer_from(pattern: str, *, hf: bool = False) -> PreTokenizer:
+# The engines differ on \w, so it is written out. To HF it holds no joiners and, outside a class,
+# six numbers of Latin-1.
+_WORD = r"\p{Alphabetic}\p{M}\p{Nd}\p{Pc}"
+_JOINERS, _LATIN_NUMBERS = r"\u200c\u200d", "²³¹¼½¾"
+_MEMBERS = r"(?:\\.|[^\[\]\\&])"
+_EXCEPT = re.compile(rf"(?<!\\)\[(?!\^)({_MEMBERS}+)&&\[\^({_MEMBERS}+)\]\]")
+_NESTED = re.compile(rf"(?<!\\)(\[{_MEMBERS}*)(?<!-)\[([^\[\]\\&^:-]+)\](?!-)(?={_MEMBERS}*\])")
+
+
+def pre_tokenizer_from(pattern: str, *, hf: bool = False, is_ours: bool = False) -> PreTokenizer:
     """The split that a pattern means to `regex` or, with `hf`, to HF's Oniguruma.
 
-    A custom pattern is respelled so that both read it alike.
+    A custom pattern is respelled so that both read it alike. In a file that `is_ours`, release 0.1
+    may have left a `\\w`, by which it meant that of `regex`.
     """
-    if pattern not in PATTERNS.values():
-        pattern = _portable(pattern, hf)
+    escaped = pattern.replace("\r", r"\r").replace("\n", r"\n")
+    if escaped in PATTERNS.values():
+        return PreTokenizer.from_pattern(escaped)
+    pattern = portable(pattern, hf=hf, is_ours=is_ours)
     if pattern in OTHER_SPELLINGS:
         return PreTokenizer.named(OTHER_SPELLINGS[pattern])
     return PreTokenizer.from_pattern(pattern)
 
 
-def _portable(pattern: str, hf: bool) -> str:
+def portable(pattern: str, *, hf: bool, is_ours: bool = False) -> str:
+    pattern = _EXCEPT.sub(r"(?:(?![\2])[\1])", pattern)
+    if hf:
+        pattern = _NESTED.sub(r"\1\2", pattern)
     items: list[str] = []  # a closed group is one item, so that a repeat can wrap the last
     opened: list[int] = []
     for part in _PART.findall(pattern):
@@ -71,8 +87,27 @@ def _portable(pattern: str, hf: bool) -> str:
             repeat = items[-1] + part[:-1]
             items[-1] = f"(?:{repeat})+" if hf else f"(?>{repeat})"
         else:
-            items.append(_ANCHORS[hf].get(part, part))
+            items.append(_ANCHORS[hf].get(part, part if is_ours else _without_word(part, hf)))
     return "".join(items)
+
+
+def _without_word(part: str, hf: bool) -> str:
+    word = _WORD if hf else _WORD + _JOINERS
+    if not part.startswith("["):
+        w = f"[{word}{_LATIN_NUMBERS * hf}]"
+        return {
+            r"\w": w,
+            r"\W": f"[^{w[1:]}",
+            r"\b": f"(?:(?<={w})(?!{w})|(?<!{w})(?={w}))",
+            r"\B": f"(?:(?<={w})(?={w})|(?<!{w})(?!{w}))",
+        }.get(part, part)
+    is_negated = part.startswith("[^")
+    members = re.findall(r"\\.|.", part[1 + is_negated : -1], re.DOTALL)
+    others = "".join(word if member == r"\w" else member for member in members if member != r"\W")
+    if r"\W" not in members:
+        return part if r"\w" not in members else f"[{'^' * is_negated}{others}]"
+    listed = f"[{others.replace('^', chr(92) + '^', others.startswith('^'))}]" if others else "(?!)"
+    return f"(?:(?!{listed})[{word}])" if is_negated else f"(?:{listed}|[^{word}])"
 
 
 def _has_two_meanings(part: str) -> bool:

@@ -1,6 +1,7 @@
 """Finding a tokenizer's files, here or on the Hub, and choosing their reader."""
 
 import codecs
+import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -15,12 +16,20 @@ from tokenmill.errors import InputError, naming
 from tokenmill.options import group, option
 from tokenmill.runtime import files
 from tokenmill.tokenizer import saving
-from tokenmill.tokenizer.formats import hf, minbpe, pair, tiktoken
+from tokenmill.tokenizer.formats import (
+    hf,
+    hf_config,
+    hf_pipeline,
+    minbpe,
+    pair,
+    sentencepiece,
+    tekken,
+    tiktoken,
+)
 from tokenmill.tokenizer.formats.checks import brief, expect, utf8
-from tokenmill.tokenizer.model import Model
+from tokenmill.tokenizer.model import Model, Original
 from tokenmill.tokenizer.options import TokenizerOptions
 from tokenmill.tokenizer.pretokenizers import GPT2, PreTokenizer
-from tokenmill.tokenizer.spelling import spell
 
 Find = Callable[[str], Path | None]  # a file of a folder or a repository, if it is there
 
@@ -28,15 +37,18 @@ TOKENIZER_HELP = "a tokenizer's folder or file, or a model or a dataset on the H
 
 _VOCAB_NAMES = ("vocab.json", "encoder.json")
 _MERGES_NAMES = ("merges.json", "merges.txt", "vocab.bpe")
-_SINGLE_NAMES = ("tokenizer.model", "spiece.model", "vocab.txt")
+_SINGLE_NAMES = ("tekken.json", "tokenizer.model", "qwen.tiktoken", "spiece.model", "vocab.txt")
 _MAIN_NAMES = ("tokenizer.json", *_VOCAB_NAMES, *_SINGLE_NAMES)
-_CONFIG = "tokenizer_config.json"
+_CONFIG = hf_config.NAME
 _REPO = r"[\w-][\w.-]*/[\w-][\w.-]*"
 _IN_DATASET = re.compile(
     rf"(?:hf://datasets/)?({_REPO})(?:@(.+?))?(?:/tokenizer/([^/]+?)(?:/tokenizer\.json)?)?/?"
 )
 _GPT2_CLASSES = re.compile(r"(GPT2|Roberta|Bart)Tokenizer(Fast)?")
-_WANTED = "tokenizer.json, vocab.json with merges.txt, a .tiktoken file or a minbpe .model"
+_WANTED = (
+    "tokenizer.json, vocab.json with merges.txt, tekken.json, tiktoken's ranks, or a .model of "
+    "SentencePiece or minbpe"
+)
 
 
 @group("tokenizer")
@@ -51,13 +63,25 @@ class Loading(TokenizerOptions):
     def load(self, base: Path = Path(), revision: str | None = None) -> Model:
         """A relative path starts at `base`."""
         nearby = base / os.path.expanduser(self.tokenizer)
-        return load(
+        model = load(
             nearby if nearby.exists() else self.tokenizer,
             special_tokens=self.special_token,
             pre_tokenizer=self.given_pre_tokenizer(),
             spelling=self.spelling,
             revision=revision,
         )
+        return model.with_document_tokens(self.bos, self.eos)
+
+    def notices(self, model: Model) -> list[str]:
+        """What the user should know of the model that `load` gave."""
+        had = model.original.outline[0] if model.original else model.size
+        return [
+            f"{self.tokenizer} lacks {token!r}, so that gets the new id {model.specials[token]}, "
+            "for which a trained model has no embedding. If it only parts your documents, give "
+            "it to --separator instead; --eos chooses the token that ends each"
+            for token in dict.fromkeys(self.special_token or ())
+            if model.specials[token] >= had
+        ]
 
 
 @dataclass(frozen=True)
@@ -92,7 +116,7 @@ def load(
         except InputError as error:  # the user knows the repository, not its place in the cache
             cached = re.compile(r"^/.*?/snapshots/\w+(/tokenizer/[^/]+)?")
             raise InputError(cached.sub(lambda _: str(location), error.message)) from None
-    if not model.ids:
+    if model.size <= len(model.added_tokens) and not model.ids:
         raise InputError(f"{location}: the vocabulary is empty")
     if pre_tokenizer not in (None, model.pre_tokenizer):
         raise InputError(
@@ -162,7 +186,14 @@ def _first(find: Find, names: Sequence[str]) -> Path | None:
 
 def _from_folder(folder: Path, given: _Given) -> Model:
     if _first(_in(folder), ("tokenizer.json", *_VOCAB_NAMES)) is None:
-        patterns = ("tokenizer/*/tokenizer.json", "*.tiktoken", "*.model", "*vocab*.json", "*.pkl")
+        patterns = (
+            "tokenizer/*/tokenizer.json",
+            "*.tiktoken",
+            "*.model",
+            "*vocab*.json",
+            "*.pkl",
+            "tekken*.json",
+        )
         found = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
         if len(found) == 1:
             return _from_file(found[0], given)
@@ -173,16 +204,16 @@ def _from_folder(folder: Path, given: _Given) -> Model:
 
 def _from_named_files(find: Find, given: _Given, location: object) -> Model:
     if path := find("tokenizer.json"):
-        return _from_json(_tree(path), path, find)
+        return _from_json(_content(path), path, find)
     if vocab := _first(find, _VOCAB_NAMES):
         return _from_pair(vocab, _first(find, _MERGES_NAMES), find, given)
     if path := _first(find, _SINGLE_NAMES):
-        return _from_file(path, given)
+        return _from_file(path, given, find)
     raise InputError(f"{location} holds no tokenizer; tokenmill reads {_WANTED}")
 
 
-def _from_file(path: Path, given: _Given) -> Model:
-    name, find = path.name.lower(), _in(path.parent)
+def _from_file(path: Path, given: _Given, find: Find | None = None) -> Model:
+    name, find = path.name.lower(), find or _in(path.parent)
     if not path.is_file():
         raise InputError(f"{path}: not a regular file")
     with path.open("rb") as file:
@@ -205,11 +236,12 @@ def _from_file(path: Path, given: _Given) -> Model:
             return _from_pair(vocab, path, find, given)
         raise InputError(f"{path}: merges give no ids; put their vocab.json beside them")
     if name.endswith(".json") or start.lstrip().startswith((b"{", b'["', b"[[")):
-        tree = _tree(path)
-        if isinstance(tree, dict) and (
-            isinstance(tree.get("model"), dict) or name == "tokenizer.json"
-        ):
-            return _from_json(tree, path, find)
+        content = _content(path)
+        if name == "tokenizer.json" or re.search(rb'"model"\s*:\s*\{', content):
+            return _from_json(content, path, find)
+        if re.search(rb'"default_vocab_size"\s*:', content):
+            with naming(path):
+                return _with_config(tekken.read(content), find)
         stem = re.sub("(?i)vocab", "merges", path.stem)
         beside = [stem + ".json", stem + ".txt"] if stem != path.stem else []
         return _from_pair(path, _first(find, (*beside, *_MERGES_NAMES)), find, given)
@@ -218,28 +250,48 @@ def _from_file(path: Path, given: _Given) -> Model:
             return minbpe.read(path)
         if name.endswith(".tiktoken") or re.match(rb"[\w+/]+=* \d+\r?\n", start):
             return tiktoken.read(path, given.pre_tokenizer, given.specials)
-    kind = {".model": "a SentencePiece model", ".txt": "text or a WordPiece vocabulary"}
-    raise InputError(
-        f"{path} looks like {kind.get(path.suffix.lower(), 'no tokenizer')}; tokenmill reads "
-        f"byte-level BPE from {_WANTED}"
-    )
+        if sentencepiece.is_one(start):
+            return _with_config(sentencepiece.read(path), find)
+    kind = "text or a WordPiece vocabulary" if name.endswith(".txt") else "no tokenizer"
+    raise InputError(f"{path} looks like {kind}; tokenmill reads BPE from {_WANTED}")
 
 
 def _tree(path: Path) -> Any:
     return files.read_tree(path, limits.TOKENIZER_FILE_BYTES)
 
 
-def _config(find: Find) -> dict[str, Any]:
-    if (path := find(_CONFIG)) is None:
+def _content(path: Path) -> bytes:
+    return files.read_bytes(path, limits.TOKENIZER_FILE_BYTES).removeprefix(codecs.BOM_UTF8)
+
+
+def _settings(path: Path | None) -> dict[str, Any]:
+    if path is None:
         return {}
     with naming(path):
         return expect(files.read_tree(path, limits.TOKENIZER_SETTINGS_BYTES), dict, "the content")
 
 
-def _from_json(tree: Any, path: Path, find: Find) -> Model:
+def _config(find: Find) -> dict[str, Any]:
+    """tokenizer_config.json, with what `transformers` would take from the files beside it."""
+    config = _settings(find(_CONFIG))
+    if hf_config.is_marked(config):
+        return config
+    if "added_tokens_decoder" not in config:
+        for key, token in _settings(find("special_tokens_map.json")).items():
+            config[key] = token | {"__type": "AddedToken"} if isinstance(token, dict) else token
+    if template := find("chat_template.jinja"):
+        config["chat_template"] = files.read_text(template, limits.TOKENIZER_SETTINGS_BYTES)
+    return config
+
+
+def _with_config(model: Model, find: Find) -> Model:
+    return replace(model, original=Original(None, hf_config.kept(_config(find)), model.outline))
+
+
+def _from_json(content: bytes, path: Path, find: Find) -> Model:
     config = _config(find)
     with naming(path):
-        return hf.read(expect(tree, dict, "the content"), config)
+        return hf.read(content, config)
 
 
 def _from_pair(vocab: Path, merges: Path | None, find: Find, given: _Given) -> Model:
@@ -268,34 +320,55 @@ def disagreements(folder: Path) -> Iterator[str]:
     """Each way in which the five saved files are damaged or contradict each other."""
     main = folder / "tokenizer.json"
     try:
-        tree = _tree(main)
-        model = _from_json(tree, main, lambda name: None)
+        config = _settings(folder / _CONFIG)
+    except InputError as error:
+        yield error.message
+        config = None
+    try:
+        content = _content(main)
+        with naming(main):
+            model = hf.read(content, config or {"saved_by": "tokenmill"})
     except InputError as error:
         yield error.message
         return
-    decoder = tree.get("decoder")
-    if not isinstance(decoder, dict) or decoder.get("type") != "ByteLevel":
-        yield f"{main}: its decoder is not ByteLevel"
-    for key in ("truncation", "padding", "post_processor"):
-        if tree.get(key):
-            yield f"{main}: its {key} would change the ids in HF"
-    del tree
+    if config and hf_config.is_only_ours(
+        config
+    ):  # a file that was kept as it came may hold anything
+        file = hf.parse(content)
+        wanted = hf_pipeline.pipeline_json(model)["decoder"]
+        if not isinstance(file.decoder, dict) or file.decoder.get("type") != wanted["type"]:
+            yield f"{main}: its decoder is not {wanted['type']}"
+        for key in ("truncation", "padding", "post_processor"):
+            if getattr(file, key):
+                yield f"{main}: its {key} would change the ids in HF"
+    del content
 
-    def config(path: Path) -> Any:
-        return {key: _config(lambda name: path).get(key) for key in saving.tokenizer_config(model)}
-
-    merges = [[spell(left), spell(right)] for left, right in model.merges]
-    for name, read, wanted in (
-        ("vocab.json", _tree, {spell(token): i for i, token in model.vocab.items()}),
-        ("merges.json", _tree, merges),
-        ("merges.txt", lambda path: [line.split(" ") for line in pair.merge_entries(path)], merges),
-        (_CONFIG, config, saving.tokenizer_config(model)),
-    ):
+    if config is not None:
+        # Release 0.1 did not state the names of the inputs.
+        wanted = hf_config.of(model)
+        found = {key: config.get(key) for key in wanted} | {"model_input_names": None}
+        if found != (wanted := wanted | {"model_input_names": None}):
+            yield f"{folder / _CONFIG} disagrees with tokenizer.json: {_difference(found, wanted)}"
+    for name in ("vocab.json", "merges.json", "merges.txt"):
         try:
-            if (found := read(folder / name)) != wanted:
-                yield f"{folder / name} disagrees with tokenizer.json: {_difference(found, wanted)}"
+            if difference := _difference_from_written(folder / name, model):
+                yield f"{folder / name} disagrees with tokenizer.json: {difference}"
         except InputError as error:
             yield error.message
+
+
+def _difference_from_written(path: Path, model: Model) -> str | None:
+    """The same bytes settle it quickly. Others may still hold the same tokens."""
+    written = bytearray()
+    saving.WRITERS[path.name](model, written.extend)
+    if files.read_bytes(path, limits.TOKENIZER_FILE_BYTES) == written:
+        return None
+    if path.suffix == ".json":
+        found, wanted = _tree(path), json.loads(written)
+    else:
+        found = [line.split(" ") for line in pair.merge_entries(path)]
+        wanted = [line.split(" ") for line in written.decode().split("\n")[1:-1]]
+    return None if found == wanted else _difference(found, wanted)
 
 
 def _difference(found: Any, wanted: Any) -> str:

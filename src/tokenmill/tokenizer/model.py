@@ -1,97 +1,343 @@
-"""A byte-level BPE tokenizer as plain data."""
+"""A BPE tokenizer as plain data."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from array import array
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
 
-from tokenmill import limits
-from tokenmill.errors import InputError
+from tokenmill import _kernel, limits
+from tokenmill.errors import InputError, nearest
+from tokenmill.tokenizer.caching import cached
+from tokenmill.tokenizer.normalizers import IDENTITY, METASPACE, Normalizer
 from tokenmill.tokenizer.pretokenizers import GPT2, PreTokenizer
+from tokenmill.tokenizer.table import TokenTable
 
 Merge = tuple[bytes, bytes]
 
 END_OF_TEXT = "<|endoftext|>"
+_UTF8_BYTES = (*range(0xC0), *range(0xC2, 0xF5))
 
 
-@dataclass(frozen=True)
+class AddedToken(NamedTuple):
+    """A token that is matched in the text before that is split. The flags are HF's."""
+
+    content: str
+    id: int
+    special: bool = True  # stays text in a row; a plain one is matched everywhere
+    lstrip: bool = False
+    rstrip: bool = False
+    single_word: bool = False
+    normalized: bool = False
+    is_ordinary: bool = False  # it is also a base symbol, or takes part in a merge
+
+
+class Original(NamedTuple):
+    """The files that a tokenizer came in, which saving keeps."""
+
+    tokenizer_json: bytes | None  # None if it came in another container
+    config: bytes  # JSON
+    outline: tuple[int, int, int]  # as `Model.outline` was, which shows what has been appended
+    post_processor: bytes = b"null"  # JSON; it changes no id here, but may trim offsets
+
+
+@dataclass(frozen=True, init=False, repr=False)
 class Model:
-    vocab: dict[int, bytes]  # special tokens too
-    merges: list[Merge]  # in order of priority
-    specials: dict[str, int] = field(default_factory=dict)  # the first is end-of-text
+    """The fields say all that decides the ids and the saved files."""
+
+    table: TokenTable
+    specials: dict[str, int]  # the first is end-of-text
     pre_tokenizer: PreTokenizer = GPT2
     whole_words: bool = False  # HF's `ignore_merges`: a pre-token in `vocab` skips the merges
-    left_stripping: frozenset[str] = frozenset()  # specials that swallow white space before them
+    added: tuple[AddedToken, ...] = ()  # those that `specials` does not describe in full
+    normalizer: Normalizer = IDENTITY
+    byte_fallback: tuple[int, ...] = ()  # where base symbols are characters: each byte's id
+    has_end: bool = True  # False if none of the special tokens is known to end a document
+    bos: str | None = None  # the special token that opens each document of an array
+    original: Original | None = None
+    extended_from: int | None = None  # the first id that continued training appended
 
-    def __post_init__(self) -> None:
-        if self.vocab and not 0 <= min(self.vocab) <= max(self.vocab) < limits.VOCAB_SIZE:
-            raise InputError(f"token ids must be from 0 to {limits.VOCAB_SIZE - 1:,}")
-        if len(self.merges) > limits.VOCAB_SIZE:
+    def __init__(
+        self,
+        vocab: dict[int, bytes] | None = None,
+        merges: list[Merge] | None = None,
+        specials: dict[str, int] | None = None,
+        pre_tokenizer: PreTokenizer = GPT2,
+        whole_words: bool = False,
+        left_stripping: Collection[str] = (),
+        **others: Any,
+    ) -> None:
+        """Takes `vocab` (special tokens too) and `merges` (in order of priority), or a `table`."""
+        specials = specials or {}
+        state = vars(self)
+        state.update(
+            others, specials=specials, pre_tokenizer=pre_tokenizer, whole_words=whole_words
+        )
+        flagged = [*self.added, *(AddedToken(t, specials[t], lstrip=True) for t in left_stripping)]
+        unusual = (token for token in flagged if token != AddedToken(*token[:2]))
+        state["added"] = tuple(sorted(unusual, key=lambda token: token.id))
+        if vocab is None and merges is not None:
+            raise TypeError("merges need the vocab whose tokens they join")
+        if vocab is not None:
+            state.update(vocab=vocab, merges=merges or [], table=TokenTable.of(vocab))
+            state["table"] = self.table.appended((), self._checked_merge_ids())
+        if self.merge_count > limits.VOCAB_SIZE:
             raise InputError(f"there are more merges than the limit of {limits.VOCAB_SIZE:,}")
+
+    def _checked_merge_ids(self) -> list[tuple[int, int, int]]:
+        vocab, ids = self.vocab, self.ids
         for token, token_id in self.specials.items():
-            if not token or self.vocab.get(token_id) != token.encode():
+            if not token or vocab.get(token_id) != token.encode():
                 raise InputError(f"the special token {token!r} does not have the id {token_id}")
-        if b"" in self.ids:
-            raise InputError(f"token {self.ids[b'']} is empty")
-        if len(self.ids) + len(self.specials) != len(self.vocab):
-            named = {*self.ids.values(), *self.specials.values()}
-            twin = self.vocab[next(i for i in self.vocab if i not in named)]
+        if len(named := {*ids.values(), *self.added_ids.values()}) != len(vocab):
+            twin = vocab[next(i for i in vocab if i not in named)]
             raise InputError(f"the token {twin[:40]!r} has two ids")
-        _ = self.merge_ids  # fails now, not at first use, if a merge names an unknown token
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        if "split" in state:  # as release 0.1 named it in a pickle
-            state["pre_tokenizer"] = state.pop("split")
-        self.__dict__.update(state)
-
-    @cached_property
-    def ids(self) -> dict[bytes, int]:
-        """The id of each token that is not special."""
-        special_ids = set(self.specials.values())
-        return {token: i for i, token in self.vocab.items() if i not in special_ids}
-
-    @cached_property
-    def merge_ids(self) -> list[tuple[int, int, int]]:
-        """Each merge as the ids of its left part, its right part and its result."""
-        ids = self.ids
         try:
             return [(ids[left], ids[right], ids[left + right]) for left, right in self.merges]
         except KeyError as error:
             missing = error.args[0][:40]
             raise InputError(f"a merge needs the token {missing!r}, which has no id") from None
 
-    @cached_property
+    def __getstate__(self) -> dict[str, Any]:
+        return {key.name: getattr(self, key.name) for key in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "split" in state:  # a pickle of release 0.1
+            names = ("vocab", "merges", "specials", "split", "whole_words", "left_stripping")
+            state = vars(Model(*(state[name] for name in names)))
+        vars(self).update(state)
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.size:,} ids, {self.merge_count:,} merges, {self.pre_tokenizer.name}>"
+
+    @cached
+    def vocab(self) -> dict[int, bytes]:
+        """The bytes that each id decodes to."""
+        tokens, spans = self.table.tokens, enumerate(self.table.spans())
+        return {i: tokens[start:stop] for i, (start, stop) in spans if start < stop}
+
+    @cached
+    def merges(self) -> list[Merge]:
+        vocab = self.vocab
+        return [(vocab[left], vocab[right]) for left, right, _ in self.merge_ids]
+
+    @cached
+    def merge_ids(self) -> list[tuple[int, int, int]]:
+        """Each merge as the ids of its left part, its right part and its result."""
+        return self.table.merge_ids()
+
+    @cached
+    def ids(self) -> dict[bytes, int]:
+        """The id of each token that BPE itself can give."""
+        is_ordinary = self.is_ordinary
+        ordinary = {token: i for i, token in self.vocab.items() if is_ordinary[i]}
+        return self._fallback_ids | ordinary if self.byte_fallback else ordinary
+
+    @property
+    def _fallback_ids(self) -> dict[bytes, int]:
+        return {bytes([b]): i for b, i in enumerate(self.byte_fallback) if i != _kernel.NO_ID}
+
+    @cached
+    def is_ordinary(self) -> bytes:
+        """By id: 0 for a token that only a match gives, or only the fallback to bytes."""
+        flags = bytearray(b"\1") * self.size
+        for i in (*(t.id for t in self.added_tokens if not t.is_ordinary), *self.byte_fallback):
+            if 0 <= i < len(flags):
+                flags[i] = 0
+        return bytes(flags)
+
+    @cached
+    def added_tokens(self) -> list[AddedToken]:
+        """The special tokens in their order, and then the plain ones."""
+        usual = {content: AddedToken(content, i) for content, i in self.specials.items()}
+        return list((usual | {token.content: token for token in self.added}).values())
+
+    @cached
+    def added_ids(self) -> dict[str, int]:
+        return {token.content: token.id for token in self.added_tokens}
+
+    @property
+    def left_stripping(self) -> frozenset[str]:
+        return frozenset(token.content for token in self.added if token.lstrip)
+
+    def token(self, token_id: int) -> bytes:
+        return self.table.token(token_id)
+
+    @cached
+    def token_lengths(self) -> "array[int]":
+        return array("Q", [stop - start for start, stop in self.table.spans()])
+
+    @property
+    def token_bytes(self) -> "array[int]":
+        """The bytes of text that each id stands for: 0 for a special token or an unused id."""
+        lengths = array("i", self.token_lengths)
+        for token_id in self.specials.values():
+            lengths[token_id] = 0
+        return lengths
+
+    @property
     def size(self) -> int:
         """The rows that an embedding table needs: the greatest id, plus one."""
-        return max(self.vocab, default=-1) + 1
+        return self.table.size
+
+    @property
+    def merge_count(self) -> int:
+        return self.table.merge_count
+
+    @property
+    def outline(self) -> tuple[int, int, int]:
+        return self.size, self.merge_count, len(self.specials)
 
     @property
     def id_bytes(self) -> int:
         return 2 if self.size <= 1 << 16 else 4
 
     @property
-    def end_of_text(self) -> int | None:
-        return next(iter(self.specials.values()), None)
-
-    @property
     def separator(self) -> str | None:
         """The end-of-text token as it is written."""
-        return next(iter(self.specials), None)
+        return next(iter(self.specials), None) if self.has_end else None
+
+    @property
+    def end_of_text(self) -> int | None:
+        return None if self.separator is None else self.specials[self.separator]
+
+    @property
+    def start_of_text(self) -> int | None:
+        return None if self.bos is None else self.specials[self.bos]
+
+    @property
+    def is_character_level(self) -> bool:
+        """As SentencePiece is. Otherwise the base symbols are bytes."""
+        return bool(self.byte_fallback)
+
+    @cached
+    def lacking_bytes(self) -> bytes:
+        """The bytes that UTF-8 can hold, and for which there is no token."""
+        singles = _kernel.single_byte_ids(self.table)
+        known = {*self._fallback_ids, *(self.token(i) for i in singles if self.is_ordinary[i])}
+        return bytes(byte for byte in _UTF8_BYTES if bytes([byte]) not in known)
+
+    @property
+    def joins_text(self) -> bool:
+        """Whether what follows an end-of-text token always gets the ids that it would get alone."""
+        end = self.separator or ""
+        tails = [end[start:] for start in range(len(end))]
+        longer = (c for c in self.added_ids if c.startswith(tuple(tails)))
+        return not any(c.startswith(tail) and c != tail for c in longer for tail in tails)
+
+    def matched_text(self, token: AddedToken) -> str:
+        return self.normalizer.of_token(token.content) if token.normalized else token.content
+
+    @cached
+    def changes(self) -> list[str]:
+        """In words, each way in which decoding the ids may give another text."""
+        changes = self.normalizer.changes
+        if stripping := [token.content for token in self.added if token.lstrip or token.rstrip]:
+            others = f" and {len(stripping) - 1} more" if len(stripping) > 1 else ""
+            changes.append(f"drops white space beside the token {stripping[0]}{others}")
+        return changes
+
+    @property
+    def round_trips(self) -> bool:
+        return not self.changes
+
+    @property
+    def plain_obstacle(self) -> str | None:
+        """Why a tool that has only bytes, merges, one split and special tokens gives other ids."""
+        if self.is_character_level:
+            return "it merges bytes, and this tokenizer merges characters"
+        if self.normalizer.changes:
+            return f"it leaves text as it is, and this tokenizer {self.normalizer.changes[0]}"
+        if self.pre_tokenizer.stages:
+            return "it splits by one pattern, and this tokenizer in stages"
+        if stripping := [token for token in self.added if token.lstrip or token.rstrip]:
+            return f"it cannot make {stripping[0].content} swallow white space"
+        if self.added:
+            return f"it cannot match the added token {self.added[0].content!r} as HF does"
+        return None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is byte-level BPE of the kind that release 0.1 reads."""
+        return (
+            not self.is_character_level
+            and self.normalizer == IDENTITY
+            and not self.pre_tokenizer.stages
+            and all(token._replace(lstrip=False) == AddedToken(*token[:2]) for token in self.added)
+        )
 
     def with_specials(self, tokens: Iterable[str]) -> "Model":
         """Puts `tokens` first among the special tokens, with new ids for those that have none."""
-        vocab, specials = dict(self.vocab), {}
-        merged = {token for merge in self.merge_ids for token in merge}
+        specials: dict[str, int] = {}
+        appended: list[bytes] = []
         for token in dict.fromkeys(tokens):
-            known = self.specials.get(token, self.ids.get(token.encode()))
-            # A byte or a part of a merge has other work to do, so it cannot lend its id.
-            if (
-                known is None
-                or known in merged
-                or (len(vocab[known]) == 1 and token not in self.specials)
-            ):
-                known = max(vocab, default=-1) + 1
-            vocab[known], specials[token] = token.encode(), known
-        return replace(self, vocab=vocab, specials=specials | self.specials)
+            if not token:
+                raise InputError("a special token cannot be empty")
+            if (known := self._id_to_lend(token)) is None:
+                known = self.size + len(appended)
+                spelling = token.replace(METASPACE, " ") if self.is_character_level else token
+                appended.append(spelling.encode())
+            specials[token] = known
+        if self.size + len(appended) > limits.VOCAB_SIZE:
+            raise InputError(f"token ids must be from 0 to {limits.VOCAB_SIZE - 1:,}")
+        added = (t._replace(special=True) if t.content in specials else t for t in self.added)
+        return replace(
+            self,
+            table=self.table.appended(appended),
+            specials=specials | self.specials,
+            added=tuple(added),
+            has_end=self.has_end or bool(specials),
+        )
+
+    def _id_to_lend(self, token: str) -> int | None:
+        """A base symbol or a part of a merge has other work to do, so it cannot turn special."""
+        if token in self.added_ids:
+            if token not in self.specials and self.is_ordinary[self.added_ids[token]]:
+                raise InputError(f"{token!r} also encodes ordinary text, so it cannot be special")
+            return self.added_ids[token]
+        known = self.ids.get(token.encode())
+        is_symbol = len(token if self.is_character_level else token.encode()) == 1
+        if known is None or is_symbol or known in array("I", self.table.merges):
+            return None
+        return known
+
+    def with_document_tokens(self, bos: str | None, eos: str | None) -> "Model":
+        """With the tokens that open and end each document. None leaves either as it is."""
+        if bos is None and eos is None:
+            return self
+        for flag, token in (("--bos", bos), ("--eos", eos)):
+            if token is not None and self._id_to_lend(token) is None:
+                known = list(self.specials)[:8]
+                raise InputError(
+                    f"{flag}: {token!r} is no special token of this tokenizer; "
+                    + (f"{nearest(token, known)} Or " if known else "")
+                    + "add it with --special-token"
+                )
+        end = eos or self.separator
+        model = self.with_specials(
+            [*([end] if end else []), *self.specials, *([bos] if bos else [])]
+        )
+        return replace(model, bos=bos or self.bos, has_end=end is not None)
+
+    def extended(self, characters: Sequence[bytes], merges: Sequence[tuple[int, int]]) -> "Model":
+        """Appends an id for each new character, and then one for each merge of two ids."""
+        tokens, rules = list(characters), []
+        for pair in merges:
+            parts = (self.token(i) if i < self.size else tokens[i - self.size] for i in pair)
+            rules.append((*pair, self.size + len(tokens)))
+            tokens.append(b"".join(parts))
+        return replace(self, table=self.table.appended(tokens, rules), extended_from=self.size)
+
+    def new_tokens(self) -> Mapping[int, list[int]]:
+        """For each id that `extended` appended, the older ids that spell its token."""
+        first = self.size if self.extended_from is None else self.extended_from
+        parts = {result: (left, right) for left, right, result in self.merge_ids if result >= first}
+        spelled: dict[int, list[int]] = {}
+        for i in range(first, self.size):
+            if i in parts:
+                spelled[i] = [old for part in parts[i] for old in spelled.get(part, [part])]
+            elif self.is_ordinary[i]:
+                spelled[i] = [self.byte_fallback[byte] for byte in self.token(i)]
+        return spelled
 
 
 def merges_digest(merges: Iterable[Merge]) -> str:

@@ -24,6 +24,15 @@ class TokenizerOptions:
         metavar="REGEX",
         kw_only=True,
     )
+    bos: str | None = option(
+        default=None, help="a special token to open each document", metavar="TOKEN", kw_only=True
+    )
+    eos: str | None = option(
+        default=None,
+        help="the special token that ends each document, in place of the tokenizer's own",
+        metavar="TOKEN",
+        kw_only=True,
+    )
 
     def __post_init__(self) -> None:
         self.given_pre_tokenizer()

@@ -5,6 +5,7 @@ from typing import Any
 from tokenmill.manifest import TokenizerRecord
 from tokenmill.options import keys_of, off_default
 from tokenmill.tokenizer.model import Model, merges_digest
+from tokenmill.tokenizer.normalizers import UNICODE_VERSION
 from tokenmill.tokenizer.options import TokenizerOptions
 from tokenmill.tokenizer.training.settings import Training
 
@@ -31,11 +32,14 @@ def describe(
 ) -> TokenizerRecord:
     return TokenizerRecord(
         vocab_size=model.size,
-        merges=len(model.merges),
+        merges=model.merge_count,
         merges_digest=merges_digest(model.merges),
         split=model.pre_tokenizer.name,
         split_pattern=model.pre_tokenizer.pattern,
         special_tokens=model.specials,
         training=_recorded(training) if training else None,
         origin=origin,
+        bos=model.bos,
+        changes=None if model.is_plain else model.changes,
+        normalizer_unicode_version=UNICODE_VERSION if model.normalizer.form else None,
     )

@@ -9,6 +9,11 @@ from tokenmill.errors import InputError
 
 T = TypeVar("T")
 
+_END_NAMES = (
+    r"(?i)\W+end[\W_]?of[\W_]?(text|sentence|sequence|document)\W+",
+    r"(?i)\W+eo[sd]\W+",
+    "</s>",
+)
 _KINDS = {dict: "an object", list: "a list", str: "a string", int: "a whole number"}
 
 
@@ -64,6 +69,19 @@ def end_of_text_first(specials: dict[str, int], stated: object = None) -> dict[s
     usual = [name for name in specials if name in ("<|endoftext|>", "<|end_of_text|>", "</s>")]
     choices = [*sorted(usual, key=specials.__getitem__), stated, "<eos>", "[EOS]"]
     return put_first(specials, next((n for n in choices if n in list(specials)), None))
+
+
+def own_end_of_text(
+    specials: dict[str, int], stated: object = None, closing: object = None
+) -> str | None:
+    """The token that ends a model's documents, if any sign points to one.
+
+    `closing` is what its files put after each text, and `stated` is their `eos_token`, which in a
+    chat model only ends a turn.
+    """
+    usual = [name for form in _END_NAMES for name in specials if re.fullmatch(form, name)]
+    choices = [closing, stated if stated in usual else None, *usual, stated]
+    return next((name for choice in choices for name in specials if name == choice), None)
 
 
 def put_first(specials: dict[str, int], first: object) -> dict[str, int]:

@@ -1,151 +1,176 @@
-"""HF's tokenizer.json, in layout 1.0 or 2.0. `saving.py` writes it."""
+"""HF's tokenizer.json. Layouts 1.0 and 2.0 are read; 1.0, which every release reads, is written."""
 
+import json
+from dataclasses import replace
 from typing import Any
 
+import msgspec
+
+from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
-from tokenmill.tokenizer.dialects import pre_tokenizer_from
+from tokenmill.tokenizer.formats import gpt2, hf_config, hf_pipeline
 from tokenmill.tokenizer.formats.checks import (
     brief,
-    by_id,
     end_of_text_first,
     expect,
+    own_end_of_text,
     put_first,
     utf8,
-    without_repeats,
 )
-from tokenmill.tokenizer.model import Merge, Model
-from tokenmill.tokenizer.pretokenizers import GPT2, PreTokenizer
-from tokenmill.tokenizer.spelling import ALPHABET, unspell
+from tokenmill.tokenizer.formats.hf_pipeline import Tree, steps_of, unsupported
+from tokenmill.tokenizer.model import AddedToken, Model, Original
+from tokenmill.tokenizer.normalizers import IDENTITY
+from tokenmill.tokenizer.table import TokenTable
 
-Tree = dict[str, Any]
+_FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 
 
-def read(tree: Tree, config: Tree) -> Model:
-    """`config` is the content of tokenizer_config.json, which names the end-of-text token."""
-    if tree.get("version", "1.0") not in ("1.0", "2.0"):
-        raise InputError(f"layout {brief(tree['version'])} is unknown; 1.0 and 2.0 can be read")
-    bpe = expect(tree.get("model"), dict, '"model"')
-    _check_bpe(bpe)
-    pre_tokenizer = _pre_tokenizer(
-        _steps(tree.get("pre_tokenizer"), "pretokenizers"), bpe.get("byte_level")
-    )
-    for key in ("normalizer", "piece_normalizer"):
-        if steps := _steps(tree.get(key), "normalizers"):
-            raise _inexact(f"the normaliser {brief(steps[0].get('type'))}, which changes text")
+class _Bpe(msgspec.Struct):
+    vocab: msgspec.Raw = msgspec.Raw(b"null")  # these two are left to the kernel
+    merges: msgspec.Raw = msgspec.Raw()
+    type: Any = None
+    dropout: Any = None
+    continuing_subword_prefix: Any = None
+    end_of_word_suffix: Any = None
+    byte_level: Any = False  # layout 2.0's word for a last ByteLevel step
+    byte_fallback: Any = False
+    ignore_merges: Any = False
 
-    spelled = expect(bpe.get("vocab"), dict, '"vocab"')
-    added = expect(tree.get("added_tokens") or [], list, '"added_tokens"')
-    specials = _specials(added, spelled)
-    ordinary = dict(spelled)
-    for token in specials:
-        ordinary.pop(token, None)
+
+class File(msgspec.Struct):
+    model: _Bpe
+    version: Any = "1.0"
+    added_tokens: Any = None
+    normalizer: Any = None
+    piece_normalizer: Any = None
+    pre_tokenizer: Any = None
+    decoder: Any = None
+    truncation: Any = None
+    padding: Any = None
+    post_processor: Any = msgspec.UNSET  # HF always writes this key, and tokenmill never
+
+
+def parse(content: bytes) -> File:
     try:
-        tokens = {token: unspell(token) for token in ordinary}
-    except UnicodeEncodeError as error:
-        raise InputError(f"the token {brief(error.object)} is not in the byte alphabet") from None
-    ids = [*ordinary.values(), *specials.values()]
-    vocab = by_id(ids, [*tokens.values(), *map(utf8, specials)])
-    return Model(
-        vocab,
-        _merges(expect(bpe.get("merges"), list, '"merges"'), tokens),
-        _in_order(specials, tree, config),
-        pre_tokenizer,
-        whole_words=bool(bpe.get("ignore_merges")),
-        left_stripping=frozenset(token["content"] for token in added if token.get("lstrip")),
+        return msgspec.json.decode(content, type=File)
+    except RecursionError:
+        raise InputError(f"nested deeper than the limit of {limits.NESTING} levels") from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f"cannot be parsed: {error}") from None
+
+
+def read(content: bytes, config: Tree) -> Model:
+    """`config` is the content of tokenizer_config.json, which names the end-of-text token."""
+    file = parse(content)
+    if file.version not in ("1.0", "2.0"):
+        raise InputError(f"layout {brief(file.version)} is unknown; 1.0 and 2.0 can be read")
+    is_ours = file.post_processor is msgspec.UNSET and hf_config.is_only_ours(config)
+    try:
+        model = _model(file, is_ours)
+    except RecursionError:
+        raise InputError(f"nested deeper than the limit of {limits.NESTING} levels") from None
+    model = hf_config.with_recorded_tokens(_with_end_first(model, file, config), config)
+    if is_ours:
+        return model
+    return replace(
+        model,
+        original=Original(
+            content if file.version == "1.0" else None,
+            hf_config.kept(config),
+            model.outline,
+            json.dumps(file.post_processor or None).encode(),
+        ),
     )
 
 
-def _inexact(feature: str) -> InputError:
-    return InputError(
-        f"this tokenizer uses {feature}; tokenmill takes only plain byte-level BPE, whose ids it "
-        "can reproduce exactly"
+def _model(file: File, is_ours: bool) -> Model:
+    bpe = file.model
+    _check_bpe(bpe)
+    steps = [
+        *steps_of(file.piece_normalizer, "normalizers"),
+        *steps_of(file.pre_tokenizer, "pretokenizers"),
+    ]
+    is_byte_level = bool(bpe.byte_level) or any(step.get("type") == "ByteLevel" for step in steps)
+    if not is_byte_level and not bpe.byte_fallback:
+        names = ", ".join(brief(step.get("type")) for step in steps) or "none"
+        raise unsupported(f"BPE on characters without byte_fallback (pre-tokenizer: {names})")
+
+    entries = _added_entries(file.added_tokens)
+    unprefixed = hf_pipeline.unprefix_step([c for c in entries if entries[c].get("normalized")])
+    normalizer = hf_pipeline.read_normalizer(
+        steps_of(file.normalizer, "normalizers"), is_byte_level, unprefixed
     )
+    split, normalizer = hf_pipeline.read_pre_tokenizer(steps, normalizer, is_byte_level, is_ours)
+    if split.spelled_digits and bpe.ignore_merges:
+        raise unsupported("ignore_merges with Digits after ByteLevel")
+    if normalizer.prefix != "never" and hf_pipeline.strips_prefix(
+        steps_of(file.decoder, "decoders")
+    ):
+        normalizer = replace(normalizer, strips_prefix=True)
 
-
-def _check_bpe(bpe: Tree) -> None:
-    kind = bpe.get("type")
-    if kind is None and "merges" not in bpe:  # old files do not name their model
-        kind = "Unigram" if isinstance(bpe.get("vocab"), list) else "WordPiece"
-    if kind not in (None, "BPE"):
-        raise _inexact(f"the model {brief(kind)}")
-    for key in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"):
-        if bpe.get(key):
-            raise _inexact(f"{key} = {brief(bpe[key])}")
-
-
-def _steps(node: Any, key: str) -> list[Tree]:
-    if node is None:
-        return []
-    if expect(node, dict, f"each of the {key}").get("type") != "Sequence":
-        return [node]
-    return [step for child in expect(node.get(key), list, key) for step in _steps(child, key)]
-
-
-def _pre_tokenizer(steps: list[Tree], byte_level: object) -> PreTokenizer:
-    # Layout 1.0 maps bytes to characters in a last step; in 2.0 the model does it.
-    if not byte_level:
-        if not steps or steps[-1].get("type") != "ByteLevel":
-            names = ", ".join(brief(step.get("type")) for step in steps) or "none"
-            raise _inexact(f"BPE on characters (pre-tokenizer: {names}, with no last ByteLevel)")
-        *steps, last = steps
-        if last.get("add_prefix_space", True):
-            raise _inexact("add_prefix_space, which changes text")
-        if last.get("use_regex", True):
-            steps.append({"type": "Split", "pattern": {"Regex": GPT2.pattern}})
-    match steps:
-        case []:
-            return PreTokenizer.named("none")
-        case [step]:
-            return _one_pattern(step)
-        case [{"type": "Digits", "individual_digits": True}, step] if _one_pattern(step) == GPT2:
-            return PreTokenizer.named("digits")
-    raise _inexact("the pre-tokenizers " + ", ".join(brief(step.get("type")) for step in steps))
-
-
-def _one_pattern(step: Tree) -> PreTokenizer:
-    match step:
-        case {"type": "Split", "pattern": {"Regex": str(pattern)}}:
-            pre_tokenizer = pre_tokenizer_from(pattern, hf=True)
-        case {"type": "Split", "pattern": {"Regex": {"pattern": str(pattern)} as regex}}:
-            pre_tokenizer = pre_tokenizer_from(pattern, hf=regex.get("syntax") == "oniguruma")
-        case {"type": "Split", "pattern": {"String": str(text)}}:
-            pre_tokenizer = PreTokenizer.from_pattern(
-                "".join(f"\\{c}" if c in "\\.^$|?*+()[]{}" else c for c in text)
+    try:
+        table, ids, are_ordinary, fallback = _kernel.read_hf_vocabulary(
+            bpe.vocab, bpe.merges, list(entries), not is_byte_level, limits.VOCAB_SIZE
+        )
+    except _kernel.BadVocabulary as error:
+        sentence, _, text = str(error).partition("\n")
+        raise InputError(sentence.replace("{}", brief(text))) from None
+    except _kernel.InvalidUtf8:
+        raise InputError("it is not UTF-8; save it as UTF-8") from None
+    added = [
+        AddedToken(content, i, *(bool(entry.get(flag)) for flag in _FLAGS), is_ordinary)  # type: ignore[call-arg]
+        for (content, entry), i, is_ordinary in zip(entries.items(), ids, are_ordinary, strict=True)
+    ]
+    model = Model(
+        None,
+        None,
+        {token.content: token.id for token in added if token.special},
+        split,
+        bool(bpe.ignore_merges),
+        table=TokenTable(*table),
+        added=tuple(_in_one_pass(added) if normalizer == IDENTITY else added),
+        normalizer=normalizer,
+        byte_fallback=() if is_byte_level else tuple(fallback),
+    )
+    for token in added if is_byte_level else ():
+        if token.is_ordinary and (token.special or model.token(token.id) != token.content.encode()):
+            raise unsupported(
+                f"the added token {brief(token.content)}, which shares its id with another"
             )
-        case _:
-            raise _inexact(f"the pre-tokenizer {brief(step.get('type'))}")
-    behavior = step.get("behavior", "Isolated")
-    # Removing what a pattern skips removes nothing if it skips nothing, as the named ones do.
-    keeps_all = behavior == "Removed" and step.get("invert") and pre_tokenizer.name != "custom"
-    if behavior != "Isolated" and not keeps_all:
-        raise _inexact(f"a Split with the behavior {brief(behavior)}")
-    return pre_tokenizer
+    return model
 
 
-def _specials(added: list[Any], spelled: Tree) -> dict[str, int]:
-    specials: dict[str, int] = {}
-    next_id = len(spelled)
-    for token in added:
-        content = expect(expect(token, dict, "an added token").get("content"), str, '"content"')
-        name = f"the added token {brief(content)}"
-        if not token.get("special"):
-            raise _inexact(f"{name}, which is not special")
-        for key in ("single_word", "rstrip", "control"):
-            if token.get(key):
-                raise _inexact(f"{key} on {name}")
-        if len(utf8(content)) == 1 or (len(content) == 1 and content in ALPHABET):
-            raise _inexact(f"{name}, which shares its id with a byte")
-        stated = expect(token.get("id"), int, f"the id of {name}")
-        if stated != (actual := spelled.get(content, next_id)):
-            raise InputError(f"{name} claims the id {stated}, but HF gives it {brief(actual)}")
-        specials[content] = stated
-        next_id = max(next_id, stated + 1)
-    # HF looks for the `normalized` tokens in a second pass, which matters only in an overlap.
-    second = [token["content"] for token in added if token.get("normalized")]
-    for early in specials.keys() - second:
-        if clash := [late for late in second if _reaches(early, late) or _reaches(late, early)]:
-            raise _inexact(f"{brief(early)} and {brief(clash[0])}, which overlap, in two passes")
-    return specials
+def _check_bpe(bpe: _Bpe) -> None:
+    kind = bpe.type
+    if kind is None and not len(bpe.merges):  # old files do not name their model
+        kind = "Unigram" if bytes(bpe.vocab).startswith(b"[") else "WordPiece"
+    if kind not in (None, "BPE"):
+        raise unsupported(f"the model {brief(kind)}")
+    for key in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"):
+        if value := getattr(bpe, key):
+            raise unsupported(f"{key} = {brief(value)}")
+
+
+def _added_entries(added: Any) -> dict[str, Tree]:
+    entries = {}
+    for entry in expect(added or [], list, '"added_tokens"'):
+        content = expect(expect(entry, dict, "an added token").get("content"), str, '"content"')
+        if entry.get("control"):
+            raise unsupported(f"control on the added token {brief(content)}")
+        if utf8(content):  # HF passes over an empty one
+            entries[content] = entry
+    return entries
+
+
+def _in_one_pass(added: list[AddedToken]) -> list[AddedToken]:
+    """With nothing to normalise, the second pass matters only where tokens of the two overlap."""
+    early, late = ([t.content for t in added if t.normalized == side] for side in (False, True))
+    if early and late:
+        if any(not token.special or token.rstrip or token.single_word for token in added):
+            return added  # too many to compare, perhaps, and two passes are right in any case
+        if any(_reaches(a, b) or _reaches(b, a) for a in early for b in late):
+            return added
+    return [token._replace(normalized=False) for token in added]
 
 
 def _reaches(first: str, second: str) -> bool:
@@ -153,24 +178,92 @@ def _reaches(first: str, second: str) -> bool:
     return second in first or any(second.startswith(first[i:]) for i in range(len(first)))
 
 
-def _merges(entries: list[Any], tokens: dict[str, bytes]) -> list[Merge]:
-    pairs = (entry.split(" ") if type(entry) is str else entry for entry in entries)
-    try:
-        return without_repeats([(tokens[left], tokens[right]) for left, right in pairs])
-    except KeyError as error:
-        raise InputError(f"a merge needs {brief(error.args[0])}, no ordinary token") from None
-    except (TypeError, ValueError):
-        raise InputError("a merge is not a pair of tokens") from None
+def _with_end_first(model: Model, file: File, config: Tree) -> Model:
+    stated = hf_config.named_token(config, "eos_token")
+    # Release 0.1 read these, and its choice of the end token stands.
+    was_read = model.is_plain and (model.pre_tokenizer.name != "deepseek")
+    if file.post_processor is msgspec.UNSET and (was_read or hf_config.is_marked(config)):
+        return model  # our own file, in our own order
+    if hf_config.is_only_ours(config):  # ours, saved again by HF in order of id
+        return replace(model, specials=put_first(model.specials, stated))
+    if was_read:
+        return replace(model, specials=end_of_text_first(model.specials, stated))
+    end = own_end_of_text(model.specials, stated, _closing_token(file.post_processor or None))
+    return replace(model, specials=put_first(model.specials, end), has_end=end is not None)
 
 
-def _in_order(specials: dict[str, int], tree: Tree, config: Tree) -> dict[str, int]:
-    stated = config.get("eos_token")
-    if isinstance(stated, dict):
-        stated = stated.get("content")
-    if (
-        "post_processor" not in tree
-    ):  # HF always writes this key, so the file and its order are ours
-        return specials
-    if config.get("saved_by") == "tokenmill":  # ours, saved again by HF in order of id
-        return put_first(specials, stated)
-    return end_of_text_first(specials, stated)
+def _closing_token(post_processor: Any) -> object:
+    """The token that the post-processor puts after a text, if any."""
+    for step in steps_of(post_processor, "processors"):
+        match step:
+            case {"single": [*_, {"SpecialToken": {"id": token}}]} | {"sep": [token, _]}:
+                return token
+    return None
+
+
+def write(model: Model, write: gpt2.Write) -> None:
+    """The file that the model came in, with whatever has been appended, or else a new one."""
+    original = model.original
+    if original and original.tokenizer_json:
+        is_unchanged = original.outline == model.outline
+        write(original.tokenizer_json if is_unchanged else _appended_to(original, model))
+        return
+    added = list(map(_entry, model.added_tokens))
+    head = {"version": "1.0", "added_tokens": added, **hf_pipeline.pipeline_json(model)}
+    write(json.dumps(head, indent=1, ensure_ascii=False).removesuffix("\n}").encode())
+    bpe: Tree = {"type": "BPE", "ignore_merges": model.whole_words}
+    if model.is_character_level:
+        unknown = "<unk>" if "<unk>" in model.added_ids else None
+        bpe |= {"byte_fallback": True, "fuse_unk": True, "unk_token": unknown}
+    write(b',\n "model": %b,\n"vocab": ' % json.dumps(bpe).removesuffix("}").encode())
+    gpt2.write_vocab(model, write)
+    write(b', "merges": ')
+    gpt2.write_merges_json(model, write)
+    write(b"}}\n")
+
+
+def _entry(token: AddedToken) -> Tree:
+    order = ("special", "single_word", "lstrip", "rstrip", "normalized")
+    return {"id": token.id, "content": token.content} | {key: getattr(token, key) for key in order}
+
+
+def _appended_to(original: Original, model: Model) -> bytes:
+    tree = json.loads(original.tokenizer_json or b"")
+    bpe, (size, merge_count, _) = tree["model"], original.outline
+    entries = {entry["content"]: entry for entry in tree.get("added_tokens") or []}
+    new = [token for token in model.added_tokens if token.content not in entries]
+    # HF numbers an added token that "vocab" lacks from the length of that, whatever its entry says.
+    next_id = max([len(bpe["vocab"]), *(model.added_ids[c] + 1 for c in entries if c)])
+    if next_id != size or sorted(token.id for token in new) != list(range(size, model.size)):
+        bpe["vocab"] = gpt2.spelled_vocab(model)
+    for token in sorted(model.added_tokens, key=lambda token: token.id):
+        entry = entries.setdefault(token.content, _entry(token))
+        entry.update(id=token.id, special=token.special)
+    tree["added_tokens"] = list(entries.values())
+    is_joined = bpe["merges"] and isinstance(bpe["merges"][0], str)
+    pairs = gpt2.spelled_merges(model, merge_count)
+    bpe["merges"] += map(" ".join, pairs) if is_joined else pairs
+    return json.dumps(tree, ensure_ascii=False).encode()
+
+
+def for_judging(content: bytes, *, words: bool) -> str:
+    """The file as it must be for HF to encode decoded text: it normalises and adds nothing.
+
+    With `words` it also matches and splits nothing, so that each text is one pre-token.
+    """
+    tree = json.loads(content) | {"truncation": None, "padding": None, "post_processor": None}
+    steps = steps_of(tree.get("pre_tokenizer"), "pretokenizers")
+    spelling = [at for at, step in enumerate(steps) if step["type"] == "ByteLevel"]
+    tree["normalizer"] = None if spelling else hf_pipeline.REPLACE_SPACES
+    for step in steps:
+        if step["type"] in ("ByteLevel", "Metaspace"):
+            step["add_prefix_space"] = False
+        if step["type"] == "Metaspace":
+            step["prepend_scheme"] = "never"
+    if words:
+        later = steps[spelling[0] :] if spelling else []
+        steps = [hf_pipeline.byte_level(use_regex=False)] * bool(spelling)
+        steps += (step for step in later if step["type"] == "Digits")
+        tree["added_tokens"] = []
+    sequence = {"type": "Sequence", "pretokenizers": steps}
+    return json.dumps(tree | {"pre_tokenizer": sequence if steps else None})

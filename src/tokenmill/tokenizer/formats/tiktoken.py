@@ -1,19 +1,31 @@
 """tiktoken's table of ranks: a line for each token, and no merges, split or special tokens."""
 
 import base64
-import heapq
+import binascii
 import itertools
+import re
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from tokenmill import limits
+from tokenmill import _kernel, limits
 from tokenmill.errors import InputError, naming
 from tokenmill.runtime import files
 from tokenmill.tokenizer.dialects import WHOLE_TEXT, pre_tokenizer_from
-from tokenmill.tokenizer.formats.checks import by_id, expect, number, utf8
+from tokenmill.tokenizer.formats.checks import (
+    by_id,
+    expect,
+    number,
+    own_end_of_text,
+    put_first,
+    utf8,
+)
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
+from tokenmill.tokenizer.normalizers import Form, Normalizer
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
+from tokenmill.tokenizer.table import TokenTable
 
 # What tiktoken's own code adds to OpenAI's files, by their SHA-256.
 _PUBLISHED = {
@@ -42,44 +54,118 @@ _PUBLISHED = {
 }
 
 
+class _Usual(NamedTuple):
+    """What a model's own code adds to its ranks. The user may say otherwise."""
+
+    split: str
+    specials: str  # those that all its versions share, from the first free id on; `-` is unnamed
+    form: Form | None = None
+    special_count: int = 0  # with those that are only reserved
+
+
+_QWEN_SPECIALS = "<|endoftext|> <|im_start|> <|im_end|>"
+_USUAL = {
+    "82e9d31979e92ab929cd544440f129d9ecd797b69e327f80f17e1c50d5551b55": _Usual(  # Llama 3
+        "gpt4",
+        "<|begin_of_text|> <|end_of_text|> - - <|finetune_right_pad_id|> - <|start_header_id|> "
+        "<|end_header_id|> <|eom_id|> <|eot_id|> <|python_tag|>",
+        special_count=256,
+    ),
+    "d0bdbaf59b0762c8c807617e2d8ea51420eb1b1de266df2495be755c8e0ed6ed": _Usual(  # Llama 4
+        "o200k",
+        "<|begin_of_text|> <|end_of_text|> <|fim_prefix|> <|fim_middle|> <|fim_suffix|> "
+        "<|header_start|> <|header_end|> <|eom|> <|eot|>",
+    ),
+    "b2b1b8dfb5cc5f024bafc373121c6aba3f66f9a5a0269e243470a1de16a33186": _Usual(  # Qwen 1 to 3
+        "qwen2", _QWEN_SPECIALS, "NFC"
+    ),
+    "8dde380a6405e935f5de16a99eb61c824f3f814dd1ed298784c72babb7a03cdd": _Usual(  # Qwen 3.5
+        "qwen3.5", _QWEN_SPECIALS, "NFC"
+    ),
+}
+
+
 def read(path: Path, pre_tokenizer: PreTokenizer | None, named: Sequence[str]) -> Model:
     """A special token that is `named`, and has no id yet, takes the lowest free one."""
-    vocab = _read_ranks(path)
-    known, specials = _left_out(path)
-    if (pre_tokenizer := known or pre_tokenizer) is None:
+    vocab, digest = _read_ranks(path), files.sha256(path)
+    known, specials = _left_out(path, digest)
+    pre_tokenizer, form = known or pre_tokenizer, None
+    if usual := _USUAL.get(digest):
+        pre_tokenizer = pre_tokenizer or PreTokenizer.named(usual.split)
+        form = usual.form if pre_tokenizer.name == usual.split else None
+        own = _usual_specials(usual, len(vocab))
+        if not known and own.keys() >= set(named):
+            specials = own
+    if pre_tokenizer is None:
         raise InputError(
             "a tiktoken file does not say how text is split; add --split or --split-pattern, and "
             "--special-token for each special token"
         )
-    ranks = {token: i for i, token in vocab.items()}
-    merges, whole_words = recover_merges(ranks)
-    taken = {*vocab, *specials.values()}
-    free = (i for i in itertools.count() if i not in taken)
-    for token in named:
-        if token not in specials and utf8(token) not in ranks:
-            specials[token] = next(free)
-    vocab = by_id([*vocab, *specials.values()], [*vocab.values(), *map(utf8, specials)])
-    return Model(vocab, merges, specials, pre_tokenizer, whole_words)
+    if re.search("(?i)begin|start|bos|^<s>", next(iter(specials), "")):
+        specials = put_first(specials, own_end_of_text(specials))
+    if new := [token for token in dict.fromkeys(named) if token not in specials]:
+        taken, ordinary = {*vocab, *specials.values()}, set(vocab.values())
+        free = (i for i in itertools.count() if i not in taken)
+        specials |= {token: next(free) for token in new if utf8(token) not in ordinary}
+    return replace(from_ranks(vocab, specials, pre_tokenizer), normalizer=Normalizer(form))
+
+
+def _usual_specials(usual: _Usual, first: int) -> dict[str, int]:
+    names = usual.specials.split()
+    names += "-" * (usual.special_count - len(names))
+    reserved = (f"<|reserved_special_token_{n}|>" for n in itertools.count())
+    return {next(reserved) if name == "-" else name: i for i, name in enumerate(names, first)}
+
+
+def from_ranks(vocab: dict[int, bytes], specials: dict[str, int], split: PreTokenizer) -> Model:
+    """The merges that encode as tiktoken does.
+
+    A token that no merge makes is reached only by tiktoken's look-up of the whole pre-token.
+    """
+    if len(set(vocab.values())) < len(vocab):
+        Model(vocab)  # names the token that has two ids
+    table = TokenTable.of(
+        by_id([*vocab, *specials.values()], [*vocab.values(), *map(utf8, specials)])
+    )
+    ranks = array("I", range(table.size))
+    for token_id in specials.values():
+        ranks[token_id] = _kernel.NO_ID
+    merges, whole_words = _kernel.recover_merges(table, ranks, False)
+    if _kernel.NO_ID in array("I", merges):
+        raise InputError("a merge needs a byte that has no id")
+    return Model(None, None, specials, split, whole_words, table=table._replace(merges=merges))
 
 
 def _read_ranks(path: Path) -> dict[int, bytes]:
-    ids, tokens = [], []
-    for at, line in enumerate(files.read_text(path, limits.TOKENIZER_FILE_BYTES).split("\n"), 1):
+    text = files.read_text(path, limits.TOKENIZER_FILE_BYTES)
+    if not re.fullmatch(r"(?:[^\S\n]*+(?:\S++[^\S\n]++[0-9]{1,18}+[^\S\n]*+)?+(?:\n|\Z))*+", text):
+        _explain(text)
+    fields = text.split()
+    try:
+        tokens = [binascii.a2b_base64(field, strict_mode=True) for field in fields[::2]]
+    except ValueError:
+        _explain(text)
+        raise
+    return by_id(map(int, fields[1::2]), tokens)
+
+
+def _explain(text: str) -> None:
+    """Names the first line that is wrong."""
+    for at, line in enumerate(text.split("\n"), 1):
         if fields := line.split():
             try:
                 token, rank = fields
-                tokens.append(base64.b64decode(token, validate=True))
+                binascii.a2b_base64(token, strict_mode=True)
             except ValueError:
                 raise InputError(f"line {at} is not a token in base64 and its id") from None
-            ids.append(number(rank, f"the id on line {at}"))
-    return by_id(ids, tokens)
+            number(rank, f"the id on line {at}")
 
 
 def settings_path(path: Path) -> Path:
     return path.with_name(path.name + ".json")
 
 
-def _left_out(path: Path) -> tuple[PreTokenizer | None, dict[str, int]]:
+def _left_out(path: Path, digest: str) -> tuple[PreTokenizer | None, dict[str, int]]:
     if (beside := settings_path(path)).exists():
         with naming(beside.name):
             tree = expect(
@@ -89,47 +175,16 @@ def _left_out(path: Path) -> tuple[PreTokenizer | None, dict[str, int]]:
             for i in specials.values():
                 expect(i, int, "an id")
             return pre_tokenizer_from(expect(tree.get("pat_str"), str, '"pat_str"')), specials
-    if (digest := files.sha256(path)) in _PUBLISHED:
+    if digest in _PUBLISHED:
         name, specials = _PUBLISHED[digest]
         return PreTokenizer.named(name), dict(specials)
     return None, {}
 
 
 def recover_merges(ranks: Mapping[bytes, int]) -> tuple[list[Merge], bool]:
-    """The merges that encode as tiktoken does, and whether whole words must be looked up too.
-
-    tiktoken joins any two neighbours that make a token, lowest id first. Wherever a token forms,
-    its bytes go through the same steps as they do alone, so it always forms from one pair. A token
-    that does not form alone is reached only by tiktoken's look-up of the whole pre-token.
-    """
-    parts = [_last_parts(token, ranks) for token in sorted(ranks, key=ranks.__getitem__)]
-    merges = [(pair[0], pair[1]) for pair in parts if len(pair) == 2]
-    return merges, any(len(pair) > 2 for pair in parts)
-
-
-def _last_parts(token: bytes, ranks: Mapping[bytes, int]) -> list[bytes]:
-    """Joins a token's bytes as tiktoken does, short of the last step."""
-    size = len(token)
-    end_of = {at: at + 1 for at in range(size)}  # each part's end, by its start
-    start_of = {at + 1: at for at in range(size)}
-    waiting: list[tuple[int, int, int, int]] = []
-
-    def offer(start: int, middle: int, end: int) -> None:
-        if (rank := ranks.get(token[start:end])) is not None:
-            heapq.heappush(waiting, (rank, start, middle, end))
-
-    for at in range(size - 1):
-        offer(at, at + 1, at + 2)
-    while waiting and len(end_of) > 2:
-        _, start, middle, end = heapq.heappop(waiting)
-        if end_of.get(start) == middle and end_of.get(middle) == end:
-            del end_of[middle]
-            end_of[start], start_of[end] = end, start
-            if start > 0:
-                offer(start_of[start], start, end)
-            if end < size:
-                offer(start, end, end_of[end])
-    return [token[start:end] for start, end in end_of.items()]
+    """The merges that encode as tiktoken does, and whether whole words must be looked up too."""
+    model = from_ranks({i: token for token, i in ranks.items()}, {}, PreTokenizer.named("none"))
+    return model.merges, model.whole_words
 
 
 def obstacle(model: Model) -> str | None:
@@ -153,6 +208,9 @@ def lines(model: Model) -> Iterator[str]:
 def settings(model: Model) -> dict[str, Any]:
     """The other arguments of `tiktoken.Encoding`."""
     pattern = model.pre_tokenizer.pattern or WHOLE_TEXT
-    if model.pre_tokenizer.name == "custom":  # tiktoken drops the text that a pattern skips
+    if model.pre_tokenizer.name in (
+        "custom",
+        "superwords",
+    ):  # tiktoken drops the text that a pattern skips
         pattern = rf"(?:{pattern})|(?:(?!{pattern})[\s\S])+"
     return {"pat_str": pattern, "special_tokens": model.specials}

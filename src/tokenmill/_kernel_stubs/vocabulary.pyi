@@ -1,0 +1,26 @@
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec import Raw
+
+from tokenmill._kernel_stubs.buffers import Buffer, Table
+
+class BadVocabulary(Exception):
+    """Its message is a sentence with {} in it, a newline, and the text that goes there."""
+
+def read_hf_vocabulary(
+    vocab: Raw, merges: Raw, added: Sequence[str], is_character_level: bool, id_limit: int, /
+) -> tuple[Table, list[int], list[bool], list[int]]:
+    """The table, each added token's id and whether it is ordinary too, and the fallback's ids."""
+
+def recover_merges(table: Table, ranks: Buffer, is_character_level: bool, /) -> tuple[bytes, bool]:
+    """From each id's rank (uint32): the merges, and whether some token is made by none."""
+
+def single_byte_ids(table: Table, /) -> list[int]: ...
+def write_spelled(
+    write: Callable[[bytes], object],
+    alphabet: Sequence[str],
+    tokens: Iterable[bytes],
+    joints: Iterable[bytes],
+    /,
+) -> None:
+    """Spells each token byte by byte. The joints go between the tokens, in turn and as they are."""
