@@ -93,7 +93,7 @@ def test_only_flags_become_keywords():
 def test_wrong_keywords_are_named():
     with pytest.raises(TypeError, match="did you mean 'vocab_size'"):
         build(vocab=300)
-    with pytest.raises(InputError, match="`vocab_size` takes a whole number, not 'many'"):
+    with pytest.raises(InputError, match="`vocab_size`: 'many' is not a count"):
         build(vocab_size="many")
     assert not Path("out").exists()
 

@@ -69,7 +69,12 @@ class PieceRecord(Record, frozen=True):
     """Lets a rerun copy the tokens of a piece of text that has not changed."""
 
     key: str  # a hash of all that they depend on
-    totals: dict[str, int]  # the array's tokens, separators, stretches and so on, up to its end
+    tokens: int
+    separators: int
+    text_bytes: int
+    hash: str  # of the tokens, and of their documents' ends
+    read_counts: dict[str, int]
+    is_continued: bool = False  # a long piece has a record for each of its stretches
 
 
 class PartRecord(Record, frozen=True):

@@ -228,7 +228,8 @@ def _plan_encoding(
         }
         heading = _arrays_heading(f"encode {name} {split}", name, split)
         if is_kept or split != TRAIN:
-            planned.arrays[split] = encoded[split] = steps.encode(*heading, **arguments)
+            encoded[split] = steps.encode(*heading, is_appendable=is_fixed, **arguments)
+            planned.arrays[split] = encoded[split]
         else:
             encoded[split] = steps.encode_for_mixing(heading[0], folder="unshuffled", **arguments)
             planned.arrays[split] = steps.keep_held_out(

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -104,7 +105,17 @@ class Runner:
 
         arguments = {name: self._resolved(value) for name, value in step.arguments.items()}
         self._note_path(step.name).unlink(missing_ok=True)
-        context = Context(step.name, self._runtime, self._space.stage, self.locate, journal)
+        listed = self._listed(step)
+        context = Context(
+            step.name,
+            self._runtime,
+            self._space.stage,
+            self.locate,
+            journal,
+            key_without=partial(step.key_without, self._runtime),
+            output=self._space.output,
+            earlier=listed and listed.record,
+        )
         made = step.kind.function(context, **arguments)
         if step.kind.record_type is not None:
             self._places |= {path: self._space.stage / path for path in made.files}
@@ -128,20 +139,25 @@ class Runner:
         places = [self._space.stage / path for path in made.files]
         run_in_order(places, FileRecord.of, records.append, min(self._runtime.workers, len(places)))
         finished = _Finished(key(), dict(zip(made.files, records, strict=True)), made.record)
-        with files.writing(self._note_path(name)) as partial:
-            partial.write_bytes(msgspec.json.encode(finished))
+        with files.writing(self._note_path(name)) as unfinished:
+            unfinished.write_bytes(msgspec.json.encode(finished))
         return finished
 
     def _earlier(self, step: Step[T]) -> Iterator[_Finished[T]]:
         """The step as the last manifest lists it, and as an unfinished run noted it."""
         if step.kind.record_type is None:
             return
-        if (manifest := self._space.previous) and step.recorded:
-            with suppress(KeyError):  # that build had no such step
-                yield self._as_listed(step.name, step.recorded(manifest))
+        if listed := self._listed(step):
+            yield listed
         kind = _Finished[step.kind.record_type]  # type: ignore[name-defined]
         with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeError):  # none, or a torn one
             yield msgspec.json.decode(self._note_path(step.name).read_bytes(), type=kind)
+
+    def _listed(self, step: Step[T]) -> _Finished[T] | None:
+        if (manifest := self._space.previous) and step.recorded:
+            with suppress(KeyError):  # that build had no such step
+                return self._as_listed(step.name, step.recorded(manifest))
+        return None
 
     def _as_listed(self, name: str, record: T) -> _Finished[T]:
         manifest = self._space.previous

@@ -39,6 +39,9 @@ class Context:
     stage: Path  # the folder to write in, laid out like the dataset
     locate: Callable[[str], Path]  # finds a file of an earlier step
     journal: Callable[[], Path]  # a file that outlasts a kill, for this step with this very key
+    key_without: Callable[..., str]  # the step's key, less the arguments named
+    output: Path  # the dataset's folder, as the last build left it
+    earlier: Any  # the step's record there, whatever its key was; None if there is none
 
     def staged(self, path: str) -> Path:
         (self.stage / path).parent.mkdir(parents=True, exist_ok=True)
@@ -79,16 +82,18 @@ class Step(Generic[T]):
 
         What is at its default is left out, so that a new option changes no earlier key.
         """
-        if self._key is None:
-            defaults = self.kind.function.__kwdefaults__ or {}
-            stated = {
-                name: _identity(value, runtime)
-                for name, value in sorted(self.arguments.items())
-                if name not in defaults or value != defaults[name]
-            }
-            content = msgspec.json.encode([self.name, self.kind.version, stated])
-            self._key = xxhash.xxh3_128_hexdigest(content)
+        self._key = self._key or self.key_without(runtime)
         return self._key
+
+    def key_without(self, runtime: Runtime, *left_out: str) -> str:
+        defaults = self.kind.function.__kwdefaults__ or {}
+        stated = {
+            name: _identity(value, runtime)
+            for name, value in sorted(self.arguments.items())
+            if name not in left_out and (name not in defaults or value != defaults[name])
+        }
+        content = msgspec.json.encode([self.name, self.kind.version, stated])
+        return xxhash.xxh3_128_hexdigest(content)
 
 
 def _identity(value: Any, runtime: Runtime) -> object:

@@ -14,6 +14,7 @@ from tokenmill.runtime.threads import Background
 from tokenmill.selection.rules import TRAIN, Selection
 from tokenmill.text.corpus import Corpus
 from tokenmill.tokenized import encoding, formats
+from tokenmill.tokenized.appending import NOT_APPENDING, Appending, find_copies, piece_keys
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.writing import Target
 from tokenmill.tokenizer import loading, saving
@@ -24,6 +25,7 @@ from tokenmill.tokenizer.training import counting, merging
 from tokenmill.tokenizer.training.counting import WordCounts
 from tokenmill.tokenizer.training.merging import Trained
 from tokenmill.tokenizer.training.settings import Counting, Training
+from tokenmill.units import format_size
 
 
 class Arrays(Record, frozen=True):
@@ -108,7 +110,9 @@ def encode(
     tokenizer: Made[TokenizerRecord],
     shard_tokens: int | None = None,
     folder: str = "tokenized",
+    is_appendable: bool = False,
 ) -> Made[Arrays]:
+    """`is_appendable` says that a later build may have more sources and the same tokenizer."""
     trained = _in_memory(context, tokenizer)
     targets = {
         split: _target(context, f"{folder}/{name}_{split}", shard_tokens)
@@ -122,6 +126,7 @@ def encode(
         context.runtime,
         journal_path=context.journal(),
         merged_words=trained.words if selection.record.split == TRAIN else None,
+        appending=_appending(context, corpus, selection.record) if is_appendable else NOT_APPENDING,
         label=context.name,
     )
     sources = [structs.replace(each, verbatim=False) for each in corpus.records(context.runtime)]
@@ -130,6 +135,19 @@ def encode(
         for split, array in arrays.items()
     }
     return _made(Arrays(records, selection.record.holdout, corpus.counts.stated))
+
+
+def _appending(context: Context, corpus: Corpus, selection: Selection) -> Appending:
+    runtime, settings = context.runtime, context.key_without("corpus", "selection")
+    keys = piece_keys(corpus, selection, settings, runtime)
+    earlier = context.earlier.by_split if context.earlier else {}
+    copies = find_copies(corpus, keys, earlier, context.output.joinpath, runtime)
+    if size := sum(corpus.pieces[index].size for index in copies):
+        runtime.reporter.notice(
+            f"{context.name}: {format_size(size)} of the {format_size(corpus.size)} of sources are "
+            "unchanged, so their tokens are copied"
+        )
+    return Appending(keys, copies)
 
 
 encode_for_mixing = replace(encode, is_temporary=True)

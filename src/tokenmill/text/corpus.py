@@ -129,11 +129,9 @@ class Pass:
         return self.executor.submit is not None
 
     def run(
-        self, job: Callable[[Reader], Result], pieces: Sequence[Piece] | Place | None = None
+        self, job: Callable[[Reader], Result], pieces: Sequence[Piece] | None = None
     ) -> Iterator[tuple[Result, Place]]:
         """Each task's result, in order, with the place at which the next task starts."""
-        if isinstance(pieces, Place):
-            pieces = self.corpus.pieces_from(pieces)
         pieces = self.corpus.pieces if pieces is None else pieces
         tasks = into_tasks(pieces, self.executor.slots) if self.is_shared_out else [list(pieces)]
         tasks = list(filter(None, tasks))

@@ -1,5 +1,6 @@
 """What reading passed over or replaced."""
 
+import operator
 from collections.abc import Mapping
 
 from msgspec import structs
@@ -31,6 +32,9 @@ class ReadCounts(Record, frozen=True):
 
     def __add__(self, other: "ReadCounts") -> "ReadCounts":
         return ReadCounts(*map(sum, zip(*map(structs.astuple, (self, other)), strict=True)))
+
+    def __sub__(self, other: "ReadCounts") -> "ReadCounts":
+        return ReadCounts(*map(operator.sub, structs.astuple(self), structs.astuple(other)))
 
     @property
     def stated(self) -> dict[str, int]:

@@ -3,12 +3,12 @@
 import operator
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-from tokenmill.manifest import ArrayRecord, SourceRecord, Stretch
+from tokenmill.manifest import ArrayRecord, PieceRecord, SourceRecord, Stretch
 from tokenmill.tokenized.npy import NpyFiles
 
 if TYPE_CHECKING:
@@ -30,14 +30,16 @@ class TokenArray:
     offset_files: NpyFiles
     separators: int  # how many of the tokens are end-of-text
     text_bytes: int = 0  # separators left out
-    stretches: Sequence[Stretch] = field(default=())
+    stretches: Sequence[Stretch] = ()
+    pieces: Sequence[PieceRecord] = ()
 
     @classmethod
     def open(cls, record: ArrayRecord, locate: Callable[[str], Path]) -> "TokenArray":
         ids, offsets = (
             NpyFiles(list(map(locate, paths))) for paths in (record.ids, [record.offsets])
         )
-        return cls(ids, offsets, record.separators, record.text_bytes, record.stretches)
+        sizes = record.separators, record.text_bytes
+        return cls(ids, offsets, *sizes, record.stretches, record.pieces)
 
     def record(
         self, folder: Path, tokenizer: str, sources: Sequence[SourceRecord] = ()
@@ -55,6 +57,7 @@ class TokenArray:
             text_bytes=self.text_bytes,
             sources=list(sources),
             stretches=list(self.stretches),
+            pieces=list(self.pieces),
         )
 
     @property
@@ -90,9 +93,9 @@ class TokenArray:
         return ids
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """With the maps, which refuse files that have changed, and without the stretches."""
-        stated = [getattr(self, key.name) for key in fields(self) if key.name != "stretches"]
-        return type(self), tuple(stated), {"ids": self.ids, "offsets": self.offsets}
+        """With the maps, which refuse files that have changed, and without the long records."""
+        stated = self.id_files, self.offset_files, self.separators, self.text_bytes
+        return type(self), stated, {"ids": self.ids, "offsets": self.offsets}
 
     def __repr__(self) -> str:
         return f"<TokenArray: {len(self):,} documents, {self.tokens:,} {self.id_files.dtype} ids>"

@@ -1,9 +1,12 @@
 """Encodes a corpus straight into `.npy` files, in bounded memory, and resumes where it stopped."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
+from functools import cache, partial
+from itertools import groupby
 from pathlib import Path
+
+import msgspec
 
 from tokenmill.errors import InputError
 from tokenmill.runtime import files
@@ -11,12 +14,15 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.rules import Selection
 from tokenmill.text import pieces
 from tokenmill.text.block import Block, Place
-from tokenmill.text.corpus import Corpus
+from tokenmill.text.corpus import Corpus, Pass
+from tokenmill.text.counts import ReadCounts
 from tokenmill.text.pieces import Piece
 from tokenmill.text.reader import Reader
+from tokenmill.tokenized.appending import NOT_APPENDING, Appending
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.journal import Journal
-from tokenmill.tokenized.writing import ArrayWriter, Target
+from tokenmill.tokenized.portions import Portion, Portions
+from tokenmill.tokenized.writing import ArrayWriter, Origin, Target
 from tokenmill.tokenizer.coder import Coder, Encoding, MergedWords
 from tokenmill.tokenizer.model import Model
 
@@ -32,6 +38,7 @@ def encode(
     *,
     journal_path: Path | None = None,
     merged_words: MergedWords | None = None,
+    appending: Appending = NOT_APPENDING,
     label: str = "encode",
 ) -> dict[str, TokenArray]:
     """Writes an array for each of the selection's splits, in place, in one pass.
@@ -57,19 +64,49 @@ def encode(
         left = sum(piece.size for piece in corpus.pieces_from(start))
         check_space(targets[selection.split].ids.parent, left, model.id_bytes)
 
+        coder = cache(partial(Coder.within, model, runtime, merged_words))
         job = (
-            partial(_encode_apart, selection, model, keeps_record)
+            partial(_encode_apart, selection, model, keeps_record, appending.keys)
             if text_pass.is_shared_out
-            else partial(_encode_into, writers, journal, selection, model, merged_words)
+            else partial(_encode_into, writers, journal, selection, coder, appending.keys)
         )
-        for parts, following in text_pass.run(job, start):
-            for split, part in (parts or {}).items():
-                writers[split].append_array(part)
-            journal.note(following, text_pass.counts)
+        for is_copied, run in groupby(corpus.pieces_from(start), appending.has_copy):
+            due = list(run)
+            done = (
+                _copied(due, appending, text_pass)
+                if is_copied
+                else _encoded(text_pass.run(job, due))
+            )
+            for portions, following in done:
+                for split, portion in portions.items():
+                    writers[split].append_portion(portion)
+                journal.note(following, text_pass.counts)
         arrays = {split: writer.finish() for split, writer in writers.items()}
     if not any(array.text_bytes for array in arrays.values()):
         raise corpus.empty()
     return arrays
+
+
+def _copied(
+    run: Iterable[Piece], appending: Appending, text_pass: Pass
+) -> Iterator[tuple[Portions, Place]]:
+    for piece in run:
+        portions = appending.copies[piece.index]
+        for record in next(iter(portions.values())).pieces:
+            text_pass.counts += msgspec.convert(record.read_counts, ReadCounts)
+        moved = {split: each.of_source(piece.source_index) for split, each in portions.items()}
+        yield moved, Place(piece.index + 1)
+        text_pass.advance(piece.size)
+
+
+def _encoded(
+    results: Iterable[tuple[Mapping[str, TokenArray] | None, Place]],
+) -> Iterator[tuple[Portions, Place]]:
+    """What other workers wrote, which is deleted once it has been taken."""
+    for arrays, following in results:
+        yield {split: Portion.whole(array) for split, array in (arrays or {}).items()}, following
+        for path in (path for array in (arrays or {}).values() for path in array.paths):
+            path.unlink()
 
 
 def check_space(folder: Path, source_bytes: int, id_bytes: int) -> None:
@@ -99,34 +136,39 @@ def _encode_into(
     writers: Writers,
     journal: Journal,
     selection: Selection,
-    model: Model,
-    merged_words: MergedWords | None,
+    make_coder: Callable[[], Coder],
+    keys: Sequence[str],
     reader: Reader,
 ) -> None:
-    coder = Coder.within(model, reader.runtime, merged_words)
+    coder = make_coder()
     current: Piece | None = None
     stretch_bytes = unnoted_bytes = 0
+    first_block, counted = 0, reader.counts  # where the current stretch starts, and what was before
 
     def encode_parts(block: Block) -> dict[str, tuple[Block, Encoding]]:
         parts = selection.divide(block, coder.splitter)
         return {split: (part, coder.encode_block(part)) for split, part in parts.items()}
 
     def end_stretch(piece: Piece) -> None:
+        counts = msgspec.to_builtins(reader.counts - counted)
+        origin = Origin(keys[piece.index], counts, first_block > 0) if keys else None
         for writer in writers.values():
-            writer.end_stretch(piece.source_index)
+            writer.end_stretch(piece.source_index, origin)
 
     def write(piece: Piece, place: Place, parts: dict[str, tuple[Block, Encoding]]) -> None:
-        nonlocal current, stretch_bytes, unnoted_bytes
+        nonlocal current, stretch_bytes, unnoted_bytes, first_block, counted
         # A compressed file is one piece however large it is, so it gets several stretches.
         if current and (current is not piece or stretch_bytes >= 2 * pieces.PIECE_BYTES):
             end_stretch(current)
-            stretch_bytes = 0
+            current, stretch_bytes = None, 0
             if unnoted_bytes >= pieces.PIECE_BYTES // 2:
                 journal.note(place, reader.counts)
                 unnoted_bytes = 0
-        current = piece
+        if not current:
+            current, first_block, counted = piece, place.block, reader.counts
         for split, (block, encoding) in parts.items():
-            writers[split].append(block, encoding, coder.text_bytes(block, encoding))
+            text_bytes = coder.text_bytes(block, encoding)
+            writers[split].append(block, encoding, text_bytes, has_key=bool(keys))
             stretch_bytes += len(block.text)
             unnoted_bytes += len(block.text)
 
@@ -136,9 +178,10 @@ def _encode_into(
 
 
 def _encode_apart(
-    selection: Selection, model: Model, keeps_record: bool, reader: Reader
+    selection: Selection, model: Model, keeps_record: bool, keys: Sequence[str], reader: Reader
 ) -> dict[str, TokenArray]:
     """The same work for one task among many, into files of its own."""
     with _open_writers(scratch_targets(selection, reader.runtime), model, keeps_record) as writers:
-        _encode_into(writers, Journal(None, ()), selection, model, None, reader)
+        coder = partial(Coder.within, model, reader.runtime)
+        _encode_into(writers, Journal(None, ()), selection, coder, keys, reader)
         return {split: writer.finish() for split, writer in writers.items()}

@@ -1,22 +1,20 @@
 """Writes one token array with its offsets, and keeps the record of what went into it."""
 
-from collections.abc import Iterator
+import operator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
-import xxhash
 
 from tokenmill import _kernel
-from tokenmill.manifest import Stretch
+from tokenmill.manifest import PieceRecord, Stretch
 from tokenmill.text.block import Block
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.npy import NpyFiles, NpyWriter
+from tokenmill.tokenized.portions import Portion, TokenHash
 from tokenmill.tokenized.stretches import TextHash
 from tokenmill.tokenizer.coder import Encoding
-
-_COPY_ITEMS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,14 @@ class Target:
     offsets: Path
     shard_tokens: int | None = None
     is_final: bool = False  # whether this run is done with the array once it is written
+
+
+class Origin(NamedTuple):
+    """The text that a stretch came from, for a rerun to know it by."""
+
+    key: str  # its piece's
+    read_counts: dict[str, int]
+    is_continued: bool  # whether the stretch before is of the same piece
 
 
 class ArrayWriter:
@@ -36,73 +42,80 @@ class ArrayWriter:
         self._keeps_record = keeps_record
         self._text_bytes = 0
         self._stretches: list[Stretch] = []
-        self._text, self._stretch_start = TextHash(), 0
-        self._hashes = [xxhash.xxh3_64(), xxhash.xxh3_64()]
-        self._noted_stretches = 0
+        self._pieces: list[PieceRecord] = []
         self._offsets.append(bytes(8))
+        self._start_stretch()
+        self._start_checkpoint()
+
+    def _sizes(self) -> tuple[int, int, int]:
+        return self._ids.length, self._offsets.length, self._text_bytes
+
+    def _start_stretch(self) -> None:
+        self._text, self._tokens, self._before = TextHash(), TokenHash(), self._sizes()
+
+    def _start_checkpoint(self) -> None:
+        self._unnoted, self._noted = TokenHash(), (len(self._stretches), len(self._pieces))
 
     def _write(self, ids: bytes | memoryview, ends: bytes) -> None:
-        for writer, digest, data in zip(
-            (self._ids, self._offsets), self._hashes, (ids, ends), strict=True
-        ):
-            writer.append(data)
-            if self._keeps_record:
-                digest.update(data)
+        self._ids.append(ids)
+        self._offsets.append(ends)
+        if self._keeps_record:
+            self._unnoted.update(ids, ends)
 
-    def append(self, block: Block, encoding: Encoding, text_bytes: int) -> None:
+    def append(self, block: Block, encoding: Encoding, text_bytes: int, *, has_key: bool) -> None:
+        if has_key:
+            within = self._ids.length - self._before[0]
+            self._tokens.update(encoding.ids, _kernel.shifted(encoding.document_ends, within))
         self._write(encoding.ids, _kernel.shifted(encoding.document_ends, self._ids.length))
         self._text_bytes += text_bytes
         if self._keeps_record:
             self._text.update(block)
 
-    def end_stretch(self, source: int) -> None:
-        if self._keeps_record and (tokens := self._ids.length - self._stretch_start):
+    def end_stretch(self, source: int, origin: Origin | None) -> None:
+        tokens, separators, text_bytes = map(operator.sub, self._sizes(), self._before)
+        if self._keeps_record and tokens:
             self._stretches.append(Stretch(source, tokens, self._text.size, self._text.hexdigest()))
-        self._text, self._stretch_start = TextHash(), self._ids.length
+        if origin:
+            key, counts, is_continued = origin
+            sizes, digest = (tokens, separators, text_bytes), self._tokens.hexdigest()
+            self._pieces.append(PieceRecord(key, *sizes, digest, counts, is_continued))
+        self._start_stretch()
 
-    def append_array(self, part: TokenArray) -> None:
-        """Appends, and then deletes, an array that another worker wrote."""
-        ids, offsets, base = part.id_files, part.offset_files, self._ids.length
-        for start, stop in _steps(0, part.tokens):
-            self._write(ids.read(start, stop), b"")
-        for start, stop in _steps(1, part.separators + 1):
-            self._write(b"", _kernel.shifted(offsets.read(start, stop), base))
-        self._text_bytes += part.text_bytes
-        self._stretches += part.stretches
-        self._stretch_start = self._ids.length
-        for path in part.paths:
-            path.unlink()
+    def append_portion(self, portion: Portion) -> None:
+        for ids, ends in portion.read(self._ids.length):
+            self._write(ids, ends)
+        self._text_bytes += portion.text_bytes
+        self._stretches += portion.stretches
+        self._pieces += portion.pieces
+        self._start_stretch()
 
     def checkpoint(self) -> dict[str, Any]:
         """What has been written since the last checkpoint. Call it between stretches."""
         self.close()
         note = {
-            "lengths": [self._ids.length, self._offsets.length],
-            "hashes": [digest.hexdigest() for digest in self._hashes],
-            "text_bytes": self._text_bytes,
-            "stretches": msgspec.to_builtins(self._stretches[self._noted_stretches :]),
+            "sizes": self._sizes(),
+            "hash": self._unnoted.hexdigest(),
+            "stretches": msgspec.to_builtins(self._stretches[self._noted[0] :]),
+            "pieces": msgspec.to_builtins(self._pieces[self._noted[1] :]),
         }
-        self._hashes = [xxhash.xxh3_64(), xxhash.xxh3_64()]
-        self._noted_stretches = len(self._stretches)
+        self._start_checkpoint()
         return note
 
     def holds(self, note: dict[str, Any]) -> bool:
         """Whether the files really hold what the next checkpoint says was written."""
-        for writer, stop, expected in zip(
-            (self._ids, self._offsets), note["lengths"], note["hashes"], strict=True
-        ):
-            digest = xxhash.xxh3_64()
-            for data in writer.read(writer.length, stop):
-                digest.update(data)
-            if digest.hexdigest() != expected:
-                return False
-        return True
+        found, (ids_stop, offsets_stop, _) = TokenHash(), note["sizes"]
+        for ids in self._ids.read(self._ids.length, ids_stop):
+            found.update(ids, b"")
+        for ends in self._offsets.read(self._offsets.length, offsets_stop):
+            found.update(b"", ends)
+        return bool(found.hexdigest() == note["hash"])
 
     def restore(self, note: dict[str, Any]) -> None:
-        self._ids.length, self._offsets.length = note["lengths"]
-        self._text_bytes = note["text_bytes"]
-        self._stretches += [Stretch(**stretch) for stretch in note["stretches"]]
-        self._stretch_start, self._noted_stretches = self._ids.length, len(self._stretches)
+        self._ids.length, self._offsets.length, self._text_bytes = note["sizes"]
+        self._stretches += msgspec.convert(note["stretches"], list[Stretch])
+        self._pieces += msgspec.convert(note["pieces"], list[PieceRecord])
+        self._start_stretch()
+        self._start_checkpoint()
 
     def close(self) -> None:
         self._ids.close()
@@ -114,8 +127,4 @@ class ArrayWriter:
         if (end := tokens.to_bytes(8, "little")) not in offsets.read(separators, separators + 1):
             offsets.append(end)  # the last document has no separator
         ids, ends = NpyFiles(self._ids.finish()), NpyFiles(offsets.finish())
-        return TokenArray(ids, ends, separators, self._text_bytes, self._stretches)
-
-
-def _steps(start: int, stop: int) -> Iterator[tuple[int, int]]:
-    return ((first, min(first + _COPY_ITEMS, stop)) for first in range(start, stop, _COPY_ITEMS))
+        return TokenArray(ids, ends, separators, self._text_bytes, self._stretches, self._pieces)
