@@ -99,13 +99,11 @@ def _copied(
         text_pass.advance(piece.size)
 
 
-def _encoded(
-    results: Iterable[tuple[Mapping[str, TokenArray] | None, Place]],
-) -> Iterator[tuple[Portions, Place]]:
+def _encoded(results: Iterable[tuple[Portions | None, Place]]) -> Iterator[tuple[Portions, Place]]:
     """What other workers wrote, which is deleted once it has been taken."""
-    for arrays, following in results:
-        yield {split: Portion.whole(array) for split, array in (arrays or {}).items()}, following
-        for path in (path for array in (arrays or {}).values() for path in array.paths):
+    for portions, following in results:
+        yield portions or {}, following
+        for path in (path for each in (portions or {}).values() for path in each.array.paths):
             path.unlink()
 
 
@@ -179,9 +177,9 @@ def _encode_into(
 
 def _encode_apart(
     selection: Selection, model: Model, keeps_record: bool, keys: Sequence[str], reader: Reader
-) -> dict[str, TokenArray]:
+) -> Portions:
     """The same work for one task among many, into files of its own."""
     with _open_writers(scratch_targets(selection, reader.runtime), model, keeps_record) as writers:
         coder = partial(Coder.within, model, reader.runtime)
         _encode_into(writers, Journal(None, ()), selection, coder, keys, reader)
-        return {split: writer.finish() for split, writer in writers.items()}
+        return {split: Portion.whole(writer.finish()) for split, writer in writers.items()}
