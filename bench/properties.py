@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 import loading
 import measuring
 import selection
+import training
 from findings import Bench, Finding, compared, probe
 from measuring import HERE, build, encode, measure, median_seconds, passing, train
 from probes import CLIFFS
@@ -193,6 +194,7 @@ PROPERTIES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
         append,
         stats,
         *loading.PROPERTIES,
+        *training.PROPERTIES,
         cliffs,
     )
 }

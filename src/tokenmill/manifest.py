@@ -116,6 +116,16 @@ class Extension(Record, frozen=True):
     tokens_before: int
     tokens_after: int
 
+    @property
+    def summary(self) -> str:
+        before, after = (
+            self.text_bytes / max(n, 1) for n in (self.tokens_before, self.tokens_after)
+        )
+        return (
+            f"extended from {self.old_size:,} entries; {before:.2f} bytes per token before and "
+            f"{after:.2f} after, on the training text"
+        )
+
 
 class TokenizerRecord(Record, frozen=True):
     vocab_size: int  # as reached

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from tokenmill.build import steps
-from tokenmill.build.recipe import CorpusRecipe, MixtureRecipe, PartRecipe, Recipe
+from tokenmill.build.recipe import CorpusRecipe, MixtureRecipe, PartRecipe, Recipe, without_folders
 from tokenmill.build.selecting import Part, SelectionPlan, plan_selection, plan_tokenizer_text
 from tokenmill.build.step import Step
 from tokenmill.build.steps import Arrays
@@ -185,6 +185,8 @@ def _plan_training(
     texts: Mapping[str, tuple[Corpus, Step[Selection]]],
     weights: dict[str, float] | None,
 ) -> Step[TokenizerRecord]:
+    if training.extend is not None:  # the keys hold that tokenizer's content, and not its place
+        training = training.with_base(training.base, without_folders(training.extend))
     counts = {
         (stage, part): steps.count(
             f"counts {part}" + (f" stage {stage + 1}" if stage else ""),

@@ -17,6 +17,7 @@ from tokenmill.selection.rules import TRAIN, VALID
 from tokenmill.selection.splits import check_shares
 from tokenmill.tokenized.encoding import check_space
 from tokenmill.tokenizer.loading import Loading
+from tokenmill.tokenizer.record import describe
 
 
 def check_apart(group: GroupPlan, space: Workspace) -> None:
@@ -47,6 +48,8 @@ def build_tokenizer(
     folder = f"tokenizer/{group.name}"
     earlier = space.previous and space.previous.tokenizers.get(folder)
     if earlier and _ids_of(earlier) != _ids_of(record):
+        if record.extension and _ids_of(earlier) == _ids_of(describe(group.base)):
+            return record  # it is the earlier one that was extended, so its ids stay
         advice = "" if isinstance(how, Loading) else "; --tokenizer-train keeps it as text is added"
         runtime.reporter.notice(
             f"{folder} is replaced, so every id has changed, and a model trained on the earlier "

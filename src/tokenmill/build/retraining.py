@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tokenmill.build import recipe as recipes
-from tokenmill.build.plan import base_model, find_sources
+from tokenmill.build.plan import find_sources
 from tokenmill.build.recipe import CorpusRecipe, MixtureRecipe
 from tokenmill.errors import InputError, VerificationError
 from tokenmill.runtime.progress import Reporter
@@ -15,6 +15,7 @@ from tokenmill.selection.rules import TRAIN, Selection
 from tokenmill.text.corpus import Corpus
 from tokenmill.tokenized.dataset import Dataset
 from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.training.settings import Training
 from tokenmill.verify.report import UNTRAINED, Report
 from tokenmill.verify.retrain import retrain_problem
@@ -44,9 +45,13 @@ def check_merges(
             raise InputError(
                 f"--retrain: {name} was trained on weighted counts, as no other trainer is"
             )
-        corpus, selection = _training_text(dataset, name, table, specs, runtime)
-        model = check_tokenizer(dataset, folder)
-        trainer, problem = retrain_problem(corpus, selection, table.tokenizer, model, runtime)
+        model, training = check_tokenizer(dataset, folder), table.tokenizer
+        if training.extend is not None:  # the dataset holds the old tokenizer, as its first ids
+            if (extension := dataset.manifest.tokenizers[folder].extension) is None:
+                raise VerificationError(f"{folder}: the recipe extends, but the manifest does not")
+            training = training.with_base(model.first(extension.old_size), training.extend)
+        corpus, selection = _training_text(dataset, name, table, training.base, specs, runtime)
+        trainer, problem = retrain_problem(corpus, selection, training, model, runtime)
         if problem:
             raise VerificationError(f"{folder}: {problem}")
         report.add("merges", folder, f"Retraining with {trainer} gives the same merges.")
@@ -55,9 +60,14 @@ def check_merges(
 
 
 def _training_text(
-    dataset: Dataset, name: str, table: CorpusRecipe, specs: Sequence[str], runtime: Runtime
+    dataset: Dataset,
+    name: str,
+    table: CorpusRecipe,
+    base: Model,
+    specs: Sequence[str],
+    runtime: Runtime,
 ) -> tuple[Corpus, Selection]:
-    base, splits = base_model(table.tokenizer, Path()), table.splits
+    splits = table.splits
     named = {TRAIN: specs or splits.tokenizer_train or splits.train}
     if table.filters.dedup and not splits.tokenizer_train:  # copies of their documents were dropped
         named = splits.sources | named

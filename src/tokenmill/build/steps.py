@@ -85,8 +85,8 @@ def _saved(
     model, folder = trained.model, f"tokenizer/{name}"
     saving.check_spellings(model)
     return Made(
-        describe(model, training),
-        [f"{folder}/{file}" for file in saving.FILE_NAMES],
+        structs.replace(describe(model, training), extension=trained.extension),
+        [f"{folder}/{file}" for file in saving.file_names(model)],
         in_memory=trained,
         write_later=lambda: saving.save(model, context.staged(folder), force=True),
     )

@@ -70,7 +70,10 @@ def _parting(
     """The lines about two different pairs. Their facts are added to `data`."""
     lines = [f"They part at merge {at} (counting from 0):"]
     found = None
-    if args.corpus:
+    can_replay = all(m.is_plain and m.pre_tokenizer.name != "superwords" for m in (a, b))
+    if args.corpus and not can_replay:
+        console.notice("--corpus is not used: only plain byte-level training can be replayed")
+    elif args.corpus:
         with open_runtime(flags.given(args), console) as runtime:
             corpus = resolve(args.corpus, options.make(Reading, flags.given(args)), runtime)
             found = diagnose(a, b, at, corpus, runtime)
@@ -89,7 +92,8 @@ def _parting(
         }
     if found is None:
         lines += [f"Hint: {hint}." for hint in differences.hints(a, b, at)]
-        return [*lines, "Add --corpus with the training text for their counts and the cause."]
+        advice = "Add --corpus with the training text for their counts and the cause."
+        return [*lines, advice] if can_replay else lines
     if found.best and found.most > max(found.counts.values()):
         lines.append(f"  The most frequent pair is {readable_merge(found.best)}: {found.most:,}")
     data |= {"cause": found.cause, "details": found.details}

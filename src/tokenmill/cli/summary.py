@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from tokenmill.api import BuiltDataset
 from tokenmill.cli.console import Console
 from tokenmill.manifest import Manifest
@@ -32,6 +34,8 @@ def summarize(
         for split, stated in by_split.items()
         for phrase in phrases(stated)
     ]
+    extensions = {folder: t.extension for folder, t in manifest.tokenizers.items() if t.extension}
+    lines += [f"  {folder}/: {each.summary}" for folder, each in extensions.items()]
     arrays = [
         {
             "corpus": name,
@@ -49,6 +53,7 @@ def summarize(
         "reused": built.reused,
         "arrays": arrays,
         "read_counts": read_counts,
+        **({"extensions": msgspec.to_builtins(extensions)} if extensions else {}),
         "seconds": console.seconds,
     }
 

@@ -2,11 +2,15 @@
 tokenizer.json and tokenizer_config.json.
 
   tokenmill train corpus.txt --vocab-size 10000 -o my-tokenizer
+  tokenmill train tamil.txt --extend openai-community/gpt2 --vocab-size 54257 -o gpt2-tamil
+  tokenmill train corpus.txt --vocab-size 32000 --superword-from 25600 -o superbpe
 """
 
 import argparse
 from functools import partial
 from pathlib import Path
+
+import msgspec
 
 from tokenmill import options
 from tokenmill.cli import flags
@@ -66,15 +70,17 @@ def run(args: argparse.Namespace, console: Console) -> None:
                 merge_counts.write(trained, args.merge_counts)
     console.result(
         [
-            f"Trained {model.size:,} tokens ({len(model.merges):,} merges) on "
+            f"Trained {model.size:,} tokens ({model.merge_count:,} merges) on "
             f"{format_size(corpus.size)} in {console.elapsed:.1f} s: {args.output}",
             *(f"  {phrase}" for phrase in phrases(corpus.counts.stated)),
+            *([f"  {trained.extension.summary}"] if trained.extension else []),
         ],
         {
             "output": str(args.output),
             "vocab_size": model.size,
-            "merges": len(model.merges),
+            "merges": model.merge_count,
             **corpus.counts.stated,
+            **({"extension": msgspec.to_builtins(trained.extension)} if trained.extension else {}),
             "seconds": console.seconds,
         },
     )

@@ -327,6 +327,13 @@ class Model:
             tokens.append(b"".join(parts))
         return replace(self, table=self.table.appended(tokens, rules), extended_from=self.size)
 
+    def first(self, size: int) -> "Model":
+        """As it was before `extended` appended the ids from `size` on."""
+        table, kept = self.table, sum(result < size for _, _, result in self.merge_ids)
+        ends = table.ends[: 8 * size]
+        table = TokenTable(table.tokens[: array("Q", ends)[-1]], ends, table.merges[: 12 * kept])
+        return replace(self, table=table, original=None, extended_from=None)
+
     def new_tokens(self) -> Mapping[int, list[int]]:
         """For each id that `extended` appended, the older ids that spell its token."""
         first = self.size if self.extended_from is None else self.extended_from

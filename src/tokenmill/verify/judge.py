@@ -41,7 +41,7 @@ class GaveUp(Exception):
 class Judge:
     def __init__(self, tokenizer_json: Path, label: str, model: Model) -> None:
         self._path, self._label = tokenizer_json, label
-        self._is_custom = model.pre_tokenizer.name == "custom"
+        self._needs_context = model.pre_tokenizer.name in ("custom", "superwords")
         self._typecode = "H" if model.id_bytes == 2 else "I"
         # 1.x cannot load these, so it is given the tokenizer without them.
         self._overlong = {
@@ -90,9 +90,9 @@ class Judge:
 
     def words(self, words: Sequence[str]) -> bytes:
         """The ids of pre-tokens, each encoded on its own, one after another."""
-        # Out of its context, a custom pattern may split a pre-token further.
+        # Out of its context, such a pattern may split a pre-token further.
         return self._encode(
-            self._tokenizer(sees_specials=False, splits=not self._is_custom), words, False
+            self._tokenizer(sees_specials=False, splits=not self._needs_context), words, False
         )
 
     def _encode(self, tokenizer: Any, texts: Sequence[str], sees_specials: bool) -> bytes:

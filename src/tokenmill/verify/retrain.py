@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from importlib import metadata, util
 
 import tokenizers
@@ -11,33 +12,76 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.rules import Selection
 from tokenmill.selection.sampling import sample_rules
 from tokenmill.text.corpus import Corpus
-from tokenmill.tokenizer import saving
+from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.compare.differences import first_difference, readable_merge
+from tokenmill.tokenizer.formats import hf_pipeline
 from tokenmill.tokenizer.formats.tiktoken import recover_merges
 from tokenmill.tokenizer.model import Merge, Model
 from tokenmill.tokenizer.spelling import ALPHABET, unspell
-from tokenmill.tokenizer.training import incremental
+from tokenmill.tokenizer.training import incremental, stages
 from tokenmill.tokenizer.training.counting import passages
 from tokenmill.tokenizer.training.settings import Training
 
 Trainer = Callable[[Iterator[str], Training, Runtime], list[Merge]]
+
+_PYTHON = "the plain-Python trainer"
 
 
 def retrain_problem(
     corpus: Corpus, selection: Selection, training: Training, model: Model, runtime: Runtime
 ) -> tuple[str, str | None]:
     """The name of the trainer that was used, and the first way in which `model` differs."""
-    name, trainer = _choose(corpus, training, model)
-    merges = trainer(_texts(corpus, selection, training, runtime), training, runtime)
+    first = training.first_stage
+
+    def texts(stage: Training) -> Iterator[str]:
+        # As in counting, a selection holds for the blocks that it was made on.
+        return _texts(corpus, selection, training if selection.whole_up_to else stage, runtime)
+
+    if training.extend is not None:
+        name, base = _PYTHON, training.base
+        characters = [model.vocab[i] for i in range(base.size, model.size)]
+        del characters[model.size - base.size - (len(model.merges) - len(base.merges)) :]
+        stage = stages.extension_stage(training, characters)
+        stage = replace(stage, merge_count=stage.merge_count - len(characters))
+        merges = base.merges + _go_on(texts(training), stage, training, training.min_word_count)
+        vocab = stage.start.vocab | dict(
+            enumerate(map(b"".join, merges[len(base.merges) :]), stage.start.size)
+        )
+    else:
+        name, trainer = _choose(corpus, first, model)
+        merges = trainer(texts(first), first, runtime)
+        if first is not training:
+            name = name if name == _PYTHON else f"{name} and then {_PYTHON}"
+            stage = stages.superword_stage(training.model(merges), training)
+            merges += _go_on(texts(training), stage, training, 1)
+        vocab = training.model(merges).vocab
     if (at := first_difference(model.merges, merges)) is not None:
         ours, theirs = (
             readable_merge(side[at]) if at < len(side) else "absent"
             for side in (model.merges, merges)
         )
         return name, f"merge {at} is {ours} in the tokenizer, but {theirs} by {name}"
-    if model.vocab != training.model(merges).vocab:
+    if model.vocab != vocab:
         return name, f"the merges are right, but the ids are not those of --like {training.like}"
     return name, None
+
+
+def _go_on(
+    texts: Iterator[str], stage: stages.Stage, training: Training, min_count: int
+) -> list[Merge]:
+    """A later stage, from words that the plain-Python encoder has merged."""
+    start = stage.start
+    ranks = {merge: rank for rank, merge in enumerate(start.merges)}
+    pieces = (p for text in texts for p in reference.pre_tokens(text, start, special=False))
+    counts = Counter(word for word, is_added in pieces if not is_added)
+
+    def encoded(word: str) -> str:
+        tokens, _ = reference.encode_word(word.encode(), start, ranks)
+        return "".join(chr(start.ids[token]) for token in tokens)
+
+    words = ((encoded(word), count) for word, count in counts.items() if count >= min_count)
+    table = incremental.PairTable(words, stage.tokens, training, stage.allows)
+    return list(table.merges(stage.merge_count))
 
 
 def _choose(corpus: Corpus, training: Training, model: Model) -> tuple[str, Trainer]:
@@ -56,7 +100,7 @@ def _choose(corpus: Corpus, training: Training, model: Model) -> tuple[str, Trai
     unlimited = training.min_frequency <= 1 and training.max_token_length is None
     if in_reach and training.like == "nanochat" and unlimited and util.find_spec("rustbpe"):
         return f"rustbpe {metadata.version('rustbpe')}", _with_rustbpe
-    return "the plain-Python trainer", _with_python
+    return _PYTHON, _with_python
 
 
 def _texts(
@@ -71,7 +115,7 @@ def _texts(
 
 def _with_hf(texts: Iterator[str], training: Training, runtime: Runtime) -> list[Merge]:
     empty = {
-        "pre_tokenizer": saving.pre_tokenizer_json(training.pre_tokenizer),
+        "pre_tokenizer": hf_pipeline.pre_tokenizer_json(training.pre_tokenizer),
         "model": {"type": "BPE", "vocab": {}, "merges": []},
     }
     tokenizer = tokenizers.Tokenizer.from_str(json.dumps(empty))

@@ -2,12 +2,14 @@
 
 from msgspec import structs
 
+from tokenmill import limits
 from tokenmill.errors import VerificationError
+from tokenmill.runtime import files
 from tokenmill.tokenized.dataset import Dataset
 from tokenmill.tokenizer import loading
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.record import describe
-from tokenmill.tokenizer.saving import FILE_NAMES
+from tokenmill.tokenizer.saving import FILE_NAMES, NEW_TOKENS
 
 
 def check_tokenizer(dataset: Dataset, folder: str) -> Model:
@@ -19,7 +21,8 @@ def check_tokenizer(dataset: Dataset, folder: str) -> Model:
         raise VerificationError(problem)
     model = loading.load(place)
     stated = dataset.manifest.tokenizers[folder]
-    found = structs.replace(describe(model), training=stated.training, origin=stated.origin)
+    history = {key: getattr(stated, key) for key in ("training", "origin", "extension")}
+    found = structs.replace(describe(model), **history)
     for field in structs.fields(stated):
         # `repr`, since the order of the special tokens matters too.
         if repr(getattr(found, field.name)) != repr(getattr(stated, field.name)):
@@ -27,4 +30,25 @@ def check_tokenizer(dataset: Dataset, folder: str) -> Model:
                 f"{folder}/tokenizer.json is not the tokenizer that the manifest describes: its "
                 f"{field.name} differs"
             )
+    if stated.extension:
+        _check_new_tokens(dataset, f"{folder}/{NEW_TOKENS}", model, stated.extension.old_size)
     return model
+
+
+def _check_new_tokens(dataset: Dataset, path: str, model: Model, old_size: int) -> None:
+    if path not in dataset.manifest.files:
+        raise VerificationError(f"{path} is not in the manifest")
+    stated = files.read_tree(dataset.locate(path), limits.TOKENIZER_FILE_BYTES)
+    new_ids = range(old_size, model.size)
+    if (
+        not 0 < old_size <= model.size
+        or not isinstance(stated, dict)
+        or list(stated) != list(map(str, new_ids))
+    ):
+        raise VerificationError(f"{path} does not list the ids from {old_size:,} on")
+    for new, parts in zip(new_ids, stated.values(), strict=True):
+        are_old = isinstance(parts, list) and all(
+            type(i) is int and 0 <= i < old_size for i in parts
+        )
+        if not are_old or b"".join(map(model.token, parts)) != model.token(new):
+            raise VerificationError(f"{path}: the old ids that it gives for {new} do not spell it")

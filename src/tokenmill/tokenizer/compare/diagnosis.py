@@ -154,7 +154,7 @@ def _replay(
 
     def after_shared_merges() -> tuple[PairTable, int]:
         with runtime.reporter.stage("replay", at, "merges") as advance:
-            table = PairTable(words.items(), Training(limits.VOCAB_SIZE))
+            table = PairTable.of_bytes(words.items(), Training(limits.VOCAB_SIZE))
             right = _follow(table, sides["A"][:at], advance)
             for merge in sides["A"][right:at] if to_the_end else ():
                 table.merge(merge)

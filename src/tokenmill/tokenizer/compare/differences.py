@@ -5,8 +5,9 @@ from itertools import zip_longest
 
 from tokenmill.tokenizer.display import readable
 from tokenmill.tokenizer.formats.pair import made_twice
-from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
+from tokenmill.tokenizer.model import END_OF_TEXT, AddedToken, Merge, Model
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
+from tokenmill.units import counted
 
 
 def first_difference(a: Sequence[Merge], b: Sequence[Merge]) -> int | None:
@@ -18,7 +19,10 @@ def readable_merge(merge: Merge) -> str:
 
 
 def describe(pre_tokenizer: PreTokenizer) -> str:
-    return pre_tokenizer.name if pre_tokenizer.name != "custom" else str(pre_tokenizer.pattern)
+    if pre_tokenizer.name != "custom":
+        return pre_tokenizer.name
+    stages = [f"{stage.pattern} ({stage.behavior})" for stage in pre_tokenizer.stages]
+    return " then ".join(stages) or str(pre_tokenizer.pattern)
 
 
 def other_differences(a: Model, b: Model) -> Iterator[str]:
@@ -29,16 +33,36 @@ def other_differences(a: Model, b: Model) -> Iterator[str]:
         yield f"the special tokens are {_specials(a)} in A and {_specials(b)} in B"
     if a.whole_words != b.whole_words:
         yield f"only {'A' if a.whole_words else 'B'} looks up whole words (ignore_merges)"
-    if stripping := a.left_stripping ^ b.left_stripping:
-        yield f"{readable(min(stripping).encode())} swallows the white space before it in only one"
+    if a.is_character_level != b.is_character_level:
+        yield f"only {'A' if a.is_character_level else 'B'} merges characters, and not bytes"
+    if a.normalizer != b.normalizer:
+        in_a, in_b = (" and ".join(m.normalizer.changes) or "leaves text as it is" for m in (a, b))
+        yield f"A {in_a}, and B {in_b}" if in_a != in_b else "they normalise in another order"
+    if a.bos != b.bos:
+        yield f"a document opens with {a.bos or 'nothing'} in A and {b.bos or 'nothing'} in B"
+    added = [{token.content: _flags(token) for token in model.added} for model in (a, b)]
+    if unlike := sorted({name for name, _ in added[0].items() ^ added[1].items()}):
+        in_a, in_b = (
+            flags.get(unlike[0], "special" if unlike[0] in model.specials else "absent")
+            for flags, model in zip(added, (a, b), strict=True)
+        )
+        yield (
+            f"they differ in {counted(len(unlike), 'added token')}: "
+            f"{readable(unlike[0].encode())} is {in_a} in A and {in_b} in B"
+        )
     # Where the merges part, their tokens' ids do too, which is not worth saying again.
     tokens = a.ids | b.ids if a.merges == b.merges else [bytes([byte]) for byte in range(256)]
     if moved := [token for token in tokens if a.ids.get(token) != b.ids.get(token)]:
-        in_a, in_b = (model.ids.get(moved[0], "absent") for model in (a, b))
+        id_a, id_b = (model.ids.get(moved[0], "absent") for model in (a, b))
         yield (
             f"the ids of {len(moved):,} {'tokens' if a.merges == b.merges else 'bytes'} differ: "
-            f"{readable(moved[0])} is {in_a} in A and {in_b} in B"
+            f"{readable(moved[0])} is {id_a} in A and {id_b} in B"
         )
+
+
+def _flags(token: AddedToken) -> str:
+    flags = [f for f in ("lstrip", "rstrip", "single_word", "normalized") if getattr(token, f)]
+    return " + ".join(["special" if token.special else f"plain, id {token.id}", *flags])
 
 
 def _specials(model: Model) -> str:

@@ -14,7 +14,7 @@ from tokenmill.tokenizer.model import Model
 
 @dataclass(frozen=True)
 class Word:
-    """A pre-token, a special token, or ids from an array."""
+    """A pre-token, an added token, or ids from an array."""
 
     ids: list[int]
     ranks: list[int]  # of the merges, in the order applied
@@ -25,9 +25,9 @@ def encode_words(text: str, model: Model) -> list[Word]:
         raise InputError("the text is not UTF-8")
     ranks = {merge: rank for rank, merge in enumerate(model.merges)}
     words = []
-    for word, is_special in reference.pre_tokens(text, model):
-        if is_special:
-            words.append(Word([model.specials[word]], []))
+    for word, is_added in reference.pre_tokens(text, model):
+        if is_added:
+            words.append(Word([model.added_ids[word]], []))
         else:
             tokens, applied = reference.encode_word(word.encode(), model, ranks)
             words.append(Word([model.ids[token] for token in tokens], applied))

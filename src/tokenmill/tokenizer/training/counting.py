@@ -61,23 +61,12 @@ class WordCounts:
         return symbols
 
 
-def count_words(
-    corpus: Corpus,
-    selection: Selection,
-    base: Model,
-    runtime: Runtime,
-    min_count: int = 1,
-    label: str = "count",
-) -> WordCounts:
-    return count(corpus, selection, Counting(base, min_count), runtime, label)
-
-
 def count(
     corpus: Corpus, selection: Selection, counting: Counting, runtime: Runtime, label: str = "count"
 ) -> WordCounts:
     """The pre-tokens of the selection's own split."""
-    # A selection's rules hold for the blocks that they were made on.
-    cutter = counting.selected_under if selection.rules else None
+    # A selection that decides anything holds for the blocks that it was made on.
+    cutter = counting.selected_under if selection.whole_up_to else None
     words = _Words(
         selection.then(*sample_rules(counting.sample)), counting.base, cutter or counting.base
     )
@@ -180,7 +169,7 @@ def _count(words: _Words, parts: int, largest_table: int, reader: Reader) -> lis
     def count_block(whole: Block) -> None:
         counter = counters[threading.get_ident()]
         block = selection.divide(whole, cutter.splitter)[selection.split]
-        counter.add_text(coder.splitter, coder.parts(block.text, block.row_ends))
+        coder.count(counter, block)
         if counter.needed_bytes > largest_table:
             runs.append(write_run(counter))
 
@@ -200,7 +189,7 @@ def _count_in_order(
 
     def count_block(piece: object, place: object, block: Block) -> None:
         with block.decoding():
-            counter.add_text(coder.splitter, coder.parts(block.text, block.row_ends))
+            coder.count(counter, block)
         _check_room(counter, runtime)
 
     with runtime.reporter.stage(label, corpus.size) as advance:

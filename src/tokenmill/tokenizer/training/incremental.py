@@ -7,7 +7,7 @@ string with one character for each token, so that `str.replace` does the merging
 import heapq
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tokenmill.errors import InputError
@@ -19,29 +19,30 @@ _INVERTED = bytes(range(255, -1, -1))
 
 def train(counts: Iterable[tuple[bytes, int]], training: Training) -> Iterator[Merge]:
     """`counts` has the pre-tokens in order of first appearance."""
-    table = PairTable(counts, training)
-    for _ in range(training.merge_count):
-        if (best := table.best()) is None or table.count(best) < training.min_frequency:
-            return
-        table.merge(best)
-        yield best
+    return PairTable.of_bytes(counts, training).merges(training.merge_count)
 
 
 class PairTable:
     """How often each pair of neighbours occurs, as merges are made."""
 
-    def __init__(self, counts: Iterable[tuple[bytes, int]], training: Training) -> None:
+    def __init__(
+        self,
+        words: Iterable[tuple[str, int]],
+        tokens: Sequence[bytes],
+        training: Training,
+        allows: Callable[[bytes], bool] = lambda token: True,
+    ) -> None:
+        """In a word, `chr(i)` stands for `tokens[i]`. An empty token joins no pair."""
         self._ties, self._longest = training.convention.ties, training.longest_token
-        self._tokens = {chr(i): bytes([b]) for i, b in enumerate(training.convention.byte_order)}
+        self._least_count, self._allows = training.min_frequency, allows
+        self._tokens = {chr(i): token for i, token in enumerate(tokens)}
         self._chars = {token: char for char, token in self._tokens.items()}
         self._words: list[str] = []
         self._weights: list[int] = []
         self._counts: dict[str, int] = defaultdict(int)
         self._holders: dict[str, list[int]] = defaultdict(list)  # words that have or had a pair
         self._heap: list[tuple[int, Any, str]] = []
-        to_id = bytes.maketrans(bytes(training.convention.byte_order), bytes(range(256)))
-        for index, (raw, weight) in enumerate(counts):
-            word = raw.translate(to_id).decode("latin-1")
+        for index, (word, weight) in enumerate(words):
             self._words.append(word)
             self._weights.append(weight)
             for pair in map(str.__add__, word, word[1:]):
@@ -50,6 +51,21 @@ class PairTable:
                     holders.append(index)
         for pair in self._counts:
             self._offer(pair)
+
+    @classmethod
+    def of_bytes(cls, counts: Iterable[tuple[bytes, int]], training: Training) -> "PairTable":
+        order = bytes(training.convention.byte_order)
+        to_id = bytes.maketrans(order, bytes(range(256)))
+        words = ((word.translate(to_id).decode("latin-1"), count) for word, count in counts)
+        return cls(words, [bytes([byte]) for byte in order], training)
+
+    def merges(self, most: int) -> Iterator[Merge]:
+        """Makes the best merge, again and again."""
+        for _ in range(most):
+            if (best := self.best()) is None or self.count(best) < self._least_count:
+                return
+            self.merge(best)
+            yield best
 
     def count(self, merge: Merge) -> int:
         return self._counts.get(self._pair(merge), 0)
@@ -107,8 +123,9 @@ class PairTable:
         return self._tokens[pair[0]], self._tokens[pair[1]]
 
     def _offer(self, pair: str) -> None:
-        count = self._counts.get(pair, 0)
-        if count > 0 and sum(map(len, self._merge(pair))) <= self._longest:
+        count, (left, right) = self._counts.get(pair, 0), self._merge(pair)
+        fits = count > 0 and left and right and len(left) + len(right) <= self._longest
+        if fits and self._allows(left + right):
             heapq.heappush(self._heap, (-count, self._tie_key(pair), pair))
 
     def _tie_key(self, pair: str) -> Any:
@@ -120,4 +137,4 @@ class PairTable:
             return "\u0100".join(parts) + "\u0100"
         index = next(i for i in self._holders[pair] if pair in self._words[i])
         before = self._words[index].partition(pair)[0]
-        return index, sum(map(len, map(self._tokens.__getitem__, before)))
+        return index, sum(len(self._tokens[char]) or 1 for char in before)

@@ -12,7 +12,7 @@ _HEADER = b"merge\tcount\tleft\tright\tleft_hex\tright_hex\n"
 
 
 def check_destination(path: Path, tokenizer_folder: Path, *, force: bool) -> None:
-    taken = [tokenizer_folder, *(tokenizer_folder / name for name in saving.FILE_NAMES)]
+    taken = [tokenizer_folder, *(tokenizer_folder / name for name in saving.WRITERS)]
     if path.is_dir() or path.resolve() in map(Path.resolve, taken):
         raise InputError(f"{path} is a folder or the tokenizer's; give --merge-counts another name")
     if path.exists() and not force:

@@ -2,16 +2,17 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError, TokenmillError
+from tokenmill.manifest import Extension
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.rules import Selection
 from tokenmill.text.corpus import Corpus
 from tokenmill.tokenizer.coder import MergedWords
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.training import merge_loop
+from tokenmill.tokenizer.training import merge_loop, stages
 from tokenmill.tokenizer.training.counting import WordCounts, count
 from tokenmill.tokenizer.training.merge_loop import Learned, MergeLoop
 from tokenmill.tokenizer.training.settings import Training
@@ -28,6 +29,7 @@ class Trained:
     model: Model
     counts: list[int]  # each new merge's, when it was chosen
     words: MergedWords | None = None
+    extension: Extension | None = None
 
 
 def train(corpus: Corpus, selection: Selection, training: Training, runtime: Runtime) -> Trained:
@@ -37,7 +39,7 @@ def train(corpus: Corpus, selection: Selection, training: Training, runtime: Run
 
 def train_on_counts(
     corpus: Corpus,
-    counts: Sequence[WordCounts] | WordCounts,
+    counts: Sequence[WordCounts],
     training: Training,
     runtime: Runtime,
     label: str = "merge",
@@ -46,11 +48,16 @@ def train_on_counts(
 ) -> Trained:
     """For a build, which also verifies the result. `counts` follow `training.countings`."""
     loop = MergeLoop(training, runtime, label, merge_loop.VERIFYING_BYTES)
-    return _train(corpus, [counts] if isinstance(counts, WordCounts) else counts, loop, keeps_words)
+    return _train(corpus, counts, loop, keeps_words)
 
 
 def train_on_mapping(counts: Mapping[bytes, int], training: Training, runtime: Runtime) -> Trained:
     """Counts in order of first appearance, which is what minbpe's rule goes by."""
+    if training.extend is not None or training.superword_from is not None:
+        raise InputError(
+            "--extend and --superword-from cut the text themselves, so they need the text and not "
+            "its counts"
+        )
     kept = [(word, n) for word, n in counts.items() if word and n >= training.min_word_count]
     try:
         learned, _ = MergeLoop(training, runtime).run(
@@ -71,13 +78,25 @@ def _train(
                 "--min-word-count or --train-sample leaves no text to train on; loosen it"
             )
         raise corpus.empty()
-    keeps_words = keeps_words and counts[0].size < _MOST_KEPT
-    trained = _plain(*loop.from_bytes(counts[0], keeps_words), training)
-    if _cuts_many_words_at_marks(trained, training):
+    if training.extend is not None:
+        for notice in training.loading.notices(training.base):
+            loop.runtime.reporter.notice(notice)
+        model, merge_counts, extension = stages.extend(counts[0], loop)
+        return _with_notices(Trained(model, merge_counts, None, extension), training, loop.runtime)
+
+    first = training.first_stage
+    keeps_words = keeps_words and first is training and counts[0].size < _MOST_KEPT
+    trained = _plain(*replace(loop, training=first).from_bytes(counts[0], keeps_words), first)
+    if _cuts_many_words_at_marks(trained, first):
         loop.runtime.reporter.notice(
-            f"the {training.pre_tokenizer.name} split cuts this text's words at every vowel sign "
-            "or other combining mark, which can triple its tokens; --split o200k keeps them whole"
+            f"the {first.pre_tokenizer.name} split cuts this text's words at every vowel sign or "
+            "other combining mark, which can triple its tokens; --split o200k keeps them whole"
         )
+    if first is not training:
+        stage = stages.superword_stage(trained.model, training)
+        learned, _ = stage.run(counts[1], replace(loop, label=f"{loop.label} superwords"))
+        model = training.model(trained.model.merges + merge_loop.spelled(learned, stage.tokens))
+        trained = Trained(model, trained.counts + [merge.occurrences for merge in learned])
     return _with_notices(trained, training, loop.runtime)
 
 
@@ -94,7 +113,7 @@ def _with_notices(trained: Trained, training: Training, runtime: Runtime) -> Tra
             f"the pairs ran out after {len(trained.counts):,} merges, so the vocabulary has "
             f"{model.size:,} entries, not {training.vocab_size:,}"
         )
-    if (longest := max(map(len, model.vocab.values()))) > _LONG_TOKEN:
+    if (longest := max(model.token_lengths)) > _LONG_TOKEN:
         runtime.reporter.notice(
             f"the longest token is {format_size(longest)}, which makes the tokenizer's files large "
             "and slow; --max-token-length prevents that"
@@ -104,7 +123,7 @@ def _with_notices(trained: Trained, training: Training, runtime: Runtime) -> Tra
 
 def _cuts_many_words_at_marks(trained: Trained, training: Training) -> bool:
     """Judged by the first merges, which make a token of each frequent character."""
-    if training.split or training.split_pattern or training.pre_tokenizer.name == "superbpe":
+    if training.split or training.split_pattern:
         return False
     counts, in_marks = trained.counts[:_FIRST_MERGES], 0
     for merge, occurrences in zip(trained.model.merges, counts, strict=False):

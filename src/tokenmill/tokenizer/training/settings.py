@@ -1,12 +1,14 @@
 """What a training run is asked for, and how each well-known trainer breaks ties and gives ids."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tokenmill import limits
 from tokenmill.errors import InputError
-from tokenmill.options import group, option
+from tokenmill.options import group, keys_of, option
+from tokenmill.tokenizer.caching import cached
+from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.options import TokenizerOptions
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
@@ -65,15 +67,26 @@ class Training(TokenizerOptions):
         metavar="FRACTION",
     )
 
-    folder: Path = field(
-        default=Path(), compare=False, kw_only=True
-    )  # where a relative path starts
+    extend: str | None = option(
+        default=None,
+        help="go on training from this tokenizer, whose ids stay; --vocab-size is the new total",
+        metavar="TOK",
+    )
+    superword_from: int | None = option(
+        default=None,
+        help="past N entries, merges may cross words (SuperBPE)",
+        metavar="N",
+        is_count=True,
+        example=300,
+    )
+    # Where a relative path starts.
+    folder: Path = field(default=Path(), compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for token in self.special_tokens:
             _check_special(token, self.special_tokens)
-        if self.merge_count < 0:
+        if self.extend is None and self.merge_count < 0:
             raise InputError(
                 f"a vocabulary size of {self.vocab_size} cannot hold the 256 bytes and the special "
                 f"tokens; give at least {256 + len(self.special_tokens)}"
@@ -89,6 +102,20 @@ class Training(TokenizerOptions):
                 raise InputError(f"{flag} must be from {least} to 2^63, not {value}")
         if self.train_sample is not None and not 0 < self.train_sample <= 1:
             raise InputError(f"--train-sample must be above 0 and at most 1: {self.train_sample}")
+        if self.superword_from is not None:
+            self._check_superwords(self.superword_from)
+
+    def _check_superwords(self, start: int) -> None:
+        if self.extend is not None:
+            raise InputError(
+                "--superword-from needs a split of its own, which would change the ids that "
+                "--extend keeps; give one of the two"
+            )
+        if not (least := self.vocab_size - self.merge_count) <= start < self.vocab_size:
+            raise InputError(
+                f"--superword-from must be at least {least} and below --vocab-size "
+                f"{self.vocab_size}, not {start}; four fifths of it is a usual choice"
+            )
 
     @property
     def convention(self) -> Convention:
@@ -100,24 +127,60 @@ class Training(TokenizerOptions):
 
     @property
     def pre_tokenizer(self) -> PreTokenizer:
+        """That of the finished tokenizer, where none is extended."""
+        if self.superword_from is not None:
+            return PreTokenizer.named("superwords")
         return self.given_pre_tokenizer() or PreTokenizer.named(self.convention.pre_tokenizer)
 
     @property
-    def base(self) -> Model:
-        """The tokenizer before its first merge, which is enough to cut text into pre-tokens."""
-        return self.model([])
+    def first_stage(self) -> "Training":
+        """The plain training that superwords follow."""
+        if self.superword_from is None:
+            return self
+        split = self.split if self.given_pre_tokenizer() else "superbpe"
+        return replace(self, vocab_size=self.superword_from, superword_from=None, split=split)
 
     @property
-    def needs_text_order(self) -> bool:
-        return self.convention.ties == "first seen"
+    def loading(self) -> Loading:
+        """Of the tokenizer to extend."""
+        shared = {key: getattr(self, key) for key in keys_of(TokenizerOptions)}
+        return Loading(tokenizer=self.extend or "", **shared)
+
+    @cached
+    def base(self) -> Model:
+        """The tokenizer before its first new merge. It cuts text as the result will."""
+        if self.extend is None:
+            return self.model([])
+        model = self.loading.load(self.folder)
+        if self.vocab_size <= model.size:
+            raise InputError(
+                f"{self.extend} has {model.size:,} entries already, and --vocab-size is the new "
+                f"total; to add {self.vocab_size:,}, give {model.size + self.vocab_size}"
+            )
+        return model
+
+    def with_base(self, base: Model, name: str) -> "Training":
+        """Extends a tokenizer that is at hand, in place of loading it."""
+        training = replace(self, extend=name)
+        vars(training)["base"] = base
+        return training
 
     @property
     def countings(self) -> tuple[Counting, ...]:
         """One for each stage."""
-        return (Counting(self.base, self.min_word_count, self.train_sample, self.needs_text_order),)
+        in_order = self.convention.ties == "first seen"
+        first = Counting(self.first_stage.base, self.min_word_count, self.train_sample, in_order)
+        if self.superword_from is None:
+            return (first,)
+        # The second stage's pre-tokens hardly repeat, so none of them is dropped for being rare.
+        second = Counting(self.base, 1, self.train_sample, in_order)
+        return replace(first, selected_under=self.base), second
 
     @property
     def merge_count(self) -> int:
+        """The entries that training adds."""
+        if self.extend is not None:
+            return self.vocab_size - self.base.size
         return self.vocab_size - 256 - len(self.special_tokens)
 
     @property
@@ -140,7 +203,8 @@ class Training(TokenizerOptions):
         first_special = sum(len(groups[name]) for name in order[: order.index("specials")])
         vocab = dict(enumerate(token for name in order for token in groups[name]))
         specials = {token: first_special + i for i, token in enumerate(self.special_tokens)}
-        return Model(vocab, merges, specials, self.pre_tokenizer)
+        model = Model(vocab, merges, specials, self.pre_tokenizer)
+        return model.with_document_tokens(self.bos, self.eos)
 
 
 def _check_special(token: str, tokens: Sequence[str]) -> None:
