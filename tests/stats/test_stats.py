@@ -10,6 +10,7 @@ import pytest
 from support import EOT, documents, hf_encoder, refusal, snapshot
 
 from tokenmill.cli import main
+from tokenmill.stats.templating import template
 
 SIZES = (300, 420, 700)
 TRAIN = documents(300)
@@ -230,3 +231,64 @@ def test_someone_elses_file_is_left_alone(sources, tmp_path, capsys, name):
 def test_a_wrong_call_is_refused(sources, tmp_path, options, cause):
     assert cause in refusal("stats", *sources, *options.split(), "-o", tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+def test_splits_and_superwords_in_one_run(sources, tmp_path, capsys):
+    ways = "--split", "gpt2,o200k", "--superword-from", 400, "--dead-threshold", 1
+    found = stats(tmp_path / "out", *sources, "--vocab-sizes", "300,500,700", *ways)
+    said = capsys.readouterr().out
+    rows = {row["name"]: row for row in found["sizes"]}
+    assert len(rows) == 10
+    for name, folder, flags in (
+        ("300 o200k", "300-o200k", "300 --split o200k"),
+        (
+            "500 gpt2 superwords from 400",
+            "500-gpt2-superwords-from-400",
+            "500 --split gpt2 --superword-from 400",
+        ),
+    ):
+        run("train", sources[1], "--vocab-size", *flags.split(), "-o", tmp_path / folder)
+        assert snapshot(tmp_path / folder) == snapshot(tmp_path / "out/tokenizer" / folder)
+        assert rows[name]["tokens"] == hf_counts(tmp_path / folder, VALID).total()
+    advice = found["recommendation"]
+    assert rows[advice["name"]]["tokens"] <= 1.01 * min(row["tokens"] for row in rows.values())
+    assert (tmp_path / "out" / advice["folder"]).is_dir()
+    assert f"Recommended: {advice['name']}" in said
+    assert "\n## " not in (tmp_path / "out/stats.md").read_text().partition("## Recommendation")[2]
+
+
+@pytest.mark.parametrize(
+    ("options", "name", "reason"),
+    [
+        ("--dead-threshold 1 --vocab-sizes 300,700", "700", "has not flattened"),
+        ("--dead-threshold 1 --param-budget 500k", "420", "(over a third)"),
+        ("--dead-threshold 1 --param-budget 1k", "300", "No vocabulary is within the limits"),
+        ("--dead-threshold 1 --vocab-sizes 700,5000", "700", "(over a quarter)"),
+        ("--dead-threshold 1 --vocab-sizes 700,5000", "700", "flattens at about"),
+    ],
+)
+def test_the_recommendation_and_its_reason(tmp_path, options, name, reason):
+    letters = "".join(map(chr, range(0x20, 0x250)))  # gives merges that little text uses
+    texts = write(tmp_path / "t.txt", [*TRAIN, letters]), write(tmp_path / "v.txt", VALID[:40])
+    line = texts[0], "--valid", texts[1], "--vocab-sizes", "300,420,700"
+    advice = stats(tmp_path / "out", *line, *options.split())["recommendation"]
+    assert advice["name"] == name
+    assert reason in " ".join(advice["reasons"])
+
+
+def test_extensions_stand_beside_their_base(sources, tmp_path):
+    run("train", sources[3], "--vocab-size", 300, "-o", tmp_path / "old")
+    line = *sources, "--extend", tmp_path / "old", "--vocab-sizes", "350,400"
+    rows = stats(tmp_path / "out", *line)["sizes"]
+    folders = [tmp_path / name for name in ("out/tokenizer/350", "out/tokenizer/400", "old")]
+    assert [row["tokens"] for row in rows] == [hf_counts(f, VALID).total() for f in folders]
+
+
+def test_words_show_among_longer_runs_and_long_times_are_hours(tmp_path):
+    runs = [sign * size for sign in " -" for size in range(20, 40)]
+    text = write(tmp_path / "t.txt", [*runs, "struct"])
+    (learned,) = stats(tmp_path, "--train", text, "--valid", text, "--vocab-sizes", 400)["learned"]
+    assert learned["words"]["examples"][0] == "struct"
+    assert "␣" not in "".join(learned["longest"])
+    (tmp_path / "t.jinja").write_text("{{ 2 | duration }}, {{ 90000 | duration }}")
+    assert template(tmp_path / "t.jinja").render() == "2.00 s, 25.0 hours"

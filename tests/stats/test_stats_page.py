@@ -1,14 +1,19 @@
 """`stats.html` in a real browser."""
 
 import json
+import os
+import random
 import shutil
 from itertools import islice, product
+from pathlib import Path
 
 import pytest
 from support import EOT, documents
 
 from tokenmill import Tokenizer
 from tokenmill.cli import main
+from tokenmill.errors import InputError
+from tokenmill.tokenizer.pretokenizers import PATTERNS
 
 # Each becomes one token, and is shown as the text beside it.
 AWKWARD = {
@@ -136,3 +141,87 @@ def test_a_narrow_dark_screen(visit, ordinary):
     assert page.evaluate(background) != light
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert page.locator("#report svg").count() == 4
+
+
+NASTY = [
+    *"aA zZsſK'’\n\t 19²٣.,:/-_<>&\"\\`$",
+    *("'s", "'LL", "  ", "    ", "\n\n", " the", "ing", "1234", "...", "<b>", "</script>"),
+    "<0x41>",
+    *(EOT, "</s>", "<s>", "<mask>", "[MASK]", "▁", "\xa0", "\x85", "\ufeff", "\u2003", "\u200d"),
+    *("\x00", "\x1c", "\x7f", "é", "e\u0301", "\u212b", "ﬁ", "ǅ", "İ", "東京", "の"),
+    *("한", "\u1112\u1161"),
+    *("કા", "я", "🙂", "\U0010ffff", "a\u1dfa\u0334", "\U00011935\U00011930", "a\u0897\u0316"),
+    *("\u1c89", "\ua7ce", "\U00010940", "\U000323b0", "\u32ff"),  # new in Unicode 12 to 17
+]  # fmt: skip
+
+
+def check_typed_text(page, tokenizers):
+    """The page gives each tokenizer's ids, in the order of its menu, for 200 nasty strings."""
+    rng = random.Random(0)
+    typed = ["".join(rng.choices(NASTY, k=rng.randint(0, 14))) for _ in range(200)]
+    script = """(texts) => texts.map((text) => {
+        const box = document.getElementById("own-text");
+        box.value = text;
+        box.dispatchEvent(new Event("input"));
+        return document.getElementById("own-ids").textContent;
+    })"""
+    for index, folder in enumerate(tokenizers):
+        if len(tokenizers) > 1:
+            page.select_option("#own-vocabulary", index=index)
+        tokenizer = Tokenizer.load(folder)
+        for text, shown in zip(typed, page.evaluate(script, typed), strict=True):
+            try:
+                ids = tokenizer.encode(text)
+            except InputError:  # a byte that it lacks
+                ids = []
+            assert list(map(int, shown.split())) == ids, (folder, ascii(text))
+
+
+@pytest.mark.slow
+def test_typed_text_has_our_ids_under_every_split(visit, tmp_path):
+    rng = random.Random(1)
+    corpus = ["".join(rng.choices(NASTY, k=2000)) for _ in range(9)]
+    (tmp_path / "nasty.txt").write_text("".join(corpus), encoding="utf-8")
+    own = r"(?i:[a-c]k)|(?>\p{N}{,2})\.|[\-\"]++|\p{Han}+|\d\S|.$"
+    Tokenizer.train(tmp_path / "nasty.txt", 700, split_pattern=own).save(tmp_path / "own")
+    ways = "--vocab-sizes", "400,900", "--split", ",".join(PATTERNS), "--like", "nanochat"
+    page = visit(stats(tmp_path, corpus, *ways, "--tokenizer", tmp_path / "own"))
+    saved = [tmp_path / f"tokenizer/{size}-{split}" for split in PATTERNS for size in (400, 900)]
+    check_typed_text(page, [*saved, tmp_path / "own"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "family",
+    [
+        "gpt2",
+        "modernbert",
+        "roberta",
+        "smollm2",
+        "qwen2",
+        "tekken",
+        "deepseek-v3",
+        "mistral-v3",
+        "gemma4",
+    ],
+)
+def test_typed_text_has_our_ids_under_real_tokenizers(visit, tmp_path, family):
+    if not (folder := Path(os.environ.get("TOKENMILL_TOKENIZERS", "/absent"), family)).is_dir():
+        pytest.skip(f"TOKENMILL_TOKENIZERS names no folder that holds {family}")
+    check_typed_text(visit(stats(tmp_path, documents(9), "--tokenizer", folder)), [folder])
+
+
+def test_merges_step_by_step_and_typed_markup_stays_text(visit, tmp_path):
+    page = visit(stats(tmp_path, ["low"] * 5 + ["lower"] * 2, "--vocab-sizes", 260))
+    page.fill("#own-text", "lower low")
+    assert texts(page, "#own-tokens .token") == ["lowe", "r", "␣", "low"]
+    page.click("#turn-back")
+    assert page.text_content("#turn-said") == "Step 2 of 3, rank 1: l + ow → low"
+    assert texts(page, "#own-tokens .fresh") == ["low", "low"]
+    page.fill("#turn", "0")
+    assert texts(page, "#own-tokens .token") == list("lower␣low")
+    for markup, shown in list(AWKWARD.items())[:3]:
+        page.fill("#own-text", markup)
+        assert page.text_content("#own-tokens") == shown
+    assert page.locator("img").count() == 0
+    assert page.evaluate("window.ran") is None

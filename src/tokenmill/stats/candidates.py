@@ -1,50 +1,59 @@
 """The tokenizers under comparison, grouped so that each group costs one pass of encoding."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from tokenmill.card.measures import Integers, MeasuredArray, token_table
 from tokenmill.errors import EmptyError
 from tokenmill.runtime.resources import Runtime
+from tokenmill.selection.choosing import select_documents
+from tokenmill.selection.filters import Filters
 from tokenmill.selection.rules import TRAIN, VALID, Selection
-from tokenmill.selection.splits import Splits, choose_holdout
+from tokenmill.selection.splits import Splits
 from tokenmill.stats.encoded import EncodedSplit
+from tokenmill.stats.request import Method
 from tokenmill.text.corpus import Corpus
 from tokenmill.text.source import Reading
 from tokenmill.text.sources import resolve
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.encoding import encode, scratch_targets
-from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer.coder import boundaries_of
 from tokenmill.tokenizer.model import Model
 
 
 @dataclass(frozen=True)
 class Texts:
     corpora: dict[str, Corpus]  # by split; either may be absent
-    holdout: float = 0  # the share of the training text that stands in for a validation text
+    fractions: dict[str, float]  # the share of the training text that stands in for `valid`
+    filters: Filters
 
     @classmethod
-    def find(cls, splits: Splits, reading: Reading, end_of_text: str, runtime: Runtime) -> "Texts":
+    def find(
+        cls, splits: Splits, reading: Reading, filters: Filters, end_of_text: str, runtime: Runtime
+    ) -> "Texts":
         corpora, valid = {}, []
+        find = partial(
+            resolve,
+            reading=reading,
+            runtime=runtime,
+            end_of_text=end_of_text,
+            columns=filters.columns,
+        )
         if splits.train:
-            corpora[TRAIN] = resolve(splits.train, reading, runtime, end_of_text=end_of_text)
+            corpora[TRAIN] = find(splits.train)
         for spec in splits.valid:
             try:
-                valid += resolve([spec], reading, runtime, end_of_text=end_of_text).sources
+                valid += find([spec], split=VALID).sources
             except EmptyError:
                 runtime.reporter.notice(f"{spec} is empty")
         if valid:
             corpora[VALID] = Corpus(valid)
-        return cls(corpora, splits.holdout_fraction)
+        return cls(corpora, splits.fractions, filters)
 
     def selections(self, model: Model, runtime: Runtime) -> dict[str, Selection]:
         """For each corpus. Where a tail is cut off depends on the tokenizer's pre-tokens."""
-        boundaries = Coder(model).boundaries
-        return {
-            split: choose_holdout(corpus, self.holdout, boundaries, runtime)
-            if split == TRAIN
-            else Selection(split=split)
-            for split, corpus in self.corpora.items()
-        }
+        boundaries = partial(boundaries_of, model)
+        return select_documents(self.corpora, self.fractions, self.filters, boundaries, runtime)
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,7 @@ class Candidate:
     name: str
     vocab_size: int  # as asked for
     model: Model
+    folder: str | None = None  # in which it is saved, if it was trained here
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,8 @@ class CandidateGroup:
 
     candidates: list[Candidate]
     splits: dict[str, EncodedSplit]  # under the last; a split without text is left out
-    merge_counts: list[int] | None = None  # None for a tokenizer that was not trained here
+    merge_counts: list[int] | None = None  # of the last merges, which were learned here
+    method: Method | None = None
 
     @property
     def largest(self) -> Candidate:
@@ -69,12 +80,14 @@ class CandidateGroup:
     def ids_of(self, candidate: Candidate) -> dict[int, int]:
         """The largest's id for each of the candidate's. Some rules put the specials last."""
         small, large = candidate.model, self.largest.model
+        if small is large:
+            return {i: i for i in large.vocab}
         ordinary = {i: large.ids[token] for token, i in small.ids.items()}
         return ordinary | {i: large.specials[token] for token, i in small.specials.items()}
 
     def counts_of(self, candidate: Candidate, split: str) -> Integers:
         """How often a split would use each of the candidate's tokens."""
-        counts = self.splits[split].counts_at(len(candidate.model.merges))
+        counts = self.splits[split].counts_at(candidate.model.merge_count)
         return counts[list(self.ids_of(candidate).values())]
 
     def bytes_per_token(self, split: str, merges: int) -> float | None:

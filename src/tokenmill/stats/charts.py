@@ -21,7 +21,7 @@ def charts(comparison: Comparison, groups: Sequence[CandidateGroup]) -> dict[str
         pairs = [(each, group) for group in groups for each in group.candidates]
         drawn["lengths"] = length_plot(
             {
-                each.name: group.splits["valid"].lengths_at(len(each.model.merges))
+                each.name: group.splits["valid"].lengths_at(each.model.merge_count)
                 for each, group in pairs
             }
         )
@@ -32,19 +32,26 @@ def charts(comparison: Comparison, groups: Sequence[CandidateGroup]) -> dict[str
 
 
 def _compression(comparison: Comparison) -> str:
-    curve = comparison.curve
-    held_out = [(at.vocab_size, at.bytes_per_token) for at in curve if at.bytes_per_token]
-    training = [(at.vocab_size, y) for at in curve if (y := at.train_bytes_per_token)]
-    asked = {row.actual_size for row in comparison.sizes if row.trained}
+    """A line for each way of training or, if there is only one, for each text."""
+    rows = {row.name: row for row in comparison.sizes}
+
+    def dots(names: Sequence[str]) -> list[tuple[float, float]]:
+        return [(rows[name].actual_size, y) for name in names if (y := rows[name].compression)]
+
     series = [
-        Series("held-out text", held_out, [point for point in held_out if point[0] in asked]),
-        Series("training text", training),
-        *(
-            Series(row.name, dots=[(row.actual_size, y)])
-            for row in comparison.sizes
-            if not row.trained and (y := row.bytes_per_token or row.train.bytes_per_token)
-        ),
+        Series(
+            method.name or "held-out text",
+            [(at.vocab_size, y) for at in method.curve if (y := at.compression)],
+            dots(method.rows),
+        )
+        for method in comparison.methods
     ]
+    if len(series) == 1:
+        training = [
+            (at.vocab_size, y) for at in comparison.curve if (y := at.train_bytes_per_token)
+        ]
+        series = [*series[: bool(comparison.valid)], Series("training text", training)]
+    series += [Series(row.name, dots=dots([row.name])) for row in rows.values() if not row.trained]
     drawn = [one for one in series if one.line or one.dots]
     return plot("Bytes per token", "vocabulary size", drawn, log_x=True)
 

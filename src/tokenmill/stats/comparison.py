@@ -1,13 +1,9 @@
-"""Trains once, encodes once for each group of tokenizers, and works out every figure."""
+"""Trains and encodes once for each group of tokenizers, and works out every figure."""
 
-import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from tokenmill import options
 from tokenmill.card.leakage import leaked_documents
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
@@ -18,96 +14,36 @@ from tokenmill.stats.figures import (
     Comparison,
     CurvePoint,
     Leakage,
+    MethodFigures,
     Row,
     Text,
     Usage,
     has_words,
 )
 from tokenmill.stats.learned import learned
+from tokenmill.stats.recommendation import recommend
+from tokenmill.stats.request import Method, Request
 from tokenmill.stats.settings import Settings
-from tokenmill.tokenizer.loading import Loading
-from tokenmill.tokenizer.model import END_OF_TEXT, Model
 from tokenmill.tokenizer.training.merging import train
 from tokenmill.tokenizer.training.settings import Training
-from tokenmill.units import printable
 
 _CURVE_POINTS = 200
 _LONG_WORD_BYTES = 15
 
 
-@dataclass(frozen=True)
-class Request:
-    trainings: Sequence[Training]  # alike but for their sizes, which ascend; perhaps none
-    loaded: Mapping[str, Model]  # by name
-    specials: Sequence[str]  # the first parts the documents
-    settings: Settings
-    naive: bool = False
-
-    def __post_init__(self) -> None:
-        if self.naive and not self.trainings:
-            raise InputError("--naive times training, so it needs --train and --vocab-sizes")
-        if not (self.reaches(self.reference_size) or self.reference_size in self._sizes):
-            raise InputError(
-                f"--reference-size {self.reference_size} is neither within the sizes trained nor "
-                f"the size of a tokenizer given; choose from {', '.join(map(str, self._sizes))}"
-            )
-
-    @classmethod
-    def of(
-        cls, sizes: Sequence[int], tokenizers: Sequence[str], values: Mapping[str, Any], naive: bool
-    ) -> "Request":
-        """Loads each tokenizer as it is. Where sizes are trained, a split given is theirs alone."""
-        given = options.make(Loading, values)
-        unchanged = replace(given, special_token=None)
-        if sizes:
-            unchanged = replace(unchanged, split=None, split_pattern=None)
-        return cls(
-            [options.make(Training, values, vocab_size=size) for size in sizes],
-            {
-                label: replace(unchanged, tokenizer=location).load()
-                for label, location in _by_label(tokenizers).items()
-            },
-            given.special_token or [END_OF_TEXT],
-            options.make(Settings, values),
-            naive,
-        )
-
-    @property
-    def _sizes(self) -> list[int]:
-        trained = [training.vocab_size for training in self.trainings]
-        return trained + [model.size for model in self.loaded.values()]
-
-    @property
-    def reference_size(self) -> int:
-        largest = self.trainings[-1].vocab_size if self.trainings else max(self._sizes)
-        return self.settings.reference_size or largest
-
-    def reaches(self, size: int) -> bool:
-        """Whether the one training run answers for this size."""
-        if not self.trainings:
-            return False
-        largest = self.trainings[-1]
-        return largest.vocab_size - largest.merge_count <= size <= largest.vocab_size
-
-
-def _by_label(locations: Sequence[str]) -> dict[str, str]:
-    """Each location by its label. Absolute paths lose the folders that they share."""
-    absolute = [Path(location) for location in locations if os.path.isabs(location)]
-    shared = os.path.commonpath([path.parent for path in absolute] or [Path("/")])
-    named: dict[str, str] = {}
-    for location in dict.fromkeys(locations):
-        label = os.path.relpath(location, shared) if os.path.isabs(location) else location
-        named[printable(f"{label} (2)" if label in named else label)] = location
-    return named
-
-
 def compare(
     texts: Texts, request: Request, runtime: Runtime
 ) -> tuple[Comparison, list[CandidateGroup]]:
-    groups, projection = [], None
-    if request.trainings:
-        group, projection = _train(texts, request, runtime)
-        groups.append(group)
+    if request.methods and TRAIN not in texts.corpora:
+        raise InputError("--vocab-sizes needs text to train on; give --train")
+    groups: list[CandidateGroup] = []
+    projection = None
+    for method in request.methods:
+        for trainings in method.runs:
+            is_timed = request.naive and not groups
+            group, projected = _train(texts, method, trainings, runtime, is_timed)
+            groups.append(group)
+            projection = projection or projected
     for name, model in request.loaded.items():
         # Each is given the same separator, or they would not see the same documents.
         separated = model.with_specials(request.specials)
@@ -117,28 +53,28 @@ def compare(
 
 
 def _train(
-    texts: Texts, request: Request, runtime: Runtime
+    texts: Texts,
+    method: Method,
+    trainings: Sequence[Training],
+    runtime: Runtime,
+    is_timed: bool,
 ) -> tuple[CandidateGroup, naive.Naive | None]:
-    *smaller, largest = request.trainings
-    selections = texts.selections(largest.base, runtime)
-    if TRAIN not in selections:
-        raise InputError("--vocab-sizes needs text to train on; give --train")
+    *smaller, largest = trainings
+    corpus, selections = texts.corpora[TRAIN], texts.selections(largest.base, runtime)
     began = time.perf_counter()
-    trained = train(texts.corpora[TRAIN], selections[TRAIN], largest, runtime)
+    trained = train(corpus, selections[TRAIN], largest, runtime)
     seconds = time.perf_counter() - began
     models = [*(training.model(trained.model.merges) for training in smaller), trained.model]
     candidates = [
-        Candidate(f"{training.vocab_size:,}", training.vocab_size, model)
-        for training, model in zip(request.trainings, models, strict=True)
+        Candidate(method.row_name(training), training.vocab_size, model, method.folder(training))
+        for training, model in zip(trainings, models, strict=True)
     ]
-    group = CandidateGroup(
-        candidates, encode_splits(texts, selections, trained.model, runtime), trained.counts
-    )
-    if not request.naive:
+    splits = encode_splits(texts, selections, trained.model, runtime)
+    group = CandidateGroup(candidates, splits, trained.counts, method)
+    if not is_timed:
         return group, None
-    return group, naive.project(
-        texts.corpora[TRAIN], selections[TRAIN], largest, runtime, len(trained.counts), seconds
-    )
+    merges = len(trained.counts)
+    return group, naive.project(corpus, selections[TRAIN], largest, runtime, merges, seconds)
 
 
 def _measure(
@@ -157,16 +93,20 @@ def _measure(
     if training and held_out:
         leaked = leaked_documents(training.arrays, held_out.arrays)
         leakage = Leakage(leaked, leaked / len(held_out.arrays.array))
+    methods = [_method_figures(method, groups) for method in request.methods]
+    folders = {each.name: each.folder for group in groups for each in group.candidates}
     return Comparison(
         settings,
         Text(len(training.arrays.array), training.text_bytes) if training else None,
         valid_text,
         rows,
-        _curve(groups[0]) if request.trainings else [],
+        methods[0].curve if methods else [],
         leakage,
         [learned(group.largest.name, group.largest.model) for group in groups],
         projection,
         list(_notes(rows, valid_text, leakage, request)),
+        methods,
+        recommend(rows, methods, folders, settings),
     )
 
 
@@ -177,7 +117,7 @@ def _row(
         if not (split := group.splits.get(key)):
             return Usage()
         counts = group.counts_of(candidate, key)
-        tokens = split.tokens_at(len(candidate.model.merges))
+        tokens = split.tokens_at(candidate.model.merge_count)
         return Usage.of(counts, tokens, split.text_bytes, settings.dead_threshold)
 
     tied = candidate.model.size * settings.d_model
@@ -200,28 +140,40 @@ def _row(
 def _reference_bytes_per_token(groups: list[CandidateGroup], request: Request) -> float | None:
     size = request.reference_size
     if request.reaches(size):
-        group, merges = groups[0], replace(request.trainings[-1], vocab_size=size).merge_count
+        training = request.methods[0].trainings[-1]
+        group, merges = groups[0], replace(training, vocab_size=size).merge_count
     else:
         group = next(group for group in groups if group.largest.vocab_size == size)
-        merges = len(group.largest.model.merges)
+        merges = group.largest.model.merge_count
     return group.bytes_per_token(VALID, merges)
 
 
-def _curve(group: CandidateGroup) -> list[CurvePoint]:
+def _method_figures(method: Method, groups: list[CandidateGroup]) -> MethodFigures:
+    training, own = method.trainings[-1], [group for group in groups if group.method is method]
+    base = training.first_stage.base
+    return MethodFigures(
+        method.name,
+        base.pre_tokenizer.name,
+        training.superword_from,
+        [method.row_name(each) for each in method.trainings],
+        [_point(group, group.largest.model.size) for group in own]
+        if training.extend
+        else _curve(own[0], training.superword_from or base.size),
+    )
+
+
+def _curve(group: CandidateGroup, least: int) -> list[CurvePoint]:
     """Bytes per token at each size that was asked for, and at many between."""
-    most = len(group.largest.model.merges)
-    least = group.largest.model.size - most
-    steps = range(_CURVE_POINTS + 1)
-    sizes = {round(least * (1 + most / least) ** (step / _CURVE_POINTS)) for step in steps}
+    most = group.largest.model.size
+    least, steps = min(least, most), range(_CURVE_POINTS + 1)
+    sizes = {round(least * (most / least) ** (step / _CURVE_POINTS)) for step in steps}
     sizes |= {candidate.model.size for candidate in group.candidates}
-    return [
-        CurvePoint(
-            size,
-            group.bytes_per_token(VALID, size - least),
-            group.bytes_per_token(TRAIN, size - least),
-        )
-        for size in sorted(sizes)
-    ]
+    return [_point(group, size) for size in sorted(sizes)]
+
+
+def _point(group: CandidateGroup, size: int) -> CurvePoint:
+    merges = group.largest.model.merge_count - (group.largest.model.size - size)
+    return CurvePoint(size, *(group.bytes_per_token(split, merges) for split in (VALID, TRAIN)))
 
 
 def _notes(

@@ -39,7 +39,7 @@ class EncodedSplit:
 
     def tokens_at(self, merges: int) -> int:
         """The text's length with only the first `merges` merges."""
-        return self._lengths[min(merges, len(self.model.merges))]
+        return self.tokens if merges >= self.model.merge_count else self._lengths[merges]
 
     @cached_property
     def _lengths(self) -> list[int]:

@@ -1,10 +1,12 @@
-"""The data behind the page's token explorer and its coloured samples."""
+"""The data behind the page's token explorer, its box for the reader's text, and its samples."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from tokenmill.card.measures import MeasuredArray
 from tokenmill.stats.candidates import Candidate, CandidateGroup
+from tokenmill.stats.encoder_data import encoder_data, unicode_data
+from tokenmill.stats.figures import Comparison
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.display import readable
 
@@ -12,17 +14,21 @@ _SAMPLES = 3
 _SAMPLE_CHARACTERS = 400
 
 
-def explorer_data(groups: Sequence[CandidateGroup]) -> dict[str, object]:
+def explorer_data(comparison: Comparison, groups: Sequence[CandidateGroup]) -> dict[str, object]:
     first = groups[0].splits
     source = first.get("valid") or first.get("train")
     samples = list(islice(_openings(source.arrays), _SAMPLES)) if source else []
     return {
         "vocabularies": [_vocabulary(group) for group in groups],
+        "unicode": unicode_data(group.largest.model for group in groups),
+        "recommended": comparison.recommendation and comparison.recommendation.name,
         "cut": [is_cut for _, is_cut in samples],
         "samples": [
             {
                 "name": candidate.name,
                 "vocabulary": index,
+                "mergeCount": candidate.model.merge_count,
+                "ownIds": {i: own for own, i in group.ids_of(candidate).items() if i != own},
                 "documents": _encoded([text for text, _ in samples], candidate, group),
             }
             for index, group in enumerate(groups)
@@ -40,6 +46,7 @@ def _vocabulary(group: CandidateGroup) -> dict[str, object]:
         "tokens": [token and readable(token) for token in tokens],
         "specials": list(model.specials.values()),
         "merges": [i for merge in model.merge_ids for i in merge],
+        "encoder": encoder_data(model),
         "mergeCounts": group.merge_counts,
         "uses": {key: split.counts[: model.size].tolist() for key, split in group.splits.items()},
     }

@@ -62,6 +62,11 @@ class Row(Usage):
     bytes_per_context: float | None = None
     bits_per_byte_per_nat: float | None = None  # times a loss per token, gives bits per byte
 
+    @property
+    def compression(self) -> float | None:
+        """Bytes per token: of the held-out text or, without one, of the training text."""
+        return self.bytes_per_token or self.train.bytes_per_token
+
     def with_lengths(self, text: Text, reference: float, settings: Settings) -> "Row":
         """Adds the figures of length. `reference` is the reference size's bytes per token."""
         if self.tokens is None or self.bytes_per_token is None:
@@ -84,6 +89,28 @@ class CurvePoint:
     bytes_per_token: float | None
     train_bytes_per_token: float | None
 
+    @property
+    def compression(self) -> float | None:
+        return self.bytes_per_token or self.train_bytes_per_token
+
+
+@dataclass(frozen=True)
+class MethodFigures:
+    """One way of training, at each size."""
+
+    name: str  # empty if it is the only one
+    split: str
+    superword_from: int | None
+    rows: list[str]  # by their names
+    curve: list[CurvePoint]
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    name: str  # of a row
+    folder: str | None  # that holds its tokenizer, if that was trained here
+    reasons: list[str]
+
 
 @dataclass(frozen=True)
 class Leakage:
@@ -102,6 +129,8 @@ class Comparison:
     learned: list[Learned]
     naive: Naive | None
     notes: list[str]
+    methods: list[MethodFigures]
+    recommendation: Recommendation | None
 
 
 def has_words(text: Text) -> bool:

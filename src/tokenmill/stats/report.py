@@ -6,13 +6,13 @@ from pathlib import Path
 import msgspec
 from markdown_it import MarkdownIt
 
-from tokenmill.card.templating import template
 from tokenmill.errors import InputError
 from tokenmill.runtime import files
 from tokenmill.stats.candidates import CandidateGroup
 from tokenmill.stats.charts import TITLES, charts
 from tokenmill.stats.explorer import explorer_data
 from tokenmill.stats.figures import Comparison
+from tokenmill.stats.templating import template
 from tokenmill.tokenizer import saving
 
 REPORTS = ("stats.md", "stats.json", "stats.html")
@@ -23,11 +23,7 @@ _GENERATOR = "tokenmill stats"  # near the top of each file, which marks it as o
 _MARKS = (f"<!-- {_GENERATOR} -->", f'"generator": "{_GENERATOR}"', f'content="{_GENERATOR}"')
 
 
-def tokenizer_folder(folder: Path, size: int) -> Path:
-    return folder / "tokenizer" / str(size)
-
-
-def check_destination(folder: Path, sizes: Iterable[int], *, force: bool) -> None:
+def check_destination(folder: Path, tokenizer_folders: Iterable[str], *, force: bool) -> None:
     for path in (folder, folder / "tokenizer", (folder / _PLOT_PATH).parent):
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file, where a folder is needed; choose another -o")
@@ -40,8 +36,8 @@ def check_destination(folder: Path, sizes: Iterable[int], *, force: bool) -> Non
                 f"{path} exists, and tokenmill did not write it; choose another folder "
                 "or add --force"
             )
-    for size in sizes:
-        saving.check_destination(tokenizer_folder(folder, size), force=force)
+    for name in tokenizer_folders:
+        saving.check_destination(folder / name, force=force)
 
 
 def write_report(
@@ -56,12 +52,12 @@ def write_report(
         **{_PLOT_PATH % key: f"{_MARKS[0]}\n{svg}" for key, svg in plots.items()},
         "stats.md": f"{_MARKS[0]}\n{markdown}",
         "stats.json": msgspec.json.format(encoded, indent=1).decode() + "\n",
-        "stats.html": _page(markdown, plots, groups),
+        "stats.html": _page(markdown, plots, explorer_data(comparison, groups)),
     }
-    trained = [each for one in groups if one.merge_counts is not None for each in one.candidates]
-    check_destination(folder, [each.vocab_size for each in trained], force=force)
-    for each in trained:
-        saving.save(each.model, tokenizer_folder(folder, each.vocab_size), force=force)
+    trained = {each.folder: each.model for one in groups for each in one.candidates if each.folder}
+    check_destination(folder, trained, force=force)
+    for name, model in trained.items():
+        saving.save(model, folder / name, force=force)
     for name, content in contents.items():
         with files.writing(folder / name) as partial:
             partial.write_bytes(content.encode())
@@ -78,13 +74,13 @@ def _is_ours(path: Path) -> bool:
     return any(mark.encode() in head for mark in _MARKS)
 
 
-def _page(markdown: str, plots: Mapping[str, str], groups: Sequence[CandidateGroup]) -> str:
+def _page(markdown: str, plots: Mapping[str, str], explorer: object) -> str:
     """The report's own Markdown with the plots inline, and the explorer after it."""
     inline = {_PLOT_PATH % key: svg for key, svg in plots.items()}
     renderer = MarkdownIt("commonmark", {"html": False}).enable("table")
     renderer.add_render_rule("image", lambda _, tokens, at, *rest: inline[tokens[at].attrs["src"]])
     # With no `<` in it, no token can end the script element that holds the data.
-    data = msgspec.json.encode(explorer_data(groups)).decode().replace("<", r"\u003c")
+    data = msgspec.json.encode(explorer).decode().replace("<", r"\u003c")
     report = renderer.render(markdown)
     return template(_TEMPLATES / "stats.html.jinja").render(
         generator=_GENERATOR, report=report, data=data

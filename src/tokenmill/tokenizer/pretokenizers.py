@@ -77,7 +77,7 @@ PATTERNS: dict[str, str | None] = {
 }
 
 # For each of the kernel's character classes: how `regex` spells it, and one member.
-_CLASSES = {
+CLASSES = {
     "upper": (r"[\p{Lu}\p{Lt}]", "\u0410"),
     "lower": (r"\p{Ll}", "\u0430"),
     "uncased": (r"[\p{Lm}\p{Lo}]", "\u05d0"),
@@ -184,5 +184,5 @@ def _as_unicode_16(text: str) -> str:
 
 @cache
 def _stand_in(char: str) -> str | None:
-    spelling, member = _CLASSES[_kernel.char_class(ord(char))]
+    spelling, member = CLASSES[_kernel.char_class(ord(char))]
     return None if _compile(spelling).match(char) else member

@@ -95,7 +95,8 @@ function tree(root) {
   for (const [id, node] of waiting) {
     const rank = vocabulary.ranks.get(id);
     if (rank === undefined) continue;
-    const count = vocabulary.mergeCounts ? `\n${number(vocabulary.mergeCounts[rank])}×` : "";
+    const times = vocabulary.mergeCounts?.at(rank - vocabulary.merges.length / 3); // old merges have none
+    const count = times ? `\n${number(times)}×` : "";
     const label = element("span", "merge", `rank ${number(rank)}${count}`);
     if (drawn++ >= MOST_MERGES_DRAWN) {
       node.append(label, "…");

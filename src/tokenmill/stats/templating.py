@@ -1,18 +1,13 @@
 """Jinja templates, and the filters that they share."""
 
-from functools import cache
 from pathlib import Path
-from urllib.parse import quote
 
 import jinja2
 
 from tokenmill.card import markdown
-from tokenmill.card.markdown import number as number
-from tokenmill.card.markdown import percent as percent
 from tokenmill.units import counted, format_size
 
 
-@cache
 def template(path: Path) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(path.parent),
@@ -25,14 +20,17 @@ def template(path: Path) -> jinja2.Template:
     )
     environment.filters.update(
         text=markdown.text,
-        paragraphs=markdown.paragraphs,
-        with_code=markdown.with_code,
         code=markdown.code,
-        code_cell=markdown.code_cell,
-        link=quote,
-        number=number,
-        percent=percent,
+        number=markdown.number,
+        percent=markdown.percent,
         counted=counted,
         size=format_size,
+        duration=_duration,
     )
     return environment.get_template(path.name)
+
+
+def _duration(seconds: float) -> str:
+    if seconds >= 3600:
+        return f"{seconds / 3600:,.1f} hours"
+    return f"{seconds / 60:.1f} minutes" if seconds >= 100 else f"{seconds:.2f} s"
