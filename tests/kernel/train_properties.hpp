@@ -122,12 +122,8 @@ inline void a_later_stage_goes_on(Dice& dice, Text text) {
     for (const u8 byte : word) ids.push_back(std::ranges::find(order, byte) - order.begin());
     for (u32 i = 0; i < done; ++i) ids = joined(ids, {all[i].left, all[i].right, 256 + i});
     std::string written;
-<<<<<<< HEAD
     for (const u32 id : ids)
       written.append(reinterpret_cast<const char*>(&id), options.symbol_bytes);
-=======
-    for (const u32 id : ids) written.append(reinterpret_cast<const char*>(&id), options.symbol_bytes);
->>>>>>> 2308a33 (wip)
     list += packed(written, count);
   }
   const Exact of_ids(list);
