@@ -12,10 +12,12 @@ import sys
 from pathlib import Path
 
 import tokenizers  # noqa: F401
+from mixture_support import write_mixture
 from support import snapshot
 
 from tokenmill.build import dataset_steps, pipeline  # noqa: F401
 from tokenmill.cli import main
+from tokenmill.selection import dropped, indexing  # noqa: F401
 from tokenmill.text import pieces
 from tokenmill.verify import checks  # noqa: F401
 
@@ -23,46 +25,57 @@ FILE_EVENTS = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}
 
 
 def run(*args, kill_at=None):
-    """How many file operations there were, and the exit status."""
+    """The file operations before the last manifest is in place, and the exit status."""
     reader, writer = os.pipe()
     if (child := os.fork()) == 0:
         events = itertools.count()
 
-        def count(event, _):
-            if event in FILE_EVENTS and next(events) == kill_at:
+        def count(event, details):
+            if event in FILE_EVENTS and (number := next(events)) == kill_at:
                 os.kill(os.getpid(), signal.SIGKILL)
+            if event == "os.rename" and str(details[1]).endswith("build/manifest.json"):
+                os.write(writer, b"%d " % number)
 
         sys.addaudithook(count)
         status = main([*args, "--quiet"])
-        os.write(writer, str(next(events)).encode())
         os._exit(status)
     os.close(writer)
     with os.fdopen(reader) as pipe:
-        return int(pipe.read() or 0), os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        return max(map(int, pipe.read().split()), default=0), os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
 def published(folder):
     return {path: data for path, data in snapshot(folder).items() if path[0] != "."}
 
 
-def loop(kills):
+def plain():
+    """The arguments of an earlier build, and of the one that replaces it."""
+    build = ["build", "--train", "c.txt", "--valid", "v.txt", "--vocab-size"]
+    return [*build, "280", "--shard-tokens", "20000"], [*build, "300"]
+
+
+def mixture():
+    build = ["build", write_mixture(80)]
+    return [*build, "--dedup", "exact", "--shuffle", "1"], build
+
+
+def loop(kills, earlier, build):
     pieces.BLOCK_BYTES, pieces.PIECE_BYTES = 1500, 8000
     dataset_steps.preload_card()
-    build = ["build", "--train", "c.txt", "--valid", "v.txt", "--vocab-size"]
-    run(*build, "280", "--shard-tokens", "20000", "-o", "old")
+    assert run(*earlier, "-o", "old")[1] == 0
     shutil.copytree("old", "new")
-    events, _ = run(*build, "300", "-o", "new")
+    events, _ = run(*build, "-o", "new")
     old, new = snapshot("old"), snapshot("new")
 
     rng, unfinished = random.Random(0), 0
     # A third of the kills fall at the end, where the files are moved into place.
-    points = [rng.randrange(events - 130 if i % 3 == 0 else 0, events - 20) for i in range(kills)]
+    points = [rng.randrange(events - 60 if i % 3 == 0 else 0, events + 20) for i in range(kills)]
     for number, latest in enumerate(points):
         # The number of operations varies a little with how the threads share the work.
         for point in range(latest, 0, -10):
             shutil.rmtree("out", ignore_errors=True)
             shutil.copytree("old", "out")
-            if status := run(*build, "300", "-o", "out", kill_at=point)[1]:
+            if status := run(*build, "-o", "out", kill_at=point)[1]:
                 break
         assert status == -signal.SIGKILL, point
         is_whole = published("out") in (old, new)
@@ -76,11 +89,11 @@ def loop(kills):
             for path in rng.sample(left, min(len(left), 4)):  # as a power cut leaves them
                 data = path.read_bytes()
                 path.write_bytes(data[: len(data) // 2].ljust(rng.choice([0, len(data)]), b"\0"))
-        assert run(*build, "300", "-o", "out")[1] == 0, point
+        assert run(*build, "-o", "out")[1] == 0, point
         assert snapshot("out") == new, point
     assert 0 < unfinished < kills
     print(f"{kills} kills among {events} file operations; {unfinished} left the folder unfinished")
 
 
 if __name__ == "__main__":
-    loop(int(sys.argv[1]))
+    loop(int(sys.argv[1]), *{"plain": plain, "mixture": mixture}[sys.argv[2]]())

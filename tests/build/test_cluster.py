@@ -10,9 +10,11 @@ import time
 from pathlib import Path
 
 import pytest
+from mixture_support import write_mixture
 from support import documents, snapshot, write_corpus
 
 from tokenmill.runtime import executor
+from tokenmill.selection import duplicates
 from tokenmill.text import pieces
 
 distributed = pytest.importorskip("distributed")
@@ -59,6 +61,18 @@ def test_one_thread_many_threads_and_a_cluster_give_the_same_bytes(cli, cluster)
     assert snapshot("one") == snapshot("many") == snapshot("dask")
     assert len({task["worker"] for task in stream.data}) == 2
     assert max(task["nbytes"] for task in stream.data) < 10_000  # names and numbers, no tokens
+
+
+def test_a_filtered_mixture_has_the_same_bytes_however_it_is_run(cli, cluster, monkeypatch):
+    build = ["build", write_mixture(1500, tokens="300k", shard_tokens="100k", format="llmc")]
+    cli(*build, "--threads", 1, "-o", "one")
+    monkeypatch.setattr(duplicates, "_SMALL", 500)  # so that the bands lie in several parts
+    cli(*build, "--threads", 8, "-o", "many")
+    cli(*build, "--max-memory", "256MB", "-o", "capped")
+    with distributed.Client(cluster) as client, distributed.get_task_stream(client) as stream:
+        cli(*build, "--scheduler", cluster.scheduler_address, "-o", "dask")
+    assert snapshot("one") == snapshot("many") == snapshot("capped") == snapshot("dask")
+    assert len({task["worker"] for task in stream.data}) == 2
 
 
 @pytest.mark.parametrize("sign", ["*.run", "*.npy"])

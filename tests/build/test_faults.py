@@ -34,15 +34,16 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_builds_killed_at_50_points_rerun_to_the_same_bytes():
+@pytest.mark.parametrize(("kills", "kind"), [(50, "plain"), (12, "mixture")])
+def test_builds_killed_at_many_points_rerun_to_the_same_bytes(kills, kind):
     done = subprocess.run(
-        [sys.executable, Path(__file__).with_name("kill_loop.py"), "50"],
+        [sys.executable, Path(__file__).with_name("kill_loop.py"), str(kills), kind],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith("50 kills")
+    assert done.stdout.startswith(f"{kills} kills")
 
 
 def fail_on_call(monkeypatch, owner, name, number, action):

@@ -1,4 +1,4 @@
-"""Builds whose sources are on the Hub: the bundled cs336 recipe, and slices."""
+"""Builds whose sources are on the Hub: the bundled recipes, and slices."""
 
 import gzip
 import io
@@ -14,7 +14,7 @@ import pytest
 from hub_server import hub_fixture  # noqa: F401
 from support import EOT, documents, hf_encoder, tokenmill
 
-from tokenmill import manifest
+from tokenmill import manifest, open_dataset
 from tokenmill.cli import main
 from tokenmill.hub.address import parse
 
@@ -64,6 +64,44 @@ def test_stand_ins_fail_the_recipes_known_answers(stand_ins, tmp_path, capsys):
     assert not (tmp_path / "out" / manifest.PATH).exists()
 
 
+def test_a_limit_sets_the_known_answers_aside_and_says_so(cli, stand_ins, tmp_path):
+    notes = cli("build", "cs336", "--limit", "10MB", "-o", tmp_path / "out").err
+    built = manifest.read_manifest(tmp_path / "out" / manifest.PATH)
+    for name in CORPORA:
+        assert f"{name}: the recipe's expected values do not apply under --limit" in notes
+        assert built.corpora[name].expect == manifest.Expected()
+        assert built.corpora[name].arrays["train"].documents == 60
+    cli("verify", tmp_path / "out")
+
+
+@pytest.mark.slow
+def test_the_mixture_recipe_runs_unchanged_on_stand_ins(cli, hub, tmp_path):
+    pages, stories = documents(6000, 1), documents(2000, 2)
+    question = (
+        "A mill grinds 12 sacks a day and sells half of them, so how many are left in a week?"
+    )
+    rows = [
+        {"text": text, "language": "en", "score": 2.5 + i % 4 / 2} for i, text in enumerate(pages)
+    ]
+    unwanted = {"language": "de", "text": "Unerwünscht"}, {"text": f"Homework. {question}"}
+    rows += [rows[1] | change for change in unwanted]
+    stories.append(max(pages[1::4], key=len).upper())
+    tales = "".join(text + EOT for text in stories).encode()
+    hub.write("HuggingFaceFW/fineweb-edu", {"sample/10BT/000_00000.parquet": as_parquet(rows)})
+    hub.write("roneneldan/TinyStories", {"TinyStoriesV2-GPT4-train.txt": tales})
+    quiz = as_parquet([{"question": question, "answer": "42"}])
+    hub.write("openai/gsm8k", {"main/test-00000-of-00001.parquet": quiz})
+
+    cli("build", "mixture", "-o", tmp_path / "out")
+    corpora = open_dataset(tmp_path / "out").manifest.corpora
+    assert corpora["web"].account.dropped.items() >= {"where": 1501, "contaminated": 1}.items()
+    assert corpora["stories"].account.dropped["near copy"] == 1
+    array = corpora["all"].arrays["train"]
+    shares = {name: part.tokens / array.tokens for name, part in array.shuffle.parts.items()}
+    assert shares == pytest.approx({"web": 0.7, "stories": 0.25, "code": 0.05}, abs=0.002)
+    assert array.tokens == pytest.approx(60e6, rel=0.002)
+
+
 def test_only_builds_one_corpus_and_fetches_no_other(hub, stand_ins, tmp_path):
     out = tmp_path / "out"
     assert main(["build", "cs336", "--only", "owt", "--no-verify", "-o", str(out)]) == 0
@@ -72,10 +110,10 @@ def test_only_builds_one_corpus_and_fetches_no_other(hub, stand_ins, tmp_path):
     assert main(["publish", str(out), "tester/cs336"]) == 2
 
 
-def as_parquet(texts):
+def as_parquet(rows):
     file = io.BytesIO()
     options = {"row_group_size": 1000, "use_dictionary": False, "compression": None}
-    pyarrow.parquet.write_table(pyarrow.table({"text": texts}), file, **options)
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), file, **options)
     return file.getvalue()
 
 
@@ -84,7 +122,7 @@ PACKERS = {
     "jsonl.gz": lambda texts: gzip.compress(
         "".join(json.dumps({"text": text}) + "\n" for text in texts).encode(), compresslevel=0
     ),
-    "parquet": as_parquet,
+    "parquet": lambda texts: as_parquet([{"text": text} for text in texts]),
 }
 
 

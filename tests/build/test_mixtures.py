@@ -6,8 +6,10 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 import tomli_w
+from mixture_support import REASONS, write_mixture
 from support import EOT, documents, snapshot, write_corpus
 
 from tokenmill import InputError, Tokenizer, build_dataset, open_dataset, verify_dataset
@@ -105,6 +107,27 @@ def test_a_mixture_has_its_shares_and_no_validation_document():
     valid = texts(dataset, "web", "valid") + texts(dataset, "code", "valid")
     assert sorted(texts(dataset, "all", "valid")) == sorted(valid) and not set(valid) & set(train)
     assert verify_dataset("out", full=True).passed
+
+
+@pytest.mark.parametrize("dedup", ["exact", "near"])
+def test_copies_go_across_the_parts(dedup):
+    dataset = build_dataset("out", write_mixture(200, dedup=dedup))
+    train = texts(dataset, "all")
+    valid = texts(dataset, "web", "valid") + texts(dataset, "tales", "valid")
+    if dedup == "near":
+        train, valid = ([text.split()[0] for text in each] for each in (train, valid))
+    assert len(set(train)) == len(train) > 50 and not set(train) & set(valid)
+    assert min(int(text.split()[0]) for text in train) >= 10  # the quiz has the first ten
+
+    web, tales = (
+        pyarrow.parquet.read_table(f"out/card/{name}_dropped.parquet").to_pylist()
+        for name in ("web", "tales")
+    )
+    reasons = {reason for reason in REASONS if dedup == "near" or "near" not in reason}
+    assert {row["reason"] for row in web + tales} == reasons
+    matched = [{(r["matched_corpus"], r["matched_split"]) for r in rows} for rows in (web, tales)]
+    assert ("tales", "valid") in matched[0] and ("tales", "train") not in matched[0]
+    assert {("web", "valid"), ("web", "train")} < matched[1]
 
 
 def test_a_small_part_is_repeated_evenly_with_a_notice():
