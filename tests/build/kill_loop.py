@@ -41,7 +41,9 @@ def run(*args, kill_at=None):
         os._exit(status)
     os.close(writer)
     with os.fdopen(reader) as pipe:
-        return max(map(int, pipe.read().split()), default=0), os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        return max(map(int, pipe.read().split()), default=0), os.waitstatus_to_exitcode(
+            os.waitpid(child, 0)[1]
+        )
 
 
 def published(folder):

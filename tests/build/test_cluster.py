@@ -64,15 +64,25 @@ def test_one_thread_many_threads_and_a_cluster_give_the_same_bytes(cli, cluster)
 
 
 def test_a_filtered_mixture_has_the_same_bytes_however_it_is_run(cli, cluster, monkeypatch):
-    build = ["build", write_mixture(1500, tokens="300k", shard_tokens="100k", format="llmc")]
+    build = ["build", write_mixture(600, tokens="150k", shard_tokens="100k", format="llmc")]
     cli(*build, "--threads", 1, "-o", "one")
-    monkeypatch.setattr(duplicates, "_SMALL", 500)  # so that the bands lie in several parts
+    monkeypatch.setattr(duplicates, "_SMALL", 300)  # so that the bands lie in several parts
     cli(*build, "--threads", 8, "-o", "many")
     cli(*build, "--max-memory", "256MB", "-o", "capped")
     with distributed.Client(cluster) as client, distributed.get_task_stream(client) as stream:
         cli(*build, "--scheduler", cluster.scheduler_address, "-o", "dask")
     assert snapshot("one") == snapshot("many") == snapshot("capped") == snapshot("dask")
     assert len({task["worker"] for task in stream.data}) == 2
+
+
+def test_appending_on_a_cluster_gives_the_bytes_of_a_fresh_build(cli, cluster):
+    fixed = [*BUILD, "--tokenizer-train", "text/a.txt"]
+    on_dask = ["--scheduler", cluster.scheduler_address, "-o", "dask"]
+    more = ["--train", write_corpus(Path("more.txt"), 400, seed=4)]
+    cli(*fixed, *on_dask)
+    assert "copied" in cli(*fixed, *more, *on_dask).err
+    cli(*fixed, *more, "-o", "fresh")
+    assert snapshot("dask") == snapshot("fresh")
 
 
 @pytest.mark.parametrize("sign", ["*.run", "*.npy"])

@@ -123,7 +123,10 @@ def _write_corpus(
 def _leakage_notices(name: str, corpus: CorpusRecord, stats: CorpusStats) -> Iterator[str]:
     if stats.mixture_plot:  # its parts say it, and theirs are the settings to change
         return
-    remedy = "--decontaminate SRC drops training documents that share a passage with SRC"
+    remedy = (
+        "--decontaminate, given its text (`tokenmill decode` writes that), drops the training "
+        "documents that share a passage with it"
+    )
     if corpus.selection.get("dedup") != "near":
         remedy = f"--dedup near drops its near copies from training, and {remedy}"
     for split, measured in stats.splits.items():

@@ -85,7 +85,9 @@ def _splits(corpus: CorpusRecord, parts: list[str]) -> Iterator[str]:
         )
     fractions = corpus.selection.get("fractions")
     for split, fraction in fractions.items() if isinstance(fractions, dict) else ():
-        yield f"Split {text(split)}: about {fraction * 100:g}% of the documents, by the same hash"
+        if split != VALID:
+            share = f"{fraction * 100:g}%"
+            yield f"Split {text(split)}: about {share} of the documents, by a hash of their content"
     if (training := corpus.arrays.get(TRAIN)) and training.shuffle:
         yield f"Order: the training documents are shuffled, with the seed {training.shuffle.seed}"
 
