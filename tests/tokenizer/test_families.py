@@ -150,7 +150,7 @@ def test_the_original_is_kept_and_our_own_file_means_the_same(path, model, tmp_p
 def test_what_is_appended_is_saved_into_the_original(path, model, tmp_path):
     q, z = model.ids[b"s"], model.ids[b"A"]
     longer = (
-        model.extended([], [(q, z), (model.size, model.size)]) if b"sA" not in model.ids else model
+        model.extended([], [q, model.size], [z, model.size]) if b"sA" not in model.ids else model
     )
     for at, changed in enumerate([model.with_specials(["<new>"]), longer.with_specials(["<new>"])]):
         save(changed, folder := tmp_path / str(at))

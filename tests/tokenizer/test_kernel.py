@@ -232,8 +232,8 @@ def test_merges_are_the_same_on_both_sides_of_the_16_bit_limit():
         )[0]
         for merges in (65_535 - 256, 65_535)
     )
-    assert len(wide) == 65_535
-    assert narrow == wide[: 65_535 - 256]
+    assert len(wide[0]) == 65_535
+    assert list(narrow) == [column[: 65_535 - 256] for column in wide]
 
 
 def test_a_cache_that_keeps_filling_up_changes_no_id():

@@ -14,17 +14,19 @@ using namespace nb::literals;
 template <class Symbol>
 nb::tuple train(std::span<const Bytes> word_lists, const TrainerOptions& options,
                 bool keeps_words) {
-  std::vector<std::tuple<u32, u32, u64, u64>> merges;
+  std::vector<u64> lefts, rights, counts, savings;
   std::pair<std::vector<u8>, std::vector<u32>> words;
   {
     const Unlocked unlocked;
     Trainer<Symbol> trainer(word_lists, options);
     for (const auto [left, right, count, saved] : trainer.run()) {
-      merges.emplace_back(left, right, count, saved);
+      lefts.push_back(left), rights.push_back(right);
+      counts.push_back(count), savings.push_back(saved);
     }
     if (keeps_words) words = trainer.merged_words(word_lists);
   }
-  return nb::make_tuple(merges, nb::make_tuple(to_bytes(words.first), to_bytes(words.second)));
+  return nb::make_tuple(nb::make_tuple(lefts, rights, counts, savings),
+                        nb::make_tuple(to_bytes(words.first), to_bytes(words.second)));
 }
 
 static void bind_word_sums(nb::module_& m) {

@@ -7,6 +7,12 @@
 
 namespace tokenmill {
 
+static Speller speller_for(const std::array<nb::bytes, 256>& letters, nb::callable write) {
+  Speller::Alphabet alphabet;
+  std::ranges::transform(letters, alphabet.begin(), to_string);
+  return Speller(alphabet, [write](Bytes text) { write(to_bytes(text)); });
+}
+
 void bind_vocabulary(nb::module_& m) {
   nb::exception<BadVocabulary>(m, "BadVocabulary");
 
@@ -36,16 +42,32 @@ void bind_vocabulary(nb::module_& m) {
     return ids;
   });
 
-  m.def("write_spelled", [](nb::callable write, const Speller::Alphabet& alphabet,
-                            nb::iterable tokens, nb::iterable joints) {
-    Speller speller(alphabet, [&](Bytes text) { write(to_bytes(text)); });
-    const Views between(joints);
-    if (between.bytes.empty()) throw std::invalid_argument("no joint is given");
-    size_t count = 0;
-    for (nb::handle token : tokens) {
-      if (count) speller.copy(between.bytes[(count - 1) % between.bytes.size()]);
-      speller.spell(View(token).as());
-      ++count;
+  m.def("write_vocab", [](nb::callable write, const std::array<nb::bytes, 256>& alphabet,
+                          nb::tuple parts, const std::unordered_map<u32, std::string>& literals) {
+    const TableView view(parts);
+    Speller speller = speller_for(alphabet, write);
+    std::string_view opening = "\"";
+    for (u32 id = 0; id < view.table.size(); ++id) {
+      if (view.table[id].empty()) continue;
+      speller.copy(as_bytes(std::exchange(opening, ",\n\"")));
+      const auto literal = literals.find(id);
+      literal == literals.end() ? speller.spell(view.table[id])
+                                : speller.copy(as_bytes(literal->second));
+      speller.copy(as_bytes("\": " + std::to_string(id)));
+    }
+    speller.flush();
+  });
+
+  m.def("write_merges", [](nb::callable write, const std::array<nb::bytes, 256>& alphabet,
+                           nb::tuple parts, const std::string& within, const std::string& between) {
+    const TableView view(parts);
+    Speller speller = speller_for(alphabet, write);
+    for (const MergeRule& merge : view.table.merges) {
+      if (std::max(merge.left, merge.right) >= view.table.size()) throw std::out_of_range("an id");
+      if (&merge != view.table.merges.data()) speller.copy(as_bytes(between));
+      speller.spell(view.table[merge.left]);
+      speller.copy(as_bytes(within));
+      speller.spell(view.table[merge.right]);
     }
     speller.flush();
   });

@@ -13,13 +13,13 @@ namespace tokenmill {
 
 class Speller {
  public:
-  using Alphabet = std::array<std::string, 256>;  // each byte's spelling, of one or two bytes
+  using Alphabet = std::array<std::string, 256>;  // each byte's spelling, of 1 to 7 bytes
 
   Speller(const Alphabet& alphabet, std::function<void(Bytes)> write) : write_(std::move(write)) {
     for (size_t byte = 0; byte < 256; ++byte) {
       const std::string& letter = alphabet[byte];
-      if (letter.size() != 1 && letter.size() != 2) throw std::invalid_argument("a spelling");
-      letters_[byte] = {{u8(letter.front()), u8(letter.back())}, u16(letter.size())};
+      if (letter.empty() || letter.size() > kLongest) throw std::invalid_argument("a spelling");
+      std::memcpy(letters_[byte].bytes, letter.data(), letters_[byte].size = letter.size());
     }
   }
 
@@ -28,7 +28,7 @@ class Speller {
       u8* out = &buffer_[used_];
       for (const u8 byte : token.subspan(done, std::min(kStep, token.size() - done))) {
         const Letter letter = letters_[byte];
-        std::memcpy(out, letter.bytes, 2);
+        std::memcpy(out, &letter, sizeof letter);
         out += letter.size;
       }
       used_ = out - buffer_.data();
@@ -48,16 +48,15 @@ class Speller {
   void flush() { write_({buffer_.data(), std::exchange(used_, 0)}); }
 
  private:
-  static constexpr size_t kStep = 1 << 18;
+  static constexpr size_t kStep = 1 << 16, kLongest = 7;
 
   struct Letter {
-    u8 bytes[2];
-    u16 size;
+    u8 bytes[kLongest], size;
   };
 
-  std::array<Letter, 256> letters_;
+  std::array<Letter, 256> letters_{};
   std::function<void(Bytes)> write_;
-  std::vector<u8> buffer_ = std::vector<u8>(3 * kStep);
+  std::vector<u8> buffer_ = std::vector<u8>(kStep + kStep * sizeof(Letter));
   size_t used_ = 0;  // below kStep between calls
 };
 

@@ -27,9 +27,9 @@ def train(
     tokens: Sequence[bytes] = (),
     allows: Callable[[bytes], bool] | None = None,
     threads: int = 1,
-) -> tuple[list[tuple[int, int, int, int]], tuple[bytes, bytes]]:
-    """Each merge as (left, right, count, tokens saved); and, if they are kept, the merged words and
-    their tokens.
+) -> tuple[tuple[list[int], list[int], list[int], list[int]], tuple[bytes, bytes]]:
+    """The merges' left ids, right ids, counts and tokens saved; and, if they are kept, the merged
+    words and their tokens.
 
     Ids are places in `byte_order` or, where the words are ids of `symbol_bytes` 2 or 4, in
     `tokens`. Each merge makes the next id.

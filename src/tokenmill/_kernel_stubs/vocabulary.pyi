@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Raw
 
@@ -16,11 +16,21 @@ def recover_merges(table: Table, ranks: Buffer, is_character_level: bool, /) -> 
     """From each id's rank (uint32): the merges, and whether some token is made by none."""
 
 def single_byte_ids(table: Table, /) -> list[int]: ...
-def write_spelled(
+def write_vocab(
     write: Callable[[bytes], object],
-    alphabet: Sequence[str],
-    tokens: Iterable[bytes],
-    joints: Iterable[bytes],
+    alphabet: Sequence[bytes],
+    table: Table,
+    literals: dict[int, str],
     /,
 ) -> None:
-    """Spells each token byte by byte. The joints go between the tokens, in turn and as they are."""
+    """The members of a JSON object, one on each line. Tokens are spelled, but for the literals."""
+
+def write_merges(
+    write: Callable[[bytes], object],
+    alphabet: Sequence[bytes],
+    table: Table,
+    within: str,
+    between: str,
+    /,
+) -> None:
+    """Spells both parts of each merge. The separators are written as they are."""

@@ -1,8 +1,10 @@
 """A BPE tokenizer as plain data."""
 
+import operator
 from array import array
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from tokenmill import _kernel, limits
@@ -112,8 +114,7 @@ class Model:
     @cached
     def vocab(self) -> dict[int, bytes]:
         """The bytes that each id decodes to."""
-        tokens, spans = self.table.tokens, enumerate(self.table.spans())
-        return {i: tokens[start:stop] for i, (start, stop) in spans if start < stop}
+        return {i: token for i, token in enumerate(self.table.token_list()) if token}
 
     @cached
     def merges(self) -> list[Merge]:
@@ -164,7 +165,8 @@ class Model:
 
     @cached
     def token_lengths(self) -> "array[int]":
-        return array("Q", [stop - start for start, stop in self.table.spans()])
+        ends = array("Q", self.table.ends)
+        return array("Q", map(operator.sub, ends, chain([0], ends)))
 
     @property
     def token_bytes(self) -> "array[int]":
@@ -318,14 +320,12 @@ class Model:
         )
         return replace(model, bos=bos or self.bos, has_end=end is not None)
 
-    def extended(self, characters: Sequence[bytes], merges: Sequence[tuple[int, int]]) -> "Model":
+    def extended(
+        self, characters: Sequence[bytes], lefts: Sequence[int] = (), rights: Sequence[int] = ()
+    ) -> "Model":
         """Appends an id for each new character, and then one for each merge of two ids."""
-        tokens, rules = list(characters), []
-        for pair in merges:
-            parts = (self.token(i) if i < self.size else tokens[i - self.size] for i in pair)
-            rules.append((*pair, self.size + len(tokens)))
-            tokens.append(b"".join(parts))
-        return replace(self, table=self.table.appended(tokens, rules), extended_from=self.size)
+        table = self.table.appended(characters).merged(lefts, rights)
+        return replace(self, table=table, extended_from=self.size)
 
     def first(self, size: int) -> "Model":
         """As it was before `extended` appended the ids from `size` on."""
@@ -337,7 +337,8 @@ class Model:
     def new_tokens(self) -> Mapping[int, list[int]]:
         """For each id that `extended` appended, the older ids that spell its token."""
         first = self.size if self.extended_from is None else self.extended_from
-        parts = {result: (left, right) for left, right, result in self.merge_ids if result >= first}
+        latest = self.table.merges_from(max(self.merge_count - (self.size - first), 0))
+        parts = {result: pair for *pair, result in latest.merge_ids() if result >= first}
         spelled: dict[int, list[int]] = {}
         for i in range(first, self.size):
             if i in parts:

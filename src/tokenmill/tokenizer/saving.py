@@ -1,7 +1,7 @@
 """Writing a tokenizer's files."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -71,17 +71,29 @@ def save(model: Model, folder: Path, *, force: bool = False) -> None:
 
 def check_spellings(model: Model) -> None:
     as_loaded = model.original.outline[0] if model.original and model.original.tokenizer_json else 0
-    for special in (token for token, i in model.specials.items() if i >= as_loaded):
-        twins = [special.encode()]
-        with suppress(UnicodeEncodeError):
-            is_spelled = not model.is_character_level
-            twins.append(unspell(special) if is_spelled else model.token(model.specials[special]))
-        for twin in twins:
-            if twin in model.ids or (twin != twins[0] and _is_special(twin, model)):
-                raise InputError(
-                    f"the special token {special!r} is spelled like the token {twin!r} in a "
-                    "tokenizer's files, so the two would share an id; choose another"
-                )
+    twins = [
+        (special, twin)
+        for special, i in model.specials.items()
+        if i >= as_loaded
+        for twin in _read_as(special, model)
+    ]
+    lengths = {len(twin) for _, twin in twins}  # spares making an object of every token
+    as_long = [
+        i for i, length in enumerate(model.token_lengths if twins else ()) if length in lengths
+    ]
+    ordinary = {model.token(i) for i in as_long if model.is_ordinary[i] or i in model.byte_fallback}
+    for special, twin in twins:
+        if twin in ordinary or (twin != special.encode() and _is_special(twin, model)):
+            raise InputError(
+                f"the special token {special!r} is spelled like the token {twin!r} in a "
+                "tokenizer's files, so the two would share an id; choose another"
+            )
+
+
+def _read_as(special: str, model: Model) -> Iterator[bytes]:
+    yield special.encode()
+    with suppress(UnicodeEncodeError):
+        yield model.token(model.specials[special]) if model.is_character_level else unspell(special)
 
 
 def _is_special(token: bytes, model: Model) -> bool:

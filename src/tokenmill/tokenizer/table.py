@@ -1,8 +1,8 @@
 """A vocabulary and its merges as flat buffers, which load with no object per token."""
 
 from array import array
-from collections.abc import Iterable, Mapping
-from itertools import accumulate, chain, pairwise
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, chain, count, pairwise
 from typing import NamedTuple
 
 from tokenmill import limits
@@ -47,6 +47,22 @@ class TokenTable(NamedTuple):
 
     def spans(self) -> Iterable[tuple[int, int]]:
         return pairwise([0, *array("Q", self.ends)])
+
+    def token_list(self) -> list[bytes]:
+        tokens = self.tokens
+        return [tokens[start:stop] for start, stop in self.spans()]
+
+    def merges_from(self, first: int) -> "TokenTable":
+        return self._replace(merges=self.merges[12 * first :])
+
+    def merged(self, lefts: Sequence[int], rights: Sequence[int]) -> "TokenTable":
+        """Appends a merge for each pair of ids, and gives its token the next id."""
+        size = self.size
+        tokens = {i: self.token(i) for i in {*lefts, *rights} if i < size}
+        for i, left, right in zip(count(size), lefts, rights):
+            tokens[i] = tokens[left] + tokens[right]
+        new = range(size, size + len(lefts))
+        return self.appended(map(tokens.__getitem__, new), zip(lefts, rights, new, strict=True))
 
     def merge_ids(self) -> list[tuple[int, int, int]]:
         ids = array("I", self.merges)

@@ -1,6 +1,7 @@
 """HF's tokenizer.json. Layouts 1.0 and 2.0 are read; 1.0, which every release reads, is written."""
 
 import json
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -228,22 +229,29 @@ def _entry(token: AddedToken) -> Tree:
 
 
 def _appended_to(original: Original, model: Model) -> bytes:
-    tree = json.loads(original.tokenizer_json or b"")
-    bpe, (size, merge_count, _) = tree["model"], original.outline
-    entries = {entry["content"]: entry for entry in tree.get("added_tokens") or []}
-    new = [token for token in model.added_tokens if token.content not in entries]
+    """The old tokens and merges are not parsed, which would take longer than extending does."""
+    members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+    tree = members(original.tokenizer_json or b"")
+    bpe, (size, merge_count, _) = members(tree["model"]), original.outline
+    listed = json.loads(bytes(tree.get("added_tokens", b"null")))
+    entries = {entry["content"]: entry for entry in listed or []}
+    new_ids = sorted(token.id for token in model.added_tokens if token.content not in entries)
     # HF numbers an added token that "vocab" lacks from the length of that, whatever its entry says.
-    next_id = max([len(bpe["vocab"]), *(model.added_ids[c] + 1 for c in entries if c)])
-    if next_id != size or sorted(token.id for token in new) != list(range(size, model.size)):
-        bpe["vocab"] = gpt2.spelled_vocab(model)
+    if new_ids != list(range(size, model.size)) or size != max(
+        [len(members(bpe["vocab"])), *(model.added_ids[c] + 1 for c in entries if c)]
+    ):
+        vocab = bytearray()
+        gpt2.write_vocab(model, vocab.extend)
+        bpe["vocab"] = msgspec.Raw(vocab)
+    if model.merge_count > merge_count:
+        merges = bytearray(bpe["merges"])[:-1] + b",\n" * bool(merge_count)
+        is_joined = bool(re.match(rb'\[\s*"', merges))
+        gpt2.write_merge_items(model, merges.extend, merge_count, joined=is_joined)
+        bpe["merges"] = msgspec.Raw(merges + b"]")
     for token in sorted(model.added_tokens, key=lambda token: token.id):
         entry = entries.setdefault(token.content, _entry(token))
         entry.update(id=token.id, special=token.special)
-    tree["added_tokens"] = list(entries.values())
-    is_joined = bpe["merges"] and isinstance(bpe["merges"][0], str)
-    pairs = gpt2.spelled_merges(model, merge_count)
-    bpe["merges"] += map(" ".join, pairs) if is_joined else pairs
-    return json.dumps(tree, ensure_ascii=False).encode()
+    return msgspec.json.encode(tree | {"added_tokens": list(entries.values()), "model": bpe})
 
 
 def for_judging(content: bytes, *, words: bool) -> str:

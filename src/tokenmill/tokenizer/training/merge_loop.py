@@ -9,7 +9,6 @@ from tokenmill import _kernel
 from tokenmill.errors import InputError, TokenmillError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenizer.coder import MergedWords
-from tokenmill.tokenizer.model import Merge
 from tokenmill.tokenizer.training.counting import WordCounts
 from tokenmill.tokenizer.training.settings import Training
 from tokenmill.units import format_size
@@ -22,12 +21,12 @@ _LEAST_BYTES, _SAFE_BYTES = 6, 32
 
 
 class Learned(NamedTuple):
-    """One merge."""
+    """The merges, as columns."""
 
-    left: int
-    right: int
-    occurrences: int  # when it was chosen
-    saved: int  # tokens of the training text
+    lefts: list[int]
+    rights: list[int]
+    counts: list[int]  # when each was chosen
+    savings: list[int]  # in tokens of the training text
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class MergeLoop:
 
     def from_bytes(
         self, counts: WordCounts, keeps_words: bool
-    ) -> tuple[list[Learned], MergedWords | None]:
+    ) -> tuple[Learned, MergedWords | None]:
         size, budget = counts.size, self.runtime.budget
         # Kept words are held twice for a moment, beside all that the merge loop needs.
         keeps_words = keeps_words and size * 2 * _SAFE_BYTES < budget
@@ -60,7 +59,7 @@ class MergeLoop:
         symbol_bytes: int = 1,
         tokens: Sequence[bytes] = (),
         allows: Callable[[bytes], bool] | None = None,
-    ) -> tuple[list[Learned], MergedWords | None]:
+    ) -> tuple[Learned, MergedWords | None]:
         """Raises the kernel's OverBudget. The keywords are the kernel's."""
         training, runtime, shown = self.training, self.runtime, 0
         most_token_bytes = runtime.budget // self.memory_per_token_byte
@@ -97,7 +96,7 @@ class MergeLoop:
                     f"grow so long that they hold over {format_size(most_token_bytes)}; give "
                     f"--max-token-length {fitting}, or raise --max-memory"
                 ) from None
-        return list(map(Learned._make, found)), MergedWords(*words) if keeps_words else None
+        return Learned(*found), MergedWords(*words) if keeps_words else None
 
     def _does_not_fit(self, counts: WordCounts) -> TokenmillError:
         """Names the mildest settings under which the merge loop would fit."""
@@ -133,11 +132,3 @@ class MergeLoop:
         if symbols.total() <= room or (share := next(fitting, None)) is None:
             return None
         return f"--train-sample {share * (self.training.train_sample or 1):.8f}".rstrip("0")
-
-
-def spelled(learned: Sequence[Learned], tokens: Sequence[bytes]) -> list[Merge]:
-    """The merges as bytes. `tokens` are those that the merge loop started from, by id."""
-    tokens = list(tokens)
-    for left, right, _, _ in learned:
-        tokens.append(tokens[left] + tokens[right])
-    return [(tokens[left], tokens[right]) for left, right, _, _ in learned]

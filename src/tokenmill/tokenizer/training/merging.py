@@ -95,15 +95,13 @@ def _train(
     if first is not training:
         stage = stages.superword_stage(trained.model, training)
         learned, _ = stage.run(counts[1], replace(loop, label=f"{loop.label} superwords"))
-        model = training.model(trained.model.merges + merge_loop.spelled(learned, stage.tokens))
-        trained = Trained(model, trained.counts + [merge.occurrences for merge in learned])
+        longer = trained.model.extended([], learned.lefts, learned.rights)
+        trained = Trained(training.model(longer.merges), trained.counts + learned.counts)
     return _with_notices(trained, training, loop.runtime)
 
 
-def _plain(learned: Sequence[Learned], words: MergedWords | None, training: Training) -> Trained:
-    single_bytes = [bytes([byte]) for byte in training.convention.byte_order]
-    model = training.model(merge_loop.spelled(learned, single_bytes))
-    return Trained(model, [merge.occurrences for merge in learned], words)
+def _plain(learned: Learned, words: MergedWords | None, training: Training) -> Trained:
+    return Trained(training.model_of(learned.lefts, learned.rights), learned.counts, words)
 
 
 def _with_notices(trained: Trained, training: Training, runtime: Runtime) -> Trained:
@@ -126,8 +124,9 @@ def _cuts_many_words_at_marks(trained: Trained, training: Training) -> bool:
     if training.split or training.split_pattern:
         return False
     counts, in_marks = trained.counts[:_FIRST_MERGES], 0
-    for merge, occurrences in zip(trained.model.merges, counts, strict=False):
-        token = b"".join(merge)
+    table = trained.model.table
+    for made, occurrences in zip(memoryview(table.merges).cast("I")[2::3], counts, strict=False):
+        token = table.token(made)
         text = token.decode(errors="replace")
         if len(text) == 1 and unicodedata.category(text).startswith("M"):
             in_marks += occurrences * (len(token) - 1)

@@ -13,6 +13,7 @@ from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.options import TokenizerOptions
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
 from tokenmill.tokenizer.spelling import ALPHABET, BYTE_ORDER
+from tokenmill.tokenizer.table import TokenTable
 
 
 @dataclass(frozen=True)
@@ -192,18 +193,29 @@ class Training(TokenizerOptions):
         return max(self.max_token_length - (self.like == "hf"), 2)
 
     def model(self, merges: Sequence[Merge]) -> Model:
-        """The tokenizer made of the first `merge_count` merges, with this convention's ids."""
-        merges = list(merges[: self.merge_count])
-        groups = {
-            "bytes": [bytes([byte]) for byte in self.convention.byte_order],
-            "specials": [token.encode() for token in self.special_tokens],
-            "merges": [left + right for left, right in merges],
-        }
-        order = self.convention.id_order
-        first_special = sum(len(groups[name]) for name in order[: order.index("specials")])
-        vocab = dict(enumerate(token for name in order for token in groups[name]))
-        specials = {token: first_special + i for i, token in enumerate(self.special_tokens)}
-        model = Model(vocab, merges, specials, self.pre_tokenizer)
+        """The tokenizer made of the first `merge_count` merges."""
+        merges = merges[: self.merge_count]
+        tokens = (*(bytes([byte]) for byte in self.convention.byte_order), *map(b"".join, merges))
+        ids = {token: i for i, token in enumerate(tokens)}
+        return self.model_of([ids[left] for left, _ in merges], [ids[right] for _, right in merges])
+
+    def model_of(self, lefts: Sequence[int], rights: Sequence[int]) -> Model:
+        """From the merge loop's ids, the bytes and then the merges, to this convention's."""
+        tokens = [bytes([byte]) for byte in self.convention.byte_order]
+        for left, right in zip(lefts, rights, strict=True):
+            tokens.append(tokens[left] + tokens[right])
+        order, added = self.convention.id_order, len(self.special_tokens)
+        first = (0, 256, len(tokens))[order.index("specials")]
+        ids = [*range(first), *range(first + added, len(tokens) + added)]
+        tokens[first:first] = map(str.encode, self.special_tokens)
+        rules = zip(
+            map(ids.__getitem__, lefts), map(ids.__getitem__, rights), ids[256:], strict=True
+        )
+        model = Model(
+            specials={token: first + i for i, token in enumerate(self.special_tokens)},
+            pre_tokenizer=self.pre_tokenizer,
+            table=TokenTable(b"", b"").appended(tokens, rules),
+        )
         return model.with_document_tokens(self.bos, self.eos)
 
 

@@ -6,12 +6,13 @@ So encoding passes through the very same tokens, and each new one can be reached
 """
 
 import heapq
+import operator
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 
 from tokenmill import _kernel
@@ -42,17 +43,14 @@ class Stage:
 
     @classmethod
     def after(cls, start: Model, merge_count: int, rule: Callable[[bytes], bool]) -> "Stage":
-        joined = start.table.tokens
-        tokens = [joined[first:last] for first, last in start.table.spans()]
+        tokens = start.table.token_list()
         # An old token that its own merges do not reach stays so: it may be a part of other merges.
         taken = set(tokens)
-        tokens = [
-            t if is_ordinary else b""
-            for t, is_ordinary in zip(tokens, start.is_ordinary, strict=True)
-        ]
+        for i in compress(range(start.size), map(operator.not_, start.is_ordinary)):
+            tokens[i] = b""
         return cls(start, tokens, merge_count, lambda token: token not in taken and rule(token))
 
-    def run(self, counts: WordCounts, loop: MergeLoop) -> tuple[list[Learned], int]:
+    def run(self, counts: WordCounts, loop: MergeLoop) -> tuple[Learned, int]:
         """The merges, and the text's length in tokens before them."""
         width = self.start.id_bytes
         word_lists: list[bytes] = []
@@ -122,7 +120,7 @@ def is_superword(token: bytes) -> bool:
 
 def extension_stage(training: Training, characters: Sequence[bytes]) -> Stage:
     base = training.base
-    start = base.extended(characters, []) if characters else base
+    start = base.extended(characters) if characters else base
 
     def rule(token: bytes) -> bool:
         if base.is_character_level:
@@ -147,19 +145,20 @@ def extend(counts: WordCounts, loop: MergeLoop) -> tuple[Model, list[int], Exten
 
     offers = heapq.merge(
         ((-saved, False) for saved in savings.values()),
-        ((-merge.occurrences, True) for merge in learned),
+        ((-count, True) for count in learned.counts),
     )
     are_merges = Counter(is_merge for _, is_merge in islice(offers, training.merge_count))
-    chosen, learned = characters[: are_merges[False]], learned[: are_merges[True]]
+    chosen = characters[: are_merges[False]]
+    learned = Learned(*(column[: are_merges[True]] for column in learned))
 
     def final(i: int) -> int:
         return i if i < base.size + len(chosen) else i - len(characters) + len(chosen)
 
-    model = base.extended(chosen, [(final(merge.left), final(merge.right)) for merge in learned])
+    model = base.extended(chosen, [*map(final, learned.lefts)], [*map(final, learned.rights)])
     before = tokens + sum(savings.values())
-    saved = sum(map(savings.__getitem__, chosen)) + sum(merge.saved for merge in learned)
+    saved = sum(map(savings.__getitem__, chosen)) + sum(learned.savings)
     extension = Extension(base.size, counts.text_bytes(), before, before - saved)
-    return model, [merge.occurrences for merge in learned], extension
+    return model, learned.counts, extension
 
 
 def _missing_characters(counts: WordCounts, training: Training) -> dict[bytes, int]:
