@@ -25,7 +25,7 @@ from tokenmill.selection.table import ABSENT, Column, ColumnFile, Table
 
 NO_MATCH = 2**64 - 1
 
-_BANDS_AT_ONCE = 4  # the bands on disk are then half the size of the signatures
+_BANDS_AT_ONCE = 8  # each round reads all signatures, and its bands take as much disk as they do
 _SMALL = 1 << 18  # documents in a chunk, or bands in a part: so few stay in the processor's cache
 _BYTES_PER_DOCUMENT, _BYTES_PER_BAND = 500, 150  # the most that a chunk, or a part, takes
 

@@ -147,12 +147,12 @@ def _copy_keys(salt: np.uint64, first: int, each_epoch: int, epoch: int, group: 
 
 
 def _sorter(tokens: int, parts: Collection[_Part], id_bytes: int, runtime: Runtime) -> Sorter:
+    copies = sum(part.documents * (part.epochs + 1) for part in parts)
+    load = max(tokens, copies * TOKENS_PER_DOCUMENT // 2)  # short documents fill a chunk by number
     # Each batch reads from every run, so both must grow with the array for reads to stay long.
     fitting = runtime.budget // (runtime.workers * _CHUNKS_PER_THREAD * id_bytes)
-    chunk_tokens = min(max(_SMALL_CHUNK, math.isqrt(tokens * _LEAST_READ)), fitting)
-    copies = sum(part.documents * (part.epochs + 1) for part in parts)
-    ranges = max(tokens, copies * TOKENS_PER_DOCUMENT // 2) // chunk_tokens + 1
-    return Sorter(id_bytes, chunk_tokens, ranges, runtime)
+    chunk_tokens = min(max(_SMALL_CHUNK, math.isqrt(load * _LEAST_READ)), fitting)
+    return Sorter(id_bytes, chunk_tokens, load // chunk_tokens + 1, runtime)
 
 
 def _write_runs(
