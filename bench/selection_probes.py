@@ -86,14 +86,20 @@ def datatrove(corpus: Path, folder: Path) -> None:
 
 def short(count: int, path: Path) -> None:
     """Documents of ten words, of which one in ten is a copy of an earlier one."""
+    import numpy
+
     rng = random.Random(0)
     words = ["".join(rng.choices("etaoinshrdlu", k=2 + i % 6)) for i in range(20_000)]
     phrases = [" ".join(rng.choices(words, k=5)) for _ in range(100_003)]
+    firsts = numpy.array([f"{phrase} " for phrase in phrases], object)
+    seconds = numpy.array([f"{phrase}.{EOT}" for phrase in phrases], object)
+    generator = numpy.random.default_rng(0)
     with path.open("w") as file:
-        for number in range(count):
-            seed = rng.randrange(number) if number % 10 == 9 else number
-            first, second = divmod(seed * 2_654_435_761 % len(phrases) ** 2, len(phrases))
-            file.write(f"{phrases[first]} {phrases[second]}.{EOT}")
+        for start in range(0, count, 100_000):
+            seeds = numpy.arange(start, min(start + 100_000, count))
+            seeds[9::10] = generator.integers(seeds[9::10])
+            first, second = divmod(seeds * 2_654_435_761 % len(phrases) ** 2, len(phrases))
+            file.write("".join(firsts[first] + seconds[second]))
 
 
 if __name__ == "__main__":
