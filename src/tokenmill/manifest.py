@@ -63,6 +63,7 @@ class Stretch(Record, frozen=True):
     tokens: int
     bytes: int
     xxh128: str
+    changed: int = 0  # documents, or parts of them, that do not decode to their source text
 
 
 class PieceRecord(Record, frozen=True):
@@ -86,6 +87,7 @@ class PartRecord(Record, frozen=True):
     text_bytes: int
     available_tokens: int  # in one epoch
     document_hash: str  # of the documents taken, in any order
+    changed: int = 0  # of the documents in one epoch, those that the tokenizer changed
 
 
 class Shuffle(Record, frozen=True):
@@ -106,6 +108,12 @@ class ArrayRecord(Record, frozen=True):
     stretches: list[Stretch]  # none in a shuffled array
     shuffle: Shuffle | None = None
     pieces: list[PieceRecord] = msgspec.field(default_factory=list)
+
+    @property
+    def changed(self) -> int:
+        """The documents that the tokenizer changed. A very long one may count more than once."""
+        parts = self.shuffle.parts.values() if self.shuffle else self.stretches
+        return sum(part.changed for part in parts)
 
 
 class Extension(Record, frozen=True):
@@ -136,11 +144,16 @@ class TokenizerRecord(Record, frozen=True):
     special_tokens: dict[str, int]  # the first is end-of-text
     training: dict[str, str | int | float | None] | None  # the options; None where it was loaded
     origin: str | None  # a loaded tokenizer's file name or Hub id
+    has_end: bool = True  # False where none of the special tokens is end-of-text
     bos: str | None = None  # the token that opens each document
     # None for plain byte-level BPE. Otherwise how it changes text, in words; perhaps not at all.
     changes: list[str] | None = None
     normalizer_unicode_version: str | None = None
     extension: Extension | None = None
+
+    @property
+    def eos(self) -> str | None:
+        return next(iter(self.special_tokens), None) if self.has_end else None
 
 
 class Holdout(Record, frozen=True):

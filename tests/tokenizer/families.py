@@ -9,6 +9,8 @@ from collections import Counter
 from functools import cache
 from itertools import pairwise
 
+import tokenizers
+
 from tokenmill.tokenizer.pretokenizers import DEEPSEEK_STAGES, PATTERNS
 from tokenmill.tokenizer.spelling import ALPHABET, spell
 
@@ -19,6 +21,7 @@ FRAGMENTS = [
     *("e\u0301", "\u0338", "\u0323\u0307", "\u212b", "\u1112\u1161", "\u11ab", "\u09c7", "\u09be"),
     *("हिन्दी", "<0x41>", "<s>", "</s>", "<m>", "<t>", "<|endoftext|>", "<", "ab"),
 ]
+IS_OLD_HF = not hasattr(tokenizers.Tokenizer, "compile")
 END, BOS = "</s>", "<s>"
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 import tokenizers
-from families import BOS, END, FAMILIES, nasty, write_family
+from families import BOS, END, FAMILIES, IS_OLD_HF, nasty, write_family
 from support import hf_encoder
 
 from tokenmill import Tokenizer, _kernel
@@ -19,7 +19,6 @@ from tokenmill.tokenizer.loading import disagreements, load
 from tokenmill.tokenizer.normalizers import Normalizer
 from tokenmill.tokenizer.saving import save
 
-IS_OLD_HF = not hasattr(tokenizers.Tokenizer, "compile")
 TEXTS = [nasty(seed) for seed in range(1000, 1200)]
 needs_old_hf = pytest.mark.skipif(not IS_OLD_HF, reason="needs tokenizers 0.x")
 
@@ -128,7 +127,7 @@ def test_encoding_again_finds_a_token_that_is_spelled_out(tmp_path, name):
 
 @pytest.mark.usefixtures("judge")
 def test_hf_can_judge_the_new_words(path, model, tmp_path):
-    (tmp_path / "words.json").write_text(hf.for_judging(path.read_bytes(), words=True))
+    (tmp_path / "words.json").write_text(hf.for_judging(path.read_bytes(), "merging"))
     judge = hf_encoder(tmp_path / "words.json")
     found = Coder(model).encode_block(Block("".join(TEXTS).encode()), lists_new=True)
     assert [i for word in found.new_words for i in judge(word)] == list(array("H", found.new_ids))

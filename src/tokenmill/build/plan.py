@@ -70,6 +70,8 @@ def _plan_group(recipe: Recipe, name: str, owner: GroupPlan | None, runtime: Run
     head, how = tables[name], tables[name].tokenizer
     base = owner.base if owner else base_model(how, recipe.base)
     _check_output(tables, base)
+    for notice in how.notices(base) if isinstance(how, Loading) and not owner else ():
+        runtime.reporter.notice(notice)
 
     def part(member: str, sources: Mapping[str, Sequence[str]]) -> Part:
         table = tables[member]
@@ -156,7 +158,14 @@ def find_sources(
 ) -> Corpus:
     columns = table.filters.columns
     return resolve(
-        specs, table.reading, runtime, folder, base.separator, split=split, columns=columns
+        specs,
+        table.reading,
+        runtime,
+        folder,
+        base.separator,
+        split=split,
+        columns=columns,
+        joins_text=base.joins_text,
     )
 
 

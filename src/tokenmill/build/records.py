@@ -59,7 +59,12 @@ def build_tokenizer(
 
 
 def _ids_of(tokenizer: TokenizerRecord) -> object:
-    return tokenizer.merges_digest, tokenizer.special_tokens, tokenizer.split_pattern
+    return (
+        tokenizer.merges_digest,
+        tokenizer.special_tokens,
+        tokenizer.split_pattern,
+        tokenizer.changes,
+    )
 
 
 def build_corpus(name: str, planned: CorpusPlan, runner: Runner, runtime: Runtime) -> CorpusRecord:
@@ -79,7 +84,10 @@ def build_corpus(name: str, planned: CorpusPlan, runner: Runner, runtime: Runtim
     for split in sorted(made, key=lambda split: (split != TRAIN, split != VALID, split)):
         origin = split if split in sources else TRAIN
         is_whole = not (
-            made[split].shuffle or accounted or (origin == TRAIN and recipe.splits.fractions)
+            made[split].shuffle
+            or made[split].changed
+            or accounted
+            or (origin == TRAIN and recipe.splits.fractions)
         )
         arrays[split] = structs.replace(
             made[split], sources=_listed(sources.get(origin, []), is_whole)
@@ -105,7 +113,7 @@ def build_corpus(name: str, planned: CorpusPlan, runner: Runner, runtime: Runtim
 
 
 def _listed(sources: list[SourceRecord], is_whole: bool) -> list[SourceRecord]:
-    """An array decodes to a source's very bytes only if it holds all of it, in order."""
+    """An array decodes to a source's very bytes only if it holds all of it, unchanged, in order."""
     return sources if is_whole else [structs.replace(s, verbatim=False) for s in sources]
 
 

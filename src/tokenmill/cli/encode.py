@@ -21,6 +21,7 @@ from tokenmill.text.sources import resolve
 from tokenmill.tokenized.formats import Output
 from tokenmill.tokenized.standalone import check_target, encode_to_file
 from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer.display import frame_phrase
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.units import counted, format_size
 
@@ -36,13 +37,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, console: Console) -> None:
     values = flags.given(args)
     output, reading = options.make(Output, values), options.make(Reading, values)
-    filters = options.make(Filters, values)
+    filters, loading = options.make(Filters, values), options.make(Loading, values)
     with console.stage("load", 1, "tokenizer"):
-        model = flags.load_model(args, args.tokenizer)
+        model = loading.load()
+    for notice in loading.notices(model):
+        console.notice(notice)
     check_target(args.output, model, output, force=args.force)
     with open_runtime(values, console, args.output) as runtime:
         corpus = resolve(
-            args.sources, reading, runtime, end_of_text=model.separator, columns=filters.columns
+            args.sources,
+            reading,
+            runtime,
+            end_of_text=model.separator,
+            columns=filters.columns,
+            joins_text=model.joins_text,
         )
         selection = select_documents(
             {TRAIN: corpus}, {}, filters, lambda: Coder(model).boundaries, runtime
@@ -56,6 +64,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
         [
             f"Encoded {format_size(array.text_bytes)} into {array.tokens:,} tokens "
             f"({counted(len(array), 'document')}) in {console.elapsed:.1f} s: {where}",
+            f"  {frame_phrase(model.specials, model.bos, model.separator)}",
             *(f"  {phrase}" for phrase in phrases(corpus.counts.stated)),
         ],
         {
@@ -63,6 +72,8 @@ def run(args: argparse.Namespace, console: Console) -> None:
             "tokens": array.tokens,
             "documents": len(array),
             "text_bytes": array.text_bytes,
+            "bos": model.bos,
+            "eos": model.separator,
             **corpus.counts.stated,
             "seconds": console.seconds,
         },

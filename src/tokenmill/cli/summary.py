@@ -10,6 +10,7 @@ from tokenmill.api import BuiltDataset
 from tokenmill.cli.console import Console
 from tokenmill.manifest import Manifest
 from tokenmill.text.counts import phrases
+from tokenmill.tokenizer.display import frame_phrase
 from tokenmill.units import counted, format_size
 
 
@@ -66,7 +67,8 @@ def _rows(manifest: Manifest) -> Iterator[tuple[str, int, str]]:
         return f"{total} in {len(paths):,} {noun}" if len(paths) > 1 else total
 
     for folder, tokenizer in manifest.tokenizers.items():
-        yield f"{folder}/", tokenizer.vocab_size, "entries"
+        frame = frame_phrase(tokenizer.special_tokens, tokenizer.bos, tokenizer.eos)
+        yield f"{folder}/", tokenizer.vocab_size, f"entries; {frame}"
     for _, _, array in manifest.arrays():
         documents = counted(array.documents, "document")
         yield array.ids[0], array.tokens, f"tokens, {documents}, {size(array.ids, 'shards')}"

@@ -32,8 +32,10 @@ def by_shares(fractions: Mapping[str, float], tail: Tail | None = None) -> Selec
     for split, fraction in fractions.items():
         salt = _HOLDOUT_SALT if split == VALID else xxhash.xxh3_64_intdigest(split.encode())
         hashed = partial(by_hash, fraction=fraction / left, salt=salt, whole_up_to=LONGEST_HELD_OUT)
-        matches = partial(_in_tail, tail) if split == VALID and tail else hashed
-        rules.append(Rule(split, matches, LONGEST_HELD_OUT))
+        if split == VALID and tail:
+            rules.append(Rule(split, partial(_in_tail, tail), LONGEST_HELD_OUT, Place(*tail[:2])))
+        else:
+            rules.append(Rule(split, hashed, LONGEST_HELD_OUT))
         left -= fraction
     holdout = Holdout(fractions[VALID], tail) if VALID in fractions else None
     return Selection(tuple(rules), TRAIN, holdout, dict(fractions))
@@ -135,10 +137,16 @@ def _find_tail(
     first, last = block.file_around(goal)  # as if a block's many small files were read apart
     before = len(block.select([(0, first)]).text)
     start = first + _tail_start(block.select([(first, last)]), goal - before, boundaries)
+
+    def tail_from(start: int) -> Tail:
+        """It names the block that holds its first byte."""
+        following = next(islice(blocks(place), 1, None), None) if start == len(block) else None
+        return (*following.place, 0) if following else (*place, start)
+
     if which > 0 or _has_text(block.select([(0, start)]).text, boundaries):
-        return (*place, start)
+        return tail_from(start)
     if len(sizes) > 1:
-        return (*place, len(block))
+        return tail_from(len(block))
     with block.decoding():
         block.text.decode()
     for start in _cuts_inside_pre_token(block, goal, boundaries):

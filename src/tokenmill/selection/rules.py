@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tokenmill import _kernel
 from tokenmill.manifest import Holdout
 from tokenmill.selection.listing import Listing
-from tokenmill.text.block import Block, Ranges
+from tokenmill.text.block import Block, Place, Ranges
 from tokenmill.text.corpus import Corpus
 
 TRAIN, VALID = "train", "valid"
@@ -26,6 +26,9 @@ class Rule(NamedTuple):
     fate: Fate  # of the documents that it matches
     matches: Callable[[Block, _kernel.Splitter], Ranges]  # picklable, for Dask's workers
     whole_up_to: int = 0  # it needs each document of up to so many bytes within one block
+    opens_at: Place | None = (
+        None  # what it takes of this block opens a document, wherever it starts
+    )
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,10 @@ class Selection:
         for rule in self.rules:
             matched = rule.matches(block, splitter)
             if not isinstance(rule.fate, Dropped):
-                yield rule.fate, block.select(matched)
+                part = block.select(matched)
+                yield (
+                    rule.fate,
+                    replace(part, continues=False) if block.place == rule.opens_at else part,
+                )
             block = block.select(block.outside(matched))
         yield self.split, block

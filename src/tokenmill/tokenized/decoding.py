@@ -1,5 +1,6 @@
 """Decodes a token array, on all threads."""
 
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from tokenmill import _kernel
@@ -16,17 +17,33 @@ BLOCK_TOKENS = 1 << 18
 def decode(ids: NpyFiles, model: Model, out: BinaryIO, runtime: Runtime) -> None:
     coder = Coder(model)
 
-    def decode_block(start: int) -> tuple[bytes, int]:
-        data = ids.read(start, start + BLOCK_TOKENS)
+    frame = {model.start_of_text, model.end_of_text}
+
+    def id_at(position: int) -> int:
+        return int.from_bytes(ids.read(position, position + 1), "little")
+
+    def cut_from(position: int) -> int:
+        """Only after another id than those is it plain that no document opens."""
+        while 0 < position < len(ids) and id_at(position - 1) in frame:
+            position += 1
+        return min(position, len(ids))
+
+    def spans() -> Iterator[tuple[int, int]]:
+        stop = 0
+        while stop < len(ids):
+            yield stop, (stop := cut_from(stop + BLOCK_TOKENS))
+
+    def decode_block(span: tuple[int, int]) -> tuple[bytes, int]:
+        start, data = span[0], ids.read(*span)
         try:
-            return coder.decode_block(data, ids.id_bytes).text, len(data)
+            block = coder.decode_block(data, ids.id_bytes, continues=start > 0, restores=True)
+            return block.text, len(data)
         except _kernel.UnknownId as error:
             position = start + int(str(error))
             shard, within = ids.locate(position)
-            token_id = int.from_bytes(ids.read(position, position + 1), "little")
             raise InputError(
-                f"{ids.paths[shard]}: the id {token_id} at position {within} is not in this "
-                "tokenizer's vocabulary; give the tokenizer that made the array"
+                f"{ids.paths[shard]}: the id {id_at(position)} at position {within} is not in "
+                "this tokenizer's vocabulary; give the tokenizer that made the array"
             ) from None
 
     with runtime.reporter.stage("decode", len(ids) * ids.id_bytes) as advance:
@@ -35,4 +52,4 @@ def decode(ids: NpyFiles, model: Model, out: BinaryIO, runtime: Runtime) -> None
             out.write(decoded[0])
             advance(decoded[1])
 
-        run_in_order(range(0, len(ids), BLOCK_TOKENS), decode_block, write, runtime.workers)
+        run_in_order(spans(), decode_block, write, runtime.workers)

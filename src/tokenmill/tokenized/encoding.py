@@ -165,8 +165,7 @@ def _encode_into(
         if not current:
             current, first_block, counted = piece, place.block, reader.counts
         for split, (block, encoding) in parts.items():
-            text_bytes = coder.text_bytes(block, encoding)
-            writers[split].append(block, encoding, text_bytes, has_key=bool(keys))
+            writers[split].append(encoding, coder.text_bytes(encoding), has_key=bool(keys))
             stretch_bytes += len(block.text)
             unnoted_bytes += len(block.text)
 

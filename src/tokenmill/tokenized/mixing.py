@@ -175,6 +175,9 @@ def _write_runs(
         if part.highest_draw is not None and epoch == part.epochs:
             taken = part.draws(chunk.documents) <= part.highest_draw
             partial_bytes = int(lengths[segments.ids[taken.repeat(sizes)]].sum())
+            if model.start_of_text is not None:
+                openings = taken[bool(segments.position) :].sum()
+                partial_bytes -= int(openings * lengths[model.start_of_text])
         run = sorter.write_run(segments, keys_of(epoch, chunk.documents), taken)
         goes_on = segments.goes_on and bool(taken[-1])
         return _Sorted(run, segments.sums()[taken], goes_on, int(sizes[taken].sum()), partial_bytes)
@@ -194,7 +197,10 @@ def _write_runs(
     )
     run_in_order(tasks, sort, add, sorter.runtime.workers)
     share = None if part.share is None else float(part.share)
-    return PartRecord(share, tokens, documents, text_bytes, part.tokens, f"{proof.total:016x}")
+    changed = sum(stretch.changed for stretch in part.array.stretches)
+    return PartRecord(
+        share, tokens, documents, text_bytes, part.tokens, f"{proof.total:016x}", changed
+    )
 
 
 class _Sorted(NamedTuple):
@@ -207,6 +213,6 @@ class _Sorted(NamedTuple):
 
 def _token_lengths(model: Model) -> NDArray[np.int64]:
     """The bytes of text that each id stands for."""
-    lengths = np.array([len(model.vocab.get(i, b"")) for i in range(model.size)], np.int64)
+    lengths = np.array(model.token_lengths, np.int64)
     lengths[model.end_of_text] = 0
     return lengths

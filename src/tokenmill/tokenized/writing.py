@@ -9,7 +9,6 @@ import msgspec
 
 from tokenmill import _kernel
 from tokenmill.manifest import PieceRecord, Stretch
-from tokenmill.text.block import Block
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.npy import NpyFiles, NpyWriter
 from tokenmill.tokenized.portions import Portion, TokenHash
@@ -52,6 +51,7 @@ class ArrayWriter:
 
     def _start_stretch(self) -> None:
         self._text, self._tokens, self._before = TextHash(), TokenHash(), self._sizes()
+        self._changed = self._last_changed = 0
 
     def _start_checkpoint(self) -> None:
         self._unnoted, self._noted = TokenHash(), (len(self._stretches), len(self._pieces))
@@ -62,19 +62,24 @@ class ArrayWriter:
         if self._keeps_record:
             self._unnoted.update(ids, ends)
 
-    def append(self, block: Block, encoding: Encoding, text_bytes: int, *, has_key: bool) -> None:
+    def append(self, encoding: Encoding, text_bytes: int, *, has_key: bool) -> None:
+        if encoding.changed:
+            first, last = (self._offsets.length + encoding.changed[at] for at in (0, -1))
+            self._changed += len(encoding.changed) - (first == self._last_changed)
+            self._last_changed = last
         if has_key:
             within = self._ids.length - self._before[0]
             self._tokens.update(encoding.ids, _kernel.shifted(encoding.document_ends, within))
         self._write(encoding.ids, _kernel.shifted(encoding.document_ends, self._ids.length))
         self._text_bytes += text_bytes
         if self._keeps_record:
-            self._text.update(block)
+            self._text.update(encoding.decoded)
 
     def end_stretch(self, source: int, origin: Origin | None) -> None:
         tokens, separators, text_bytes = map(operator.sub, self._sizes(), self._before)
         if self._keeps_record and tokens:
-            self._stretches.append(Stretch(source, tokens, self._text.size, self._text.hexdigest()))
+            size, digest = self._text.size, self._text.hexdigest()
+            self._stretches.append(Stretch(source, tokens, size, digest, self._changed))
         if origin:
             key, counts, is_continued = origin
             sizes, digest = (tokens, separators, text_bytes), self._tokens.hexdigest()

@@ -36,9 +36,7 @@ class Encoding(NamedTuple):
     document_ends: bytes  # uint64
     new_words: list[str]
     new_ids: bytes
-    decoded: (
-        Block  # what the ids decode to, less the opening tokens; the block, if that is the same
-    )
+    decoded: Block  # what the ids decode to, less the opening tokens
     changed: list[int]  # the block's documents that do not decode to themselves, by index
 
 
@@ -260,10 +258,17 @@ class Coder:
         except _kernel.UnknownByte as error:
             raise UnknownByteError(int(str(error))) from None
 
-    def text_bytes(self, block: Block, encoding: Encoding) -> int:
-        """The size of an encoded block's text, without its separators."""
-        spelled = len(encoding.document_ends) // 8 if block.row_ends is None else 0
-        return len(block.text) - spelled * len((self.model.separator or "").encode())
+    def text_bytes(self, encoding: Encoding) -> int:
+        """The size of the text that the ids decode to, without its separators."""
+        block, end = encoding.decoded, self.model.end_of_text
+        if block.row_ends is not None or end is None:
+            return len(block.text)
+        return len(block.text) - len(encoding.document_ends) // 8 * len(self.model.token(end))
+
+    def spell(self, ids: "Buffer", id_bytes: int) -> bytes:
+        """Every id's bytes, with nothing dropped. Raises the kernel's UnknownId."""
+        framing = (_kernel.NO_ID, _kernel.NO_ID, False, True, False)
+        return self._decoder.decode(ids, id_bytes, framing, None)[0]
 
     def decode(self, ids: Iterable[int]) -> bytes:
         """As HF decodes a text's ids."""

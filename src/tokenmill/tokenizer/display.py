@@ -1,5 +1,7 @@
 """How a token is shown to people."""
 
+from collections.abc import Mapping
+
 _ESCAPES = {" ": "␣", "␣": r"\u2423", "\\": r"\\", "\n": r"\n", "\r": r"\r", "\t": r"\t"}
 _SHOWN_BYTES = 200
 
@@ -22,3 +24,13 @@ def _character(char: str) -> str:
     if code < 0x80 or 0xDC80 <= code <= 0xDCFF:  # a control, or a byte that did not decode
         return rf"\x{code & 0xFF:02x}"
     return rf"\u{code:04x}" if code <= 0xFFFF else rf"\U{code:08x}"
+
+
+def frame_phrase(specials: Mapping[str, int], bos: str | None, eos: str | None) -> str:
+    """The tokens around each document, for a summary."""
+    named = [
+        f"{verb} with {token if token.isprintable() else repr(token)} ({specials[token]})"
+        for verb, token in (("open", bos), ("end", eos))
+        if token is not None
+    ]
+    return "documents " + " and ".join(named + ["have no end token"] * (eos is None))

@@ -9,11 +9,11 @@ from pathlib import Path
 from tokenmill.errors import InputError, nearest
 from tokenmill.runtime import files
 from tokenmill.tokenizer import saving
-from tokenmill.tokenizer.formats import llmc, minbpe, tiktoken
+from tokenmill.tokenizer.formats import gpt2, hf, llmc, minbpe, tiktoken
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.pretokenizers import GPT2
 
-_Content = Callable[[saving.Write], None]
+_Content = Callable[[gpt2.Write], None]
 
 FORMATS = ("hf", "gpt2", "tiktoken", "minbpe", "llmc", "token-bytes")
 _FILE_NAMES = {
@@ -31,9 +31,9 @@ def export(model: Model, format: str, target: Path, *, force: bool = False) -> l
     if format == "hf":
         if target.suffix.lower() == ".json":
             saving.check_spellings(model)
-            return _install({target: partial(saving.write_tokenizer_json, model)}, force)
+            return _install({target: partial(hf.write, model)}, force)
         saving.save(model, target, force=force)
-        return [target / name for name in saving.FILE_NAMES]
+        return [target / name for name in saving.file_names(model)]
     if format in _FILE_NAMES and target.is_dir():
         target /= _FILE_NAMES[format]
     if format == "token-bytes":
@@ -45,8 +45,8 @@ def export(model: Model, format: str, target: Path, *, force: bool = False) -> l
     if format == "gpt2":
         saving.check_spellings(model)
         contents: dict[Path, _Content] = {
-            target / "vocab.json": partial(saving.write_vocab, model),
-            target / "merges.txt": partial(saving.write_merges_text, model),
+            target / "vocab.json": partial(gpt2.write_vocab, model),
+            target / "merges.txt": partial(gpt2.write_merges, model),
         }
         return _install(contents, force)
     if format == "tiktoken":
@@ -64,10 +64,7 @@ def _check(model: Model, format: str) -> None:
         "tiktoken": (tiktoken.obstacle, "--like nanochat"),
         "minbpe": (minbpe.obstacle, "--like minbpe or --like nanochat"),
     }[format]
-    reason = obstacle(model)
-    if reason is None and model.left_stripping:
-        reason = f"it cannot make {min(model.left_stripping)} swallow white space"
-    if reason:
+    if reason := model.plain_obstacle or obstacle(model):
         raise InputError(
             f"as {format}, this tokenizer would give other ids: {reason}; use --format hf, or "
             f"train with {fitting}"
@@ -85,7 +82,7 @@ def _text(parts: Iterable[str]) -> _Content:
 
 
 def _joined(parts: Iterable[bytes]) -> _Content:
-    def content(write: saving.Write) -> None:
+    def content(write: gpt2.Write) -> None:
         for part in parts:
             write(part)
 
@@ -110,8 +107,7 @@ def _token_bytes(model: Model, target: Path, force: bool) -> list[Path]:
     """Each id's length in raw bytes; 0 for a special token or an unused id."""
     import numpy as np
 
-    lengths = np.zeros(model.size, dtype="<i4")
-    lengths[list(model.ids.values())] = list(map(len, model.ids))
+    lengths = np.array(model.token_bytes, dtype="<i4")
     with files.writing(target, replace=force) as draft, draft.open("wb") as file:
         np.save(file, lengths)
     return [target]

@@ -156,10 +156,6 @@ class Model:
     def added_ids(self) -> dict[str, int]:
         return {token.content: token.id for token in self.added_tokens}
 
-    @property
-    def left_stripping(self) -> frozenset[str]:
-        return frozenset(token.content for token in self.added if token.lstrip)
-
     def token(self, token_id: int) -> bytes:
         return self.table.token(token_id)
 

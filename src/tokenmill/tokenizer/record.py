@@ -39,7 +39,8 @@ def describe(
         special_tokens=model.specials,
         training=_recorded(training) if training else None,
         origin=origin,
+        has_end=model.has_end or not model.specials,
         bos=model.bos,
-        changes=None if model.is_plain else model.changes,
+        changes=None if model.is_plain and model.round_trips else model.changes,
         normalizer_unicode_version=UNICODE_VERSION if model.normalizer.form else None,
     )

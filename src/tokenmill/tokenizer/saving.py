@@ -9,17 +9,12 @@ from pathlib import Path
 from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.runtime import files
-from tokenmill.tokenizer.formats import gpt2, hf, hf_config, hf_pipeline
+from tokenmill.tokenizer.formats import gpt2, hf, hf_config
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.spelling import unspell
 
 FILE_NAMES = ("vocab.json", "merges.json", "merges.txt", "tokenizer.json", hf_config.NAME)
 NEW_TOKENS = "new_tokens.json"
-
-# Former names, until their callers have moved.
-Write = gpt2.Write
-write_vocab, write_merges_text = gpt2.write_vocab, gpt2.write_merges
-write_tokenizer_json, pre_tokenizer_json = hf.write, hf_pipeline.pre_tokenizer_json
 
 WRITERS: dict[str, Callable[[Model, gpt2.Write], object]] = {
     "vocab.json": partial(gpt2.write_vocab, spell_specials=True),

@@ -11,7 +11,7 @@ from tokenmill.runtime.threads import run_in_order
 from tokenmill.tokenized.dataset import Dataset
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.units import counted
-from tokenmill.verify import documents, judge
+from tokenmill.verify import documents, judge, probes
 from tokenmill.verify.report import UNTRAINED, Judged, Report
 from tokenmill.verify.scan import Scan, WordTally
 from tokenmill.verify.stored import StoredArray
@@ -54,6 +54,14 @@ def verify(
                     origins = _origins(manifest, listed)
                     array = StoredArray(listed, dataset.locate, coder, f"{name} {split}", origins)
                     _check_array(array, hf, report, runtime, full)
+            # Last, since the coder would not list these texts' pre-tokens as new again.
+            is_probed = model.original or not model.is_plain
+            if is_probed and (compared := probes.check_reading(coder, hf, path)):
+                detail = f"{judge.NAME} gives the same ids for {compared} awkward texts."
+                report.add("reading", path, detail)
+            if hf.cannot_load:
+                report.not_checked.append(f"{judge.NAME} cannot load {path}; tokenizers 0.23 can.")
+                runtime.reporter.notice(report.not_checked[-1])
     _check_expectations(dataset, report)
     if any(corpus.exports for corpus in manifest.corpora.values()):
         report.not_checked.append(
@@ -120,6 +128,8 @@ def _check_array(
     proof = "decode to the hash of their source text"
     if record.shuffle:
         proof = "have the hash of the documents that were taken from their source text"
+    if not array.model.round_trips:
+        proof += " as the tokenizer changed it"
     report.add(
         "text",
         name,

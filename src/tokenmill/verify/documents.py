@@ -4,10 +4,13 @@ import random
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import groupby, pairwise
+
+import numpy as np
 
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
+from tokenmill.tokenizer.model import Model
 from tokenmill.verify.judge import NAME, GaveUp, Judge, longest_text
 from tokenmill.verify.stored import StoredArray
 
@@ -28,12 +31,8 @@ class Tally:
 def compare(array: StoredArray, judge: Judge, runtime: Runtime, *, full: bool) -> Tally:
     tally = Tally()
     longest = longest_text(runtime)
-    stretches = array.record.stretches
     # Two files are encoded apart, even where white space after a separator joins them.
-    changes = (
-        i for i in range(1, len(stretches)) if stretches[i - 1].source != stretches[i].source
-    )
-    seams = [0, *(array.stretch_starts[i] for i in changes), len(array.ids)]
+    seams = [*array.source_starts, len(array.ids)]
 
     def excerpts(start: int, stop: int) -> Iterator[tuple[int, int]]:
         inner = seams[bisect_right(seams, start) : bisect_right(seams, stop - 1)]
@@ -84,18 +83,52 @@ def _agrees(array: StoredArray, judge: Judge, start: int, stop: int, longest: in
     """False where the text is more than the judge can take; a disagreement is an error."""
     if stop - start > longest:
         return False
-    for is_row in array.as_rows(start):
-        stored = array.ids.read(start, stop - is_row)
-        text = array.decode(start, stored).text
+    model, readings = array.model, array.as_rows(start)
+    start += model.bos is not None and not array.continues(start)
+    for is_row in readings:
+        # The token that ends a document is put there whatever its flags say.
+        is_closed = is_row or (
+            not model.is_plain
+            and array.ids.array(stop - 1, stop)[0] == model.end_of_text
+            and array.tokens.next_bound(stop) == stop
+        )
+        stored = array.ids.read(start, max(stop - is_closed, start))
+        text = array.spell(start, stored)
         if len(text) > longest or not judge.knows(stored):
             return False
         try:
-            theirs = judge.text(text.decode(), sees_specials=not is_row)
+            theirs = judge.text(_as_given(text.decode(), model), sees_specials=not is_row)
+            if theirs != stored and not model.round_trips:
+                theirs = _by_passage(array, judge, start, stored)
         except GaveUp:
             return False
         if theirs == stored:
             return True
     raise array.mismatch(start, stored, theirs, NAME)
+
+
+def _as_given(decoded: str, model: Model) -> str:
+    """A text that may have been changed into this one."""
+    prefix = model.normalizer.prefix
+    is_prefixed = prefix == "always" or (prefix != "never" and not decoded.startswith("  "))
+    return decoded.removeprefix(" ") if is_prefixed else decoded
+
+
+def _by_passage(array: StoredArray, judge: Judge, start: int, stored: bytes) -> bytes:
+    """The judge's ids for the text between the added tokens, which it must not change again.
+
+    Changing a text twice may differ from changing it once, and the judge may follow a later
+    Unicode than the dataset does.
+    """
+    added, ids = set(array.model.added_ids.values()), np.frombuffer(stored, array.dtype)
+    parts = []
+    for is_added, run in groupby(ids.tolist(), added.__contains__):
+        part = np.array(list(run), array.dtype).tobytes()
+        if not is_added:
+            text = array.spell(start, part).decode()
+            part = judge.passage(array.model.normalizer.in_form(text))
+        parts.append(part)
+    return b"".join(parts)
 
 
 def _all_documents(array: StoredArray) -> Iterator[tuple[int, int]]:

@@ -12,6 +12,7 @@ import tokenizers
 
 from tokenmill.errors import VerificationError
 from tokenmill.runtime.resources import Runtime
+from tokenmill.tokenizer.formats import hf
 from tokenmill.tokenizer.model import Model
 
 NAME = f"tokenizers {tokenizers.__version__}"
@@ -21,12 +22,7 @@ _LONGEST_IN_1X = 65_535  # bytes in a token
 _GIVING_UP = re.compile(
     r"stack size exceeded for backtracking|backtrack.*limit|limit(-in-\w+)? over"
 )
-_BYTES_ONLY = {
-    "type": "ByteLevel",
-    "add_prefix_space": False,
-    "trim_offsets": False,
-    "use_regex": False,
-}
+_CANNOT_LOAD = "tokenizers v1 cannot load this tokenizer"  # of a file that 0.23 loads
 
 
 def longest_text(runtime: Runtime) -> int:
@@ -39,40 +35,49 @@ class GaveUp(Exception):
 
 
 class Judge:
+    """It reads the dataset's tokenizer.json, which for a loaded tokenizer is the original."""
+
     def __init__(self, tokenizer_json: Path, label: str, model: Model) -> None:
         self._path, self._label = tokenizer_json, label
-        self._needs_context = model.pre_tokenizer.name in ("custom", "superwords")
-        self._typecode = "H" if model.id_bytes == 2 else "I"
+        self.typecode = "H" if model.id_bytes == 2 else "I"
+        # Out of its context, a pre-token could be prefixed, matched or split differently.
+        is_alike_alone = model.is_plain and model.pre_tokenizer.name not in ("custom", "superwords")
+        self._for_words: hf.Steps = "all" if is_alike_alone else "merging"
         # 1.x cannot load these, so it is given the tokenizer without them.
         self._overlong = {
-            i for i, token in model.vocab.items() if _COMPILES and len(token) > _LONGEST_IN_1X
+            i for i, size in enumerate(model.token_lengths) if _COMPILES and size > _LONGEST_IN_1X
         }
-        self._loaded: dict[tuple[bool, bool], Any] = {}
+        self._loaded: dict[tuple[bool, hf.Steps], Any] = {}
         self._loading = threading.Lock()
 
-    def _tokenizer(self, *, sees_specials: bool, splits: bool) -> Any:
+    def _tokenizer(self, steps: hf.Steps, sees_specials: bool) -> Any:
         # 1.x takes `encode_special_tokens` with each call; in 0.23 it is the tokenizer's state.
-        key = (sees_specials and not _COMPILES, splits)
+        key = (sees_specials and not _COMPILES, steps)
         with self._loading:
             if key not in self._loaded:
                 try:
-                    self._loaded[key] = self._load(sees_specials, splits)
+                    self._loaded[key] = self._load(steps, sees_specials)
                 except Exception as error:
-                    raise VerificationError(
-                        f"{self._label}: {NAME} cannot load it: {error}"
-                    ) from None
-            return self._loaded[key]
+                    if _CANNOT_LOAD not in str(error):
+                        raise VerificationError(
+                            f"{self._label}: {NAME} cannot load it: {error}"
+                        ) from None
+                    self._loaded[key] = None
+        if self._loaded[key] is None:
+            raise GaveUp(_CANNOT_LOAD)
+        return self._loaded[key]
 
-    def _load(self, sees_specials: bool, splits: bool) -> Any:
-        if splits and not self._overlong:
-            tokenizer = tokenizers.Tokenizer.from_file(str(self._path))
-        else:
-            spec = json.loads(self._path.read_bytes())
-            if not splits:
-                spec["pre_tokenizer"] = _BYTES_ONLY
-            if self._overlong:
-                _leave_out(self._overlong, spec["model"])
-            tokenizer = tokenizers.Tokenizer.from_str(json.dumps(spec))
+    @property
+    def cannot_load(self) -> bool:
+        return any(tokenizer is None for tokenizer in self._loaded.values())
+
+    def _load(self, steps: hf.Steps, sees_specials: bool) -> Any:
+        content = hf.for_judging(self._path.read_bytes(), steps)
+        if self._overlong:
+            spec = json.loads(content)
+            _leave_out(self._overlong, spec["model"])
+            content = json.dumps(spec)
+        tokenizer = tokenizers.Tokenizer.from_str(content)
         if _COMPILES:
             return tokenizer.compile()
         tokenizer.encode_special_tokens = not sees_specials
@@ -80,20 +85,19 @@ class Judge:
 
     def knows(self, ids: bytes) -> bool:
         """Whether it can give these ids. Tokens only grow, so no other text is affected."""
-        return not self._overlong or self._overlong.isdisjoint(array(self._typecode, ids))
+        return not self._overlong or self._overlong.isdisjoint(array(self.typecode, ids))
 
     def text(self, text: str, *, sees_specials: bool) -> bytes:
         """The text's ids, packed like an array's."""
-        return self._encode(
-            self._tokenizer(sees_specials=sees_specials, splits=True), [text], sees_specials
-        )
+        return self._encode(self._tokenizer("all", sees_specials), [text], sees_specials)
+
+    def passage(self, text: str) -> bytes:
+        """The ids of text between added tokens that has already been normalised and prefixed."""
+        return self._encode(self._tokenizer("splitting", False), [text], False)
 
     def words(self, words: Sequence[str]) -> bytes:
         """The ids of pre-tokens, each encoded on its own, one after another."""
-        # Out of its context, such a pattern may split a pre-token further.
-        return self._encode(
-            self._tokenizer(sees_specials=False, splits=not self._needs_context), words, False
-        )
+        return self._encode(self._tokenizer(self._for_words, False), words, False)
 
     def _encode(self, tokenizer: Any, texts: Sequence[str], sees_specials: bool) -> bytes:
         try:
@@ -114,7 +118,7 @@ class Judge:
                 f"{self._label}: {NAME} failed on the text {texts[0][:60]!r}, or soon after it "
                 f"({type(error).__name__}: {str(error)[:200]})"
             ) from None
-        return array(self._typecode, [i for encoding in encodings for i in encoding.ids]).tobytes()
+        return array(self.typecode, [i for encoding in encodings for i in encoding.ids]).tobytes()
 
 
 def _leave_out(ids: set[int], bpe: dict[str, Any]) -> None:

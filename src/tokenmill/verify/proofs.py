@@ -41,6 +41,8 @@ class StretchProof:
         source = array.source_at(start)
         if not source.verbatim:
             return
+        if array.model.normalizer.prefix != "never":
+            decoded = array.decode(start, array.ids.read(start, stop), restores=True)
         own_text = decoded.text[: source.bytes - self._source_bytes]  # a separator may be added
         self._source_hash.update(own_text)
         self._source_bytes += len(own_text)

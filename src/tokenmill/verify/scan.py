@@ -74,9 +74,8 @@ class Scan:
         array = self._array
         stored = array.ids.read(start, stop)
         for as_rows in (readings := array.as_rows(start)):
-            decoded = array.decode(start, stored, as_rows=as_rows)
             try:
-                again = array.coder.encode_block(decoded, lists_new=True)
+                again = array.encode_again(start, stored, as_rows=as_rows)
             except (_kernel.InvalidUtf8, UnicodeDecodeError, InputError):
                 raise array.not_text(start, stored) from None
             is_same = again.ids.tobytes() == stored
@@ -85,8 +84,8 @@ class Scan:
                 tally.agreed += len(again.new_words) - unjudged
                 tally.unjudged += unjudged
             if is_same:
-                text_bytes = array.coder.text_bytes(decoded, again)
-                yield _Scanned(start, stop, decoded, text_bytes, again.document_ends)
+                text_bytes = array.coder.text_bytes(again)
+                yield _Scanned(start, stop, again.decoded, text_bytes, again.document_ends)
                 return
         # A row that spells a special token may stand beside a document that holds one.
         for middle in ((start + stop) // 2, start + 1) if len(readings) > 1 else ():

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from tokenmill.errors import VerificationError
 from tokenmill.manifest import ArrayRecord, SourceRecord
 from tokenmill.text.block import Block, first_bad_byte
 from tokenmill.tokenized.array import TokenArray
-from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer.coder import Coder, Encoding
 
 _FIRST_WINDOW = 256
 _LONGEST_WHOLE = 1 << 22  # tokens; in a shuffled array, a longer document is cut if it may be
@@ -33,9 +34,15 @@ class StoredArray:
         self.tokens = TokenArray.open(record, locate)
         self.ids, self.offsets = self.tokens.id_files, self.tokens.offset_files
         self.dtype = np.dtype(f"<u{self.ids.id_bytes}")
-        self.lengths = np.array([len(self.model.vocab.get(i, b"")) for i in range(self.model.size)])
+        self.lengths = np.array(self.model.token_lengths, np.int64)
         sizes = [len(self.ids)] if record.shuffle else [each.tokens for each in record.stretches]
         self.stretch_starts = [0, *accumulate(sizes)]
+        stretches = record.stretches
+        self.source_starts = [0] + [
+            self.stretch_starts[i]
+            for i in range(1, len(stretches))
+            if stretches[i - 1].source != stretches[i].source
+        ]
         self._shuffled_as_rows = sorted({source.rows for source in origins}) or [False]
 
     def as_rows(self, position: int) -> list[bool]:
@@ -44,6 +51,15 @@ class StoredArray:
         A shuffled array does not say, so it may give both answers.
         """
         return self._shuffled_as_rows if self.record.shuffle else [self.source_at(position).rows]
+
+    def continues(self, position: int) -> bool:
+        """Whether the text there is inside a document, for a tokenizer to which that matters."""
+        if self.model.bos is None and self.model.normalizer.prefix == "never":
+            return False
+        opens_source = (
+            self.source_starts[bisect_right(self.source_starts, position) - 1] == position
+        )
+        return not opens_source and self.tokens.next_bound(position) != position
 
     def fault(self, position: int, problem: str) -> VerificationError:
         shard, within = self.ids.locate(position)
@@ -63,7 +79,7 @@ class StoredArray:
         )
 
     def not_text(self, start: int, stored: bytes) -> VerificationError:
-        text = self.decode(start, stored).text
+        text = self.spell(start, stored)
         bad = first_bad_byte(text)
         at = np.searchsorted(
             np.cumsum(self.lengths[np.frombuffer(stored, self.dtype)]), bad, "right"
@@ -77,9 +93,31 @@ class StoredArray:
         stretch = self.record.stretches[bisect_right(self.stretch_starts, position) - 1]
         return self.record.sources[stretch.source]
 
-    def decode(self, start: int, data: bytes, *, as_rows: bool = False) -> Block:
+    def spell(self, start: int, data: bytes) -> bytes:
+        """Every id's bytes, with nothing dropped."""
+        with self._known_ids(start, data):
+            return self.coder.spell(data, self.ids.id_bytes)
+
+    def decode(
+        self, start: int, data: bytes, *, as_rows: bool = False, restores: bool = False
+    ) -> Block:
+        continues = self.continues(start)
+        with self._known_ids(start, data):
+            return self.coder.decode_block(
+                data, self.ids.id_bytes, as_rows=as_rows, continues=continues, restores=restores
+            )
+
+    def encode_again(self, start: int, data: bytes, *, as_rows: bool) -> Encoding:
+        continues = self.continues(start)
+        with self._known_ids(start, data):
+            return self.coder.encode_again(
+                data, self.ids.id_bytes, as_rows=as_rows, continues=continues
+            )
+
+    @contextmanager
+    def _known_ids(self, start: int, data: bytes) -> Iterator[None]:
         try:
-            return self.coder.decode_block(data, self.ids.id_bytes, as_rows=as_rows)
+            yield
         except _kernel.UnknownId as error:
             at = int(str(error))
             token_id = np.frombuffer(data, self.dtype)[at]
@@ -101,11 +139,13 @@ class StoredArray:
             # A token is at least a byte, so `context` tokens give the context in bytes.
             first = max(position - context, 0)
             ids = self.ids.array(first, position + window + context)
-            text = self.decode(first, ids.tobytes()).text
+            text = self.spell(first, ids.tobytes())
             starts = np.cumsum(self.lengths[ids]) - self.lengths[ids]
             cut = self.coder.splitter.find_cut(text, starts[position - first], starts[-context])
             if cut is not None:  # if it lies inside a token, encoding again will say so
-                return first + int(np.searchsorted(starts, cut))
+                cut = first + int(np.searchsorted(starts, cut))
+                # The token that opens a document stays with it.
+                return cut - (self.model.bos is not None and not self.continues(cut - 1))
             position, window = position + window, min(2 * window, 1 << 20)
         return stop
 

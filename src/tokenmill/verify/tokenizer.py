@@ -23,6 +23,8 @@ def check_tokenizer(dataset: Dataset, folder: str) -> Model:
     stated = dataset.manifest.tokenizers[folder]
     history = {key: getattr(stated, key) for key in ("training", "origin", "extension")}
     found = structs.replace(describe(model), **history)
+    if model.is_plain and stated.changes is None:  # release 0.1 did not state them
+        found = structs.replace(found, changes=None)
     for field in structs.fields(stated):
         # `repr`, since the order of the special tokens matters too.
         if repr(getattr(found, field.name)) != repr(getattr(stated, field.name)):

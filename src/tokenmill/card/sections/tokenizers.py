@@ -36,7 +36,7 @@ def tokenizers(facts: Facts) -> Iterator[str]:
                 *_vocabulary(tokenizer),
                 _special_tokens(tokenizer, facts.end_of_text(folder)),
                 _split(tokenizer, facts.manifest.unicode_version),
-                *_changes(tokenizer),
+                *_changes(facts, folder, tokenizer),
                 *_options(tokenizer),
                 f"SHA-256 of the merges: {code(tokenizer.merges_digest)}",
             ]
@@ -109,13 +109,16 @@ def _split(tokenizer: TokenizerRecord, unicode_version: str) -> str:
     )
 
 
-def _changes(tokenizer: TokenizerRecord) -> Iterator[str]:
+def _changes(facts: Facts, folder: str, tokenizer: TokenizerRecord) -> Iterator[str]:
     if tokenizer.changes:
         version = tokenizer.normalizer_unicode_version
+        arrays = (array for *_, array in facts.manifest.arrays() if array.tokenizer == folder)
+        changed = counted(sum(array.changed for array in arrays), "document")
         yield (
             f"**Its ids do not always decode to the very text:** "
             f"{'; '.join(map(text, tokenizer.changes))}"
             + (f" (normalised as in Unicode {text(version)})" if version else "")
+            + f". This touched {changed} of the sources"
         )
 
 

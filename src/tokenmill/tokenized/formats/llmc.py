@@ -49,6 +49,8 @@ def write(export: Export) -> list[Path]:
 
 def _stream(export: Export) -> Stream:
     ids, dtype = export.array.id_files, f"<u{export.model.id_bytes}"
+    if export.model.bos is not None:
+        return Stream(ids, dtype, len(ids))
     # Each separator moves from the end of one document to the start of the next.
     return Stream(ids, dtype, len(ids) - export.is_closed, before=export.separator)
 

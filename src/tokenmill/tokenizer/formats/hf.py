@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -22,6 +22,8 @@ from tokenmill.tokenizer.formats.hf_pipeline import Tree, steps_of, unsupported
 from tokenmill.tokenizer.model import AddedToken, Model, Original
 from tokenmill.tokenizer.normalizers import IDENTITY
 from tokenmill.tokenizer.table import TokenTable
+
+Steps = Literal["all", "splitting", "merging"]
 
 _FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 
@@ -254,24 +256,27 @@ def _appended_to(original: Original, model: Model) -> bytes:
     return msgspec.json.encode(tree | {"added_tokens": list(entries.values()), "model": bpe})
 
 
-def for_judging(content: bytes, *, words: bool) -> str:
-    """The file as it must be for HF to encode decoded text: it normalises and adds nothing.
-
-    With `words` it also matches and splits nothing, so that each text is one pre-token.
-    """
-    tree = json.loads(content) | {"truncation": None, "padding": None, "post_processor": None}
-    steps = steps_of(tree.get("pre_tokenizer"), "pretokenizers")
-    spelling = [at for at, step in enumerate(steps) if step["type"] == "ByteLevel"]
-    tree["normalizer"] = None if spelling else hf_pipeline.REPLACE_SPACES
-    for step in steps:
-        if step["type"] in ("ByteLevel", "Metaspace"):
-            step["add_prefix_space"] = False
-        if step["type"] == "Metaspace":
-            step["prepend_scheme"] = "never"
-    if words:
-        later = steps[spelling[0] :] if spelling else []
-        steps = [hf_pipeline.byte_level(use_regex=False)] * bool(spelling)
-        steps += (step for step in later if step["type"] == "Digits")
-        tree["added_tokens"] = []
-    sequence = {"type": "Sequence", "pretokenizers": steps}
-    return json.dumps(tree | {"pre_tokenizer": sequence if steps else None})
+def for_judging(content: bytes, steps: Steps) -> str:
+    """The file without truncation and padding, and without the steps before those named."""
+    parts = msgspec.json.decode(content, type=dict[str, msgspec.Raw])
+    changes: Tree = {"truncation": None, "padding": None}
+    if steps != "all":
+        listed = steps_of(json.loads(bytes(parts.get("pre_tokenizer", b"null"))), "pretokenizers")
+        spelling = [at for at, step in enumerate(listed) if step["type"] == "ByteLevel"]
+        for step in listed:
+            if step["type"] == "ByteLevel":
+                step["add_prefix_space"] = False
+            elif step["type"] == "Metaspace":
+                step.pop("add_prefix_space", None)
+                step["prepend_scheme"] = "never"
+        if steps == "merging":
+            later = listed[spelling[0] :] if spelling else []
+            listed = [hf_pipeline.byte_level(use_regex=False)] * bool(spelling)
+            listed += (step for step in later if step["type"] == "Digits")
+        changes |= {
+            "added_tokens": [],
+            "normalizer": None if spelling else hf_pipeline.REPLACE_SPACES,
+            "pre_tokenizer": {"type": "Sequence", "pretokenizers": listed} if listed else None,
+            "post_processor": None,
+        }
+    return msgspec.json.encode(parts | changes).decode()
