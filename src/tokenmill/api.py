@@ -134,13 +134,12 @@ def publish_dataset(
     progress: bool | Reporter = True,
 ) -> "Publication":
     """Publishes a built folder to the Hub, as one commit that holds only what changed."""
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
     from tokenmill.build.publish import publish
+    from tokenmill.hub.compat import without_progress_bars
 
     reporter = reporter_for(progress)
     # Only the client knows how far an upload is, so its own bars show that.
-    with nullcontext() if reporter.shows_progress else disable_progress_bars():
+    with nullcontext() if reporter.shows_progress else without_progress_bars():
         return publish(
             Path(folder),
             repo_id,
