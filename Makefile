@@ -7,6 +7,8 @@ TESTABLE := .venv/.testable
 TOOLS := build/tools
 PEERS := build/peers
 SECONDS ?= 60
+# The tests start many Pythons, and each would compile the whole package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo wheel test test-kernel test-neon fuzz bench
 
@@ -27,7 +29,7 @@ wheel: $(TOOLS)/.installed
 	PATH="$(CURDIR)/$(TOOLS)/bin:$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
 
 test: $(TESTABLE)
-	$(BIN)/pytest -q -n auto -m "not slow"
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
 
 # The kernel's own tests, under ASan with UBSan and under TSan.
 test-kernel:
