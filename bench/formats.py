@@ -18,7 +18,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from findings import Bench, Finding, compared
+from findings import Bench, Finding, compared, probe
 from measuring import Command, build, measure, median_seconds, passing, peak_bytes
 
 from tokenmill.units import format_size
@@ -26,6 +26,7 @@ from tokenmill.units import format_size
 EOT = "<|endoftext|>"
 SLICE_BYTES = 50_000_000  # of each corpus
 SLOW_SLICE_BYTES = 10_000_000  # for the compressions that take seconds on that
+BUILD_BYTES = 200_000_000
 FILES, FILES_BYTES = 100_000, 10_000_000
 CAP = 512_000_000
 FLAGS = {
@@ -63,6 +64,26 @@ def formats(bench: Bench) -> Iterator[Finding]:
         )
 
 
+def packed_builds(bench: Bench) -> Iterator[Finding]:
+    with passing(bench.scratch / "inputs") as inputs:
+        measure(_probe("pack", "builds", bench.corpus, inputs))
+        packed = {kind: inputs / f"a.{kind}" for kind in ("gz", "parquet")}
+        for kind, path in packed.items():
+            measure(probe("pack", kind, inputs / "plain.txt", path))
+        runs = bench.in_turns(
+            *(build(path, bench.out) for path in (inputs / "plain.txt", *packed.values())),
+            *(probe("unpack", kind, path) for kind, path in packed.items()),
+        )
+    plain, *others = map(median_seconds, runs)
+    for kind, seconds, library in zip(packed, others[:2], others[2:], strict=True):
+        yield Finding(
+            f"`build` from `.{kind}`: time against plain text or reading it once",
+            f"{seconds:.3g} s against {plain:.3g} s or {library:.3g} s",
+            seconds / max(plain, library),
+            most=1.2,
+        )
+
+
 def small_files(bench: Bench) -> Iterator[Finding]:
     with passing(bench.scratch / "inputs") as inputs:
         measure(_probe("pack", "files", bench.corpus, inputs))
@@ -78,7 +99,7 @@ def small_files(bench: Bench) -> Iterator[Finding]:
     yield Finding(what, f"{format_size(peak)} against {format_size(CAP)}", peak / CAP, most=1)
 
 
-PROPERTIES = (formats, small_files)
+PROPERTIES = (formats, packed_builds, small_files)
 
 
 def _probe(*args: object) -> Command:
@@ -93,6 +114,9 @@ def _start_of(corpus: str, size: int) -> str:
 def pack(name: str, corpus: str, folder: str) -> None:
     """Writes a slice of the corpus in that form, and as `plain.txt`."""
     path = Path(folder, name)
+    if name == "builds":
+        Path(folder, "plain.txt").write_bytes(_start_of(corpus, BUILD_BYTES).encode())
+        return
     if name == "files":
         text = _start_of(corpus, FILES_BYTES).replace(EOT, "")
         step = max(len(text) // FILES, 1)

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+import formats
 import loading
 import measuring
 import selection
@@ -185,6 +186,7 @@ PROPERTIES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
         scale,
         threads,
         sources,
+        *formats.PROPERTIES,
         vocabulary,
         short,
         batches,
