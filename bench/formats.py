@@ -19,14 +19,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from findings import Bench, Finding, compared, probe
-from measuring import Command, build, measure, median_seconds, passing, peak_bytes
+from measuring import Command, build, measure, median_seconds, passing
 
 from tokenmill.units import format_size
 
 EOT = "<|endoftext|>"
 SLICE_BYTES = 50_000_000  # of each corpus
 SLOW_SLICE_BYTES = 10_000_000  # for the compressions that take seconds on that
-BUILD_BYTES = 200_000_000
+BUILD_BYTES = 100_000_000
 FILES, FILES_BYTES = 100_000, 10_000_000
 CAP = 512_000_000
 FLAGS = {
@@ -91,10 +91,10 @@ def small_files(bench: Bench) -> Iterator[Finding]:
             build(inputs / name, bench.out, "--max-memory", CAP)
             for name in ("files", "plain.txt", "files.tar")
         )
-        apart, joined, packed = bench.in_turns(folder, one, archive)
+        apart, joined, packed = map(bench.once, (folder, one, archive))  # no noise hides tenfold
     what = f"`build` from {FILES:,} files: time against one file"
-    yield compared(what, median_seconds(apart), median_seconds(joined), most=10)
-    peak = peak_bytes(packed)
+    yield compared(what, apart.seconds, joined.seconds, most=10)
+    peak = packed.peak_bytes
     what = f"`build` from an archive of {FILES:,} members: memory against its cap"
     yield Finding(what, f"{format_size(peak)} against {format_size(CAP)}", peak / CAP, most=1)
 

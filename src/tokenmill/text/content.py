@@ -66,6 +66,7 @@ class Member(NamedTuple):
     zipped: Zipped | None = None
 
 
+Entry = tuple[str, Member | None]  # an archive's member by name; None for a link or a device
 # A path is absolute, so that a worker on another machine finds it. Many are cheaper as strings.
 Content = Path | str | bytes | RemoteFile | Member
 
@@ -173,13 +174,31 @@ def _read_member(member: Member, start: int, size: int) -> bytes:
     if member.zipped is None:
         data = member.archive.read_at(member.start + start, size)
     elif member.size <= CHUNK_BYTES:
-        data = b"".join(_unzipped(member))[start : start + size]
+        data = (_inflated(member) or b"".join(_unzipped(member)))[start : start + size]
     else:
         chunks = partial(_unzipped, member)
         data = _cursors.read_at(member, 2 * _depth(member) - 1, chunks, start, size)
     if len(data) < size:
         raise damaged(member.archive.label, f"the member at offset {member.start} is cut short")
     return data
+
+
+def _inflated(member: Member) -> bytes | None:
+    """The usual small member, in one step. `_unzipped` reads any other, or says what is wrong."""
+    from isal import isal_zlib
+
+    assert member.zipped
+    compression, stored_size, crc = member.zipped
+    if compression != "deflate" or stored_size > CHUNK_BYTES:
+        return None
+    inflater = isal_zlib.decompressobj(-15)
+    try:
+        stored = member.archive.read_at(member.start, stored_size)
+        data = inflater.decompress(stored, member.size + 1)
+    except isal_zlib.error:  # type: ignore[misc]
+        return None
+    is_whole = inflater.eof and not inflater.unused_data and len(data) == member.size
+    return data if is_whole and isal_zlib.crc32(data) == crc else None
 
 
 def _unzipped(member: Member) -> Iterator[bytes]:

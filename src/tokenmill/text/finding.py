@@ -138,7 +138,7 @@ class Finder:
 
     def _members(self, file: File, kind: Kind, depth: int) -> list[Found]:
         """Each member is looked at as it goes by, so that the archive is unpacked only once."""
-        from tokenmill.text import archives
+        from tokenmill.text.archives import tars, zips
 
         if depth > ARCHIVE_DEPTH:
             raise InputError(
@@ -146,11 +146,11 @@ class Finder:
                 "unpack the outer one"
             )
         archive = Archive(file.content, kind.compression, file.label)
-        entries = archives.tar_members if kind.format == "tar" else archives.zip_members
+        entries = (tars if kind.format == "tar" else zips).members(archive)
         paths: list[str] = []
         outcomes: list[list[Found] | InputError] = []  # a member that is left out may be anything
-        for name, member in entries(archive):
-            path = "/".join(part for part in name.split("/") if part not in ("", "."))
+        for name, member in entries:
+            path = "/".join([part for part in name.split("/") if part not in ("", ".")])
             self._make_room(file, path)
             if folders.is_hidden(path):
                 continue

@@ -19,6 +19,7 @@ _SPLITS = {
     **dict.fromkeys(("validation", "valid", "dev", "val"), "valid"),
     **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
 }
+_HIDDEN = re.compile(r"/(__MACOSX/|\.(?!\./))")
 _BETWEEN_WORDS = re.compile(r"[-._ 0-9]+")
 _ANY_SPLIT = re.compile("|".join(_SPLITS))
 
@@ -42,9 +43,7 @@ def walk(folder: Path, seen: set[str]) -> Iterator[tuple[Path, list["os.DirEntry
 
 def is_hidden(member: str) -> bool:
     """For a path within an archive, where macOS leaves a folder of its own."""
-    return any(
-        part == "__MACOSX" or (part.startswith(".") and part != "..") for part in member.split("/")
-    )
+    return bool(_HIDDEN.search(f"/{member}/"))
 
 
 def reasons_to_leave_out(

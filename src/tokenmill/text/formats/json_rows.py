@@ -115,7 +115,11 @@ def parse_row(data: bytes, source: Source, position: int) -> Any:
         raise fault(source, position, _TOO_DEEP) from None
     except json.JSONDecodeError as error:
         wanted = "one JSON object on a line" if source.format == "jsonl" else "valid JSON"
-        raise fault(source, position, f"is not {wanted} ({error.msg})") from None
+        raise fault(
+            source,
+            position,
+            f"is not {wanted} ({error.msg.removesuffix(' at').removesuffix(' starting')})",
+        ) from None
 
 
 def fault(source: Source, position: int, problem: str) -> InputError:
