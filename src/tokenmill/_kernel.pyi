@@ -9,4 +9,5 @@ from tokenmill._kernel_stubs.rows import *
 from tokenmill._kernel_stubs.split import *
 from tokenmill._kernel_stubs.statistics import *
 from tokenmill._kernel_stubs.train import *
+from tokenmill._kernel_stubs.verify import *
 from tokenmill._kernel_stubs.vocabulary import *

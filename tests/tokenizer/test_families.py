@@ -3,14 +3,18 @@
 import json
 import random
 from array import array
+from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
 
 import pytest
 import tokenizers
 from families import BOS, END, FAMILIES, IS_OLD_HF, nasty, write_family
 from support import hf_encoder
 
-from tokenmill import Tokenizer, _kernel
+from tokenmill import InputError, Tokenizer, _kernel
+from tokenmill.runtime.resources import Runtime
 from tokenmill.text.block import Block
 from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.coder import Coder
@@ -18,6 +22,7 @@ from tokenmill.tokenizer.formats import hf
 from tokenmill.tokenizer.loading import disagreements, load
 from tokenmill.tokenizer.normalizers import Normalizer
 from tokenmill.tokenizer.saving import save
+from tokenmill.verify.scan import walker_for
 
 TEXTS = [nasty(seed) for seed in range(1000, 1200)]
 needs_old_hf = pytest.mark.skipif(not IS_OLD_HF, reason="needs tokenizers 0.x")
@@ -109,10 +114,9 @@ def test_documents_are_encoded_one_by_one_and_again(model, bos, as_rows):
     assert not (encoding.changed and model.round_trips)
     assert (encoding.decoded is block) or not model.round_trips
 
-    again = coder.encode_again(encoding.ids, 2, as_rows=as_rows)
-    assert (again.ids, again.document_ends) == (encoding.ids, encoding.document_ends)
-    assert again.decoded.text == encoding.decoded.text
-    assert again.decoded.row_ends == encoding.decoded.row_ends
+    again, text = coder.read_back(encoding.ids, 2, as_rows=as_rows)
+    assert coder.encode_again(text) == encoding.ids
+    assert (again.text, again.row_ends) == (encoding.decoded.text, encoding.decoded.row_ends)
     restored = coder.decode_block(encoding.ids, 2, as_rows=as_rows, continues=False, restores=True)
     assert restored.text == (b"" if as_rows else end.encode()).join([*decoded, b""])
 
@@ -122,15 +126,35 @@ def test_encoding_again_finds_a_token_that_is_spelled_out(tmp_path, name):
     coder = Coder(model := load(write_family(name, tmp_path)))
     for token in (BOS, "ab"):
         ids = array("H", [model.ids[bytes([byte])] for byte in token.encode()])
-        assert ids_of(coder.encode_again(ids, 2)) != ids.tolist()
+        assert coder.encode_again(coder.read_back(ids, 2)[1]).tobytes() != ids.tobytes()
 
 
 @pytest.mark.usefixtures("judge")
-def test_hf_can_judge_the_new_words(path, model, tmp_path):
+@pytest.mark.parametrize("as_rows", [False, True])
+def test_the_walk_with_hf_passes_just_what_encoding_again_does(path, model, tmp_path, as_rows):
     (tmp_path / "words.json").write_text(hf.for_judging(path.read_bytes(), "merging"))
-    judge = hf_encoder(tmp_path / "words.json")
-    found = Coder(model).encode_block(Block("".join(TEXTS).encode()), lists_new=True)
-    assert [i for word in found.new_words for i in judge(word)] == list(array("H", found.new_ids))
+    judge, coder, rng = hf_encoder(tmp_path / "words.json"), Coder(model), random.Random(0)
+
+    def passes_the_walk(ids, text):
+        if not (found := walker_for(model, Runtime(scratch=Path())).walk(*text, ids)):
+            return False
+        listed, gaps = array("H", found[1]), [-1, *array("Q", found[2])]
+        words = [listed[after + 1 : gap] for after, gap in pairwise(gaps)]
+        return all(judge(coder.spell(word, 2).decode()) == list(word) for word in words)
+
+    outcomes = set()
+    for text in TEXTS[:60]:
+        block = Block.of_rows([text.encode()]) if as_rows else Block(text.encode())
+        right = array("H", coder.encode_block(block).ids.tobytes())
+        at = rng.randrange(len(right) or 1)
+        in_bytes = [model.ids.get(bytes([byte]), 0) for byte in coder.spell(right[at : at + 1], 2)]
+        for change in (right[at : at + 1], in_bytes, [rng.choice(list(model.vocab))], []):
+            ids = right[:at] + array("H", change) + right[at + 1 :]
+            with suppress(_kernel.InvalidUtf8, UnicodeDecodeError, InputError):
+                again = coder.read_back(ids, 2, as_rows=as_rows)[1]
+                outcomes.add(is_same := coder.encode_again(again).tobytes() == ids.tobytes())
+                assert passes_the_walk(ids, again) == is_same, (text, ids)
+    assert outcomes == {False, True}
 
 
 @pytest.mark.usefixtures("judge")

@@ -30,16 +30,14 @@ Merger make_merger(const TokenTable& table, Bytes is_ordinary,
 
 template <class Id>
 nb::tuple encode_block(Encoder<Id>& self, const Splitter& splitter, const Joins* joins,
-                       nb::tuple parts, u32 opening, u32 closing, bool lists_new) {
+                       nb::tuple parts, u32 opening, u32 closing) {
   const BlockView view(parts);
   self.recover_from_fork();
   // Enough for most blocks, so that the interpreter lock need not be taken again midway.
   size_t room = view.block.text.size() * 9 / 8 + view.row_ends.as().size() / 2 + 64;
   Result ids;
   ids.allocate(room * sizeof(Id));
-  NewWords<Id> new_words;
   typename Encoder<Id>::Output output{.ids = nullptr, .opening = opening, .closing = closing};
-  if (lists_new) output.new_words = &new_words;
   Passages passages;
   {
     const Unlocked unlocked;
@@ -51,14 +49,12 @@ nb::tuple encode_block(Encoder<Id>& self, const Splitter& splitter, const Joins*
     output.ids = reinterpret_cast<Id*>(ids.data);
     self.encode({splitter, view.block, passages, joins}, output);
   }
-  nb::list words;
-  for (const Bytes word : new_words.words) words.append(nb::str(as_text(word).data(), word.size()));
   nb::object decoded = nb::none();
   if (passages.is_rewritten) {
     decoded = nb::make_tuple(to_bytes(passages.text), to_bytes(passages.document_stops()));
   }
-  return nb::make_tuple(ids.first(output.size * sizeof(Id)), to_bytes(output.document_ends), words,
-                        to_bytes(new_words.ids), decoded, passages.changed);
+  return nb::make_tuple(ids.first(output.size * sizeof(Id)), to_bytes(output.document_ends),
+                        decoded, passages.changed);
 }
 
 // Each word of the list is one pre-token, whatever the splitter's pattern would make of it.
@@ -122,7 +118,7 @@ void bind_encoder(nb::module_& m, const char* name) {
              const Unlocked unlocked;
              self.learn(words.as(), ids.as<u32>());
            })
-      .def("encode", encode_block<Id>, any, nb::arg().none(), any, any, any, any)
+      .def("encode", encode_block<Id>, any, nb::arg().none(), any, any, any)
       .def(
           "encode_words",
           [](Self& self, const Joins* joins, nb::handle list) {

@@ -15,6 +15,7 @@ void bind_rows(nb::module_& m);
 void bind_documents(nb::module_& m);
 void bind_arrays(nb::module_& m);
 void bind_statistics(nb::module_& m);
+void bind_verify(nb::module_& m);
 
 }  // namespace tokenmill
 
@@ -31,4 +32,5 @@ NB_MODULE(_kernel, m) {
   bind_documents(m);
   bind_arrays(m);
   bind_statistics(m);
+  bind_verify(m);
 }

@@ -33,10 +33,13 @@ class Decoder {
     std::vector<KnownToken> listed = {};
   };
 
-  explicit Decoder(const TokenTable& tokens) : bytes_(tokens.bytes.size() + kSlack) {
-    std::ranges::copy(tokens.bytes, bytes_.begin());
+  explicit Decoder(const TokenTable& tokens)
+      : bytes_(tokens.bytes.begin(), tokens.bytes.end()), heads_(tokens.size()) {
     for (size_t id = 0; id < tokens.size(); ++id) {
-      spans_.push_back({size_t(tokens[id].data() - tokens.bytes.data()), tokens[id].size()});
+      const Bytes token = tokens[id];
+      spans_.push_back({size_t(token.data() - tokens.bytes.data()), token.size()});
+      std::ranges::copy(token.first(std::min(token.size(), kSlack)), heads_[id].bytes);
+      small_sizes_.push_back(token.size() <= UINT8_MAX ? token.size() : 0);
     }
   }
 
@@ -45,8 +48,10 @@ class Decoder {
   size_t measure(std::span<const Id> ids) const {
     size_t size = 0;
     for (size_t i = 0; i < ids.size(); ++i) {
-      if (ids[i] >= spans_.size() || spans_[ids[i]].size == 0) throw UnknownId(i);
-      size += spans_[ids[i]].size;
+      if (ids[i] >= small_sizes_.size()) throw UnknownId(i);
+      size_t own = small_sizes_[ids[i]];
+      if (!own && !(own = spans_[ids[i]].size)) throw UnknownId(i);
+      size += own;
     }
     return size;
   }
@@ -62,16 +67,24 @@ class Decoder {
   struct Span {
     size_t start, size;
   };
+  struct alignas(kSlack) Head {
+    u8 bytes[kSlack];
+  };
 
   template <class Id, bool kLists>
   void decode(std::span<const Id> ids, const Framing framing, Output& output) const {
     u8* out = output.text;
     const Span* const spans = spans_.data();
     const u8* const bytes = bytes_.data();
+    const Head* const heads = heads_.data();
+    const u8* const small_sizes = small_sizes_.data();
     const auto write = [&](Id id) {
-      const auto [start, size] = spans[id];
-      std::memcpy(out, bytes + start, kSlack);
-      if (size > kSlack) std::memcpy(out, bytes + start, size);
+      size_t size = small_sizes[id];
+      std::memcpy(out, &heads[id], kSlack);
+      if (size - 1 >= kSlack) [[unlikely]] {
+        size = spans[id].size;
+        std::memcpy(out, bytes + spans[id].start, size);
+      }
       if (kLists && output.is_listed[id]) {
         const u32 place = out - output.text;
         output.listed.push_back({place, u32(place + size), u32(id), output.is_listed[id] == 2});
@@ -95,6 +108,9 @@ class Decoder {
 
   std::vector<Span> spans_;
   std::vector<u8> bytes_;
+  // Most tokens need only these two, which take less of the cache.
+  std::vector<Head> heads_;      // each token's first bytes
+  std::vector<u8> small_sizes_;  // 0 where the size does not fit
 };
 
 }  // namespace tokenmill

@@ -8,31 +8,15 @@
 #include <shared_mutex>
 
 #include "encode/merger.hpp"
-#include "split/splitter.hpp"
+#include "split/input.hpp"
 #include "words/hot_words.hpp"
 #include "words/word_list.hpp"
 #include "words/word_table.hpp"
 
 namespace tokenmill {
 
-// The words that one call had to merge, and their ids. Unless it has learned from a trainer, every
-// id that an Encoder gives for a word is in some call's NewWords, so checking those checks them
-// all.
-template <class Id>
-struct NewWords {
-  std::vector<Bytes> words;
-  std::vector<Id> ids;
-};
-
 // The forks that lie between the first process and this one.
 inline size_t fork_depth = (pthread_atfork(nullptr, nullptr, [] { ++fork_depth; }), 0);
-
-struct Input {
-  const Splitter& splitter;
-  const Block& block;
-  const Passages& passages;      // the splitter's, of that block
-  const Joins* joins = nullptr;  // only for the patterns `none` and `superwords`
-};
 
 template <class Id>
 class Encoder {
@@ -43,7 +27,6 @@ class Encoder {
     u32 closing = kNoId;  // goes after each row
     size_t size = 0;
     std::vector<u64> document_ends = {};
-    NewWords<Id>* new_words = nullptr;
   };
 
   Encoder(Merger merger, size_t cache_bytes)
@@ -62,43 +45,31 @@ class Encoder {
   }
 
   void encode(const Input& input, Output& output) {
-    const auto& [splitter, block, passages, joins] = input;
     std::shared_lock lock(shared_->growth);
     auto workspace = borrow_workspace();
     Batch batch;
-    Splitter::open(batch, passages);
+    Splitter::open(batch, input.passages);
     const auto flush = [&] {
       if (!cache().has_room(kSpareWords, kSpareArena)) make_room(lock);
       encode_batch(batch, output, *workspace);
       batch.restart(batch.end());
     };
 
-    bool opens_document = block.row_ends || !block.continues;
-    for (const Passage& passage : passages.list) {
-      const bool is_there = passage.token_stop > batch.end() || passage.ends_document;
-      if (std::exchange(opens_document, passage.ends_document) && is_there &&
-          output.opening != kNoId) {
-        output.ids[output.size++] = output.opening;
-      }
-      for (u32 pre_token_end = 0; batch.end() < passage.stop;) {
-        if (!joins) {
-          splitter.fill(block, batch, passage.stop);
-        } else {
-          if (pre_token_end <= batch.end()) pre_token_end = splitter.next_cut(batch, passage.stop);
-          joins->cut(batch, pre_token_end);
-        }
-        if (batch.is_full()) flush();
-      }
+    input.each_passage([&](const Passage& passage, bool opens_document) {
+      if (opens_document && output.opening != kNoId) output.ids[output.size++] = output.opening;
+      input.fill(batch, passage, flush);
       // Added tokens may be frequent, so they stand in the batch and do not end it.
       if (passage.id != kNoId) {
         workspace->added.push_back({u32(batch.size), Ids::of(std::span(&passage.id, 1))});
         batch.bounds[++batch.size] = passage.token_stop;
       }
       if (batch.size && (batch.is_full() || passage.id == kNoId || passage.ends_document)) flush();
-      if (!passage.ends_document) continue;
-      if (block.row_ends && output.closing != kNoId) output.ids[output.size++] = output.closing;
+      if (!passage.ends_document) return;
+      if (input.block.row_ends && output.closing != kNoId) {
+        output.ids[output.size++] = output.closing;
+      }
       output.document_ends.push_back(output.size);
-    }
+    });
     workspace->many_ids = std::vector<Id>();  // it may have held a huge word
     const std::lock_guard alone(shared_->idle_mutex);
     shared_->idle.push_back(std::move(workspace));
@@ -247,7 +218,7 @@ class Encoder {
       found.values[i] = known ? known : workspace.uncached.add(batch[i], *probe);
       ++probe;
     }
-    if (workspace.uncached.size) merge_uncached(workspace, output.new_words);
+    if (workspace.uncached.size) merge_uncached(workspace);
 
     Id* out = output.ids + output.size;
 #pragma GCC unroll 4
@@ -292,7 +263,7 @@ class Encoder {
     return size;
   }
 
-  void merge_uncached(Workspace& workspace, NewWords<Id>* new_words) {
+  void merge_uncached(Workspace& workspace) {
     Uncached& uncached = workspace.uncached;
     std::vector<Id>& many_ids = workspace.many_ids;
     many_ids.clear();
@@ -305,10 +276,6 @@ class Encoder {
         many_ids.insert(many_ids.end(), ids.begin(), ids.end());
       }
       remember(uncached.probes[i], words[i], ids);
-      if (new_words) {
-        new_words->words.push_back(words[i]);
-        new_words->ids.insert(new_words->ids.end(), ids.begin(), ids.end());
-      }
     });
   }
 

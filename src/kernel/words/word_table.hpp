@@ -16,7 +16,7 @@ class WordTable {
  public:
   struct Slot {
     Key key;
-    Value value;
+    [[no_unique_address]] Value value;
   };
 
   struct Probe {

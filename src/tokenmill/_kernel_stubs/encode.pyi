@@ -6,11 +6,9 @@ from tokenmill._kernel_stubs.split import Joins, Splitter
 
 NO_ID: int
 
-# The ids; each document's end (uint64); the words not met before, and their ids; the decoded text
-# with its documents' ends, if it is not the block's; and the documents that were changed.
-Encoded: TypeAlias = tuple[
-    memoryview, bytes, list[str], bytes, tuple[bytes, bytes] | None, list[int]
-]
+# The ids; each document's end (uint64); the decoded text with its documents' ends, if it is not the
+# block's; and the documents that were changed.
+Encoded: TypeAlias = tuple[memoryview, bytes, tuple[bytes, bytes] | None, list[int]]
 
 class UnknownByte(Exception):
     """Its message is the byte's value."""
@@ -37,7 +35,6 @@ class Encoder16:
         block: Parts,
         opening: int,
         closing: int,
-        lists_new: bool,
         /,
     ) -> Encoded:
         """`opening` goes before each document and `closing` after each row, unless it is NO_ID."""

@@ -165,7 +165,8 @@ def _encode_into(
         if not current:
             current, first_block, counted = piece, place.block, reader.counts
         for split, (block, encoding) in parts.items():
-            writers[split].append(encoding, coder.text_bytes(encoding), has_key=bool(keys))
+            text_bytes = coder.text_bytes(encoding.decoded, encoding.document_ends)
+            writers[split].append(encoding, text_bytes, has_key=bool(keys))
             stretch_bytes += len(block.text)
             unnoted_bytes += len(block.text)
 

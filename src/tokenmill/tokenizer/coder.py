@@ -19,7 +19,14 @@ from tokenmill.tokenizer.normalizers import IDENTITY, Normalizer
 if TYPE_CHECKING:
     from tokenmill._kernel import Buffer, Parts, Token
 
+    # Text as the kernel's encoder and walker take it. The last two open and close a document.
+    Input = tuple[_kernel.Splitter, _kernel.Joins | None, Parts, int, int]
+
 CACHE_BYTES = 256 << 20  # holds some two million pre-tokens, and its own growth
+
+
+def cache_bytes(runtime: Runtime) -> int:
+    return min(CACHE_BYTES * max(runtime.workers // 4, 1), runtime.budget // 2)
 
 
 def _backend() -> int:
@@ -34,8 +41,6 @@ def _backend() -> int:
 class Encoding(NamedTuple):
     ids: memoryview  # their bytes
     document_ends: bytes  # uint64
-    new_words: list[str]
-    new_ids: bytes
     decoded: Block  # what the ids decode to, less the opening tokens
     changed: list[int]  # the block's documents that do not decode to themselves, by index
 
@@ -64,7 +69,7 @@ class Coder:
         cls, model: Model, runtime: Runtime, merged_words: MergedWords | None = None
     ) -> "Coder":
         """A coder whose cache keeps to the runtime's memory, ready for many threads."""
-        coder = cls(model, min(CACHE_BYTES * max(runtime.workers // 4, 1), runtime.budget // 2))
+        coder = cls(model, cache_bytes(runtime))
         encoder = coder._encoder  # made now, so that threads do not race to make it
         if merged_words:
             encoder.learn(*merged_words)
@@ -184,19 +189,19 @@ class Coder:
         parts = (block.text, block.row_ends, None, block.continues, None, None)
         counter.add_text(self.splitter, self._with_cuts(self.splitter, parts))
 
-    def _encode(
-        self,
-        splitter: _kernel.Splitter,
-        parts: "Parts",
-        *,
-        as_documents: bool = False,
-        lists_new: bool = False,
-    ) -> "_kernel.Encoded":
-        opening, closing = self._frame if as_documents else (_kernel.NO_ID, _kernel.NO_ID)
+    def _input(self, splitter: _kernel.Splitter, parts: "Parts") -> "Input":
         joins = self._joins if self._cuts_by_joins else None
+        return splitter, joins, self._with_cuts(splitter, parts), _kernel.NO_ID, _kernel.NO_ID
+
+    def _as_documents(
+        self, splitter: _kernel.Splitter, block: Block, known: bytes | None = None
+    ) -> "Input":
+        parts = (block.text, block.row_ends, None, block.continues, None, known)
+        return *self._input(splitter, parts)[:3], *self._frame
+
+    def _encode(self, text: "Input") -> "_kernel.Encoded":
         try:
-            parts = self._with_cuts(splitter, parts)
-            return self._encoder.encode(splitter, joins, parts, opening, closing, lists_new)
+            return self._encoder.encode(*text)
         except _kernel.UnknownByte as error:
             raise UnknownByteError(int(str(error))) from None
 
@@ -208,48 +213,43 @@ class Coder:
 
     def encode(self, text: str, *, special: bool = True, continues: bool = False) -> list[int]:
         parts = (utf8_of(text), None, None, continues, special, None)
-        ids = self._encode(self.text_splitter, parts)[0]
+        ids = self._encode(self._input(self.text_splitter, parts))[0]
         return (ids.cast("H") if self.model.id_bytes == 2 else ids.cast("I")).tolist()
 
     def encode_rows(self, rows: Block, *, special: bool) -> tuple[memoryview, bytes]:
         """Each row as a text, with no token around it: the ids, and each row's end in them."""
         parts = (rows.text, rows.row_ends, None, False, special, None)
-        return self._encode(self.text_splitter, parts)[:2]
+        return self._encode(self._input(self.text_splitter, parts))[:2]
 
     def as_lists(self, ids: memoryview, ends: bytes) -> list[list[int]]:
         return self._encoder.to_lists(ids, ends, self._numbers)
 
-    def encode_block(self, block: Block, *, lists_new: bool = False) -> Encoding:
-        return self._encode_block(self.splitter, block, None, lists_new)
-
-    def _encode_block(
-        self, splitter: _kernel.Splitter, block: Block, known: bytes | None, lists_new: bool
-    ) -> Encoding:
-        parts = (block.text, block.row_ends, None, block.continues, None, known)
-        ids, ends, words, new_ids, decoded, changed = self._encode(
-            splitter, parts, as_documents=True, lists_new=lists_new
-        )
+    def encode_block(self, block: Block) -> Encoding:
+        ids, ends, decoded, changed = self._encode(self._as_documents(self.splitter, block))
         if decoded:
             row_ends = None if block.row_ends is None else decoded[1]
             block = replace(block, text=decoded[0], row_ends=row_ends)
-        return Encoding(ids, ends, words, new_ids, block, changed)
+        return Encoding(ids, ends, block, changed)
 
-    def encode_again(
+    def encode_again(self, text: "Input") -> memoryview:
+        return self._encode(text)[0]
+
+    def read_back(
         self, ids: "Buffer", id_bytes: int, *, as_rows: bool = False, continues: bool = False
-    ) -> Encoding:
-        """Encodes what the ids decode to, without changing it a second time, and lists new words.
+    ) -> tuple[Block, "Input"]:
+        """What the ids decode to, and that as an input which is not changed a second time.
 
         Raises the kernel's UnknownId.
         """
         if self.model.round_trips:
             block = self.decode_block(ids, id_bytes, as_rows=as_rows, continues=continues)
-            return self.encode_block(block, lists_new=True)
+            return block, self._as_documents(self.splitter, block)
         listed = bytearray(self.model.size)
         for token in self.model.added_tokens:
             if not (as_rows and token.special):
                 listed[token.id] = 2 if token.content == self.model.separator else 1
         block, known = self._decode(ids, id_bytes, as_rows, continues, False, listed)
-        return self._encode_block(self._decoded_splitter, block, known, True)
+        return block, self._as_documents(self._decoded_splitter, block, known)
 
     def encode_words(self, word_list: "Buffer") -> bytes:
         """The same word list, with each word's ids in place of its bytes. No word is split."""
@@ -258,12 +258,12 @@ class Coder:
         except _kernel.UnknownByte as error:
             raise UnknownByteError(int(str(error))) from None
 
-    def text_bytes(self, encoding: Encoding) -> int:
+    def text_bytes(self, decoded: Block, document_ends: bytes) -> int:
         """The size of the text that the ids decode to, without its separators."""
-        block, end = encoding.decoded, self.model.end_of_text
-        if block.row_ends is not None or end is None:
-            return len(block.text)
-        return len(block.text) - len(encoding.document_ends) // 8 * len(self.model.token(end))
+        end = self.model.end_of_text
+        if decoded.row_ends is not None or end is None:
+            return len(decoded.text)
+        return len(decoded.text) - len(document_ends) // 8 * len(self.model.token(end))
 
     def spell(self, ids: "Buffer", id_bytes: int) -> bytes:
         """Every id's bytes, with nothing dropped. Raises the kernel's UnknownId."""

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 
+from tokenmill import _kernel
 from tokenmill.errors import InputError, UnexpectedError, VerificationError
 from tokenmill.manifest import ArrayRecord, FileRecord, Manifest, SourceRecord
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
 from tokenmill.tokenized.dataset import Dataset
-from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer.coder import Coder, cache_bytes
 from tokenmill.units import counted
 from tokenmill.verify import documents, judge, probes
 from tokenmill.verify.report import UNTRAINED, Judged, Report
-from tokenmill.verify.scan import Scan, WordTally
+from tokenmill.verify.scan import Scan, WordTally, walker_for
 from tokenmill.verify.stored import StoredArray
 from tokenmill.verify.tokenizer import check_tokenizer
 
@@ -46,15 +47,14 @@ def verify(
                 "Its five files agree with each other and with the manifest: "
                 f"{record.vocab_size:,} tokens.",
             )
-            coder = Coder.within(model, runtime)
+            coder, walker = Coder(model, cache_bytes(runtime) // 4), walker_for(model, runtime)
             path = f"{folder}/tokenizer.json"
             hf = judge.Judge(dataset.locate(path), path, model)
             for name, split, listed in manifest.arrays():
                 if listed.tokenizer == folder:
                     origins = _origins(manifest, listed)
                     array = StoredArray(listed, dataset.locate, coder, f"{name} {split}", origins)
-                    _check_array(array, hf, report, runtime, full)
-            # Last, since the coder would not list these texts' pre-tokens as new again.
+                    _check_array(array, walker, hf, report, runtime, full)
             is_probed = model.original or not model.is_plain
             if is_probed and (compared := probes.check_reading(coder, hf, path)):
                 detail = f"{judge.NAME} gives the same ids for {compared} awkward texts."
@@ -109,7 +109,12 @@ def _check_hashes(dataset: Dataset, runtime: Runtime) -> None:
 
 
 def _check_array(
-    array: StoredArray, hf: judge.Judge, report: Report, runtime: Runtime, full: bool
+    array: StoredArray,
+    walker: _kernel.Walker16,
+    hf: judge.Judge,
+    report: Report,
+    runtime: Runtime,
+    full: bool,
 ) -> None:
     record, name, tokens = array.record, array.name, len(array.ids)
     if not record.dtype == array.dtype.name == f"uint{8 * array.model.id_bytes}":
@@ -124,7 +129,7 @@ def _check_array(
         raise VerificationError(f"{record.offsets} does not hold uint64")
 
     with runtime.reporter.stage(f"verify {array.label}", tokens * array.ids.id_bytes) as advance:
-        words = Scan(array, hf, runtime).run(advance)
+        words = Scan(array, walker, hf, runtime).run(advance)
     proof = "decode to the hash of their source text"
     if record.shuffle:
         proof = "have the hash of the documents that were taken from their source text"

@@ -41,8 +41,9 @@ class Judge:
         self._path, self._label = tokenizer_json, label
         self.typecode = "H" if model.id_bytes == 2 else "I"
         # Out of its context, a pre-token could be prefixed, matched or split differently.
-        is_alike_alone = model.is_plain and model.pre_tokenizer.name not in ("custom", "superwords")
-        self._for_words: hf.Steps = "all" if is_alike_alone else "merging"
+        needs_context = model.pre_tokenizer.name in ("custom", "superwords")
+        self.takes_words_as_documents = model.is_plain and not needs_context
+        self._for_words: hf.Steps = "all" if self.takes_words_as_documents else "merging"
         # 1.x cannot load these, so it is given the tokenizer without them.
         self._overlong = {
             i for i, size in enumerate(model.token_lengths) if _COMPILES and size > _LONGEST_IN_1X
@@ -118,7 +119,10 @@ class Judge:
                 f"{self._label}: {NAME} failed on the text {texts[0][:60]!r}, or soon after it "
                 f"({type(error).__name__}: {str(error)[:200]})"
             ) from None
-        return array(self.typecode, [i for encoding in encodings for i in encoding.ids]).tobytes()
+        ids = array(self.typecode)
+        for encoding in encodings:
+            ids.fromlist(encoding.ids)
+        return ids.tobytes()
 
 
 def _leave_out(ids: set[int], bpe: dict[str, Any]) -> None:

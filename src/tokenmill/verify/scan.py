@@ -1,30 +1,34 @@
 """The pass over a whole array: it decodes to its sources, and is the one right encoding of them.
 
-Each block is decoded, hashed, and encoded again, which must give the same ids. The encoder lists
-every pre-token that it has not met before, and the judge must agree on each. So every id in the
-array is one that the judge gives for its pre-token.
+Each block is decoded, hashed and split. Every pre-token must end where a token does, and the judge
+must give the same ids for each distinct one. So every id in the array is one that the judge gives
+for its pre-token. Our own encoder serves only where the judge cannot, and to explain a fault.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tokenmill import _kernel
-from tokenmill.errors import InputError, VerificationError
+from tokenmill.errors import VerificationError
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
 from tokenmill.text.block import Block
-from tokenmill.tokenizer.coder import Encoding
-from tokenmill.verify.judge import NAME, GaveUp, Judge, longest_text
+from tokenmill.tokenizer.coder import cache_bytes
+from tokenmill.tokenizer.model import Model
+from tokenmill.verify.judge import NAME, Judge, longest_text
 from tokenmill.verify.proofs import StretchProof, check_documents
 from tokenmill.verify.stored import StoredArray
+from tokenmill.verify.words import Disagreement, WordJudge
+
+if TYPE_CHECKING:
+    from tokenmill.tokenizer.coder import Input
 
 # Not the builder's block size, so that each of its seams falls inside one of these blocks.
 _BLOCK_TOKENS = 200_003
-_WORDS_AT_ONCE = 4096
 
 
 class _Scanned(NamedTuple):
@@ -41,9 +45,19 @@ class WordTally:
     unjudged: int = 0  # more than the judge could take
 
 
+def walker_for(model: Model, runtime: Runtime) -> _kernel.Walker16:
+    """One serves all of a tokenizer's arrays, so that each pre-token is judged once."""
+    kind = _kernel.Walker16 if model.id_bytes == 2 else _kernel.Walker32
+    matched_only = [token.id for token in model.added_tokens if not token.is_ordinary]
+    return kind(model.table, matched_only, cache_bytes(runtime))
+
+
 class Scan:
-    def __init__(self, array: StoredArray, judge: Judge, runtime: Runtime) -> None:
-        self._array, self._judge, self._runtime = array, judge, runtime
+    def __init__(
+        self, array: StoredArray, walker: _kernel.Walker16, judge: Judge, runtime: Runtime
+    ) -> None:
+        self._array, self._walker, self._runtime = array, walker, runtime
+        self._words = WordJudge(array, judge, longest_text(runtime))
         self._separators = self._text_bytes = 0
 
     def run(self, advance: Advance) -> WordTally:
@@ -52,7 +66,7 @@ class Scan:
 
         def work(span: tuple[int, int]) -> tuple[list[_Scanned], WordTally]:
             tally = WordTally()
-            return list(self._encode_again(*span, tally)), tally
+            return list(self._walk(*span, tally)), tally
 
         def finish(done: tuple[list[_Scanned], WordTally]) -> None:
             for block in done[0]:
@@ -70,68 +84,48 @@ class Scan:
             check_documents(array, self._runtime)
         return words
 
-    def _encode_again(self, start: int, stop: int, tally: WordTally) -> Iterator[_Scanned]:
+    def _walk(self, start: int, stop: int, tally: WordTally) -> Iterator[_Scanned]:
         array = self._array
         stored = array.ids.read(start, stop)
         for as_rows in (readings := array.as_rows(start)):
-            try:
-                again = array.encode_again(start, stored, as_rows=as_rows)
-            except (_kernel.InvalidUtf8, UnicodeDecodeError, InputError):
-                raise array.not_text(start, stored) from None
-            is_same = again.ids.tobytes() == stored
-            if is_same or len(readings) > 1:  # the encoder lists a new pre-token only once
-                unjudged = self._judge_words(again, start)
-                tally.agreed += len(again.new_words) - unjudged
-                tally.unjudged += unjudged
-            if is_same:
-                text_bytes = array.coder.text_bytes(again)
-                yield _Scanned(start, stop, again.decoded, text_bytes, again.document_ends)
-                return
+            with array.as_text(start, stored):
+                decoded, text = array.read_back(start, stored, as_rows=as_rows)
+                if not (found := self._walker.walk(*text, stored)):
+                    continue
+            document_ends, *new_words = found
+            verdict = self._words.verdict(*new_words)
+            if verdict.unjudged or verdict.disagreement:
+                self._encode_again(start, stored, text)
+            if verdict.disagreement:
+                raise self._disagreed(start, verdict.disagreement)
+            tally.agreed += verdict.agreed
+            tally.unjudged += verdict.unjudged
+            text_bytes = array.coder.text_bytes(decoded, document_ends)
+            yield _Scanned(start, stop, decoded, text_bytes, document_ends)
+            return
         # A row that spells a special token may stand beside a document that holds one.
         for middle in ((start + stop) // 2, start + 1) if len(readings) > 1 else ():
             if start < (middle := array.tokens.next_bound(middle)) < stop:
-                yield from self._encode_again(start, middle, tally)
-                yield from self._encode_again(middle, stop, tally)
+                yield from self._walk(start, middle, tally)
+                yield from self._walk(middle, stop, tally)
                 return
-        raise array.mismatch(start, stored, again.ids, array.record.tokenizer)
+        self._encode_again(start, stored, text)
+        raise array.fault(start, "or soon after, a pre-token ends inside a token")
 
-    def _judge_words(self, encoding: Encoding, start: int) -> int:
-        """Returns how many were more than the judge could take."""
-        words, longest = encoding.new_words, longest_text(self._runtime)
-        try:
-            if max(map(len, words), default=0) <= longest and self._judge.knows(encoding.new_ids):
-                batches = (
-                    words[i : i + _WORDS_AT_ONCE] for i in range(0, len(words), _WORDS_AT_ONCE)
-                )
-                if b"".join(map(self._judge.words, batches)) == encoding.new_ids:
-                    return 0
-        except GaveUp:
-            pass
-        # One by one, to find the culprit. A word's ids are those that spell as many bytes.
-        ids = np.frombuffer(encoding.new_ids, self._array.dtype)
-        word_ends = np.cumsum([len(word.encode()) for word in words])
-        each = np.split(ids, np.searchsorted(np.cumsum(self._array.lengths[ids]), word_ends) + 1)
-        return sum(
-            len(word) > longest
-            or not self._judge.knows(ours.tobytes())
-            or not self._judge_word(word, ours.tobytes(), start)
-            for word, ours in zip(words, each, strict=False)
-        )
-
-    def _judge_word(self, word: str, ours: bytes, start: int) -> bool:
+    def _encode_again(self, start: int, stored: bytes, text: "Input") -> None:
         array = self._array
-        try:
-            theirs = self._judge.words([word])
-        except GaveUp:
-            return False
-        if theirs != ours:
-            ids = [np.frombuffer(data, array.dtype)[:12].tolist() for data in (ours, theirs)]
-            raise array.fault(
-                start,
-                f"or soon after, the pre-token {word[:80]!r} has the ids {ids[0]} where {NAME} "
-                f"gives {ids[1]}",
-            )
-        return True
+        with array.as_text(start, stored):
+            again = array.coder.encode_again(text)
+        if again.tobytes() != stored:
+            raise array.mismatch(start, stored, again, array.record.tokenizer)
+
+    def _disagreed(self, start: int, found: Disagreement) -> VerificationError:
+        ours, theirs = (np.frombuffer(ids, self._array.dtype)[:12].tolist() for ids in found[1:])
+        return self._array.fault(
+            start,
+            f"or soon after, the pre-token {found.word[:80]!r} has the ids {ours} where {NAME} "
+            f"gives {theirs}",
+        )
 
     def _check_offsets(self, block: _Scanned) -> None:
         array, first = self._array, self._separators + 1

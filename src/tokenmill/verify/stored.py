@@ -5,15 +5,19 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tokenmill import _kernel
-from tokenmill.errors import VerificationError
+from tokenmill.errors import InputError, VerificationError
 from tokenmill.manifest import ArrayRecord, SourceRecord
 from tokenmill.text.block import Block, first_bad_byte
 from tokenmill.tokenized.array import TokenArray
-from tokenmill.tokenizer.coder import Coder, Encoding
+from tokenmill.tokenizer.coder import Coder
+
+if TYPE_CHECKING:
+    from tokenmill.tokenizer.coder import Input
 
 _FIRST_WINDOW = 256
 _LONGEST_WHOLE = 1 << 22  # tokens; in a shuffled array, a longer document is cut if it may be
@@ -78,7 +82,15 @@ class StoredArray:
             f"{who} gives {right[at : at + 4].tolist()}",
         )
 
-    def not_text(self, start: int, stored: bytes) -> VerificationError:
+    @contextmanager
+    def as_text(self, start: int, stored: bytes) -> Iterator[None]:
+        """Turns a complaint about the text of some ids into their fault."""
+        try:
+            yield
+        except (_kernel.InvalidUtf8, UnicodeDecodeError, InputError):
+            raise self._not_text(start, stored) from None
+
+    def _not_text(self, start: int, stored: bytes) -> VerificationError:
         text = self.spell(start, stored)
         bad = first_bad_byte(text)
         at = np.searchsorted(
@@ -107,10 +119,10 @@ class StoredArray:
                 data, self.ids.id_bytes, as_rows=as_rows, continues=continues, restores=restores
             )
 
-    def encode_again(self, start: int, data: bytes, *, as_rows: bool) -> Encoding:
+    def read_back(self, start: int, data: bytes, *, as_rows: bool) -> tuple[Block, "Input"]:
         continues = self.continues(start)
         with self._known_ids(start, data):
-            return self.coder.encode_again(
+            return self.coder.read_back(
                 data, self.ids.id_bytes, as_rows=as_rows, continues=continues
             )
 
@@ -142,7 +154,7 @@ class StoredArray:
             text = self.spell(first, ids.tobytes())
             starts = np.cumsum(self.lengths[ids]) - self.lengths[ids]
             cut = self.coder.splitter.find_cut(text, starts[position - first], starts[-context])
-            if cut is not None:  # if it lies inside a token, encoding again will say so
+            if cut is not None:  # if it lies inside a token, the walk will say so
                 cut = first + int(np.searchsorted(starts, cut))
                 # The token that opens a document stays with it.
                 return cut - (self.model.bos is not None and not self.continues(cut - 1))
