@@ -97,7 +97,8 @@ def plot(
     left, top = float(_LEFT), _BOTTOM + 54
     for index, one in enumerate(series):
         colour = _COLOURS[index % len(_COLOURS)]
-        pen = f'stroke="{colour}" stroke-width="2" stroke-dasharray="{_DASHES[index % 3]}"'
+        dashes = _DASHES[(index + index // len(_COLOURS)) % 3]  # a colour returns with other dashes
+        pen = f'stroke="{colour}" stroke-width="2" stroke-dasharray="{dashes}"'
         if one.line:
             path = " ".join(f"{x.place(a):.1f},{y.place(b):.1f}" for a, b in one.line)
             parts.append(f'<polyline points="{path}" fill="none" stroke-linejoin="round" {pen}/>')

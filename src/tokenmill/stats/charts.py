@@ -51,7 +51,8 @@ def _compression(comparison: Comparison) -> str:
             (at.vocab_size, y) for at in comparison.curve if (y := at.train_bytes_per_token)
         ]
         series = [*series[: bool(comparison.valid)], Series("training text", training)]
-    series += [Series(row.name, dots=dots([row.name])) for row in rows.values() if not row.trained]
+    given = (row.name for row in rows.values() if not row.trained)
+    series += [Series(f"given: {name}", dots=dots([name])) for name in given]
     drawn = [one for one in series if one.line or one.dots]
     return plot("Bytes per token", "vocabulary size", drawn, log_x=True)
 

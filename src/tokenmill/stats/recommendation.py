@@ -126,6 +126,6 @@ def _rivals(chosen: Row, rows: Sequence[Row]) -> Iterator[str]:
         elif _why_not(row):
             yield f"{needs}, but {_why_not(row)}."
         elif row.trained == chosen.trained:
-            yield f"{needs}, which is too little to pay for it."
+            yield f"{needs}, which is too small a gain."
         else:
             yield f"{needs}, and is worth a look."
