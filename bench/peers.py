@@ -3,6 +3,7 @@
     peers.py train PEER CORPUS VOCAB_SIZE
     peers.py encode PEER CORPUS TOKENIZER_JSON OUT_NPY
     peers.py build CORPUS VOCAB_SIZE OUT_NPY
+    peers.py extend TOKENIZER_JSON CORPUS VOCAB_SIZE OUT_JSON
     peers.py short TOKENIZER_JSON TEXT --json
     peers.py many TOKENIZER_JSON CORPUS --json
     peers.py versions
@@ -18,6 +19,7 @@ from typing import Any
 END = "<|endoftext|>"
 GPT2_SPLIT = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 PEERS = "gigabpe gigatoken ffbpe rustbpe snaptokens fastokens tokenizers tiktoken rensa datatrove"
+PEERS += " bpe-continue"
 
 
 def documents(corpus: str) -> Iterator[str]:
@@ -142,6 +144,14 @@ def build(corpus: str, vocab_size: str, out: str) -> None:
         "model": {"type": "BPE", "vocab": ids, "merges": pairs},
     }
     encode_with_gigatoken(gigatoken.Tokenizer.from_json(json.dumps(layout)), corpus, out)
+
+
+def extend(tokenizer_json: str, corpus: str, vocab_size: str, out: str) -> None:
+    """Through Python, since bpe-continue's own command fails under `tokenizers` 1.x."""
+    from bpe_continue import continue_training  # type: ignore[import-not-found]
+
+    size = int(vocab_size)
+    continue_training(tokenizer_json, vocab_size=size, files=corpus, show_progress=False).save(out)
 
 
 def short(tokenizer_json: str, text: str) -> None:

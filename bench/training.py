@@ -1,12 +1,13 @@
 """Superwords, and extending a tokenizer.
 
 `extending` takes tokenizers from the folder that TOKENMILL_TOKENIZERS names, and the corpus's
-Russian documents. Without either, it finds nothing.
+Russian documents. Without either, or on a large corpus, it finds nothing.
 """
 
 import os
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from findings import Bench, Finding, compared
@@ -17,6 +18,7 @@ from tokenmill.units import format_size
 END = b"<|endoftext|>"
 SUPERWORDS = ("--superword-from", 25_600)
 NEW_TOKENS = 4000
+_LARGE = 200e6  # bytes of text
 # Each with its size, and the token that ends its documents.
 EXTENDED = {"gpt2": (50_257, END), "qwen2": (151_646, END), "mistral-v1": (32_000, b"</s>")}
 _RUSSIAN_LETTER = re.compile(rb"\xd0[\x90-\xbf]|\xd1[\x80-\x8f]")
@@ -28,7 +30,8 @@ def superwords(bench: Bench) -> Iterator[Finding]:
         text, held_out = _divided(bench.corpus, inputs, END, lambda document: True)
         size = text.stat().st_size
         plain, crossing = inputs / "plain", inputs / "superwords"
-        ours, base = bench.in_turns(train(text, crossing, *SUPERWORDS), train(text, plain))
+        timed = bench if size < _LARGE else replace(bench, runs=1)
+        ours, base = timed.in_turns(train(text, crossing, *SUPERWORDS), train(text, plain))
         seconds, peak = median_seconds(ours), peak_bytes(ours)
         what = "`train` with superwords from 25,600"
         limit = {"most": 15} if is_books else {}
@@ -40,7 +43,7 @@ def superwords(bench: Bench) -> Iterator[Finding]:
         before, after = (_tokens(bench, held_out, folder) for folder in (plain, crossing))
         yield Finding(f"{what}: held-out tokens", f"{after:,} against {before:,}", after / before)
 
-        if size < 200e6:  # the peer would take minutes
+        if size < _LARGE:  # the peer would take minutes
             peer = [bench.peers_python, HERE / "peers.py", "encode", "tokenizers", text]
             peer += [crossing / "tokenizer.json", bench.out / "ids.npy"]
             both = bench.in_turns(peer, encode(text, crossing, bench.out))
@@ -52,6 +55,8 @@ def extending(bench: Bench) -> Iterator[Finding]:
     def is_russian(document: bytes) -> bool:
         return not document.isascii() and 4 * len(_RUSSIAN_LETTER.findall(document)) > len(document)
 
+    if bench.corpus.stat().st_size >= _LARGE:
+        return
     home = Path(os.environ.get("TOKENMILL_TOKENIZERS", "/absent"))
     for family, (old_size, end) in EXTENDED.items():
         if not (old := home / family).is_dir():
@@ -69,11 +74,8 @@ def extending(bench: Bench) -> Iterator[Finding]:
                 f"{what}: held-out tokens", f"{after:,} against {before:,}", after / before
             )
             if (old / "tokenizer.json").exists():
-                peer = [bench.peers_python.with_name("bpe-continue"), old / "tokenizer.json"]
-                both = bench.in_turns(
-                    [*peer, bench.out / "tokenizer.json", text, "--vocab-size", size, "--quiet"],
-                    ours,
-                )
+                peer = [bench.peers_python, HERE / "peers.py", "extend", old / "tokenizer.json"]
+                both = bench.in_turns([*peer, text, size, bench.out / "tokenizer.json"], ours)
                 what += ": time of `bpe-continue` against ours"
                 yield compared(what, *map(median_seconds, both), least=5)
 
