@@ -68,6 +68,8 @@ class Team {
       } else if (Clock::now() > bedtime) {
         offered_.wait(0);
         bedtime = Clock::now() + kWatch;
+      } else {
+        std::this_thread::yield();  // better here than to lose the core in the middle of a part
       }
     }
   }
