@@ -43,7 +43,7 @@ class Archive:
         if self.compression:
             return _cursors.read_at(self, 2 * _depth(self.content), self._chunks, start, size)
         if isinstance(self.content, str):
-            return _read_file(self.content, start, size)
+            return _nearby.read_at(self, self.content, start, size)
         with open_content(self.content) as file:
             file.seek(start)
             return file.read(size)
@@ -185,20 +185,20 @@ def _read_member(member: Member, start: int, size: int) -> bytes:
 
 def _inflated(member: Member) -> bytes | None:
     """The usual small member, in one step. `_unzipped` reads any other, or says what is wrong."""
-    from isal import isal_zlib
+    from isal.isal_zlib import crc32, decompressobj, error
 
     assert member.zipped
     compression, stored_size, crc = member.zipped
     if compression != "deflate" or stored_size > CHUNK_BYTES:
         return None
-    inflater = isal_zlib.decompressobj(-15)
+    inflater = decompressobj(-15)
     try:
         stored = member.archive.read_at(member.start, stored_size)
         data = inflater.decompress(stored, member.size + 1)
-    except isal_zlib.error:  # type: ignore[misc]
+    except error:  # type: ignore[misc]
         return None
     is_whole = inflater.eof and not inflater.unused_data and len(data) == member.size
-    return data if is_whole and isal_zlib.crc32(data) == crc else None
+    return data if is_whole and crc32(data) == crc else None
 
 
 def _unzipped(member: Member) -> Iterator[bytes]:
@@ -312,4 +312,18 @@ class _Cursors(threading.local):
         return data
 
 
-_cursors = _Cursors()
+class _Nearby(threading.local):
+    """The chunk of an archive that each thread last read, so that small members share a read."""
+
+    last: tuple[Archive | None, int, bytes] = None, 0, b""
+
+    def read_at(self, archive: Archive, path: str, start: int, size: int) -> bytes:
+        known, first, chunk = self.last
+        if known is not archive or not first <= start <= first + len(chunk) - size:
+            first, chunk = start, _read_file(path, start, max(size, CHUNK_BYTES))
+            if size < CHUNK_BYTES:
+                self.last = archive, first, chunk
+        return chunk[start - first : start - first + size]
+
+
+_cursors, _nearby = _Cursors(), _Nearby()
