@@ -1,7 +1,7 @@
 """One job by one peer, through the fastest calls that it offers. Runs under the peers' Python.
 
     peers.py train PEER CORPUS VOCAB_SIZE
-    peers.py encode PEER CORPUS TOKENIZER_JSON OUT_NPY
+    peers.py encode PEER CORPUS TOKENIZER_JSON OUT_NPY [END_TOKEN DTYPE]
     peers.py build CORPUS VOCAB_SIZE OUT_NPY
     peers.py extend TOKENIZER_JSON CORPUS VOCAB_SIZE OUT_JSON
     peers.py short TOKENIZER_JSON TEXT --json
@@ -14,7 +14,8 @@ A peer imports only its own library, and its trainer is not made to save what it
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 END = "<|endoftext|>"
 GPT2_SPLIT = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -22,17 +23,24 @@ PEERS = "gigabpe gigatoken ffbpe rustbpe snaptokens fastokens tokenizers tiktoke
 PEERS += " bpe-continue"
 
 
+class Job(NamedTuple):
+    corpus: str
+    out: str
+    end: str = END
+    dtype: str = "uint16"
+
+
 def documents(corpus: str) -> Iterator[str]:
     for batch in batches(corpus):
         yield from batch
 
 
-def batches(corpus: str) -> Iterator[list[str]]:
+def batches(corpus: str, end: str = END) -> Iterator[list[str]]:
     """The texts between separators. The last is what follows the last separator, even if empty."""
     unfinished = b""
     with open(corpus, "rb") as file:
         while more := file.read(max(8 << 20, len(unfinished))):
-            texts = (unfinished + more).split(END.encode())
+            texts = (unfinished + more).split(end.encode())
             unfinished = texts.pop()
             yield [text.decode() for text in texts]
     yield [unfinished.decode()]
@@ -59,56 +67,55 @@ def train(peer: str, corpus: str, vocab_size: str) -> Any:
     sys.exit(f"{peer} has no trainer here")
 
 
-def encode(peer: str, corpus: str, tokenizer_json: str, out: str) -> None:
-    library = __import__(peer)
+def encode(
+    peer: str, corpus: str, tokenizer_json: str, out: str, end: str = END, dtype: str = "uint16"
+) -> None:
+    library, job = __import__(peer), Job(corpus, out, end, dtype)
     match peer:
         case "gigatoken":
-            encode_with_gigatoken(library.Tokenizer(tokenizer_json), corpus, out)
+            encode_with_gigatoken(library.Tokenizer(tokenizer_json), job)
         case "snaptokens" | "fastokens":
-            encode_flat(library.Tokenizer.from_file(tokenizer_json), corpus, out)
+            encode_flat(library.Tokenizer.from_file(tokenizer_json), job)
         case "tokenizers":
             coder = library.Tokenizer.from_file(tokenizer_json).compile()
-            end = coder.encode(END).ids[0]
-            encode_by_batch(
-                lambda texts: (e.ids for e in coder.encode_batch(texts)), end, corpus, out
-            )
+            encode_batch = partial(coder.encode_batch, add_special_tokens=False)
+            end_id = encode_batch([end])[0].ids[0]
+            encode_by_batch(lambda texts: (e.ids for e in encode_batch(texts)), end_id, job)
         case "tiktoken":
             coder = tiktoken_encoding(tokenizer_json)
-            encode_by_batch(coder.encode_ordinary_batch, coder.eot_token, corpus, out)
+            encode_by_batch(coder.encode_ordinary_batch, coder.eot_token, job)
         case _:
             sys.exit(f"{peer} has no encoder here")
 
 
-def encode_with_gigatoken(tokenizer: Any, corpus: str, out: str) -> None:
+def encode_with_gigatoken(tokenizer: Any, job: Job) -> None:
     import awkward  # type: ignore[import-not-found]
     import gigatoken  # type: ignore[import-not-found]
     import numpy as np
 
-    ragged = tokenizer.encode_files(gigatoken.TextFileSource([corpus]))
-    np.save(out, awkward.to_numpy(awkward.flatten(ragged)).astype(np.uint16))
+    ragged = tokenizer.encode_files(gigatoken.TextFileSource([job.corpus]))
+    np.save(job.out, awkward.to_numpy(awkward.flatten(ragged)).astype(job.dtype, copy=False))
 
 
-def encode_flat(tokenizer: Any, corpus: str, out: str) -> None:
+def encode_flat(tokenizer: Any, job: Job) -> None:
     import numpy as np
 
-    end, pieces = tokenizer.token_to_id(END), []
-    for texts in filter(None, batches(corpus)):
+    end, pieces = tokenizer.token_to_id(job.end), []
+    for texts in filter(None, batches(job.corpus, job.end)):
         ids, offsets = tokenizer.encode_batch_flat(texts)
-        narrow = np.frombuffer(ids, np.uint32).astype(np.uint16)
+        narrow = np.frombuffer(ids, np.uint32).astype(job.dtype, copy=False)
         pieces.append(np.insert(narrow, np.frombuffer(offsets, np.int64)[1:], end))
-    np.save(out, np.concatenate(pieces)[:-1])
+    np.save(job.out, np.concatenate(pieces)[:-1])
 
 
-def encode_by_batch(
-    encode_batch: Callable[[list[str]], Iterable[Any]], end: int, corpus: str, out: str
-) -> None:
+def encode_by_batch(encode_batch: Callable[[list[str]], Iterable[Any]], end: int, job: Job) -> None:
     import numpy as np
 
-    separator, pieces = np.array([end], np.uint16), []
-    for texts in batches(corpus):
+    separator, pieces = np.array([end], job.dtype), []
+    for texts in batches(job.corpus, job.end):
         for ids in encode_batch(texts):
-            pieces += [np.asarray(ids, np.uint16), separator]
-    np.save(out, np.concatenate(pieces[:-1]))
+            pieces += [np.asarray(ids, job.dtype), separator]
+    np.save(job.out, np.concatenate(pieces[:-1]))
 
 
 def tiktoken_encoding(tokenizer_json: str) -> Any:
@@ -143,7 +150,7 @@ def build(corpus: str, vocab_size: str, out: str) -> None:
         "decoder": byte_level | {"use_regex": True},
         "model": {"type": "BPE", "vocab": ids, "merges": pairs},
     }
-    encode_with_gigatoken(gigatoken.Tokenizer.from_json(json.dumps(layout)), corpus, out)
+    encode_with_gigatoken(gigatoken.Tokenizer.from_json(json.dumps(layout)), Job(corpus, out))
 
 
 def extend(tokenizer_json: str, corpus: str, vocab_size: str, out: str) -> None:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import formats
+import families
 import loading
 import measuring
 import selection
@@ -197,6 +198,7 @@ PROPERTIES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
         stats,
         *loading.PROPERTIES,
         *training.PROPERTIES,
+        *families.PROPERTIES,
         cliffs,
     )
 }
