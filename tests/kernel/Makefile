@@ -16,6 +16,7 @@ sanitized: $(OUT)/sanitized
 
 threads: $(OUT)/threads
 	TSAN_OPTIONS=halt_on_error=1 $< --only=encoder
+	TSAN_OPTIONS=halt_on_error=1 $< --only=walker
 
 neon: $(OUT)/neon
 	qemu-aarch64 $< --backends=neon,portable

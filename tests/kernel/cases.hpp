@@ -46,24 +46,24 @@ class Exact {
 inline constexpr u32 kSpecialIds = 16;
 
 // They overlap each other and themselves, and some begin or end with white space.
-inline std::vector<Special> some_specials(Dice& dice) {
+inline std::vector<AddedToken> some_specials(Dice& dice, bool may_strip = true) {
   std::vector<Text> texts = {"<s>", "<s>a", "s><", "<s><s>", "aa", "\n\n", " a", "a ", "é", "1\n"};
   if (dice.one_in(2)) dice.shuffle(texts);
-  std::vector<Special> specials;
+  std::vector<AddedToken> specials;
   for (u32 id = 0, count = dice.size_up_to(texts.size()); id < count; ++id) {
-    specials.push_back({std::string(texts[id]), id, dice.one_in(3), id == kEndOfText});
+    specials.push_back({std::string(texts[id]), id, dice.one_in(3) && may_strip, id == kEndOfText});
   }
   return specials;
 }
 
 struct Split {
   Pattern pattern;
-  std::vector<Special> specials;
+  std::vector<AddedToken> specials;
   Splitter splitter;
 
   explicit Split(Dice& dice)
       : pattern(Pattern(dice.below(int(Pattern::custom) + 1))),
-        specials(some_specials(dice)),
+        specials(some_specials(dice, pattern != Pattern::custom)),  // its cuts are drawn beforehand
         splitter(pattern, specials, backends()[dice.below(backends().size())]) {}
 
   // Nothing, if the text is refused.

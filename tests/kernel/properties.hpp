@@ -7,9 +7,12 @@
 
 #include "document_properties.hpp"
 #include "encode/decoder.hpp"
+#include "encode/hf_vocabulary.hpp"
 #include "property.hpp"
 #include "rows_properties.hpp"
+#include "statistics_properties.hpp"
 #include "train_properties.hpp"
+#include "walker_properties.hpp"
 #include "words/counter.hpp"
 
 namespace tokenmill::testing {
@@ -45,12 +48,12 @@ inline void masks_match_a_loop(Dice&, Text text) {
 inline void scanners_match_the_matcher(Dice& dice, Text text) {
   const size_t start = dice.below(64);  // moves the text to every alignment
   const Exact padded(std::string(start, 'x').append(text));
-  const Block block{padded, std::nullopt, {}};
+  const Block block{Bytes(padded).subspan(start), std::nullopt, {}};
   const bool is_valid = is_utf8(text);
   for (int i = 0; i <= int(Pattern::none); ++i) {
     std::vector<size_t> expected;
     const auto match = [&] {
-      for (size_t at = start; at < block.text.size(); at += expected.back()) {
+      for (size_t at = 0; at < block.text.size(); at += expected.back()) {
         expected.push_back(pre_token_size(Pattern(i), block.text.subspan(at)));
         CHECK(expected.back() > 0);
       }
@@ -61,7 +64,7 @@ inline void scanners_match_the_matcher(Dice& dice, Text text) {
       const Splitter splitter(Pattern(i), {}, backend);
       std::vector<size_t> sizes;
       const auto scan = [&] {
-        splitter.each_batch(block, start, block.text.size(), [&](const Batch& batch) {
+        splitter.each_batch(block, [&](const Batch& batch) {
           CHECK(batch.size > 0 && batch.size < Batch::kCapacity);
           for (size_t k = 0; k < batch.size; ++k) sizes.push_back(batch[k].size());
         });
@@ -157,10 +160,9 @@ inline void check_merging(const Model& model, const std::vector<std::string>& wo
   const std::vector<Bytes> bytes(held.begin(), held.end());
   std::vector<Ids> found(words.size());
   Merger::WordMergers mergers;
-  Merger(model.byte_ids, model.rules, model.whole_words)
-      .encode(bytes, mergers, [&](size_t i, std::span<const u32> ids) {
-        found[i].insert(found[i].end(), ids.begin(), ids.end());
-      });
+  model.merger().encode(bytes, mergers, [&](size_t i, std::span<const u32> ids) {
+    found[i].insert(found[i].end(), ids.begin(), ids.end());
+  });
   for (size_t i = 0; i < words.size(); ++i) CHECK(found[i] == model.encode(words[i]));
 }
 
@@ -200,8 +202,7 @@ void encoder_matches_a_loop(Dice& dice, Text text) {
   const Split split(dice);
   const u32 highest_first_id = std::min<u32>(Id(-1), kNoId) - 400;
   const Model model = some_model(dice, text, dice.pick({kSpecialIds, highest_first_id}));
-  Encoder<Id> encoder(split.splitter, Merger(model.byte_ids, model.rules, model.whole_words),
-                      kEndOfText, dice.pick<size_t>({0, 1 << 20, SIZE_MAX}));
+  Encoder<Id> encoder(model.merger(), dice.pick<size_t>({0, 1 << 20, SIZE_MAX}));
 
   struct Job {
     Sample sample;
@@ -232,81 +233,158 @@ void encoder_matches_a_loop(Dice& dice, Text text) {
   }
 
   // Each thread does every job, so it meets words that others are just storing.
-  const auto work = [&](size_t first_job, std::set<std::string>& listed) {
+  const auto work = [&](size_t first_job) {
     for (size_t i = 0; i < jobs.size(); ++i) {
       const Job& job = jobs[(first_job + i) % jobs.size()];
-      std::vector<Id> ids(Encoder<Id>::capacity(job.sample.block));
-      NewWords<Id> new_words;
-      typename Encoder<Id>::Output output{.ids = ids.data(), .new_words = &new_words};
-      const auto refusal = thrown<InvalidUtf8>([&] { encoder.encode(job.sample.block, output); });
+      const Block& block = job.sample.block;
+      const Passages passages = split.splitter.passages(block);
+      std::vector<Id> ids(Encoder<Id>::capacity(passages));
+      typename Encoder<Id>::Output output{.ids = ids.data(), .closing = kEndOfText};
+      const auto refusal = thrown<InvalidUtf8>([&] {
+        encoder.encode({split.splitter, block, passages}, output);
+      });
       CHECK(!refusal == job.is_valid);
       ids.resize(output.size);
       CHECK(refusal || (ids == job.ids && output.document_ends == job.document_ends));
-
-      std::vector<Id> new_ids;
-      for (const Bytes word : new_words.words) {
-        listed.insert(text_of(word));
-        if (refusal) continue;
-        const Ids& expected = words.at(text_of(word));
-        new_ids.insert(new_ids.end(), expected.begin(), expected.end());
-      }
-      CHECK(refusal || new_words.ids == new_ids);
     }
   };
   struct Worker {
     std::thread thread;
-    std::set<std::string> listed;
     std::optional<std::string> failure;
   };
   std::vector<Worker> workers(1 + dice.below(8));
   for (Worker& worker : workers) {
     worker.thread = std::thread([&, first_job = dice.below(3)] {
-      worker.failure = thrown<std::exception>([&] { work(first_job, worker.listed); });
+      worker.failure = thrown<std::exception>([&] { work(first_job); });
     });
   }
   for (Worker& worker : workers) worker.thread.join();
-  std::set<std::string> listed;
   for (Worker& worker : workers) {
     if (worker.failure) throw Failure(*worker.failure);
-    listed.merge(worker.listed);
   }
-  for (const auto& [word, ids] : words) CHECK(listed.contains(word));
 }
 
 template <class Id>
 void decoder_restores_the_text(Dice& dice, Text text) {
   constexpr u32 separator = 0, unused = 1;
   const bool has_rows = dice.one_in(2);
-  std::vector<Bytes> tokens = {bytes_of("<s>"), {}};
+  std::string tokens = "<s>";
+  std::vector<u64> ends = {3, 3};
   std::vector<Id> ids;
   std::string expected;
-  std::vector<u64> expected_row_ends, row_ends;
+  std::vector<u64> expected_row_ends;
   while (!text.empty()) {
     const Text token = text.substr(0, 1 + dice.size_up_to(40));
     text.remove_prefix(token.size());
-    ids.push_back(tokens.size());
-    tokens.push_back(bytes_of(token));
+    ids.push_back(ends.size());
+    ends.push_back((tokens += token).size());
     expected += token;
     while (dice.one_in(4)) {
       ids.push_back(separator);
       has_rows ? expected_row_ends.push_back(expected.size()) : void(expected += "<s>");
     }
   }
-  const Decoder decoder(tokens);
+  const Decoder decoder({bytes_of(tokens), ends, {}});
   std::vector<u8> out(decoder.measure<Id>(ids) + Decoder::kSlack);
-  out.resize(decoder.decode<Id>(ids, out.data(), has_rows ? separator : kNoId, row_ends));
-  CHECK(text_of(out) == expected && row_ends == expected_row_ends);
+  Decoder::Output output{out.data()};
+  decoder.decode<Id>(ids, {.closing = separator, .as_rows = has_rows}, output);
+  out.resize(output.size);
+  CHECK(text_of(out) == expected && output.row_ends == expected_row_ends);
 
   const size_t place = dice.below(ids.size() + 1);
   const Id top_bit = Id(-1) / 2 + 1;  // is a known id if it is cut down to a narrower type
-  ids.insert(ids.begin() + place, dice.pick<Id>({unused, Id(tokens.size()), top_bit, Id(-1)}));
+  ids.insert(ids.begin() + place, dice.pick<Id>({unused, Id(ends.size()), top_bit, Id(-1)}));
   CHECK(thrown<UnknownId>([&] { decoder.measure<Id>(ids); }) == std::to_string(place));
+}
+
+// The merges join what the text's pieces spell, so a cut in a wrong place would change an id.
+inline void joins_change_no_id(Dice& dice, Text text) {
+  if (text.empty() || !is_utf8(text)) return;
+  Model model;
+  std::vector<std::string> tokens;
+  for (u32 byte = 0; byte < 256; ++byte) model.byte_ids[byte] = byte, tokens.emplace_back(1, byte);
+  Ids ids;
+  for (const u8 byte : text) ids.push_back(byte);
+  Joins joins;
+  for (size_t count = dice.below(60); count > 0 && ids.size() > 1; --count) {
+    const size_t i = dice.below(ids.size() - 1);
+    model.rules.push_back({ids[i], ids[i + 1], u32(tokens.size())});
+    joins.add(bytes_of(tokens.emplace_back(tokens[ids[i]] + tokens[ids[i + 1]])));
+    ids = joined(ids, model.rules.back());
+  }
+  const Pattern pattern = dice.pick({Pattern::none, Pattern::superwords});
+  const Exact exact(text);
+  const Block block{exact, std::nullopt, {}};
+  Ids expected;
+  for (const Piece& piece : split(block, pattern, {})) {
+    std::ranges::copy(model.encode(piece.word), std::back_inserter(expected));
+  }
+  const Splitter splitter(pattern, {}, backends()[0]);
+  const Passages passages = splitter.passages(block);
+  Ids found(Encoder<u32>::capacity(passages));
+  Encoder<u32>::Output output{found.data()};
+  Encoder<u32>(model.merger(), SIZE_MAX).encode({splitter, block, passages, &joins}, output);
+  found.resize(output.size);
+  CHECK(found == expected);
+}
+
+// Under any normaliser and flags, the parts of a text give the passages of the whole.
+inline void cuts_change_no_passage(Dice& dice, Text text) {
+  if (!is_utf8(text)) return;
+  std::vector<AddedToken> tokens = some_specials(dice);
+  for (AddedToken& token : tokens) {
+    if (token.ends_document) continue;
+    token.strips_right = dice.one_in(4), token.is_single_word = dice.one_in(4);
+    token.is_normalized = dice.one_in(3);
+  }
+  static const auto nfc = std::make_shared<NormalForm>(NormalForm::NFC),
+                    nfkd = std::make_shared<NormalForm>(NormalForm::NFKD);
+  const Normalizer normalizer{dice.pick({nfc, nfkd, {}}), Metaspace(dice.below(3)),
+                              Prefix(dice.below(4))};
+  const Splitter splitter(Pattern(dice.below(int(Pattern::none))), tokens, backends()[0],
+                          normalizer);
+  const auto add = [&](Text part, bool continues, std::vector<std::string>& pieces, Ids& ids) {
+    const Exact exact(part);
+    const Block block{exact, std::nullopt, {}, continues};
+    splitter.each_batch(block, [&](const Batch& batch) {
+      for (size_t i = 0; i < batch.size; ++i) pieces.push_back(text_of(batch[i]));
+    });
+    for (const Passage& passage : splitter.passages(block).list) {
+      if (passage.id != kNoId) ids.push_back(passage.id);
+    }
+  };
+  std::vector<std::string> whole, parts;
+  Ids whole_ids, part_ids;
+  add(text, false, whole, whole_ids);
+  const Exact all(text);
+  const size_t cut = splitter.find_cut(all, dice.below(text.size() + 1), text.size()).value_or(0);
+  add(text.substr(0, cut), false, parts, part_ids);
+  add(text.substr(cut), cut && !splitter.find_break(all, cut, cut + 1, false), parts, part_ids);
+  CHECK(whole == parts && whole_ids == part_ids);
+}
+
+// Any bytes where JSON should be are read or refused, and never read past.
+inline void vocabularies_are_read_or_refused(Dice& dice, Text text) {
+  std::string vocab = R"({"a": 0, "\u0120": 1, "\u0120a": 2, "<0x41>": 3})",
+              merges = R"(["\u0120 a"])";
+  std::string& damaged = dice.one_in(2) ? vocab : merges;
+  const Text inserted = text.substr(0, dice.below(3) * 4);
+  const size_t removed = dice.below(3);
+  damaged.replace(dice.below(damaged.size()), removed, inserted);
+  const auto refusal = thrown<std::runtime_error>([&] {
+    const auto read = HfVocabularyReader::read(Exact(vocab), Exact(merges), {}, dice.one_in(2), 99);
+    for (const MergeRule& rule : read.merges) CHECK(rule.result < read.ends.size());
+  });
+  CHECK(!refusal || removed || !inserted.empty());
 }
 
 inline const Registered kEncodingProperties{
     {"masks", masks_match_a_loop, 1000, 300},
     {"scanner", scanners_match_the_matcher, 1500, 3000},
     {"cuts", cuts_change_no_piece, 400, 10'000},
+    {"passages", cuts_change_no_passage, 200, 10'000},
+    {"joins", joins_change_no_id, 600, 1000},
+    {"vocabulary", vocabularies_are_read_or_refused, 20, 2000},
     {"counter", counts_match_a_map, 200'000, 30},
     {"merger", merger_matches_a_loop, 6000, 100},
     {"windows", windows_take_back_what_later_bytes_undo, 1, 20},

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 #include <string_view>
+#include <unordered_map>
 
 #include "encode/encoder.hpp"
 
@@ -67,7 +68,7 @@ using Pieces = std::vector<Piece>;
 
 inline constexpr u32 kEndOfText = 0;
 
-inline Pieces split(const Block& block, Pattern pattern, const std::vector<Special>& specials) {
+inline Pieces split(const Block& block, Pattern pattern, const std::vector<AddedToken>& specials) {
   const Text text{reinterpret_cast<const char*>(block.text.data()), block.text.size()};
   const std::set<size_t> cuts(block.cuts.begin(), block.cuts.end());
   Pieces pieces;
@@ -94,8 +95,8 @@ inline Pieces split(const Block& block, Pattern pattern, const std::vector<Speci
     return pieces;
   }
   for (size_t at = 0; at < text.size();) {
-    const Special* longest = nullptr;
-    for (const Special& special : specials) {
+    const AddedToken* longest = nullptr;
+    for (const AddedToken& special : specials) {
       const bool is_longer = !longest || special.text.size() > longest->text.size();
       if (is_longer && text.substr(at).starts_with(special.text)) longest = &special;
     }
@@ -128,6 +129,14 @@ struct Model {
   std::array<u32, 256> byte_ids;
   std::vector<MergeRule> rules;
   std::unordered_map<std::string, u32> whole_words;
+
+  Merger merger() const {
+    std::vector<TokenAndId> words;
+    for (const auto& [word, id] : whole_words) {
+      if (!word.empty()) words.emplace_back(bytes_of(word), id);
+    }
+    return Merger(byte_ids, rules, words);
+  }
 
   // Merges the pair of lowest rank, the leftmost first, until none is left.
   Ids encode(Text word) const {

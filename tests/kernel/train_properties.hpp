@@ -177,18 +177,19 @@ inline void learned_words_need_no_merging(Dice& dice, Text text) {
   for (const Merge& merge : trainer.run()) {
     model.rules.push_back({merge.left, merge.right, u32(256 + model.rules.size())});
   }
-  const auto encode = [&](NewWords<u16>* new_words) {
-    Encoder<u16> encoder(splitter, Merger(model.byte_ids, model.rules, {}), 0, SIZE_MAX);
-    if (const auto [words, tokens] = trainer.merged_words(lists); new_words)
-      encoder.learn(words, tokens);
-    std::vector<u16> ids(encoder.capacity(block));
-    Encoder<u16>::Output output{.ids = ids.data(), .new_words = new_words};
-    encoder.encode(block, output);
+  const auto encode = [&](Encoder<u16>& encoder) {
+    const Passages passages = splitter.passages(block);
+    std::vector<u16> ids(encoder.capacity(passages));
+    Encoder<u16>::Output output{ids.data()};
+    encoder.encode({splitter, block, passages}, output);
     return ids.resize(output.size), ids;
   };
-  NewWords<u16> new_words;
-  CHECK(encode(&new_words) == encode(nullptr));
-  for (const Bytes word : new_words.words) CHECK(word.size() == 1);
+  Encoder<u16> merging(model.merger(), SIZE_MAX);
+  for (MergeRule& rule : model.rules) rule.left = kNoId - 1;  // no rule can apply any more
+  Encoder<u16> learning(model.merger(), SIZE_MAX);
+  const auto [words, tokens] = trainer.merged_words(lists);
+  learning.learn(words, tokens);
+  CHECK(encode(learning) == encode(merging));
 }
 
 inline const Registered kTrainProperties{
