@@ -12,8 +12,8 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-import formats
 import families
+import formats
 import loading
 import measuring
 import selection
