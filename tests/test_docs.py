@@ -1,0 +1,160 @@
+"""The manual: its links lead somewhere, it stays short, and its snippets run as they stand.
+
+A page's snippets run in order, in a folder that holds the files which the manual speaks of, and
+against the tests' Hub. Its Python snippets share their names, as in a notebook.
+"""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hub_server import USER, hub_fixture  # noqa: F401
+from markdown_it import MarkdownIt
+from support import COMMAND, documents, tokenmill, write_corpus
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+MOST_WORDS = 15_000
+
+# The commands that no test can run, by how they start. `.ci/run` runs the first two kinds itself.
+NOT_RUN = ("pip install", "make ", "hf auth login", "dask ")
+# The snippets that need another program's source, by a word in them.
+NEEDS_ANOTHER_PROGRAM = ("from nanochat", "--scheduler")
+NEEDS_PACKAGE = {"torch": "torch|examples/train.py", "transformers": "from transformers"}
+
+
+def tokens_of(page):
+    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+
+
+def anchors_of(page):
+    tokens = tokens_of(page)
+    titles = (tokens[i + 1].content for i, t in enumerate(tokens) if t.type == "heading_open")
+    return {re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+def snippets_of(page):
+    fences = [token for token in tokens_of(page) if token.type == "fence"]
+    assert {token.info for token in fences} <= {"sh", "python", "toml", "text"}
+    return [(token.info, token.content) for token in fences if token.info != "text"]
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_every_link_leads_somewhere(name):
+    page = PAGES[name]
+    inline = [child for token in tokens_of(page) for child in token.children or ()]
+    for link in filter(None, (t.attrGet("href") or t.attrGet("src") for t in inline)):
+        if not (parts := urlsplit(link)).scheme:
+            target = page.parent / (parts.path or page.name)
+            assert target.exists(), link
+            assert not parts.fragment or parts.fragment in anchors_of(target), link
+
+
+def test_the_readme_leads_to_every_page():
+    readme = PAGES["README"].read_text(encoding="utf-8")
+    assert [name for name in PAGES if f"(docs/{name}.md)" not in readme] == ["README"]
+
+
+def test_the_manual_is_short():
+    words = sum(len(page.read_text(encoding="utf-8").split()) for page in PAGES.values())
+    assert words <= MOST_WORDS
+
+
+def test_every_flag_in_the_manual_exists(cli):
+    from tokenmill.cli import COMMANDS
+
+    helps = [tokenmill(command, "--help").stdout for command in COMMANDS]
+    helps.append((ROOT / "examples/train.py").read_text(encoding="utf-8"))
+    known = set(re.findall(r"--[a-z][a-z-]+", "".join(helps)))
+    for name, page in PAGES.items():
+        inline = [child for token in tokens_of(page) for child in token.children or ()]
+        spans = [token.content for token in inline if token.type == "code_inline"]
+        used = {flag for span in spans for flag in re.findall(r"^--[a-z][a-z-]+", span)}
+        assert used <= known or name == "migrating", (name, used - known)  # others' flags
+
+
+def write_rows(path, count, seed):
+    rows = ({"text": text, "score": i % 5} for i, text in enumerate(documents(count, seed)))
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def write_parquet(path, seed):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pyarrow.parquet.write_table(pyarrow.table({"text": documents(300, seed)}), path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def files_of_the_manual(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("manual")
+    for seed, name in enumerate(["corpus", "train", "valid", "stories", "greek"]):
+        write_corpus(folder / f"{name}.txt", 100 if name == "valid" else 1500, seed)
+    for seed, name in enumerate(["web", "test", "questions"], 10):
+        write_rows(folder / f"{name}.jsonl", 1500 if name == "web" else 20, seed)
+    write_parquet(folder / "data/train.parquet", 20)
+    write_parquet(folder / "base_data/shard_00000.parquet", 21)
+    (folder / "nanoGPT/data").mkdir(parents=True)
+    (folder / "recipe.toml").write_text('[corpus.stories]\ntrain = "train.txt"\nvocab_size = 400\n')
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    tokenmill("build", "demo", "--no-verify", "-o", folder / "demo")
+    tokenmill("build", "corpus.txt", "--vocab-size", 400, "-o", "out", cwd=folder)
+    return folder
+
+
+def put_stand_ins(hub, folder):
+    """Small files under the names of the Hub's models and datasets that the manual uses."""
+    tokenizer = (folder / "out/tokenizer/corpus").glob("tokenizer*.json")
+    hub.write("openai-community/gpt2", {path.name: path.read_bytes() for path in tokenizer})
+    rows = write_parquet(folder / "fineweb.parquet", 22).read_bytes()
+    hub.write("HuggingFaceFW/fineweb", {"sample/10BT/000.parquet": rows})
+
+
+def as_python(language, snippet):
+    """Each kind of snippet, as statements of one program."""
+    snippet = snippet.replace("USER/REPO", f"{USER}/manual")
+    if language == "python":
+        return snippet
+    if language == "toml":
+        snippet = f"cat > shown.toml <<'END'\n{snippet}END\ntokenmill build shown.toml -o shown"
+    lines = snippet.replace("\\\n", "").splitlines()
+    script = "\n".join(line for line in lines if not line.startswith(NOT_RUN))
+    return f"__import__('subprocess').run(['bash', '-ec', {script!r}], check=True)"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name, page in PAGES.items() if snippets_of(page)])
+def test_every_snippet_runs(name, files_of_the_manual, hub, tmp_path):
+    folder = shutil.copytree(files_of_the_manual, tmp_path / "work")
+    put_stand_ins(hub, folder)
+    launcher = tmp_path / "bin/tokenmill"
+    launcher.parent.mkdir()
+    launcher.write_text(f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n')
+    launcher.chmod(0o755)
+    path = os.pathsep.join([str(launcher.parent), os.path.dirname(sys.executable), os.defpath])
+
+    statements = []
+    for language, snippet in snippets_of(PAGES[name]):
+        if not any(word in snippet for word in NEEDS_ANOTHER_PROGRAM):
+            statements.append(as_python(language, snippet))
+    program = "\n".join(statements)
+    for package, sign in NEEDS_PACKAGE.items():
+        if re.search(sign, program) and not find_spec(package):
+            pytest.skip(f"the page needs {package}")
+    done = subprocess.run(
+        [sys.executable, "-c", program],
+        cwd=folder,
+        env={**os.environ, "PATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
