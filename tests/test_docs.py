@@ -22,6 +22,10 @@ from hub_server import USER, hub_fixture  # noqa: F401
 from markdown_it import MarkdownIt
 from support import COMMAND, documents, tokenmill, write_corpus
 
+from tokenmill.build.recipe import ABOUT_KEYS, CORPUS_KEYS, Mix
+from tokenmill.cli import COMMANDS
+from tokenmill.options import keys_of
+
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 MOST_WORDS = 15_000
@@ -30,7 +34,12 @@ MOST_WORDS = 15_000
 NOT_RUN = ("pip install", "make ", "hf auth login", "dask ")
 # The snippets that need another program's source, by a word in them.
 NEEDS_ANOTHER_PROGRAM = ("from nanochat", "--scheduler")
-NEEDS_PACKAGE = {"torch": "torch|examples/train.py", "transformers": "from transformers"}
+# The snippets that need a heavy package, by a pattern in them.
+NEEDS_PACKAGE = {
+    "torch": "torch|examples/train.py",
+    "transformers": "from transformers",
+    "datasets": "from datasets",
+}
 
 
 def tokens_of(page):
@@ -44,8 +53,7 @@ def anchors_of(page):
 
 
 def snippets_of(page):
-    fences = [token for token in tokens_of(page) if token.type == "fence"]
-    assert {token.info for token in fences} <= {"sh", "python", "toml", "text"}
+    fences = (token for token in tokens_of(page) if token.type == "fence")
     return [(token.info, token.content) for token in fences if token.info != "text"]
 
 
@@ -70,12 +78,19 @@ def test_the_manual_is_short():
     assert words <= MOST_WORDS
 
 
-def test_every_flag_in_the_manual_exists(cli):
-    from tokenmill.cli import COMMANDS
+def test_every_key_is_in_the_reference():
+    tokens = tokens_of(PAGES["recipes"])
+    first_cells = [tokens[i + 2].content for i, t in enumerate(tokens) if t.type == "tr_open"]
+    listed = set(re.findall(r"`(\w+)`", " ".join(first_cells)))
+    assert listed == {*ABOUT_KEYS, *CORPUS_KEYS, *keys_of(Mix)}
 
-    helps = [tokenmill(command, "--help").stdout for command in COMMANDS]
-    helps.append((ROOT / "examples/train.py").read_text(encoding="utf-8"))
-    known = set(re.findall(r"--[a-z][a-z-]+", "".join(helps)))
+
+def test_every_flag_in_the_manual_exists(cli, capsys):
+    for command in COMMANDS:
+        with pytest.raises(SystemExit):
+            cli(command, "--help")
+    helps = capsys.readouterr().out + (ROOT / "examples/train.py").read_text(encoding="utf-8")
+    known = set(re.findall(r"--[a-z][a-z-]+", helps))
     for name, page in PAGES.items():
         inline = [child for token in tokens_of(page) for child in token.children or ()]
         spans = [token.content for token in inline if token.type == "code_inline"]
@@ -103,10 +118,14 @@ def files_of_the_manual(tmp_path_factory):
         write_rows(folder / f"{name}.jsonl", 1500 if name == "web" else 20, seed)
     write_parquet(folder / "data/train.parquet", 20)
     write_parquet(folder / "base_data/shard_00000.parquet", 21)
-    (folder / "nanoGPT/data").mkdir(parents=True)
+    for checkout in ("nanoGPT/data", "llm.c", "examples"):
+        (folder / checkout).mkdir(parents=True)
     (folder / "recipe.toml").write_text('[corpus.stories]\ntrain = "train.txt"\nvocab_size = 400\n')
-    shutil.copytree(ROOT / "examples", folder / "examples")
-    tokenmill("build", "demo", "--no-verify", "-o", folder / "demo")
+    example = (ROOT / "examples/train.py").read_text(encoding="utf-8")
+    assert "default=400" in example  # tests/examples trains for long enough to see the loss fall
+    (folder / "examples/train.py").write_text(example.replace("default=400", "default=2"))
+    ending = ("--special-token", "<|end_of_text|>")
+    tokenmill("train", "train.txt", "--vocab-size", 300, *ending, "-o", "llama3", cwd=folder)
     tokenmill("build", "corpus.txt", "--vocab-size", 400, "-o", "out", cwd=folder)
     return folder
 
@@ -114,7 +133,13 @@ def files_of_the_manual(tmp_path_factory):
 def put_stand_ins(hub, folder):
     """Small files under the names of the Hub's models and datasets that the manual uses."""
     tokenizer = (folder / "out/tokenizer/corpus").glob("tokenizer*.json")
-    hub.write("openai-community/gpt2", {path.name: path.read_bytes() for path in tokenizer})
+    config = {"model_type": "gpt2", "vocab_size": 400, "n_embd": 8, "n_head": 1, "n_layer": 1}
+    header = b'{"__metadata__":{"format":"pt"}}'  # of a file without weights: they start at random
+    model = {
+        "config.json": json.dumps(config).encode(),
+        "model.safetensors": len(header).to_bytes(8, "little") + header,
+    }
+    hub.write("openai-community/gpt2", model | {path.name: path.read_bytes() for path in tokenizer})
     rows = write_parquet(folder / "fineweb.parquet", 22).read_bytes()
     hub.write("HuggingFaceFW/fineweb", {"sample/10BT/000.parquet": rows})
 
@@ -126,6 +151,8 @@ def as_python(language, snippet):
         return snippet
     if language == "toml":
         snippet = f"cat > shown.toml <<'END'\n{snippet}END\ntokenmill build shown.toml -o shown"
+    else:
+        assert language == "sh", "a fence is sh, python, toml, or text for what is not run"
     lines = snippet.replace("\\\n", "").splitlines()
     script = "\n".join(line for line in lines if not line.startswith(NOT_RUN))
     return f"__import__('subprocess').run(['bash', '-ec', {script!r}], check=True)"
@@ -142,19 +169,19 @@ def test_every_snippet_runs(name, files_of_the_manual, hub, tmp_path):
     launcher.chmod(0o755)
     path = os.pathsep.join([str(launcher.parent), os.path.dirname(sys.executable), os.defpath])
 
-    statements = []
+    statements, absent = [], set()
     for language, snippet in snippets_of(PAGES[name]):
-        if not any(word in snippet for word in NEEDS_ANOTHER_PROGRAM):
+        needed = {package for package, sign in NEEDS_PACKAGE.items() if re.search(sign, snippet)}
+        absent |= (lacking := {package for package in needed if not find_spec(package)})
+        if not lacking and not any(word in snippet for word in NEEDS_ANOTHER_PROGRAM):
             statements.append(as_python(language, snippet))
-    program = "\n".join(statements)
-    for package, sign in NEEDS_PACKAGE.items():
-        if re.search(sign, program) and not find_spec(package):
-            pytest.skip(f"the page needs {package}")
     done = subprocess.run(
-        [sys.executable, "-c", program],
+        [sys.executable, "-c", "\n".join(statements)],
         cwd=folder,
-        env={**os.environ, "PATH": path},
+        env={**os.environ, "PATH": path, "OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+    if absent:
+        pytest.skip(f"the page's other snippets ran, but some need {' and '.join(sorted(absent))}")
