@@ -98,6 +98,33 @@ def test_wrong_keywords_are_named():
     assert not Path("out").exists()
 
 
+def test_a_wrong_argument_names_the_right_one():
+    dataset = build()
+    with pytest.raises(InputError, match="c.txt is a file; .* text as train"):
+        build_dataset("c.txt", vocab_size=300)
+    with pytest.raises(TypeError, match="keys as keywords"):
+        build_dataset("other", {"train": "c.txt", "vocab_size": 300})
+    with pytest.raises(TypeError, match=r"save\(folder\)"):
+        build_dataset("other", train="c.txt", tokenizer=dataset.tokenizer())
+    with pytest.raises(InputError, match="is a file; name the folder"):
+        open_dataset(dataset.array().paths[0])
+    with pytest.raises(TypeError, match="not TokenArray"):
+        open_dataset(dataset.array())
+    for wrong in (dataset.array(), dataset, "out"):
+        with pytest.raises(TypeError, match=r"\.ids"):
+            get_batch(wrong, 2, 2)
+
+
+def test_a_built_dataset_and_a_path_from_home_serve_as_the_folder(hub, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    dataset = build("~/out", only=None, Threads=1)
+    assert Path(dataset) == tmp_path / "home/out"
+    for location in (dataset, "~/out"):
+        assert verify_dataset(location).passed and publish_dataset(location, REPO).url
+        assert np.array_equal(load_tokens(location, "stories"), dataset.array().ids)
+        assert Tokenizer.load(location).merges == dataset.tokenizer().merges
+
+
 @pytest.mark.parametrize("place", ["terminal", "notebook"])
 def test_progress_shows_and_can_be_turned_off(capsys, monkeypatch, place):
     build("unwatched")

@@ -1,7 +1,7 @@
 """Building, verifying and publishing a dataset. The command line calls these too."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,11 +23,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class BuiltDataset(Dataset):
-    """A dataset, with what the build that has just ended did to it."""
+    """A dataset, with what the build that has just ended did to it. It serves as its folder."""
 
     reused: list[str]  # the names of the steps that an earlier run had done
     changed: bool
     publication: "Publication | None"
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.locate("."))
 
 
 def build_dataset(
@@ -35,7 +38,7 @@ def build_dataset(
     recipe: Location | Sequence[Location] = (),
     *,
     name: str | None = None,
-    only: str | Sequence[str] = (),
+    only: str | Sequence[str] | None = None,
     no_verify: bool = False,
     full: bool = False,
     publish: str | None = None,
@@ -53,8 +56,11 @@ def build_dataset(
 
     resources = options.keys_of(Runtime)
     options.check_keywords("build_dataset", keywords, ABOUT_KEYS | CORPUS_KEYS | resources)
-    folder, reporter = Path(output), reporter_for(progress)
-    settings = {key: value for key, value in keywords.items() if key not in resources}
+    folder, reporter = Path(output).expanduser(), reporter_for(progress)
+    _check_arguments(folder, recipe, keywords)
+    settings = {
+        key: value for key, value in keywords.items() if options.key_name(key) not in resources
+    }
     named = [recipe] if isinstance(recipe, str | os.PathLike) else recipe or ()
     chosen = choose_recipe([os.fspath(each) for each in named], name, settings)
     runtime = options.make(Runtime, keywords, scratch=Path(), reporter=reporter)
@@ -74,7 +80,7 @@ def build_dataset(
             chosen,
             space,
             replace(runtime, scratch=space.scratch),
-            only=[only] if isinstance(only, str) else only,
+            only=[only] if isinstance(only, str) else only or (),
             depth="full" if full else "none" if no_verify else "sample",
             is_for_hub=bool(publish),
         )
@@ -83,6 +89,18 @@ def build_dataset(
         publication = publish_dataset(folder, publish, private=private, progress=reporter)
     locate = folder.absolute().joinpath
     return BuiltDataset(outcome.manifest, locate, outcome.reused, outcome.changed, publication)
+
+
+def _check_arguments(folder: Path, recipe: object, keywords: Mapping[str, Any]) -> None:
+    from tokenmill.tokenizer.api import Tokenizer
+
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; name a folder for the dataset, and text as --train")
+    if isinstance(recipe, Mapping):
+        raise TypeError("recipe takes the path of a TOML file; give a mapping's keys as keywords")
+    for key, value in keywords.items():
+        if isinstance(value, Tokenizer):
+            raise TypeError(f"{key} takes a path; call the tokenizer's save(folder), and give that")
 
 
 def verify_dataset(
@@ -107,7 +125,8 @@ def verify_dataset(
         dataset = open_dataset(location, revision=revision, progress=reporter)
     except InputError as error:
         # A folder with a damaged manifest, or none, has failed a check: the call was right.
-        if Path(location).is_dir() and revision is None and not isinstance(error, NewerFormatError):
+        is_folder = Path(location).expanduser().is_dir()
+        if is_folder and revision is None and not isinstance(error, NewerFormatError):
             raise VerificationError(error.message) from None
         raise
     with open_runtime(keywords, reporter) as runtime:
@@ -141,7 +160,7 @@ def publish_dataset(
     # Only the client knows how far an upload is, so its own bars show that.
     with nullcontext() if reporter.shows_progress else without_progress_bars():
         return publish(
-            Path(folder),
+            Path(folder).expanduser(),
             repo_id,
             reporter,
             private=private,

@@ -127,8 +127,6 @@ def _write_durably(path: Path, content: bytes) -> None:
 @contextmanager
 def open_workspace(output: Path) -> Iterator[Workspace]:
     """Holds the folder. If the build fails, its finished work stays for the rerun."""
-    if output.exists() and not output.is_dir():
-        raise InputError(f"{output} is a file; name a folder for the dataset")
     space = Workspace(output)
     is_fresh, began = not space.work.exists(), time.monotonic()
     with workdir.locked(space.work, output):

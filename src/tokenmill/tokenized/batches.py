@@ -4,6 +4,7 @@ import hashlib
 import math
 import numbers
 import operator
+import os
 from collections.abc import Iterator
 from typing import Any, SupportsIndex
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from tokenmill.errors import InputError
 from tokenmill.selection.rules import TRAIN
+from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.dataset import Dataset, Location, open_dataset
 from tokenmill.tokenized.mapping import ShardedTokens, map_files
 
@@ -137,6 +139,11 @@ def get_batch(
     batch at every call; without one, NumPy's global state is used, which `np.random.seed` sets.
     With a `device`, both are torch tensors.
     """
+    if isinstance(tokens, TokenArray | Dataset | str | os.PathLike):
+        raise TypeError(
+            f"get_batch takes ids, not {type(tokens).__name__}; give an array's .ids, or what "
+            "load_tokens returns"
+        )
     if not isinstance(tokens, ShardedTokens):
         tokens = np.ascontiguousarray(tokens)
     if tokens.ndim != 1 or batch_size < 1 or context_length < 1:

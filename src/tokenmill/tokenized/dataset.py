@@ -37,6 +37,8 @@ class Dataset:
 
     @classmethod
     def in_folder(cls, folder: Path) -> "Dataset":
+        if folder.is_file():
+            raise InputError(f"{folder} is a file; name the folder of a built dataset")
         if not folder.is_dir():
             raise InputError(f"{folder}: no such folder")
         if not (folder / manifest.PATH).exists():
@@ -125,13 +127,17 @@ def open_dataset(
 
     From the Hub, all files come from one commit, and each is fetched when it is first needed.
     """
+    if not isinstance(location, str | os.PathLike):
+        raise TypeError(
+            f'name a dataset by its folder or "USER/REPO", not {type(location).__name__}'
+        )
     if is_on_hub(location):
         from tokenmill.hub.reading import open_published
 
         return Dataset(*open_published(str(location), revision, reporter_for(progress)))
     if revision is not None:
         raise InputError(f"{location} is a folder, which has no revisions")
-    return Dataset.in_folder(Path(location))
+    return Dataset.in_folder(Path(location).expanduser())
 
 
 def load_tokens(
