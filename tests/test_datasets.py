@@ -100,7 +100,9 @@ def test_wrong_keywords_are_named():
 
 def test_a_wrong_argument_names_the_right_one():
     dataset = build()
-    with pytest.raises(InputError, match="c.txt is a file; .* text as train"):
+    with pytest.raises(
+        InputError, match="is a file; name a folder for the dataset, and text as train"
+    ):
         build_dataset("c.txt", vocab_size=300)
     with pytest.raises(TypeError, match="keys as keywords"):
         build_dataset("other", {"train": "c.txt", "vocab_size": 300})
