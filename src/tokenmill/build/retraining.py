@@ -19,7 +19,7 @@ from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.training.settings import Training
 from tokenmill.verify.report import UNTRAINED, Report
 from tokenmill.verify.retrain import retrain_problem
-from tokenmill.verify.tokenizer import check_tokenizer
+from tokenmill.verify.tokenizer import check_tokenizer, load_tokenizer
 
 
 def check_merges(
@@ -45,7 +45,8 @@ def check_merges(
             raise InputError(
                 f"--retrain: {name} was trained on weighted counts, as no other trainer is"
             )
-        model, training = check_tokenizer(dataset, folder), table.tokenizer
+        model, training = load_tokenizer(dataset, folder), table.tokenizer
+        check_tokenizer(dataset, folder, model)
         if training.extend is not None:  # the dataset holds the old tokenizer, as its first ids
             if (extension := dataset.manifest.tokenizers[folder].extension) is None:
                 raise VerificationError(f"{folder}: the recipe extends, but the manifest does not")

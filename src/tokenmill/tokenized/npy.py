@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 HEADER_BYTES = 128  # for any length, so the header can be written last
+_LONGEST_READ = 1 << 30  # the system gives at most 2 GiB at once
 _MAGIC = b"\x93NUMPY"
 _FIELDS = re.compile(
     rb"\{'descr': '<[ui]([248])', 'fortran_order': False, 'shape': \((\d{1,19}),\), \} *\n"
@@ -74,9 +75,13 @@ class NpyFiles:
         while start < min(stop, len(self)):
             shard, within = self.locate(start)
             count = min(stop, self._firsts[shard + 1]) - start
-            with self.paths[shard].open("rb") as file:
-                file.seek(self.data_starts[shard] + within * self.id_bytes)
-                parts.append(file.read(count * self.id_bytes))
+            count = min(count, _LONGEST_READ // self.id_bytes)
+            descriptor = os.open(self.paths[shard], os.O_RDONLY)
+            try:
+                place = self.data_starts[shard] + within * self.id_bytes
+                parts.append(os.pread(descriptor, count * self.id_bytes, place))
+            finally:
+                os.close(descriptor)
             if len(parts[-1]) < count * self.id_bytes:
                 raise InputError(f"{self.paths[shard]} shrank while it was being read")
             start += count

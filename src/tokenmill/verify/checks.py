@@ -16,7 +16,7 @@ from tokenmill.verify import documents, judge, probes
 from tokenmill.verify.report import UNTRAINED, Judged, Report
 from tokenmill.verify.scan import Scan, WordTally, walker_for
 from tokenmill.verify.stored import StoredArray
-from tokenmill.verify.tokenizer import check_tokenizer
+from tokenmill.verify.tokenizer import check_tokenizer, load_tokenizer
 
 
 def verify(
@@ -39,8 +39,10 @@ def verify(
             "Each file's size and SHA-256 were read back from the disk.",
         )
     for folder, record in manifest.tokenizers.items():
-        with _damage_fails():
-            model = check_tokenizer(dataset, folder)
+        with _damage_fails(), judge.without_own_threads():
+            model, path = load_tokenizer(dataset, folder), f"{folder}/tokenizer.json"
+            hf = judge.Judge(dataset.locate(path), path, model)  # loads beside the next check
+            check_tokenizer(dataset, folder, model)
             report.add(
                 "tokenizer",
                 folder,
@@ -48,8 +50,6 @@ def verify(
                 f"{record.vocab_size:,} tokens.",
             )
             coder, walker = Coder(model, cache_bytes(runtime) // 4), walker_for(model, runtime)
-            path = f"{folder}/tokenizer.json"
-            hf = judge.Judge(dataset.locate(path), path, model)
             for name, split, listed in manifest.arrays():
                 if listed.tokenizer == folder:
                     origins = _origins(manifest, listed)

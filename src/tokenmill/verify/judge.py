@@ -4,14 +4,18 @@ import json
 import re
 import threading
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tokenizers
 
 from tokenmill.errors import VerificationError
 from tokenmill.runtime.resources import Runtime
+from tokenmill.runtime.threads import Background
 from tokenmill.tokenizer.formats import hf
 from tokenmill.tokenizer.model import Model
 
@@ -28,6 +32,20 @@ _CANNOT_LOAD = "tokenizers v1 cannot load this tokenizer"  # of a file that 0.23
 def longest_text(runtime: Runtime) -> int:
     """The most that the judge is given at once: it needs some 200 bytes for each byte."""
     return min(runtime.budget // runtime.workers // 600, 4 << 20)
+
+
+@contextmanager
+def without_own_threads() -> Iterator[None]:
+    """All of ours are busy, and beside them the pool of 1.x only doubles its work."""
+    if not _COMPILES:
+        yield
+        return
+    before = tokenizers.get_max_threads()
+    tokenizers.set_max_threads(1)
+    try:
+        yield
+    finally:
+        tokenizers.set_max_threads(before)
 
 
 class GaveUp(Exception):
@@ -50,6 +68,8 @@ class Judge:
         }
         self._loaded: dict[tuple[bool, hf.Steps], Any] = {}
         self._loading = threading.Lock()
+        # An error here comes again when the tokenizer is needed.
+        Background(lambda: self._tokenizer(self._for_words, self.takes_words_as_documents))
 
     def _tokenizer(self, steps: hf.Steps, sees_specials: bool) -> Any:
         # 1.x takes `encode_special_tokens` with each call; in 0.23 it is the tokenizer's state.
@@ -119,10 +139,15 @@ class Judge:
                 f"{self._label}: {NAME} failed on the text {texts[0][:60]!r}, or soon after it "
                 f"({type(error).__name__}: {str(error)[:200]})"
             ) from None
-        ids = array(self.typecode)
-        for encoding in encodings:
-            ids.fromlist(encoding.ids)
-        return ids.tobytes()
+        if _COMPILES and len(encodings) == 1:
+            ids = np.from_dlpack(encodings[0].ids_dlpack)
+        else:
+            ids = np.fromiter(chain.from_iterable(each.ids for each in encodings), np.uint32)
+        if (greatest := ids.max(initial=0)) > np.iinfo(self.typecode).max:
+            raise VerificationError(
+                f"{self._label}: {NAME} gives the id {greatest}, which it lacks"
+            )
+        return ids.astype(self.typecode).tobytes()
 
 
 def _leave_out(ids: set[int], bpe: dict[str, Any]) -> None:

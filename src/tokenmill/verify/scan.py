@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tokenmill.tokenizer.coder import Input
 
 # Not the builder's block size, so that each of its seams falls inside one of these blocks.
-_BLOCK_TOKENS = 200_003
+_BLOCK_TOKENS = 400_009
 
 
 class _Scanned(NamedTuple):

@@ -12,14 +12,18 @@ from tokenmill.tokenizer.record import describe
 from tokenmill.tokenizer.saving import FILE_NAMES, NEW_TOKENS
 
 
-def check_tokenizer(dataset: Dataset, folder: str) -> Model:
+def load_tokenizer(dataset: Dataset, folder: str) -> Model:
     for name in FILE_NAMES:
         if f"{folder}/{name}" not in dataset.manifest.files:
             raise VerificationError(f"{folder}/{name} is not in the manifest")
         place = dataset.locate(f"{folder}/{name}").parent
+    return loading.load(place)
+
+
+def check_tokenizer(dataset: Dataset, folder: str, model: Model) -> None:
+    place = dataset.locate(f"{folder}/tokenizer.json").parent
     if problem := next(loading.disagreements(place), None):
         raise VerificationError(problem)
-    model = loading.load(place)
     stated = dataset.manifest.tokenizers[folder]
     history = {key: getattr(stated, key) for key in ("training", "origin", "extension")}
     found = structs.replace(describe(model), **history)
@@ -34,7 +38,6 @@ def check_tokenizer(dataset: Dataset, folder: str) -> Model:
             )
     if stated.extension:
         _check_new_tokens(dataset, f"{folder}/{NEW_TOKENS}", model, stated.extension.old_size)
-    return model
 
 
 def _check_new_tokens(dataset: Dataset, path: str, model: Model, old_size: int) -> None:
