@@ -24,8 +24,10 @@ class Walker {
   // No pre-token may hold one of the `matched_only` ids.
   Walker(const TokenTable& table, const std::vector<u32>& matched_only, size_t memory)
       : memory_(memory) {
-    for (size_t id = 0; id < table.size(); ++id) sizes_.push_back(table[id].size());
-    for (const u32 id : matched_only) sizes_.at(id) = ~u32{0};
+    for (size_t id = 0; id < table.size(); ++id) {
+      sizes_.push_back(table[id].empty() ? kFitsNowhere : table[id].size());
+    }
+    for (const u32 id : matched_only) sizes_.at(id) = kFitsNowhere;
     for (const size_t size : sizes_) tokens_.push_back(std::min<size_t>(size, kLarge) << 1);
   }
 
@@ -54,7 +56,7 @@ class Walker {
  private:
   // A token's entry is one byte, so that they all fit the nearest cache: this bit, and its size.
   static constexpr u8 kListedAlone = 1, kLarge = 127;
-  static constexpr size_t kGroup = 64, kLongestKept = 1 << 12;
+  static constexpr size_t kGroup = 64, kLongestKept = 1 << 12, kFitsNowhere = ~u32{0};
 
   struct Run {
     u32 start, stop;  // in the ids
@@ -68,10 +70,11 @@ class Walker {
     const size_t* sizes;
     u32 next = 0;
     bool fits = true;
-    std::vector<Run> runs =
-        {};  // the pre-tokens, but for single tokens that are known to be listed
+    // The pre-tokens, but for single tokens that are known to be listed.
+    std::vector<Run> runs = {};
     size_t run_count = 0;
-    std::vector<u8> is_bound = {};  // by byte of the batch's text
+    // By byte of the batch's text, if a token ends there: the next id's place, and kListedAlone.
+    std::vector<u32> ends = {};
 
     void take(u32 id) {
       if (id != kNoId) fits = fits && next < ids.size() && ids[next++] == id;
@@ -82,34 +85,44 @@ class Walker {
       batch.restart(batch.end());
     }
 
-    // Where a pre-token ends cannot be predicted, so nothing branches on it.
     bool take_pre_tokens(const Batch& batch) {
-      const size_t first = batch.bounds[0], size = batch.end() - first;
-      is_bound.assign(size + 1, 0);
-      u8* const bound_at = is_bound.data();
-      for (const u32 bound : std::span(batch.bounds + 1, batch.size)) bound_at[bound - first] = 1;
+      const u32 first = batch.bounds[0];
+      if (!mark_ends(batch.end() - first)) return false;
       if (runs.size() <= run_count + batch.size) runs.resize(2 * (run_count + batch.size));
 
+      // How many tokens a pre-token has cannot be predicted, so nothing branches on it.
+      const u32* const end_at = ends.data();
+      Run* run = &runs[run_count];
+      u32 start = next;
+      bool is_inside_token = false;
+#pragma GCC unroll 4
+      for (const u32 bound : std::span(batch.bounds + 1, batch.size)) {
+        const u32 end = end_at[bound - first], stop = end >> 1;
+        is_inside_token |= stop <= start;  // the entry is blank, or from an earlier batch
+        *run = {start, stop};
+        run += end != ((start + 1) << 1 | kListedAlone);
+        start = stop;
+      }
+      next = start, run_count = run - runs.data();
+      return !is_inside_token;
+    }
+
+    // Fills `ends` for the next tokens. False unless they come to exactly so many bytes.
+    bool mark_ends(size_t size) {
+      if (ends.size() <= size) ends.resize(size + 1);
+      u32* const end_at = ends.data();
       const std::span<const Id> ids = this->ids;
       const std::span<const u8> tokens = this->tokens;
-      Run* run = &runs[run_count];
-      size_t place = 0, bounds = 0;
-      u32 at = next, start = next, opens = 1;
-      while (place < size) {
-        if (at == ids.size() || ids[at] >= tokens.size()) return false;
+      for (size_t at = next, place = 0; at < ids.size() && ids[at] < tokens.size();) {
         const u32 token = __atomic_load_n(&tokens[ids[at++]], __ATOMIC_RELAXED);
         place += token >> 1;
         if (token >> 1 == kLarge) [[unlikely]]
           place += sizes[ids[at - 1]] - kLarge;
-        if (place > size) return false;
-        const u32 closes = bound_at[place];
-        *run = {start, at};
-        run += closes & ~(opens & token);
-        start += (at - start) & -closes;
-        bounds += opens = closes;
+        const u32 end = at << 1 | (token & kListedAlone);
+        if (place >= size) return end_at[size] = end, place == size;
+        end_at[place] = end;
       }
-      next = at, run_count = run - runs.data();
-      return bounds == batch.size;
+      return false;
     }
   };
 
