@@ -41,6 +41,8 @@ DATASET = {
     "data/test-00000-of-00001.parquet": parquet(["test"]),
     "data/validation/0.parquet": parquet(["valid"]),
     "dataset_info.json": b"{\n}",
+    "README_zh.md": b"card",
+    "LICENSE-MIT": b"terms",
 }
 
 
@@ -69,6 +71,21 @@ def test_a_folder_of_notes_keeps_everything(tmp_path):
     notes = {"README.md": "a", "latest.txt": "b", "test/x": "c", "test.txt": "d"}
     outcome = read(write(tmp_path, notes), column="text")
     assert outcome.documents == ["a", "b", "c", "d"] and "left out" not in outcome.notices
+
+
+def test_text_beside_rows_gets_a_notice(tmp_path):
+    write(tmp_path, {"a.jsonl": jsonl(["row"]), "load.py": "import datasets"})
+    assert "load.py is read as plain text, beside the rows" in read(tmp_path).notices
+    assert not read(tmp_path / "a.jsonl", tmp_path / "load.py").notices
+
+
+@pytest.mark.parametrize("pack", [None, zipped])
+def test_texts_that_are_named_for_several_splits_get_a_notice(tmp_path, pack):
+    files = {"README": b"a", "wiki.test.raw": b"b", "wiki.train.raw": b"c"}
+    place = write(tmp_path, {"d": pack(files)}) / "d" if pack else write(tmp_path / "d", files)
+    outcome = read(place)
+    assert outcome.documents == ["a", "b", "c"]
+    assert "with wiki.test.raw, named for another split" in outcome.notices
 
 
 @pytest.mark.slow

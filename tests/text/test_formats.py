@@ -238,6 +238,33 @@ def test_quotes_in_tsv(tmp_path):
     assert read_file(tmp_path, "a.csv", delimited(["One.\nTwo, three.", "a\nb"])).notices == ""
 
 
+@pytest.mark.parametrize("options", [{}, {"write_page_index": True, "use_dictionary": False}])
+def test_parquet_files_joined_by_cat_are_refused(tmp_path, options):
+    short, long = (parquet([f"{word} {i}" for i in range(50)], **options) for word in ("a", "long"))
+    for joined in (short + long, long + short, short * 3):
+        assert "joined end to end" in refused(read_file, tmp_path, "a.parquet", joined)
+    alone = parquet(["PAR1PAR1"], compression="none", **options)
+    assert read_file(tmp_path, "a.parquet", alone).documents == ["PAR1PAR1"]
+
+
+@pytest.mark.parametrize("header", ["id,text", "\ufeffid,text", '\ufeff"id","text"'])
+def test_a_header_that_comes_again_is_no_document(tmp_path, header):
+    joined = f"{header}\n1,a\n{header}\n2,text\n"
+    assert read_file(tmp_path, "a.csv", joined).documents == ["a", "text"]
+
+
+def test_a_row_that_lacks_later_fields_gets_a_notice(tmp_path):
+    outcome = read_file(tmp_path, "a.csv", "id,text,score\n1,whole,3\n2,cut sh")
+    assert outcome.documents == ["whole", "cut sh"]
+    assert "line 3 has 2 of the header's 3 fields" in outcome.notices
+
+
+def test_an_unknown_binary_file_gets_a_notice(tmp_path):
+    assert "control characters" in read_file(tmp_path, "a", bytes(5000)).notices
+    assert not read_file(tmp_path, "a", bytes(5000), input_format="text").notices
+    assert not read_file(tmp_path, "a", "A bell \a in a line of ordinary text.").notices
+
+
 def plainly_separated(text, separator):
     if separator == "line":
         parts = re.split("\r\n|\r|\n", text)

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -26,7 +26,7 @@ from tokenmill.text.content import (
 )
 from tokenmill.text.folders import LeftOut
 from tokenmill.text.formats.bundle import can_join
-from tokenmill.text.kinds import ARCHIVES, COLUMNAR, HEAD_BYTES, Kind
+from tokenmill.text.kinds import ARCHIVES, BINARY, COLUMNAR, HEAD_BYTES, Kind
 from tokenmill.text.source import Reading, Source
 from tokenmill.units import counted, format_size
 
@@ -45,6 +45,12 @@ class Found(NamedTuple):
     def as_lines(self) -> "Found":
         """As `datasets` reads a text file: each line is a row, a blank one too."""
         return self._replace(kind=Kind("lines", self.kind.compression))
+
+    def as_resembled(self) -> "Found":
+        """As the rows that a text file seems to hold."""
+        if self.kind.resembles in (None, BINARY):
+            return self
+        return self._replace(kind=Kind(str(self.kind.resembles), self.kind.compression))
 
     def source(self, reading: Reading) -> Source:
         content, name, label, revision = self.file
@@ -106,9 +112,20 @@ class Finder:
             return kind.format not in ("text", "empty")
 
         paths = [file.label[start:] for file in files]
-        reasons = folders.reasons_to_leave_out(paths, holds_rows, self.split, label)
+        reasons = self._reasons_to_leave_out(paths, holds_rows, label)
         self.left_out += [LeftOut(files[i].name, reasons[i]) for i in sorted(reasons)]
         return [file for i, file in enumerate(files) if i not in reasons]
+
+    def _reasons_to_leave_out(
+        self, paths: Sequence[str], holds_rows: Callable[[int], bool], label: str
+    ) -> dict[int, str]:
+        reasons = folders.reasons_to_leave_out(paths, holds_rows, self.split, label)
+        if not reasons and self.split and (others := folders.of_other_splits(paths, self.split)):
+            self.runtime.reporter.notice(
+                f"{label} is read whole as {self.split} text, with {_some(others)}, named for "
+                "another split; to keep the splits apart, name each one's files"
+            )
+        return reasons
 
     def opened(self, file: File, depth: int = 0) -> list[Found]:
         """The file with its kind, or an archive's members with theirs. An empty file gives none."""
@@ -168,7 +185,7 @@ class Finder:
             found = outcomes[index]
             return isinstance(found, list) and any(one.kind.format != "text" for one in found)
 
-        reasons = folders.reasons_to_leave_out(paths, holds_rows, self.split, file.label)
+        reasons = self._reasons_to_leave_out(paths, holds_rows, file.label)
         self.left_out += [LeftOut(f"{file.name}/{paths[i]}", reasons[i]) for i in sorted(reasons)]
         members = []
         for index, outcome in enumerate(outcomes):
@@ -218,11 +235,14 @@ class Finder:
 def left_out_notices(left_out: Sequence[LeftOut]) -> Iterator[str]:
     for reason in dict.fromkeys(reason for _, reason in left_out):
         names = [name for name, why in left_out if why == reason]
-        more = f" and {counted(len(names) - 5, 'more file')}" if names[5:] else ""
         yield (
-            f"left out {', '.join(names[:5])}{more}: {reason}; a file that is named outright or by "
-            "a glob is read"
+            f"left out {_some(names)}: {reason}; a file that is named outright or by a glob is read"
         )
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {counted(len(names) - 5, 'more file')}" if names[5:] else ""
+    return ", ".join(names[:5]) + more
 
 
 def _label_start(folder: Path) -> str:

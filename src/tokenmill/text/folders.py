@@ -3,13 +3,15 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
 from tokenmill.errors import InputError
 
 _METADATA = re.compile(
-    r"(readme|licen[cs]e|citation|changelog|notice)(\.(md|txt|rst|cff|bib))?"
+    r"(readme|licen[cs]e|copying|citation|changelog|notice)(\.(md|txt|rst|cff|bib))?"
+    r"|(readme[-_.][-\w]+|data(set)?_?(card|sheet))\.md|licen[cs]e-[a-z]+"
     r"|(dataset_infos?|dataset_dict|state|croissant)\.json|cache-[0-9a-f]{16}\w*\.arrow"
     r"|_success|_(common_)?metadata|(md5|sha\d+)sums(\.txt)?|thumbs\.db|desktop\.ini"
 )
@@ -68,6 +70,17 @@ def reasons_to_leave_out(
         others = {}
     reasons = dict.fromkeys(metadata, "the dataset's card or metadata")
     return reasons | {i: f"named for the {named} split" for i, named in others.items()}
+
+
+def of_other_splits(paths: Sequence[str], split: str) -> list[str]:
+    """Only where every file is named for a split, and not all for the same one."""
+    named = {}
+    for path in filterfalse(_is_metadata, paths):
+        if (found := _split_of(path, split)) is None:
+            return []
+        named[path] = found
+    is_mixed = len(set(named.values())) > 1
+    return [path for path in named if is_mixed and named[path] != _SPLITS.get(split, split)]
 
 
 def _is_metadata(path: str) -> bool:

@@ -13,6 +13,7 @@ from tokenmill.text.source import Reading
 HEAD_BYTES = 1 << 16
 ARCHIVES = ("tar", "zip")
 COLUMNAR = ("parquet", "arrow")
+BINARY = "binary"
 
 _COMPRESSIONS = {
     "gz": "gzip",
@@ -61,7 +62,7 @@ _OPEN_OBJECT = re.compile(r"\{([^\r\n]*[,{\[])?[ \t]*[\r\n]")  # an indented obj
 class Kind(NamedTuple):
     format: str
     compression: str | None = None
-    resembles: str | None = None  # the format that a text file seems to have
+    resembles: str | None = None  # the format that a text file seems to have, or BINARY
 
     @property
     def description(self) -> str:
@@ -123,6 +124,9 @@ def identify(file: File, reading: Reading) -> tuple[Kind, bytes]:
     if reading.is_utf8 and (is_binary or head[:1] >= b"\xfe"):
         _refuse_wide_text(head, file.label)
     format, resembles = _text_format(format, head, reading)
+    if is_binary and format == "text" and reading.is_utf8 and not reading.input_format:
+        is_mostly_text = 20 * len(head.translate(None, _PRINTABLE)) < len(head)
+        resembles = resembles if is_mostly_text else BINARY
     return Kind(format, compression, resembles), head
 
 

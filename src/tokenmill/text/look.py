@@ -80,7 +80,7 @@ def look(
             is_needed = len(seen.documents) < _DOCUMENTS and kind.format not in ARCHIVES
             is_opened = is_needed or not isinstance(file.content, RemoteFile)
             for found in finder.opened(file) if is_opened else [Found(file, kind)]:
-                found = formats.note(found.as_lines() if is_lines else found)
+                found = formats.note(found.as_lines() if is_lines else found, spec)
                 if is_opened and len(seen.documents) < _DOCUMENTS:
                     reader = Reader([whole(found.source(reading))], runtime)
                     show(found.file.name, reader.blocks(boundaries))

@@ -10,6 +10,7 @@ from tokenmill.text.bundling import bundled
 from tokenmill.text.content import RemoteFile
 from tokenmill.text.corpus import Corpus
 from tokenmill.text.finding import Finder, Found, left_out_notices
+from tokenmill.text.kinds import BINARY
 from tokenmill.text.source import HUB_PREFIX, USUAL_END_OF_TEXT, Reading, Source
 from tokenmill.units import counted
 
@@ -28,8 +29,8 @@ def resolve(
     """The sources, in the order given.
 
     From a dataset's folder it takes the files of `split`, or with None of every split. A copy that
-    it makes keeps `columns` beside the text; None asks for whole rows, each file apart. Without
-    `joins_text`, small text files stay apart too.
+    it makes keeps `columns` beside the text; None asks for whole rows, under any name and each file
+    apart. Without `joins_text`, small text files stay apart too.
     """
     if not specs:
         raise InputError("no source is given")
@@ -53,9 +54,17 @@ class Formats:
         self.met: set[str] = set()
         self._resembling: Counter[str] = Counter()
         self._first: dict[str, str] = {}
+        self._texts: Counter[str] = Counter()  # this and the next two: by what the user named
+        self._first_text: dict[str, str] = {}
+        self._with_rows: set[str] = set()
 
-    def note(self, found: Found) -> Found:
+    def note(self, found: Found, spec: str) -> Found:
         self.met.add(found.kind.format)
+        if found.kind.format == "text":
+            self._texts[spec] += 1
+            self._first_text.setdefault(spec, found.file.label)
+        else:
+            self._with_rows.add(spec)
         if resembles := found.kind.resembles:
             self._resembling[resembles] += 1
             self._first.setdefault(resembles, found.file.label)
@@ -63,12 +72,21 @@ class Formats:
 
     def notices(self, specs: Sequence[str]) -> Iterator[str]:
         for format, count in self._resembling.items():
-            more = f" (like {counted(count - 1, 'more file')})" if count > 1 else ""
-            yield (
-                f"{self._first[format]}{more} starts like rows of JSON, but is read as plain text, "
-                f"syntax and all; give --input-format {format} for its rows, or --input-format "
-                "text if that is meant"
+            problem = (
+                "is full of control characters, as a binary file is, but is read as plain text; "
+                "convert it or leave it out, or give"
+                if format == BINARY
+                else "starts like rows of JSON, but is read as plain text, syntax and all; give "
+                f"--input-format {format} for its rows, or"
             )
+            named = _like(self._first[format], count)
+            yield f"{named} {problem} --input-format text if that is meant"
+        for spec, count in self._texts.items():
+            if spec in self._with_rows:
+                yield (
+                    f"{_like(self._first_text[spec], count)} is read as plain text, beside the "
+                    f"rows in {spec}; if it is not data, name the others by a glob"
+                )
         reading, named = self._reading, specs[0] + (" and the others" if specs[1:] else "")
         if reading.column is not None and self.met == {"text"}:
             yield (
@@ -79,6 +97,10 @@ class Formats:
             yield f"--separator is not used for {named}, whose rows are documents already"
         if reading.quoting == "none" and not self.met & {"csv", "tsv"}:
             yield f"--quoting is not used for {named}, not read as CSV or TSV"
+
+
+def _like(label: str, count: int) -> str:
+    return f"{label} (like {counted(count - 1, 'more file')})" if count > 1 else label
 
 
 def _read(
@@ -102,7 +124,8 @@ def _read(
             if reading.limit is None and isinstance(file.content, RemoteFile):
                 file = file._replace(content=str(file.content.download()))
             for found in finder.opened(file):
-                yield formats.note(found.as_lines() if is_lines else found)
+                found = found.as_resembled() if columns is None else found
+                yield formats.note(found.as_lines() if is_lines else found, spec)
 
     items: Iterator[Found | Source] = each()
     if reading.limit is not None:

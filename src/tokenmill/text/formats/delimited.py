@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from tokenmill import limits
+from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.text.block import BAD_ROW, BLOCK_BYTES, Block, undecodable
 from tokenmill.text.cutting import Cutter
@@ -65,7 +65,12 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
 
 
 def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
-    return _Table(open_view(source), source, cutter).rows(0)
+    """Some benchmarks have no header, so one that is long enough to be an item is a row."""
+    table = _Table(open_view(source), source, cutter)
+    if any(_kernel.PassageCollector().add(name.encode(), 0, False) for name in table.names):
+        yield table.names
+    if table.names:
+        yield from table.any_rows()
 
 
 class _Table:
@@ -140,15 +145,39 @@ class _Table:
                 continue
             if not (row and row[0].strip()) and _is_blank(row, width):
                 continue
+            if width > 1 and row[-1] == self.names[-1] and self._is_header(row):
+                continue  # as in files joined by `cat`
             if len(row) != width and (
                 len(row) <= column or any(row[width:]) or self._line < retried_until
             ):
                 self._refuse(f"{len(row)} fields, where the header has {width}")
                 yield None
                 continue
-            if len(taken) > 1 and not self.notices:
+            if len(row) < width and "fields" not in self.notices:
+                self.notices["fields"] = (
+                    f"{self._source.label}: the row at line {self._line} has {len(row)} of the "
+                    f"header's {width} fields, and is read as it is; check that it is not cut short"
+                )
+            if len(taken) > 1 and "quoting" not in self.notices:
                 self._check_quotes(width)
             yield row
+
+    def any_rows(self) -> Iterator[list[str]]:
+        """Of any width. Where quotation marks do not pair up, they are text."""
+        while True:
+            self._taken.clear()
+            try:
+                rows = [next(self._reader)]
+            except StopIteration:
+                return
+            except csv.Error:
+                rows = [line.split(self._separator) for line in self._taken]
+                self._reader = self._new_reader()
+            yield from (row for row in rows if not _is_blank(row, len(self.names)))
+
+    def _is_header(self, row: list[str]) -> bool:
+        """A byte-order mark hides the first name's quotes from the reader."""
+        return [row[0].removeprefix("\ufeff").strip('"'), *row[1:]] == self.names
 
     def _refuse(self, cause: str) -> None:
         source = self._source
@@ -203,8 +232,11 @@ def _lines(view: View, source: Source, cutter: Cutter, taken: list[str]) -> Iter
 def _separator(header: str, source: Source) -> str:
     """The separator under which the header names the text column."""
     separators = "\t,;|" if source.format == "tsv" else ",;\t|"
+    names = {
+        separator: next(csv.reader([header], delimiter=separator, skipinitialspace=True))
+        for separator in separators
+    }
     for separator in separators:
-        names = next(csv.reader([header], delimiter=separator, skipinitialspace=True))
-        if match_column(names, source.reading.text_column):
+        if match_column(names[separator], source.reading.text_column):
             return separator
-    return max(separators, key=header.count)
+    return max(separators, key=lambda separator: len(names[separator]))

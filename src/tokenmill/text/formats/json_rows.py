@@ -43,7 +43,10 @@ class JsonReader(NamedTuple):
                     break
             if source.reading.bad_rows == "stop":
                 if names:
-                    advice = f" or, if only some rows lack it, {bad_row_advice(source)}"
+                    advice = (
+                        f". If only some rows lack it, {bad_row_advice(source)}; if the file is "
+                        "meant as text, give --input-format text"
+                    )
                     raise no_column(_paths(row), source, advice)
                 break
         return cls(

@@ -1,6 +1,7 @@
 """Parquet, read by Arrow a batch at a time."""
 
 import heapq
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import Any
 
 import pyarrow.parquet
 
+from tokenmill.errors import InputError
 from tokenmill.text import pieces
 from tokenmill.text.block import BLOCK_BYTES, Block
 from tokenmill.text.content import RemoteFile
@@ -25,6 +27,7 @@ _LARGEST_BLOCK = 4 * BLOCK_BYTES
 # Nothing says how long the next rows are. So few are read at once that, were all this long, they
 # would still take no more memory than the longest row may.
 _LONG_ROW = 128 << 10
+_SEAM = re.compile(rb"\0.{4}PAR1PAR1\x15", re.DOTALL)  # a footer's end, and then a first page
 
 
 @contextmanager
@@ -42,11 +45,38 @@ def piece_ranges(source: Source) -> list[tuple[int, int]]:
         groups, metadata = file.num_row_groups, file.metadata
         if sum(metadata.row_group(group).num_rows for group in range(groups)) != metadata.num_rows:
             raise columnar.unreadable(source, "Parquet", "its row groups do not add up")
+    _refuse_joined(source, metadata)
     step = max(groups * pieces.PIECE_BYTES // source.size, 1)
     return [
         (first, source.size * min(step, groups - first) // groups)
         for first in range(0, groups, step)
     ]
+
+
+def _refuse_joined(source: Source, metadata: Any) -> None:
+    """Of files joined by `cat`, Arrow reads the first one's pages by the last one's footer.
+
+    That footer accounts for all bytes but those of the files before, and of its own indexes.
+    """
+    if not metadata.num_row_groups or isinstance(source.content, RemoteFile):
+        return
+    with columnar.opened(source, "Parquet") as file:
+        group = metadata.row_group(metadata.num_row_groups - 1)
+        chunks = map(group.column, range(group.num_columns))
+        ends = (
+            (chunk.dictionary_page_offset or chunk.data_page_offset) + chunk.total_compressed_size
+            for chunk in chunks
+        )
+        size = file.seek(0, 2)
+        unaccounted = min(size - 8 - metadata.serialized_size - max(ends, default=0), size)
+        if unaccounted <= 0:
+            return
+        start = file.seek(max(unaccounted - 16 * BLOCK_BYTES, 0))
+        if _SEAM.search(file.read(unaccounted - start + len(b"PAR1\x15"))):
+            raise InputError(
+                f"{source.label} is several Parquet files joined end to end, which cannot be read "
+                "as one; name the files themselves, or their folder"
+            )
 
 
 def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
