@@ -233,6 +233,30 @@ def test_an_item_is_found_across_any_cut_of_a_long_document(long_documents):
     assert documents_of() == ["clean"]
 
 
+@pytest.mark.parametrize(
+    ("name", "header", "row"),
+    [
+        ("no-header.csv", "", '"{}; a; b; c",yes'),
+        ("stray-quotes.tsv", "id\tquestion\n", '"So," he asked\t{}'),
+        ("wider.tsv", "id\tquestion\n", "1\t{}\tmore"),
+        ("rows_00", "", '{{"question": "{}"}}'),
+    ],
+)
+def test_every_item_is_found_in_a_benchmark_of_any_layout(name, header, row):
+    items = texts(3, 1, 9 if header or "." not in name else 13)
+    Path(name).write_text(header + "\n".join(map(row.format, items)))
+    build(train=write("a.txt", [*items, "clean"]), decontaminate=name, holdout=0)
+    assert dropped() == [("a.txt", i, "contaminated", name, i) for i in range(3)]
+
+
+@pytest.mark.parametrize("data", [b'{"torn', '{"q": "wide"}\n'.encode("utf-16")])
+def test_an_unreadable_benchmark_gets_no_advice_that_cannot_help(cli, data):
+    Path("b.jsonl").write_bytes(data)
+    flags = "--train", write("a.txt", texts(9)), "--decontaminate", "b.jsonl"
+    message = cli("build", *flags, *FLAGS, status=2).err
+    assert re.findall(r"--[\w-]+", message) == ["--decontaminate"] and "b.jsonl" in message
+
+
 def test_a_benchmark_without_a_usable_string_is_refused(cli):
     flags = "--train", write("a.txt", texts(9)), "--decontaminate", write("b.jsonl", ["yes", "no"])
     assert "no string of 8 words" in cli("build", *flags, *FLAGS, status=2).err
@@ -327,6 +351,12 @@ def test_the_tokenizers_text_is_filtered_and_held_out_as_the_training_text_is():
     build(train="a.txt", out="plain", **options)
     build(train=["b.txt", "a.txt"], tokenizer_train="a.txt", **options)
     assert snapshot("out/tokenizer") == snapshot("plain/tokenizer")
+
+
+def test_the_tokenizers_text_may_be_plain_where_rows_are_filtered():
+    write("a.jsonl", [{"text": text, "score": i} for i, text in enumerate(texts(4))])
+    build(train="a.jsonl", where="score > 1", tokenizer_train=write("b.txt", texts(9)), holdout=0)
+    assert documents_of() == texts(4)[2:]
 
 
 def test_a_listing_refuses_text_that_is_cut_otherwise(cli, monkeypatch):

@@ -56,8 +56,9 @@ def plan_tokenizer_text(
     """For `--tokenizer-train`, whose selection must not depend on the training text."""
     held_out = part.corpora if part.filters.dedup else {}
     corpora, name = held_out | {TRAIN: corpus}, f"{part.name} tokenizer"
+    fractions, filters = part.splits.fractions, part.filters
     request = Request.of(
-        corpora, part.splits.fractions, part.filters, folder, runtime, takes_tail=False
+        corpora, fractions, filters, folder, runtime, takes_tail=False, needs_rows=False
     )
     return SelectionPlan(_plan({name: request}, part.base, is_mixture=False)[name].by_split)
 

@@ -1,6 +1,9 @@
 """The items of benchmarks, as the passages by which the kernel finds them in a document."""
 
 import mmap
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +11,8 @@ from tokenmill import _kernel
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.text.corpus import Corpus
+from tokenmill.text.source import Reading, Source
+from tokenmill.text.sources import resolve
 from tokenmill.text.strings import strings
 from tokenmill.units import format_size
 
@@ -39,13 +44,38 @@ class Items:
     first_items: list[int]
 
 
+def find_benchmarks(specs: Sequence[str], folder: Path, runtime: Runtime) -> Corpus:
+    with _advising_no_flag():
+        return resolve(specs, Reading(), runtime, folder, split=None, columns=None)
+
+
+def _strings(source: Source, end_of_text: str | None) -> Iterator[tuple[int, str]]:
+    with _advising_no_flag():
+        yield from strings(source, end_of_text)
+
+
+@contextmanager
+def _advising_no_flag() -> Iterator[None]:
+    """A reader's advice names its flags, which apply to the corpus and not to a benchmark."""
+    try:
+        yield
+    except InputError as error:
+        cause, _, advice = error.message.rpartition("; ")
+        if not re.search("--(encoding|errors|bad-rows|quoting|input-format)", advice):
+            raise
+        raise InputError(
+            f"--decontaminate: {cause}; no flag changes how a benchmark is read, so give a mended "
+            "copy in UTF-8"
+        ) from None
+
+
 def read_items(benchmarks: Corpus, end_of_text: str | None, runtime: Runtime) -> Items:
     collector, first_items, too_short = _kernel.PassageCollector(), [0], 0
     with runtime.reporter.stage("read benchmarks", benchmarks.size) as advance:
         for source in benchmarks.sources:
             row, usable, is_text = -1, set(), source.format == "text"
             rows_seen: set[int] = set()
-            for row, text in strings(source, end_of_text):
+            for row, text in _strings(source, end_of_text):
                 data = text.encode(errors="replace")
                 follows = is_text and bool(rows_seen)
                 if collector.add(data, first_items[-1] + row, follows):

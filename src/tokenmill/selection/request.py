@@ -9,12 +9,11 @@ from tokenmill.manifest import Holdout, Record
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection import holdout
 from tokenmill.selection.conditions import Condition
+from tokenmill.selection.contamination import find_benchmarks
 from tokenmill.selection.filters import Filters
 from tokenmill.selection.listing import Listing
 from tokenmill.selection.rules import TRAIN, Selection
 from tokenmill.text.corpus import Corpus
-from tokenmill.text.source import Reading
-from tokenmill.text.sources import resolve
 
 
 @dataclass(frozen=True)
@@ -36,19 +35,21 @@ class Request:
         runtime: Runtime,
         *,
         takes_tail: bool = True,
+        needs_rows: bool = True,
     ) -> "Request":
-        """Finds the benchmarks, whose relative paths start at `folder`, but reads nothing."""
+        """Finds the benchmarks, whose relative paths start at `folder`, but reads nothing.
+
+        Without `needs_rows`, the conditions were meant for other sources, so these may be plain.
+        """
         sources = [source for corpus in corpora.values() for source in corpus.sources]
-        if filters.where and all(source.format == "text" for source in sources):
+        is_plain = all(source.format == "text" for source in sources)
+        if filters.where and is_plain and needs_rows:
             raise InputError(
                 f"--where tests the columns of rows, but {sources[0].label} is read as plain text; "
                 "if it has rows, name their format with --input-format"
             )
-        benchmarks = None
-        if filters.decontaminate:
-            benchmarks = resolve(
-                filters.decontaminate, Reading(), runtime, folder, split=None, columns=None
-            )
+        specs = filters.decontaminate
+        benchmarks = find_benchmarks(specs, folder, runtime) if specs else None
         shares = dict(fractions) if TRAIN in corpora else {}
         return cls(dict(corpora), shares, filters.conditions, filters.dedup, benchmarks, takes_tail)
 
