@@ -17,8 +17,8 @@ def verification(facts: Facts) -> Iterator[str]:
         yield "</details>"
     yield (
         "tokenmill, which built this dataset, is an MIT-licensed Python package: run "
-        "`pip install .` in a clone of its source. Its first command here repeats the checks, with "
-        "no need of the sources. The second gives the same arrays and tokenizers on any machine, "
+        "`pip install .` in a clone of its source. The first command below repeats the checks, "
+        "without the sources. The second gives the same arrays and tokenizers on any machine, "
         "once any local source or tokenizer file lies beside `build/recipe.toml`."
     )
     location = f"hf://datasets/{facts.repo_id}" if facts.repo_id else "."
