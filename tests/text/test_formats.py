@@ -1,9 +1,11 @@
 """The same documents, however they are stored and named."""
 
 import codecs
+import csv
 import gzip
 import io
 import json
+import random
 import re
 import sys
 import tarfile
@@ -236,6 +238,18 @@ def test_quotes_in_tsv(tmp_path):
     assert "--quoting none" in refused(read_file, tmp_path, "a.tsv", stray)
     assert read_file(tmp_path, "a.tsv", stray, quoting="none").documents == ['"Hi," she said.']
     assert read_file(tmp_path, "a.csv", delimited(["One.\nTwo, three.", "a\nb"])).notices == ""
+
+
+@pytest.mark.parametrize("quoting", ["standard", "none"])
+def test_cells_are_those_that_the_csv_module_finds(tmp_path, quoting):
+    rng, cells = random.Random(0), ["", " ", "a b", "é\x0c\u2028", "\\", '"a ""b"""', 'a"b']
+    cells += ['"a,\r\nb"'] * (quoting == "standard")
+    endings = ["\n", "\r\n", "\r", "\n\n"]
+    rows = (f"1,{rng.choice(cells)},{rng.choice(cells)}{rng.choice(endings)}" for _ in range(500))
+    data = "id,text,more\n" + "".join(rows)
+    how = csv.QUOTE_NONE if quoting == "none" else csv.QUOTE_MINIMAL
+    expected = [row["text"] for row in csv.DictReader(io.StringIO(data, newline=""), quoting=how)]
+    assert read_file(tmp_path, "a.csv", data, quoting=quoting).documents == expected
 
 
 @pytest.mark.parametrize("options", [{}, {"write_page_index": True, "use_dictionary": False}])

@@ -115,13 +115,19 @@ class _Table:
                 yield line
 
         is_quoted = self._source.reading.quoting != "none"
-        return csv.reader(
-            feed(),
-            delimiter=self._separator,
+        lines, separator = feed(), self._separator
+        dialect = csv.reader(
+            (),
+            delimiter=separator,
             skipinitialspace=self._is_spaced,
             strict=True,
             quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE,
-        )
+        ).dialect
+        for line in lines:
+            if self._is_spaced or (is_quoted and '"' in line):
+                yield next(csv.reader(chain([line], lines), dialect))
+            else:  # on long lines, several times as fast
+                yield cells.split(separator) if (cells := line.rstrip("\r\n")) else []
 
     def rows(self, column: int) -> Iterator[list[str] | None]:
         """The rows that are not blank. None is a bad one, under --bad-rows skip."""
