@@ -20,7 +20,7 @@ SUPERWORDS = ("--superword-from", 25_600)
 NEW_TOKENS = 4000
 _LARGE = 200e6  # bytes of text
 # Each with its size, and the token that ends its documents.
-EXTENDED = {"gpt2": (50_257, END), "qwen2": (151_646, END), "mistral-v1": (32_000, b"</s>")}
+EXTENDED = {"gpt2": (50_257, END), "qwen2": (151_647, END), "mistral-v1": (32_000, b"</s>")}
 _RUSSIAN_LETTER = re.compile(rb"\xd0[\x90-\xbf]|\xd1[\x80-\x8f]")
 
 
