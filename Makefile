@@ -1,9 +1,12 @@
 # Each target sets up what it needs, in .venv and build/.
 SHELL := bash
 PYTHON ?= python3
-BIN := .venv/bin
-INSTALLED := .venv/.installed
-TESTABLE := .venv/.testable
+VENV ?= .venv
+# What goes into it: this source, or a wheel that is already built.
+PACKAGE ?= -e .
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+TESTABLE := $(VENV)/.testable
 TOOLS := build/tools
 PEERS := build/peers
 SECONDS ?= 60
@@ -54,11 +57,11 @@ bench: $(INSTALLED) $(PEERS)/.installed
 
 # Of all that pip says, only the compiler's progress is shown, unless it fails.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(shell find src/kernel)
-	@echo "Installing into .venv and compiling the kernel, which takes a minute or two..."
-	@$(PYTHON) -m venv .venv
-	@$(BIN)/pip install -v -e . 2>&1 | tee .venv/install.log \
+	@echo "Installing into $(VENV). Compiling the kernel takes about two minutes..."
+	@$(PYTHON) -m venv $(VENV)
+	@$(BIN)/pip install -v $(PACKAGE) 2>&1 | tee $(VENV)/install.log \
 		| grep --line-buffered -oE '\[[ 0-9/%]+\] (Building|Linking)|^Installing collected packages'; \
-		[ "$${PIPESTATUS[0]}" = 0 ] || { tail -n 60 .venv/install.log; exit 1; }
+		[ "$${PIPESTATUS[0]}" = 0 ] || { tail -n 60 $(VENV)/install.log; exit 1; }
 	@touch $@
 
 # By name, which finds the copy just installed, so that nothing is compiled again.
