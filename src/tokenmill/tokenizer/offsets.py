@@ -1,8 +1,9 @@
 """Where each token stands in the text, in characters, as HF `tokenizers` has it."""
 
 import json
-import unicodedata
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from functools import cache
 from itertools import accumulate, chain, pairwise, repeat
 
 from tokenmill.tokenizer import reference
@@ -57,20 +58,24 @@ def _sources(text: str, model: Model, special: bool) -> Iterator[Span]:
 
 
 def _origins(text: str, start: int, stop: int, normalizer: Normalizer) -> Iterator[int]:
-    """For each character in normal form, the one that it stands for: of several, the first."""
-    in_form = normalizer.in_form
+    """For each character in normal form, the one that it stands for.
+
+    HF counts the characters used up so far, so marks that change places leave their origins behind.
+    """
     if normalizer.form is None or text[start:stop].isascii():
         yield from range(start, stop)
         return
-    for end in range(start + 1, stop + 1):
-        char = text[end] if end < stop else ""
-        if char and unicodedata.combining(in_form(char)[0]):
-            continue
-        normal = in_form(text[start:end])
-        if len(in_form(normal[-1] + char)) == 1 + len(in_form(char)):  # the two do not compose
-            yield start
-            yield from (max(start, at) for at in range(end - len(normal) + 1, end))
-            start = end
+    parts_of = cache(Normalizer("NFKD" if "K" in normalizer.form else "NFD").in_form)
+    # Equal parts never change places, so each comes out in the order in which it went in.
+    opens_a_character = defaultdict[str, deque[bool]](deque)
+    for char in text[start:stop]:
+        for place, part in enumerate(parts_of(char)):
+            opens_a_character[part].append(place == 0)
+    at = start
+    for char in normalizer.in_form(text[start:stop]):
+        used = sum(opens_a_character[part].popleft() for part in parts_of(char))
+        yield at if used else max(start, at - 1)
+        at += used
 
 
 def _trimmed(spans: list[Span], ids: list[int], text: str, model: Model) -> list[Span]:
