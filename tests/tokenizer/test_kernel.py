@@ -109,8 +109,11 @@ def every_code_point():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("split", [name for name in PATTERNS if name != "none"])
-def test_each_split_equals_its_regex_on_every_code_point(split, every_code_point):
-    text = "".join(f"a{char}A{char}1{char}!" for char in every_code_point)
+def test_each_split_equals_its_regex_across_unicode(split, every_code_point):
+    """Past U+FFFF all read one table, so only the split with the most classes reads all of it."""
+    step = 1 if split == "o200k" else 61
+    chars = every_code_point[:0x10000] + every_code_point[0x10000::step]
+    text = "".join(f"a{char}A{char}1{char}!" for char in chars)
     expected = regex_pieces(text, split)
     for backend in BACKENDS:
         assert kernel_pieces(text, split, backend) == expected
