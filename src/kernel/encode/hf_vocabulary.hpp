@@ -111,7 +111,6 @@ class HfVocabularyReader {
       if (error != std::errc{} || (p_ < end_ && (*p_ == '.' || (*p_ | 0x20) == 'e'))) {
         throw BadVocabulary("the id of {} should be a whole number from 0 up", as_text(token));
       }
-      if (token.empty()) throw BadVocabulary("token " + std::to_string(id) + " is empty");
       entries.emplace_back(token, checked_id(id));
     }
     return entries;
@@ -167,13 +166,17 @@ class HfVocabularyReader {
   void place(std::span<const TokenAndId> entries, const TokenIndex& index,
              std::span<const std::string> added) {
     tokens_.reserve(entries.size() + added.size());
+    bool has_empty = false;  // no text gives such a token, so its id is left unused
     for (const auto& [token, id] : entries) {
-      if (index.size() == entries.size() || index.find(token) == id) assign(token, id);
+      has_empty |= token.empty();
+      if (index.size() == entries.size() || token.empty() || index.find(token) == id) {
+        assign(token, id);
+      }
     }
     for (const auto& [left, right, result] : result_.merges) {
       tokens_[left].is_ordinary = tokens_[right].is_ordinary = tokens_[result].is_ordinary = true;
     }
-    size_t next = index.size();
+    size_t next = index.size() + has_empty;
     for (const std::string& content : added) {
       const Bytes text = as_bytes(content);
       u32 id = index.find(text);
