@@ -155,12 +155,13 @@ inline void counts_match_a_map(Dice& dice, Text text) {
   CHECK(found == expected);
 }
 
-inline void check_merging(const Model& model, const std::vector<std::string>& words) {
+inline void check_merging(const Model& model, const Merger& merger,
+                          const std::vector<std::string>& words) {
   const std::deque<Exact> held(words.begin(), words.end());
   const std::vector<Bytes> bytes(held.begin(), held.end());
   std::vector<Ids> found(words.size());
   Merger::WordMergers mergers;
-  model.merger().encode(bytes, mergers, [&](size_t i, std::span<const u32> ids) {
+  merger.encode(bytes, mergers, [&](size_t i, std::span<const u32> ids) {
     found[i].insert(found[i].end(), ids.begin(), ids.end());
   });
   for (size_t i = 0; i < words.size(); ++i) CHECK(found[i] == model.encode(words[i]));
@@ -180,7 +181,7 @@ inline void merger_matches_a_loop(Dice& dice, Text text) {
   const bool is_lacking = std::ranges::any_of(words, [&](const std::string& word) {
     return word.find(lacking) != word.npos && !model.whole_words.contains(word);
   });
-  const auto refusal = thrown<UnknownByte>([&] { check_merging(model, words); });
+  const auto refusal = thrown<UnknownByte>([&] { check_merging(model, model.merger(), words); });
   CHECK(refusal == (is_lacking ? std::optional(std::to_string(lacking)) : std::nullopt));
 }
 
@@ -194,7 +195,36 @@ inline void windows_take_back_what_later_bytes_undo(Dice& dice, Text) {
   while (word.size() < 2000) {
     for (size_t byte = dice.size_up_to(255); byte < 256; ++byte) word += char(byte);
   }
-  check_merging(model, {word});
+  check_merging(model, model.merger(), {word});
+}
+
+// Merges take parts of characters, make one token in several ways, and may come in any order.
+inline void short_cuts_change_no_id(Dice& dice, Text text) {
+  if (text.empty()) return;
+  Model model;
+  std::string spellings;
+  std::vector<u64> ends;
+  std::map<std::string, u32> known;
+  const auto id_of = [&](const std::string& token) {
+    const auto [entry, is_new] = known.emplace(token, ends.size());
+    if (is_new) ends.push_back((spellings += token).size());
+    return entry->second;
+  };
+  for (u32 byte = 0; byte < 256; ++byte) model.byte_ids[byte] = id_of(std::string(1, byte));
+  for (int round = 0; round < 3; ++round) {
+    Ids ids;
+    for (const u8 byte : text) ids.push_back(byte);
+    for (size_t count = dice.below(20); count > 0 && ids.size() > 1; --count) {
+      const size_t i = dice.below(ids.size() - 1);
+      const TokenTable tokens{bytes_of(spellings), ends, {}};
+      const u32 result = id_of(text_of(tokens[ids[i]]) + text_of(tokens[ids[i + 1]]));
+      ids = joined(ids, model.rules.emplace_back(MergeRule{ids[i], ids[i + 1], result}));
+    }
+  }
+  if (dice.one_in(2)) dice.shuffle(model.rules);
+  MergeTable table(model.byte_ids, model.rules);
+  Characters characters = Characters::short_cuts({bytes_of(spellings), ends, model.rules}, table);
+  check_merging(model, Merger(std::move(table), std::move(characters), {}), {std::string(text)});
 }
 
 template <class Id>
@@ -387,6 +417,7 @@ inline const Registered kEncodingProperties{
     {"vocabulary", vocabularies_are_read_or_refused, 20, 2000},
     {"counter", counts_match_a_map, 200'000, 30},
     {"merger", merger_matches_a_loop, 6000, 100},
+    {"characters", short_cuts_change_no_id, 600, 1500},
     {"windows", windows_take_back_what_later_bytes_undo, 1, 20},
     {"encoder16", encoder_matches_a_loop<u16>, 60'000, 50},
     {"encoder32", encoder_matches_a_loop<u32>, 60'000, 50},

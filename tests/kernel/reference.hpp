@@ -135,7 +135,7 @@ struct Model {
     for (const auto& [word, id] : whole_words) {
       if (!word.empty()) words.emplace_back(bytes_of(word), id);
     }
-    return Merger(byte_ids, rules, words);
+    return Merger(MergeTable(byte_ids, rules), {}, words);
   }
 
   // Merges the pair of lowest rank, the leftmost first, until none is left.

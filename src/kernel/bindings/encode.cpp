@@ -13,19 +13,17 @@ Merger make_merger(const TokenTable& table, Bytes is_ordinary,
   std::array<u32, 256> byte_ids;
   byte_ids.fill(kNoId);
   std::copy_n(byte_fallback.begin(), std::min<size_t>(byte_fallback.size(), 256), byte_ids.begin());
-  std::vector<TokenAndId> words, characters;
+  std::vector<TokenAndId> words;
   for (u32 id = 0; id < table.size(); ++id) {
     const Bytes token = table[id];
     if (token.empty() || !is_ordinary[id]) continue;
     if (whole_words) words.emplace_back(token, id);
-    if (token.size() == 1) {
-      byte_ids[token[0]] = id;
-    } else if (!byte_fallback.empty() &&
-               decode(&token[0], &token.back() + 1).size == token.size()) {
-      characters.emplace_back(token, id);
-    }
+    if (token.size() == 1) byte_ids[token[0]] = id;
   }
-  return Merger(byte_ids, table.merges, words, characters);
+  MergeTable merges(byte_ids, table.merges);
+  Characters characters = byte_fallback.empty() ? Characters::short_cuts(table, merges)
+                                                : Characters::base_symbols(table, is_ordinary);
+  return Merger(std::move(merges), std::move(characters), words);
 }
 
 template <class Id>

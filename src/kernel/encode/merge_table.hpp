@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "encode/token_table.hpp"
-#include "split/unicode.hpp"
 
 namespace tokenmill {
 
@@ -17,10 +16,8 @@ struct UnknownByte : std::runtime_error {
 
 class MergeTable {
  public:
-  // `byte_ids` has kNoId for a byte without a token. Each of the `characters` is one base symbol,
-  // in place of its bytes.
-  MergeTable(const std::array<u32, 256>& byte_ids, std::span<const MergeRule> rules,
-             std::span<const TokenAndId> characters = {})
+  // `byte_ids` has kNoId for a byte without a token.
+  MergeTable(const std::array<u32, 256>& byte_ids, std::span<const MergeRule> rules)
       : byte_ids_(byte_ids),
         buckets_(std::bit_ceil(rules.size() * 3 / 4 + 2)),
         shift_(64 - std::countr_zero(buckets_.size())),
@@ -39,17 +36,14 @@ class MergeTable {
     for (u32 pair = 0; pair < 1 << 16; ++pair) {
       byte_pair_ranks_[pair] = rank_of(prefetch(byte_ids[pair & 0xFF], byte_ids[pair >> 8]));
     }
-    if (!characters.empty()) character_ids_ = Pages<u32>(0x110000, Pages<u32>::kSparse);
-    for (const auto& [text, id] : characters) {
-      character_ids_[decode(&text[0], &text.back() + 1).code] = id ^ kNoId;
-    }
   }
 
-  bool has_characters() const { return character_ids_.size(); }
-  u32 character_id(u32 code) const { return character_ids_[code] ^ kNoId; }  // or kNoId
-
+  const std::array<u32, 256>& byte_ids() const { return byte_ids_; }
   size_t size() const { return results_.size(); }
   u32 result(u32 rank) const { return results_[rank]; }
+  void prefetch_result(u32 rank) const {
+    __builtin_prefetch(results_.data() + std::min<size_t>(rank, size()));
+  }
   u32 rank_of_bytes(const u8* two) const { return byte_pair_ranks_[load<u16>(two)]; }
 
   ALWAYS_INLINE u32 byte_id(u8 byte) const {
@@ -99,7 +93,6 @@ class MergeTable {
   int shift_;
   std::vector<u32> results_;  // by rank
   std::vector<u32> byte_pair_ranks_;
-  Pages<u32> character_ids_;  // by code point
 };
 
 }  // namespace tokenmill

@@ -10,12 +10,12 @@ namespace tokenmill {
 
 class Merger {
  public:
-  using WordMergers = std::array<WordMerger, 6>;
+  using WordMergers = std::array<WordMerger<RankRow>, 16>;
 
   // A word in `whole_words` skips the merges.
-  Merger(const std::array<u32, 256>& byte_ids, std::span<const MergeRule> rules,
-         std::span<const TokenAndId> whole_words, std::span<const TokenAndId> characters = {})
-      : table_(byte_ids, rules, characters),
+  Merger(MergeTable table, Characters characters, std::span<const TokenAndId> whole_words)
+      : table_(std::move(table)),
+        characters_(std::move(characters)),
         whole_words_(whole_words.empty() ? nullptr : std::make_unique<TokenIndex>(whole_words)) {}
 
   // The id of one of the trainer's symbols: a byte, or 256 plus the rank of a merge.
@@ -28,7 +28,7 @@ class Merger {
   template <class Done>
   void encode(std::span<const Bytes> words, WordMergers& mergers, Done&& done) const {
     struct Task {
-      WordMerger* merger;
+      WordMerger<RankRow>* merger;
       size_t word;
     };
     size_t next = 0;
@@ -42,10 +42,10 @@ class Merger {
         const u32 id = whole_words_ ? whole_words_->find(probes[task.word], word) : kNoId;
         if (id != kNoId) {
           done(task.word, std::span(&id, 1));
-        } else if (word.size() > kReach) {
-          done(task.word, encode_in_windows(word, *task.merger));
+        } else if (word.size() > RankRow::kLongest) {
+          done(task.word, encode_in_windows(word));
         } else {
-          task.merger->start(table_, word);
+          task.merger->start(table_, characters_, word);
           return true;
         }
       }
@@ -54,16 +54,21 @@ class Merger {
 
     Task tasks[std::tuple_size_v<WordMergers>];
     size_t busy = 0;
-    for (WordMerger& merger : mergers) busy += take_word(tasks[busy] = {&merger, 0});
+    for (auto& merger : mergers) busy += take_word(tasks[busy] = {&merger, 0});
     while (busy) {
-      for (size_t i = 0; i < busy; ++i) {
+      for (size_t i = 0; i < busy;) {
         Task& task = tasks[i];
         if (!task.merger->is_done()) {
-          task.merger->step(table_);
-        } else if (done(task.word, task.merger->finish().ids); !take_word(task)) {
-          task = tasks[--busy];
+          task.merger->merge(table_);
+          ++i;
+          continue;
         }
+        u32 ids[RankRow::kLongest], *end = ids;
+        task.merger->each_token([&](u32 id, u32) { *end++ = id; });
+        done(task.word, std::span<const u32>(ids, end));
+        if (!take_word(task)) task = tasks[--busy];
       }
+      for (const Task& task : std::span(tasks, busy)) task.merger->choose(table_);
     }
   }
 
@@ -74,11 +79,13 @@ class Merger {
   // is the encoding of its text exactly when each two neighbours are the encoding of theirs. So a
   // window can be joined on if its first token is the one that the window before had in that place.
   // If not, it is tried again from further back.
-  std::vector<u32> encode_in_windows(Bytes word, WordMerger& merger) const {
+  std::vector<u32> encode_in_windows(Bytes word) const {
+    WordMerger<RankTree> merger;
     const auto is_inside_character = [&](size_t at) {
-      return table_.has_characters() && at < word.size() && is_continuation(word[at]);
+      return characters_.are_base_symbols() && at < word.size() && is_continuation(word[at]);
     };
     std::vector<u32> ids, bounds{0};
+    std::vector<std::pair<u32, u32>> window;  // each token's id and end
     for (size_t reach = kReach; bounds.back() < word.size();) {
       const size_t done = bounds.back();
       size_t kept = ids.size();
@@ -88,24 +95,24 @@ class Merger {
       reach = std::max(reach, 8 * (done - start));  // so that long tokens are not redone often
       size_t stop = std::min(done + reach, word.size());
       while (is_inside_character(stop)) ++stop;
-      merger.start(table_, word.subspan(start, stop - start));
-      while (!merger.is_done()) merger.step(table_);
-      const WordMerger::Tokens window = merger.finish();
-      if (kept && start + window.ends[0] != bounds[kept + 1]) {
+      merger.start(table_, characters_, word.subspan(start, stop - start));
+      while (!merger.is_done()) merger.merge(table_), merger.choose(table_);
+      window.clear();
+      merger.each_token([&](u32 id, u32 end) { window.emplace_back(id, start + end); });
+      if (kept && window[0].second != bounds[kept + 1]) {
         reach *= 4;
         continue;
       }
       ids.resize(kept);
-      ids.insert(ids.end(), window.ids.begin(), window.ids.end());
       bounds.resize(kept + 1);
-      for (const u32 end : window.ends) bounds.push_back(start + end);
+      for (const auto& [id, end] : window) ids.push_back(id), bounds.push_back(end);
       reach = kReach;
     }
-    merger = {};  // its widest window may have been huge
     return ids;
   }
 
   MergeTable table_;
+  Characters characters_;
   std::unique_ptr<TokenIndex> whole_words_;
 };
 

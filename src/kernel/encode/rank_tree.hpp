@@ -1,6 +1,5 @@
 // The least of many ranks, under updates. A leaf holds a rank and its position, and each node the
-// least of the eight below it. For a short word this is a linear scan; for a huge one it keeps the
-// work near-linear.
+// least of the eight below it, which keeps the work on a huge word near-linear.
 #pragma once
 
 #include <algorithm>
@@ -11,11 +10,21 @@
 
 namespace tokenmill {
 
+// Two neighbouring tokens in a word. The rank is kNoId once nothing is left to merge.
+struct Pair {
+  u32 rank, place;
+};
+
+// A merge: its rank, and where its parts and their neighbours start.
+struct Joint {
+  size_t rank, before, first, second, after;
+};
+
 class RankTree {
  public:
   template <class RankAt>
   void build(size_t size, RankAt&& rank_at) {
-    depth_ = 0;
+    size_ = size, depth_ = 0;
     size_t total = 0;
     for (size_t width = size; depth_ == 0 || width > 1; ++depth_) {
       width = (width + kFan - 1) / kFan;
@@ -29,15 +38,33 @@ class RankTree {
     }
   }
 
-  // {rank, position}, with kNoId as the rank once nothing is left to merge.
-  ALWAYS_INLINE std::pair<u32, u32> least() const {
+  ALWAYS_INLINE Pair least() const {
     const u64 top = least_of(levels_[depth_ - 1]);
-    return {top >> 32, top};
+    return {u32(top >> 32), u32(top)};
   }
 
-  ALWAYS_INLINE void set(size_t i, u32 rank) { nodes_[i] = u64{rank} << 32 | i; }
+  // Forgets the pairs that a merge has broken up. `add` must follow.
+  ALWAYS_INLINE void remove(const Joint& joint) { set(joint.second, kNoId); }
 
-  ALWAYS_INLINE u32 at(size_t i) const { return nodes_[i] >> 32; }
+  // Takes the ranks of the two pairs that the merge has made, and gives the least pair.
+  ALWAYS_INLINE Pair add(const Joint& joint, u32 left_rank, u32 right_rank) {
+    const auto [rank, before, first, second, after] = joint;
+    set(before, left_rank);
+    set(first, right_rank);
+    // In a run such as `aaaa`, the next merge is known without asking the tree.
+    if (after < size_ && nodes_[after] >> 32 == rank && std::min(left_rank, right_rank) > rank)
+        [[unlikely]] {
+      settle(before, first, second, after);
+      return {u32(rank), u32(after)};
+    }
+    settle(before, first, second);
+    return least();
+  }
+
+ private:
+  static constexpr size_t kFan = 8;
+
+  ALWAYS_INLINE void set(size_t i, u32 rank) { nodes_[i] = u64{rank} << 32 | i; }
 
   // Brings the nodes above three positions, a <= b <= c, up to date. Those that also lie above
   // `next` > c are left for the call that settles it.
@@ -50,9 +77,6 @@ class RankTree {
       if (c - a > 1) refresh(level, b);
     }
   }
-
- private:
-  static constexpr size_t kFan = 8;
 
   ALWAYS_INLINE u64 least_of(size_t first) const {
     const auto four = [p = &nodes_[first]](int i) {
@@ -67,6 +91,7 @@ class RankTree {
 
   std::vector<u64> nodes_;
   std::array<size_t, 12> levels_;  // where each level starts, the leaves first
+  size_t size_;
   int depth_;
 };
 
