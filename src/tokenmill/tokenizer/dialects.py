@@ -56,13 +56,19 @@ def pre_tokenizer_from(pattern: str, *, hf: bool = False, is_ours: bool = False)
     A custom pattern is respelled so that both read it alike. In a file that `is_ours`, release 0.1
     may have left a `\\w`, by which it meant that of `regex`.
     """
+    usual = usual_spelling(pattern, hf=hf, is_ours=is_ours)
+    return PreTokenizer.named("none") if usual == WHOLE_TEXT else PreTokenizer.from_pattern(usual)
+
+
+def usual_spelling(pattern: str, *, hf: bool, is_ours: bool = False) -> str:
+    """That of a named split, or else a portable one, which has not been compiled yet."""
     escaped = pattern.replace("\r", r"\r").replace("\n", r"\n")
     if escaped in PATTERNS.values():
-        return PreTokenizer.from_pattern(escaped)
+        return escaped
     pattern = portable(pattern, hf=hf, is_ours=is_ours)
     if pattern in OTHER_SPELLINGS:
-        return PreTokenizer.named(OTHER_SPELLINGS[pattern])
-    return PreTokenizer.from_pattern(pattern)
+        return PATTERNS[OTHER_SPELLINGS[pattern]] or WHOLE_TEXT
+    return pattern
 
 
 def portable(pattern: str, *, hf: bool, is_ours: bool = False) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tokenmill.errors import InputError
-from tokenmill.tokenizer.dialects import WHOLE_TEXT, portable, pre_tokenizer_from
+from tokenmill.tokenizer.dialects import WHOLE_TEXT, portable, pre_tokenizer_from, usual_spelling
 from tokenmill.tokenizer.formats.checks import brief, expect
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.normalizers import METASPACE, Normalizer, Prefix
@@ -13,6 +13,7 @@ from tokenmill.tokenizer.pretokenizers import (
     BEHAVIORS,
     DEEPSEEK_STAGES,
     GPT2,
+    PATTERNS,
     PreTokenizer,
     Stage,
     punctuation,
@@ -126,6 +127,8 @@ def read_pre_tokenizer(
     if not is_byte_level and normalizer.metaspace == "never":
         raise unsupported("BPE on characters that does not replace spaces")
     found = _named(stages, is_byte_level, spelled_digits is not None)
+    for stage in found.stages if found.name == "custom" else ():
+        PreTokenizer.from_pattern(stage.pattern)  # refuses one that does not compile
     return replace(found, spelled_digits=spelled_digits), normalizer  # type: ignore[arg-type]
 
 
@@ -137,23 +140,25 @@ def _stage(step: Tree, is_ours: bool) -> Stage:
     behavior, invert = step.get("behavior", "Isolated"), bool(step.get("invert"))
     match step:
         case {"type": "Split", "pattern": {"Regex": str(pattern)}}:
-            split = pre_tokenizer_from(pattern, hf=True, is_ours=is_ours)
+            pattern = usual_spelling(pattern, hf=True, is_ours=is_ours)
         case {"type": "Split", "pattern": {"Regex": {"pattern": str(pattern)} as regex}}:
-            split = pre_tokenizer_from(pattern, hf=regex.get("syntax") == "oniguruma")
+            pattern = usual_spelling(pattern, hf=regex.get("syntax") == "oniguruma")
         case {"type": "Split", "pattern": {"String": str(text)}}:
-            split = PreTokenizer.from_pattern(_escaped(text))
+            pattern = _escaped(text)
         case {"type": "Digits"}:
             return Stage(r"\p{N}" if step.get("individual_digits") else r"\p{N}+")
         case {"type": "Punctuation"}:
-            split = PreTokenizer("custom", punctuation())
+            pattern = punctuation()
         case _:
             raise unsupported(f"the pre-tokenizer {brief(step.get('type'))}")
-    # Removing what a pattern skips removes nothing if it skips nothing.
-    if behavior == "Removed" and invert and split.name not in ("custom", "superwords"):
+    skips_nothing = (
+        pattern in (*PATTERNS.values(), WHOLE_TEXT) and pattern != PATTERNS["superwords"]
+    )
+    if behavior == "Removed" and invert and skips_nothing:
         behavior = "Isolated"
     if behavior not in BEHAVIORS:
         raise unsupported(f"a {step['type']} with the behavior {brief(behavior)}")
-    return Stage(split.pattern or WHOLE_TEXT, behavior, invert and behavior != "Isolated")
+    return Stage(pattern or WHOLE_TEXT, behavior, invert and behavior != "Isolated")
 
 
 def _named(stages: list[Stage], is_byte_level: bool, has_spelled_digits: bool) -> PreTokenizer:
