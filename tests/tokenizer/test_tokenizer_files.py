@@ -210,7 +210,7 @@ def split_step(pattern, behavior="Isolated", invert=False, kind="Regex"):
         (in_model(dropout=0.1), "dropout"),
         (in_model(end_of_word_suffix="</w>"), "end_of_word_suffix"),
         (on_top(normalizer={"type": "Sequence", "normalizers": [{"type": "Nmt"}]}), "Nmt"),
-        (on_top(piece_normalizer={"type": "PrefixSpace"}), "PrefixSpace"),
+        (on_top(piece_normalizer={"type": "Lowercase"}), "Lowercase"),
         (on_top(pre_tokenizer={"type": "Metaspace"}), "Metaspace"),
         (on_top(version="3.0"), "layout"),
         (before_byte_level({"type": "Whitespace"}), "Whitespace"),
