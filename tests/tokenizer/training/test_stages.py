@@ -127,7 +127,7 @@ def check_extension(old_folder, new_folder, texts):
         assert ids == after(text)
         assert [part for i in ids for part in parts.get(str(i), [i])] == before(text)
     ranks = {merge: rank for rank, merge in enumerate(new.merges)}
-    for token in by_id(new)[old.size :]:
+    for token in (new.vocab[i] for i in range(old.size, new.size)):  # old ids may have gaps
         assert encoding.encode_word(token, new, ranks)[0] == [token]
     return new
 
