@@ -96,6 +96,7 @@ def test_a_text_that_is_no_longer_last_has_only_its_end_encoded_again(encoded, s
         assert_as_if_fresh(train)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_any_series_of_changes_gives_a_fresh_builds_bytes(seed):
     rng = random.Random(seed)
@@ -109,6 +110,7 @@ def test_any_series_of_changes_gives_a_fresh_builds_bytes(seed):
         assert_as_if_fresh(train, no_verify=True, **keys)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["train_ids", "train_offsets", "valid_ids"])
 @pytest.mark.parametrize("damage", ["changed", "cut", "deleted"])
 def test_damaged_tokens_are_not_copied(name, damage):
@@ -124,6 +126,7 @@ def test_damaged_tokens_are_not_copied(name, damage):
     assert_as_if_fresh(["a.txt", "d.jsonl", "e.jsonl"], **keys)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writes", [3, 20, 45, 70])
 def test_an_append_that_was_cut_short_goes_on(monkeypatch, writes):
     build(["a.txt", "d.jsonl"])
@@ -148,6 +151,7 @@ def test_a_trained_tokenizer_that_is_replaced_says_so():
         build(["a.txt", "b.txt"], vocab_size=400)
 
 
+@pytest.mark.slow
 def test_publish_sends_only_the_shards_that_changed(hub):
     def shards():
         paths = sorted(Path("out/tokenized").glob("n_train_ids_*"))

@@ -126,6 +126,7 @@ PACKERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suffix", "where"), [*((suffix, "/data") for suffix in PACKERS), ("parquet", "?split=train")]
 )

@@ -147,6 +147,7 @@ def test_the_tokenizer_follows_the_weights():
     assert [(b"q", b"q") in each for each in merges] == [False, True]
 
 
+@pytest.mark.slow
 def test_a_part_keeps_its_training_array_if_it_says_so():
     dataset = mixed(web={"tokenizer": "all"})
     assert dataset.splits["web"] == ["train", "valid"]
@@ -154,6 +155,7 @@ def test_a_part_keeps_its_training_array_if_it_says_so():
     assert texts(dataset, "all") == texts(mixed("other"), "all")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [

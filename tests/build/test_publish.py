@@ -114,6 +114,7 @@ print(json.dumps([tokens.tolist(), x.tolist(), y.tolist(), rows]))
 """
 
 
+@pytest.mark.slow
 def test_build_publishes_and_a_reader_needs_only_the_card(hub, builds, tmp_path):
     said = tokenmill(*build_arguments(builds, "tales"), "-o", tmp_path / "out", "--publish", REPO)
     commit = hub.repos[REPO].branches["main"]
@@ -476,6 +477,7 @@ def test_another_writers_commit_stops_ours(hub, publish, builds):
     assert our_commits(hub) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "after", "holds"),
     [("PUT", False, "old"), (COMMIT, False, "old"), (COMMIT, True, "new")],

@@ -275,6 +275,7 @@ def test_the_preview_is_the_start_of_the_array(built):
     assert len(others) == 18
 
 
+@pytest.mark.slow
 def test_datasets_reads_the_previews_by_the_yaml(built, tmp_path):
     script = (
         "import datasets, json, sys\n"

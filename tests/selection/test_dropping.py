@@ -302,6 +302,7 @@ def write_all_kinds():
     }
 
 
+@pytest.mark.slow
 def test_threads_memory_and_tasks_change_no_byte(long_documents, monkeypatch):
     corpus = write_all_kinds()
     build("--threads", 1, out="one", **corpus)

@@ -51,6 +51,7 @@ def rows(batches):
     return found
 
 
+@pytest.mark.slow
 @given(st.integers(1, 3000), st.text(max_size=3))
 def test_the_order_is_a_permutation(size, key):
     assert sorted(permuted(np.arange(size), size, key)) == list(range(size))

@@ -85,6 +85,7 @@ def test_a_shuffle_is_a_sort_by_key(tmp_path, seed):
     assert record.parts["a"].document_hash == document_hash(found)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("chunk_tokens")
 @pytest.mark.parametrize("tokens", [None, 50, 1500])
 def test_a_mixture_has_its_shares_and_repeats_evenly(tmp_path, tokens):

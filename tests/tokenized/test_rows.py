@@ -76,6 +76,7 @@ print(json.dumps(found))
 """
 
 
+@pytest.mark.slow
 def test_load_dataset_gives_the_ids_of_a_published_dataset(hub, tmp_path):
     built = build_dataset(
         tmp_path / "out",

@@ -59,6 +59,7 @@ def try_damaged(whole, target, content):
         list(disagreements(path.parent))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 @settings(max_examples=40)
 @given(data=st.data())
@@ -84,6 +85,7 @@ def damage(node, data):
     return node
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", [name for name in TARGETS if name.endswith(".json")])
 @settings(max_examples=60)
 @given(data=st.data())

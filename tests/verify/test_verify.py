@@ -265,6 +265,7 @@ def test_an_overlong_token_costs_only_the_text_that_holds_it(cli, tmp_path):
     assert judged["unjudged_documents"] == judged["unjudged_pre_tokens"] == lost
 
 
+@pytest.mark.slow
 def test_a_million_spaces(build):
     assert "error" not in build(" " * 10**6 + "x", status=0)
 
