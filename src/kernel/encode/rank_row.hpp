@@ -19,14 +19,14 @@ class RankRow {
     for (size_t i = 0; i + 1 < size; ++i) cells_[i] = cell(rank_at(i), i);
   }
 
-  ALWAYS_INLINE Pair least() const { return pair_in(least_cell()); }
+  ALWAYS_INLINE RankedPair least() const { return pair_in(least_cell()); }
 
   ALWAYS_INLINE void remove(const Joint& joint) {
     cells_[joint.before] = cells_[joint.first] = cells_[joint.second] = kEmpty;
   }
 
   // The scan comes first, since a wide load would have to wait for the narrow stores.
-  ALWAYS_INLINE Pair add(const Joint& joint, u32 left_rank, u32 right_rank) {
+  ALWAYS_INLINE RankedPair add(const Joint& joint, u32 left_rank, u32 right_rank) {
     const u32 old = least_cell();
     const u32 left = cells_[joint.before] = cell(left_rank, joint.before);
     const u32 right = cells_[joint.first] = cell(right_rank, joint.first);
@@ -41,7 +41,7 @@ class RankRow {
   static constexpr size_t kChunk = 32;
 
   ALWAYS_INLINE static u32 cell(u32 rank, size_t place) { return kNormal | rank << 8 | place; }
-  ALWAYS_INLINE static Pair pair_in(u32 cell) { return {cell >> 8 & kNoId, cell & 0xFF}; }
+  ALWAYS_INLINE static RankedPair pair_in(u32 cell) { return {cell >> 8 & kNoId, cell & 0xFF}; }
   ALWAYS_INLINE static Four lesser(Four a, Four b) { return a < b ? a : b; }
 
   template <size_t Count>

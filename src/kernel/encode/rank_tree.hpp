@@ -11,7 +11,7 @@
 namespace tokenmill {
 
 // Two neighbouring tokens in a word. The rank is kNoId once nothing is left to merge.
-struct Pair {
+struct RankedPair {
   u32 rank, place;
 };
 
@@ -38,7 +38,7 @@ class RankTree {
     }
   }
 
-  ALWAYS_INLINE Pair least() const {
+  ALWAYS_INLINE RankedPair least() const {
     const u64 top = least_of(levels_[depth_ - 1]);
     return {u32(top >> 32), u32(top)};
   }
@@ -47,7 +47,7 @@ class RankTree {
   ALWAYS_INLINE void remove(const Joint& joint) { set(joint.second, kNoId); }
 
   // Takes the ranks of the two pairs that the merge has made, and gives the least pair.
-  ALWAYS_INLINE Pair add(const Joint& joint, u32 left_rank, u32 right_rank) {
+  ALWAYS_INLINE RankedPair add(const Joint& joint, u32 left_rank, u32 right_rank) {
     const auto [rank, before, first, second, after] = joint;
     set(before, left_rank);
     set(first, right_rank);

@@ -90,7 +90,7 @@ class WordMerger {
 
   size_t size_;
   std::vector<Symbol> symbols_;
-  Pair next_;
+  RankedPair next_;
   Joint last_;
   u64 left_key_, right_key_;  // of the pairs that the last merge made
   Ranks ranks_;
