@@ -1,5 +1,6 @@
 """The kernel against the plain reference, and both against known answers."""
 
+import hashlib
 import json
 import random
 import subprocess
@@ -19,8 +20,9 @@ from tokenmill.text.block import Block
 from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.dialects import WHOLE_TEXT
-from tokenmill.tokenizer.model import Model, merges_digest
+from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
+from tokenmill.tokenizer.record import merges_digest
 from tokenmill.tokenizer.training.merging import train_on_mapping
 from tokenmill.tokenizer.training.reference import train as reference_train
 from tokenmill.tokenizer.training.settings import Training
@@ -267,13 +269,20 @@ def test_each_tie_rule(tmp_path, like, first):
     assert Tokenizer.train(tmp_path / "t.txt", 258, like=like, split="gpt2").merges == [first]
 
 
+@pytest.mark.parametrize("size", [257, 258, 600])
+def test_the_digest_of_merges_is_of_their_lines_in_hex(size):
+    tokenizer = Tokenizer.train_from_iterator(documents(50), size)
+    lines = "".join(f"{left.hex()} {right.hex()}\n" for left, right in tokenizer.merges)
+    assert merges_digest(tokenizer._coder.model) == hashlib.sha256(lines.encode()).hexdigest()
+
+
 def test_the_tinystories_answer(corpora):
     counts = json.loads(corpora("tinystories-train-counts.json").read_bytes())
     tokenizer = Tokenizer.from_counts(
         {word.encode(): n for word, n in counts.items()}, 10_000, [EOT]
     )
     assert (
-        merges_digest(tokenizer.merges)
+        merges_digest(tokenizer._coder.model)
         == "604bf5d310c3e56db7b565ffabb68f77b34cfe816668165ab5837af9f62bd221"
     )
     assert sum(len(tokenizer.encode(word)) * n for word, n in counts.items()) == 538_511_648

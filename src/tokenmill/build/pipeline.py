@@ -1,7 +1,8 @@
 """A whole build: the corpora, then the card's data, verification, the card and the manifest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -31,8 +32,7 @@ from tokenmill.tokenizer.model import Model
 DEPTHS = ("full", "sample", "none")  # of verification, the deepest first
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     manifest: Manifest
     reused: list[str]
     changed: bool
@@ -107,7 +107,7 @@ def _build_corpora(
         for name, planned in reversed(group.corpora.items()):  # a mixture after its parts
             corpora[name] = build_corpus(name, planned, runner, runtime)
         if (made := runner.result(group.tokenizer)).in_memory:
-            made.in_memory = replace(made.in_memory, words=None)  # they help only its own text
+            made.in_memory = made.in_memory._replace(words=None)  # they help only its own text
 
     models: dict[str, Model] = {}
     for made in (runner.result(group.tokenizer) for group in groups):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from tokenmill.build import steps
 from tokenmill.build.recipe import CorpusRecipe, MixtureRecipe, PartRecipe, Recipe, without_folders
@@ -36,8 +37,7 @@ class CorpusPlan:
     exports: dict[str, Step[dict[str, list[str]]]] = field(default_factory=dict)  # by format
 
 
-@dataclass(frozen=True)
-class GroupPlan:
+class GroupPlan(NamedTuple):
     """Corpora that are built together: one alone, or a mixture and its parts."""
 
     name: str

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -32,8 +31,7 @@ class Part(NamedTuple):
     base: Model
 
 
-@dataclass(frozen=True)
-class SelectionPlan:
+class SelectionPlan(NamedTuple):
     by_split: dict[str, Step[Selection]]
     account: Step[Account] | None = None  # only where something can be dropped
 

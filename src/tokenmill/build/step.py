@@ -7,7 +7,7 @@ An argument that is itself a step stands for that step's result.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 import xxhash
@@ -30,8 +30,7 @@ class Made(Generic[T]):
     write_later: Callable[[], None] = lambda: None  # writes the files, on a spare thread
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """Where a step works. Nothing in it may change what the step makes."""
 
     name: str

@@ -7,8 +7,8 @@ image cannot know the theme of the page that shows it.
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from html import escape
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,15 +25,13 @@ _TOP, _BOTTOM = 34, 210
 _LETTER = 6.8  # about the width of one character
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(NamedTuple):
     label: str
     line: Sequence[Point] = ()
     dots: Sequence[Point] = ()
 
 
-@dataclass(frozen=True)
-class _Axis:
+class _Axis(NamedTuple):
     ticks: list[float]
     place: Callable[[float], float]
 

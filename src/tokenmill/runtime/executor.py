@@ -7,9 +7,9 @@ A job is a function of (task, runtime, advance). It reads sources and writes fil
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tokenmill.errors import InputError, TokenmillError
 from tokenmill.runtime.progress import Advance, Reporter
@@ -22,8 +22,7 @@ _THREADS_PER_STREAM = 4  # about as many as one stream of gzip keeps busy
 _CONNECT_SECONDS = 15
 
 
-@dataclass(frozen=True)
-class Executor:
+class Executor(NamedTuple):
     runtime: Runtime
     slots: int = 1  # tasks that run at once
     submit: Callable[..., Any] | None = None  # gives a future; None runs tasks in this thread

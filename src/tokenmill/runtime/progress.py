@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 from tokenmill.errors import with_keywords
 from tokenmill.units import format_size, printable
@@ -36,9 +37,13 @@ class _PythonReporter(Reporter):
     def __init__(self, progress: bool) -> None:
         is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self.shows_progress = progress and is_watched
+        self._said: dict[Any, Any] = {}
 
     def notice(self, message: str) -> None:
-        warnings.warn(with_keywords(message), stacklevel=1)
+        # Under the name of a real file, Python would print a line of our source with it.
+        warnings.warn_explicit(
+            with_keywords(message), UserWarning, "tokenmill", 0, __name__, self._said
+        )
 
 
 def reporter_for(progress: bool | Reporter) -> Reporter:

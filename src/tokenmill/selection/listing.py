@@ -7,9 +7,8 @@ piece, its number, its length, and where its ranges start and stop in the file, 
 import os
 from array import array
 from bisect import bisect_left
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from tokenmill.errors import TokenmillError
 from tokenmill.text.block import Block, Place, Ranges
@@ -32,8 +31,7 @@ class ListingWriter:
         return self._file.write(self._entries) // _ENTRY_BYTES
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(NamedTuple):
     path: Path  # absolute, for Dask's workers
     blocks: int
     digests: list[str]  # of each source's ranges

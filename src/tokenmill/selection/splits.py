@@ -74,10 +74,6 @@ class Splits:
         origins = self._origins.items()
         return {name: share for name, share in origins if not isinstance(share, tuple)}
 
-    @property
-    def holdout_fraction(self) -> float:
-        return self.fractions.get(VALID, 0)
-
 
 def _split_name(typed: object) -> str:
     name = str(typed).lower()

@@ -1,7 +1,6 @@
 """Cuts a stream of text into blocks, at places that change no id."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tokenmill import _kernel, limits
@@ -48,8 +47,7 @@ def search(view: View, find: Finder, context: int, start: int, reach: int) -> in
     return None
 
 
-@dataclass(frozen=True)
-class Cutter:
+class Cutter(NamedTuple):
     """A cut depends only on the bytes around it, so any worker finds the same one."""
 
     boundaries: Boundaries

@@ -5,8 +5,8 @@ of one document that lies in one chunk.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,8 +27,7 @@ def scramble(numbers: Keys) -> Keys:
     return numbers ^ numbers >> np.uint64(31)
 
 
-@dataclass(frozen=True)
-class Documents:
+class Documents(NamedTuple):
     """Consecutive documents of an array."""
 
     first: int  # the first one's number
@@ -61,8 +60,7 @@ def documents(array: TokenArray, step: int) -> Iterator[Documents]:
         number += len(is_open)
 
 
-@dataclass(frozen=True)
-class Chunk:
+class Chunk(NamedTuple):
     start: int
     documents: Documents  # those that have a segment in it, with their whole bounds
     stop: int
@@ -89,8 +87,7 @@ def chunks(array: TokenArray, tokens: int) -> Iterator[Chunk]:
             yield Chunk(start, within, stop)
 
 
-@dataclass(frozen=True)
-class Segments:
+class Segments(NamedTuple):
     ids: NDArray[np.unsignedinteger]
     ends: Integers
     position: int  # of the first id, within its document

@@ -1,7 +1,6 @@
 """Writes one token array with its offsets, and keeps the record of what went into it."""
 
 import operator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,8 +15,7 @@ from tokenmill.tokenized.stretches import TextHash
 from tokenmill.tokenizer.coder import Encoding
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     ids: Path
     offsets: Path
     shard_tokens: int | None = None

@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokenmill import limits
 from tokenmill.errors import InputError, naming
@@ -84,8 +84,7 @@ class Loading(TokenizerOptions):
         ]
 
 
-@dataclass(frozen=True)
-class _Given:
+class _Given(NamedTuple):
     """What the user adds to the files."""
 
     specials: Sequence[str]

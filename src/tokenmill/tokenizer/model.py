@@ -342,13 +342,3 @@ class Model:
             elif self.is_ordinary[i]:
                 spelled[i] = [self.byte_fallback[byte] for byte in self.token(i)]
         return spelled
-
-
-def merges_digest(merges: Iterable[Merge]) -> str:
-    """The SHA-256 of the lines `left.hex() + " " + right.hex() + "\\n"`."""
-    import hashlib
-
-    digest = hashlib.sha256()
-    for left, right in merges:
-        digest.update(f"{left.hex()} {right.hex()}\n".encode())
-    return digest.hexdigest()

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from tokenmill import _kernel
 from tokenmill.manifest import TokenizerRecord
 from tokenmill.options import keys_of, off_default
-from tokenmill.tokenizer.model import Model, merges_digest
+from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.normalizers import UNICODE_VERSION
 from tokenmill.tokenizer.options import TokenizerOptions
 from tokenmill.tokenizer.training.settings import Training
@@ -27,13 +28,23 @@ def _recorded(training: Training) -> dict[str, Any]:
     return {key: getattr(training, key) for key in _ALWAYS_RECORDED} | stated
 
 
+def merges_digest(model: Model) -> str:
+    """The SHA-256 of the lines `left.hex() + " " + right.hex() + "\\n"`."""
+    import hashlib
+
+    digest, alphabet = hashlib.sha256(), [b"%02x" % byte for byte in range(256)]
+    _kernel.write_merges(digest.update, alphabet, model.table, " ", "\n")
+    digest.update(b"\n" * bool(model.merge_count))
+    return digest.hexdigest()
+
+
 def describe(
     model: Model, training: Training | None = None, origin: str | None = None
 ) -> TokenizerRecord:
     return TokenizerRecord(
         vocab_size=model.size,
         merges=model.merge_count,
-        merges_digest=merges_digest(model.merges),
+        merges_digest=merges_digest(model),
         split=model.pre_tokenizer.name,
         split_pattern=model.pre_tokenizer.pattern,
         special_tokens=model.specials,

@@ -46,7 +46,7 @@ def verify(
             report.add(
                 "tokenizer",
                 folder,
-                "Its five files agree with each other and with the manifest: "
+                "Its files agree with each other and with the manifest: "
                 f"{record.vocab_size:,} tokens.",
             )
             coder, walker = Coder(model, cache_bytes(runtime) // 4), walker_for(model, runtime)
@@ -178,9 +178,10 @@ def _report_judging(
             "them all."
         )
     if tally.in_excerpts:
-        how = "in excerpts" if full else "by their opening"
+        how = "in excerpts" if full else "at the start"
         report.not_checked.append(
-            f"{name}: {tally.in_excerpts:,} very long documents were judged {how}, not whole."
+            f"{name}: {judge.NAME} saw {counted(tally.in_excerpts, 'very long document')} only "
+            f"{how}, not whole."
         )
     if words.unjudged or tally.unjudged:
         rest = (

@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from importlib import metadata, util
 
 import tokenizers
@@ -42,7 +41,7 @@ def retrain_problem(
         characters = [model.vocab[i] for i in range(base.size, model.size)]
         del characters[model.size - base.size - (len(model.merges) - len(base.merges)) :]
         stage = stages.extension_stage(training, characters)
-        stage = replace(stage, merge_count=stage.merge_count - len(characters))
+        stage = stage._replace(merge_count=stage.merge_count - len(characters))
         merges = base.merges + _go_on(texts(training), stage, training, training.min_word_count)
         vocab = stage.start.vocab | dict(
             enumerate(map(b"".join, merges[len(base.merges) :]), stage.start.size)

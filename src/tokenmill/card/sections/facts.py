@@ -1,7 +1,7 @@
 """All that a card is made from."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tokenmill.card.records import CardStats
 from tokenmill.manifest import ArrayRecord, Manifest
@@ -12,8 +12,7 @@ from tokenmill.verify.report import Report
 PLACEHOLDER = "USER/REPO"
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     manifest: Manifest
     stats: CardStats
     report: Report

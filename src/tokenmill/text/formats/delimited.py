@@ -3,7 +3,6 @@
 import csv
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import chain
 
 from tokenmill import _kernel, limits
@@ -215,7 +214,7 @@ def _is_blank(row: list[str], width: int) -> bool:
 def _lines(view: View, source: Source, cutter: Cutter, taken: list[str]) -> Iterator[list[str]]:
     """Many at a time. `taken` holds those of the unfinished row, which counts against a limit."""
     # A row takes less memory here than a pre-token does while it is merged.
-    cutter = replace(cutter, longest=min(2 * cutter.longest, limits.ROW_BYTES))
+    cutter = cutter._replace(longest=min(2 * cutter.longest, limits.ROW_BYTES))
     errors = "surrogateescape" if source.reading.bad_rows == "skip" else "strict"
     position = text_start(view)
     rest = b""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tokenmill import limits
 from tokenmill.errors import InputError
@@ -18,8 +18,7 @@ if TYPE_CHECKING:
 BLOCK = 1 << 20  # numbers in memory at a time
 
 
-@dataclass(frozen=True)
-class Export:
+class Export(NamedTuple):
     array: TokenArray
     model: Model
     target: Path

@@ -10,9 +10,10 @@ import threading
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError, TokenmillError
@@ -34,8 +35,7 @@ _SMALL_TABLE = 24_000_000
 _TABLES_PER_THREAD = 5  # one may be half empty, and stands beside its successor as it grows
 
 
-@dataclass(frozen=True)
-class WordCounts:
+class WordCounts(NamedTuple):
     paths: list[Path]  # the kernel's word lists; no word stands twice
 
     @property
@@ -134,8 +134,7 @@ def _weighted(parts: Sequence[tuple[WordCounts, float]]) -> Iterator[bytes]:
         yield from (_kernel.scaled_words(word_list, factor) for word_list in counts.word_lists())
 
 
-@dataclass(frozen=True)
-class _Words:
+class _Words(NamedTuple):
     """Which text is counted, and how it is cut."""
 
     selection: Selection

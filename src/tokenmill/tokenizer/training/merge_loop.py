@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tokenmill import _kernel
@@ -29,8 +28,7 @@ class Learned(NamedTuple):
     savings: list[int]  # in tokens of the training text
 
 
-@dataclass(frozen=True)
-class MergeLoop:
+class MergeLoop(NamedTuple):
     training: Training
     runtime: Runtime
     label: str = "merge"

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError, TokenmillError
@@ -24,8 +24,7 @@ _FIRST_MERGES = 300  # a script's marks are among them, if much of the text is i
 _MANY_MARKS = 0.2  # of those merges' work
 
 
-@dataclass(frozen=True)
-class Trained:
+class Trained(NamedTuple):
     model: Model
     counts: list[int]  # each new merge's, when it was chosen
     words: MergedWords | None = None
@@ -86,7 +85,7 @@ def _train(
 
     first = training.first_stage
     keeps_words = keeps_words and first is training and counts[0].size < _MOST_KEPT
-    trained = _plain(*replace(loop, training=first).from_bytes(counts[0], keeps_words), first)
+    trained = _plain(*loop._replace(training=first).from_bytes(counts[0], keeps_words), first)
     if _cuts_many_words_at_marks(trained, first):
         loop.runtime.reporter.notice(
             f"the {first.pre_tokenizer.name} split cuts this text's words at every vowel sign or "
@@ -94,7 +93,7 @@ def _train(
         )
     if first is not training:
         stage = stages.superword_stage(trained.model, training)
-        learned, _ = stage.run(counts[1], replace(loop, label=f"{loop.label} superwords"))
+        learned, _ = stage.run(counts[1], loop._replace(label=f"{loop.label} superwords"))
         longer = trained.model.extended([], learned.lefts, learned.rights)
         trained = Trained(training.model(longer.merges), trained.counts + learned.counts)
     return _with_notices(trained, training, loop.runtime)

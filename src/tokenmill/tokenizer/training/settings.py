@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from tokenmill import limits
 from tokenmill.errors import InputError
@@ -16,8 +17,7 @@ from tokenmill.tokenizer.spelling import ALPHABET, BYTE_ORDER
 from tokenmill.tokenizer.table import TokenTable
 
 
-@dataclass(frozen=True)
-class Convention:
+class Convention(NamedTuple):
     """What a well-known trainer does where BPE leaves a choice."""
 
     ties: str  # of equally frequent pairs: "greatest bytes", "smallest ids" or "first seen"

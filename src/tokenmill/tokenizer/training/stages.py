@@ -10,10 +10,10 @@ import operator
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import compress, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.errors import TokenmillError
@@ -34,8 +34,7 @@ _LEAST_BYTES, _SAFE_BYTES = 8, 32
 _JAPANESE = {"HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "IDEOGRAPHIC"}
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(NamedTuple):
     start: Model  # encodes the words
     tokens: list[bytes]  # by id; empty for one that joins no pair
     merge_count: int
