@@ -84,10 +84,9 @@ class Trainer {
                  64);  // the first thread's sides are counted with the tokens
     starts_from_bytes() ? write_bytes(word_lists) : write_ids(word_lists);
     // Any floor gives the same merges. In real text the last merge's count is well above this.
-    const size_t all_merges =
-        tokens_.size() - std::min<size_t>(tokens_.size(), 256) + options_.merges;
-    floor_ = std::max(least_floor(), layout_.text_symbols() / (all_merges + 1) / 128);
-    heap_floor_ = layout_.text_symbols() / (all_merges + 1);
+    floor_ = std::max(least_floor(), layout_.text_symbols() / (options_.merges + 1) / 128);
+    const size_t earlier_merges = tokens_.size() - std::min<size_t>(tokens_.size(), 256);
+    heap_floor_ = layout_.text_symbols() / (earlier_merges + options_.merges + 1);
   }
 
   std::vector<Merge> run() {
