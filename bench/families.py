@@ -4,11 +4,12 @@ They come from the folder that TOKENMILL_TOKENIZERS names. Without it, this find
 """
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from findings import Bench, Finding, compared
-from measuring import HERE, Command, attempt, encode, measure, passing, peak_bytes, tokenmill
+from measuring import HERE, Command, attempt, encode, measure, passing, peak_bytes
 
 from tokenmill.units import format_size
 
@@ -39,7 +40,8 @@ def families(bench: Bench) -> Iterator[Finding]:
             _write_slice(bench.corpus, text, end)
             if not tokenizer.exists():  # the peers read nothing else
                 tokenizer = inputs / tokenizer.name
-                measure(tokenmill("export", home / family, "--format", "hf", "-o", tokenizer))
+                export = [sys.executable, "-m", "tokenmill", "export", home / family]
+                measure([*export, "--format", "hf", "-o", tokenizer])
             script = [bench.peers_python, HERE / "peers.py", "encode"]
             arguments = [text, tokenizer, bench.out / "ids.npy", end, dtype]
             peers = {peer: [*script, peer, *arguments] for peer in PEERS}
