@@ -80,11 +80,13 @@ class PassageCollector {
   }
 
  private:
+  // Here and below, no algorithm that gives a subrange: Clang 14 cannot compile GCC's.
   void keep_distinct(size_t first) {
-    const std::ranges::subrange added(passages_.begin() + first, passages_.end());
-    std::ranges::sort(added, {},
+    const auto added = passages_.begin() + first;
+    std::ranges::sort(added, passages_.end(), {},
                       [](const ItemPassage& p) { return std::tuple(p.ending, p.hash, p.item); });
-    passages_.erase(std::ranges::unique(added, {}, &ItemPassage::hash).begin(), passages_.end());
+    const auto same = [](const ItemPassage& a, const ItemPassage& b) { return a.hash == b.hash; };
+    passages_.erase(std::unique(added, passages_.end(), same), passages_.end());
   }
 
   std::array<WordReading, 2> readings_ = WordReading::both();
@@ -126,7 +128,8 @@ class ItemFinder {
 
   // A filter's false hit costs one search, since the passages with one ending lie together.
   u32 look_up(const WordWindow& window, u32 ending) const {
-    const auto alike = std::ranges::equal_range(passages_, ending, {}, &ItemPassage::ending);
+    const std::span alike(std::ranges::lower_bound(passages_, ending, {}, &ItemPassage::ending),
+                          std::ranges::upper_bound(passages_, ending, {}, &ItemPassage::ending));
     for (size_t words = std::min(window.size(), kPassageWords); words >= kShortestItem; --words) {
       const auto found =
           std::ranges::lower_bound(alike, window.last(words), {}, &ItemPassage::hash);

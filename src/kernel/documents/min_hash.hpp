@@ -72,7 +72,7 @@ class MinHash {
 
   void keep_distinct() {
     std::ranges::sort(shingles_);
-    shingles_.erase(std::ranges::unique(shingles_).begin(), shingles_.end());
+    shingles_.erase(std::unique(shingles_.begin(), shingles_.end()), shingles_.end());
     room_ = shingles_.size() + kManyShingles;
   }
 
