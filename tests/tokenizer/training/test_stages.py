@@ -209,6 +209,8 @@ def test_real_tokenizers_on_real_text(cli, tmp_path, corpora, family):
     if not (folder := Path(os.environ.get("TOKENMILL_TOKENIZERS", "/absent"), family)).is_dir():
         pytest.skip(f"TOKENMILL_TOKENIZERS names no folder that holds {family}")
     texts, old = corpora("world.txt").read_text().split(EOT)[::60], load(folder)
+    if old.is_character_level:  # a text is one word, which the reference merges in quadratic time
+        texts = [text[:300] for text in texts]
     path = written(tmp_path / "t.txt", texts, old.separator)
     cli("train", path, "--extend", folder, "--vocab-size", old.size + 2000, "-o", tmp_path / "new")
     new = check_extension(folder, tmp_path / "new", texts)
