@@ -48,7 +48,7 @@ REAL = {
     "gemma4": ("none", "<eos>"),
 }
 # The judge takes seconds to load a large vocabulary, so these stand for the others in builds.
-BUILT = ("modernbert", "mistral-v1")
+BUILT = ("modernbert", "mistral-v3")
 IS_WHOLE = bool(os.environ.get("TOKENMILL_WHOLE_CORPORA"))
 NASTY = [nasty(seed) for seed in range(300)]
 

@@ -4,6 +4,7 @@ An array holds only what a tokenizer made of its text. Without the sources, thes
 tokenizer.json was read rightly: its normaliser, its prefix, and the flags of its added tokens.
 """
 
+import re
 from array import array
 from collections.abc import Iterator
 
@@ -28,6 +29,8 @@ def check_reading(coder: Coder, judge: Judge, label: str) -> int:
     """Returns the number of texts that were compared."""
     compared = 0
     for text in _texts(coder.model):
+        if _has_lone_symbol(text, coder.model):
+            continue
         try:
             ours, theirs = coder.encode(text), judge.text(text, sees_specials=True)
         except (UnknownByteError, GaveUp):
@@ -39,6 +42,14 @@ def check_reading(coder: Coder, judge: Judge, label: str) -> int:
             )
         compared += 1
     return compared
+
+
+def _has_lone_symbol(text: str, model: Model) -> bool:
+    """SentencePiece prefixes a user's symbol that stands alone, which no tokenizer.json can say."""
+    if model.normalizer.prefixes_tokens:
+        return False
+    stretches = re.split("|".join(map(re.escape, model.specials)), text)
+    return any(model.matched_text(token) in stretches for token in model.added if token.normalized)
 
 
 def _texts(model: Model) -> Iterator[str]:
