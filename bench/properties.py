@@ -19,7 +19,7 @@ import measuring
 import selection
 import training
 from findings import Bench, Finding, compared, probe
-from measuring import HERE, build, encode, measure, median_seconds, passing, train
+from measuring import HERE, Command, build, encode, measure, median_seconds, passing, train
 from probes import CLIFFS
 
 from tokenmill.units import format_size, parse_size
@@ -47,17 +47,25 @@ def scale(bench: Bench) -> Iterator[Finding]:
 
 def threads(bench: Bench) -> Iterator[Finding]:
     megabytes = bench.corpus.stat().st_size / 1e6
-    for job, stage in STAGES.items():
-        singles = [bench.job(job, bench.corpus, "--threads", 1, out=bench.out / n) for n in "ab"]
-        together, apart = [], []
-        for _ in range(2 * bench.runs + 1):  # a stage is short, and so varies more
-            run = bench.once(bench.job(job, bench.corpus, "--threads", 2))
-            together.append(megabytes / run.stages[stage])
-            with passing(bench.out), ThreadPoolExecutor(2) as pool:
-                apart.append(sum(megabytes / r.stages[stage] for r in pool.map(measure, singles)))
-        ours, joint = statistics.median(together), statistics.median(apart)
-        what = f"{stage} stage: speed of two threads against two one-thread runs at once"
-        yield Finding(what, f"{ours:.0f} MB/s against {joint:.0f} MB/s", ours / joint, least=0.85)
+
+    def commands(job: str, count: int) -> list[Command]:
+        if job == "verify":
+            return [measuring.tokenmill(job, dataset, "--threads", count)] * 2
+        return [bench.job(job, bench.corpus, "--threads", count, out=bench.out / n) for n in "ab"]
+
+    with passing(bench.scratch / "inputs") as dataset:
+        measure(build(bench.corpus, dataset, "--no-verify"))
+        for job, stage in (STAGES | {"verify": "verify bench train"}).items():
+            together, apart = [], []
+            for _ in range(2 * bench.runs + 1):  # a stage is short, and so varies more
+                together.append(megabytes / bench.once(commands(job, 2)[0]).stages[stage])
+                with passing(bench.out), ThreadPoolExecutor(2) as pool:
+                    singles = pool.map(measure, commands(job, 1))
+                    apart.append(sum(megabytes / run.stages[stage] for run in singles))
+            ours, joint = statistics.median(together), statistics.median(apart)
+            what = f"{stage.split()[0]} stage: speed of two threads against two one-thread runs"
+            figures = f"{ours:.0f} MB/s against {joint:.0f} MB/s"
+            yield Finding(what, figures, ours / joint, least=0.85)
 
 
 def sources(bench: Bench) -> Iterator[Finding]:

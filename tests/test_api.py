@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import pickle
 import threading
 
@@ -212,3 +213,10 @@ def test_load_tokens_is_a_read_only_map(cli, tmp_path):
     assert isinstance(tokens, np.memmap) and not tokens.flags.writeable
     with pytest.raises(InputError, match="did you mean 'valid'"):
         load_tokens(tmp_path / "d", "c", "val")
+
+
+def test_training_from_python_takes_the_filters(tmp_path):
+    rows = [{"text": "ab", "keep": True}, *[{"text": "cd", "keep": False}] * 3]
+    (source := tmp_path / "a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert Tokenizer.train(source, 258).merges == [(b"c", b"d")]
+    assert Tokenizer.train(source, 258, where="keep == true").merges == [(b"a", b"b")]

@@ -7,7 +7,6 @@ tokenizer.json and tokenizer_config.json.
 """
 
 import argparse
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -16,16 +15,12 @@ from tokenmill import options
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
 from tokenmill.runtime.resources import Runtime, open_runtime
-from tokenmill.selection.choosing import select_documents
 from tokenmill.selection.filters import Filters
-from tokenmill.selection.rules import TRAIN
 from tokenmill.text.counts import phrases
 from tokenmill.text.source import SOURCE_HELP, Reading
-from tokenmill.text.sources import resolve
 from tokenmill.tokenizer import saving
-from tokenmill.tokenizer.coder import boundaries_of
 from tokenmill.tokenizer.training import merge_counts
-from tokenmill.tokenizer.training.merging import train
+from tokenmill.tokenizer.training.merging import train_on_sources
 from tokenmill.tokenizer.training.settings import Training
 from tokenmill.units import format_size
 
@@ -53,16 +48,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
         merge_counts.check_destination(args.merge_counts, args.output, force=args.force)
     filters = options.make(Filters, values)
     with open_runtime(values, console, args.output) as runtime:
-        corpus = resolve(
-            args.sources,
-            reading,
-            runtime,
-            end_of_text=training.base.separator,
-            columns=filters.columns,
-        )
-        boundaries = partial(boundaries_of, training.base)
-        selections = select_documents({TRAIN: corpus}, {}, filters, boundaries, runtime)
-        trained = train(corpus, selections[TRAIN], training, runtime)
+        corpus, trained = train_on_sources(args.sources, reading, filters, training, runtime)
         model = trained.model
         with console.stage("save", 1, "tokenizer"):
             saving.save(model, args.output, force=args.force)

@@ -13,11 +13,11 @@ from tokenmill.errors import InputError
 from tokenmill.runtime.progress import reporter_for
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.runtime.threads import run_in_order
+from tokenmill.selection.filters import Filters
 from tokenmill.selection.rules import Selection
 from tokenmill.text.block import Block
 from tokenmill.text.corpus import Corpus
 from tokenmill.text.source import HUB_PREFIX, Reading
-from tokenmill.text.sources import resolve
 from tokenmill.text.spooling import spool_texts
 from tokenmill.tokenizer import offsets, saving
 from tokenmill.tokenizer.coder import Coder, utf8_of
@@ -74,12 +74,14 @@ class Tokenizer:
         **keywords: Any,
     ) -> "Tokenizer":
         """Trains on files, folders or globs. Each flag of `tokenmill train` is a keyword."""
-        options.check_keywords("train", keywords, options.keys_of(Training, Reading, Runtime))
+        known = options.keys_of(Training, Reading, Filters, Runtime)
+        options.check_keywords("train", keywords, known)
         training = _training(vocab_size, special_tokens, keywords)
         specs, reading = _paths(sources), options.make(Reading, keywords)
+        filters = options.make(Filters, keywords)
         with open_runtime(keywords, reporter_for(progress)) as runtime:
-            corpus = resolve(specs, reading, runtime, end_of_text=training.base.separator)
-            return cls._of(merging.train(corpus, Selection(), training, runtime).model)
+            _, trained = merging.train_on_sources(specs, reading, filters, training, runtime)
+        return cls._of(trained.model)
 
     @classmethod
     def train_from_iterator(

@@ -2,15 +2,20 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError, TokenmillError
 from tokenmill.manifest import Extension
 from tokenmill.runtime.resources import Runtime
-from tokenmill.selection.rules import Selection
+from tokenmill.selection.choosing import select_documents
+from tokenmill.selection.filters import Filters
+from tokenmill.selection.rules import TRAIN, Selection
 from tokenmill.text.corpus import Corpus
-from tokenmill.tokenizer.coder import MergedWords
+from tokenmill.text.source import Reading
+from tokenmill.text.sources import resolve
+from tokenmill.tokenizer.coder import MergedWords, boundaries_of
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.training import merge_loop, stages
 from tokenmill.tokenizer.training.counting import WordCounts, count
@@ -29,6 +34,15 @@ class Trained(NamedTuple):
     counts: list[int]  # each new merge's, when it was chosen
     words: MergedWords | None = None
     extension: Extension | None = None
+
+
+def train_on_sources(
+    specs: Sequence[str], reading: Reading, filters: Filters, training: Training, runtime: Runtime
+) -> tuple[Corpus, Trained]:
+    base = training.base
+    corpus = resolve(specs, reading, runtime, end_of_text=base.separator, columns=filters.columns)
+    chosen = select_documents({TRAIN: corpus}, {}, filters, partial(boundaries_of, base), runtime)
+    return corpus, train(corpus, chosen[TRAIN], training, runtime)
 
 
 def train(corpus: Corpus, selection: Selection, training: Training, runtime: Runtime) -> Trained:
