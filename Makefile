@@ -57,7 +57,7 @@ bench: $(INSTALLED) $(PEERS)/.installed
 
 # Of all that pip says, only the compiler's progress is shown, unless it fails.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(shell find src/kernel)
-	@echo "Installing into $(VENV). Compiling the kernel takes about two minutes..."
+	@echo "Installing into $(VENV). From source, compiling the kernel takes about two minutes..."
 	@$(PYTHON) -m venv $(VENV)
 	@$(BIN)/pip install -v $(PACKAGE) 2>&1 | tee $(VENV)/install.log \
 		| grep --line-buffered -oE '\[[ 0-9/%]+\] (Building|Linking)|^Installing collected packages'; \

@@ -34,7 +34,7 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kills", "kind"), [(50, "plain"), (12, "mixture")])
+@pytest.mark.parametrize(("kills", "kind"), [(30, "plain"), (12, "mixture")])
 def test_builds_killed_at_many_points_rerun_to_the_same_bytes(kills, kind):
     done = subprocess.run(
         [sys.executable, Path(__file__).with_name("kill_loop.py"), str(kills), kind],

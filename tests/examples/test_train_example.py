@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import write_corpus
 
 from tokenmill import Batches, build_dataset, load_tokens
 
@@ -63,13 +64,15 @@ def test_a_run_that_is_stopped_and_resumed_gives_the_same_losses(demo, tmp_path)
     assert all(torch.equal(one[name], other[name]) for name in one)
 
 
-def test_a_checkpoint_of_another_tokenizer_is_refused(built, tmp_path):
-    def run(corpus):
-        command = [sys.executable, EXAMPLE, built, corpus, "--steps", "1"]
+def test_a_checkpoint_of_another_tokenizer_is_refused(tmp_path):
+    def run(seed):
+        text, dataset = write_corpus(tmp_path / "a.txt", 1500, seed), tmp_path / str(seed)
+        build_dataset(dataset, train=text, valid=text, vocab_size=400, no_verify=True)
+        command = [sys.executable, EXAMPLE, dataset, "--steps", "1"]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
-    assert run("a").returncode == 0
-    assert "transformer.pt has another tokenizer" in run("b").stderr  # of the same size
+    assert run(0).returncode == 0
+    assert "transformer.pt has another tokenizer" in run(1).stderr  # of the same size
 
 
 def test_two_ranks_learn_what_one_does(demo, tmp_path):

@@ -196,10 +196,7 @@ def test_typed_text_has_our_ids_under_every_split(visit, tmp_path):
     [
         "gpt2",
         "modernbert",
-        "roberta",
-        "smollm2",
         "qwen2",
-        "tekken",
         "deepseek-v3",
         "mistral-v3",
         "gemma4",

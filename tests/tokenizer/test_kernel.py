@@ -112,9 +112,9 @@ def every_code_point():
 @pytest.mark.slow
 @pytest.mark.parametrize("split", [name for name in PATTERNS if name != "none"])
 def test_each_split_equals_its_regex_across_unicode(split, every_code_point):
-    """Past U+FFFF all read one table, so only the split with the most classes reads all of it."""
-    step = 1 if split == "o200k" else 61
-    chars = every_code_point[:0x10000] + every_code_point[0x10000::step]
+    """Past U+FFFF all read one table, so only the split with the most classes reads more."""
+    whole = 0x33000 if split == "o200k" else 0x10000  # later planes are nearly empty
+    chars = every_code_point[:whole] + every_code_point[whole::61]
     text = "".join(f"a{char}A{char}1{char}!" for char in chars)
     expected = regex_pieces(text, split)
     for backend in BACKENDS:

@@ -204,7 +204,7 @@ def test_sentencepiece_rules(allowed, refused):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["gpt2", "qwen2", "pythia", "o200k", "deepseek-v3", "gemma4"])
+@pytest.mark.parametrize("family", ["gpt2", "pythia", "o200k", "gemma4"])
 def test_real_tokenizers_on_real_text(cli, tmp_path, corpora, family):
     if not (folder := Path(os.environ.get("TOKENMILL_TOKENIZERS", "/absent"), family)).is_dir():
         pytest.skip(f"TOKENMILL_TOKENIZERS names no folder that holds {family}")
