@@ -93,6 +93,9 @@ class Workspace:
         if final.exists():
             final.replace(self._set_aside)
         for path in moving:
+            # Renamed over another, a file is first written out on ext4, and the run waits for it.
+            if (self.output / path).is_file():
+                (self.output / path).unlink()
             files.install(locate(path), self.output / path, replace=True)
         for path in self._listed - set(new.files):
             (self.output / path).unlink(missing_ok=True)

@@ -75,6 +75,8 @@ class Runtime:
         default=None, help="count and encode on this Dask cluster", metavar="ADDRESS"
     )
     reporter: Reporter = field(default_factory=Reporter)
+    # The hashes of the files read so far, since one may serve both the tokenizer and a split.
+    fingerprints: dict[object, str] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         if not 1 <= self.threads <= limits.THREADS:

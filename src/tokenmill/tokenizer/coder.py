@@ -63,6 +63,9 @@ class Coder:
         self._cache_bytes = cache_bytes
         self._backend = _backend()
         self._pattern = _kernel.Pattern[model.pre_tokenizer.name.replace(".", "")]
+        # Looked up once, since a short text takes only microseconds.
+        self._is_custom = self._pattern == _kernel.Pattern.custom
+        self._is_narrow = model.id_bytes == 2
 
     @classmethod
     def within(
@@ -140,7 +143,7 @@ class Coder:
         model = self.model
         return None if model.whole_words else _kernel.Joins(model.table, model.is_ordinary)
 
-    @property
+    @cached
     def _cuts_by_joins(self) -> bool:
         return self._pattern in (_kernel.Pattern.none, _kernel.Pattern.superwords)
 
@@ -174,7 +177,7 @@ class Coder:
 
     def _with_cuts(self, splitter: _kernel.Splitter, parts: "Parts") -> "Parts":
         """Text as the kernel takes it. A custom pattern's cuts are found here, by `regex`."""
-        if self._pattern != _kernel.Pattern.custom:
+        if not self._is_custom:
             return parts
         cuts = array("I")
         text, passages = splitter.prepared(parts)
@@ -214,7 +217,7 @@ class Coder:
     def encode(self, text: str, *, special: bool = True, continues: bool = False) -> list[int]:
         parts = (utf8_of(text), None, None, continues, special, None)
         ids = self._encode(self._input(self.text_splitter, parts))[0]
-        return (ids.cast("H") if self.model.id_bytes == 2 else ids.cast("I")).tolist()
+        return (ids.cast("H") if self._is_narrow else ids.cast("I")).tolist()
 
     def encode_rows(self, rows: Block, *, special: bool) -> tuple[memoryview, bytes]:
         """Each row as a text, with no token around it: the ids, and each row's end in them."""
