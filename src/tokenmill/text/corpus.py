@@ -160,12 +160,12 @@ def _describe(sources: Sequence[Source], runtime: Runtime, advance: Advance) -> 
         if verbatim := source.is_plain and not (source.has_rows or source.reading.transcodes):
             with source.open() as file:
                 verbatim = file.read(3) != codecs.BOM_UTF8
-        if (file := (source.content, source.stamp)) not in runtime.fingerprints:
-            runtime.fingerprints[file] = source.fingerprint()
+        if (stored := (source.content, source.stamp)) not in runtime.fingerprints:
+            runtime.fingerprints[stored] = source.fingerprint()
         return SourceRecord(
             source.name,
             source.size,
-            runtime.fingerprints[file],
+            runtime.fingerprints[stored],
             source.has_rows,
             source.revision,
             verbatim,
