@@ -6,6 +6,7 @@ They come from the folder that TOKENMILL_TOKENIZERS names. Without it, this find
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from findings import Bench, Finding, compared
@@ -49,9 +50,9 @@ def families(bench: Bench) -> Iterator[Finding]:
             seconds, peer = _fastest(bench, peers)
             ours.append(bench.once(encode(text, tokenizer, bench.out)))
             seconds = min(seconds, bench.once(peers[peer]).seconds)
-            what = f"`encode` of {format_size(text.stat().st_size)} with {family}"
-        what += f": time of {peer}, the fastest peer, against ours (best of two)"
-        yield compared(what, seconds, min(run.seconds for run in ours), least=1.5)
+        what = f"`encode` with {family}: fastest peer against ours"
+        found = compared(what, seconds, min(run.seconds for run in ours), least=1.5)
+        yield replace(found, figures=f"{peer}, {found.figures}")
         peaks.append((peak_bytes(ours), family))
     if peaks:
         peak, family = max(peaks)

@@ -28,8 +28,11 @@ TITLES = {
     "build-no-verify": "`build --no-verify`",
     "build": "`build`, verified",
 }
-# The findings that the manual shows, by how their names begin. The rest guard against regressions.
-SHOWN = ("`build", "`--dedup", "`encode`", "`train`", "`Batches`", "`encode_batch`")
+# The findings that the manual shows, by their names. The rest guard against regressions.
+SHOWN = re.compile(
+    r"`build --(shuffle|dedup \w+`|no-verify)|`build` from `|rensa|datatrove|fastest peer"
+    r"|superwords.*time|gpt2.*bpe-continue|`encode_batch`|grain"
+)
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,7 @@ def findings_of(corpora: dict[str, Any]) -> dict[str, dict[str, Finding]]:
 
 def property_rows(corpora: dict[str, Any]) -> Iterator[list[str]]:
     for what, found in findings_of(corpora).items():
-        if what.startswith(SHOWN):
+        if SHOWN.search(what):
             yield [what, *(f"{found[c].ratio:.2f}×" if c in found else "" for c in corpora)]
 
 
