@@ -36,6 +36,9 @@ from text_support import (
 from tokenmill import Tokenizer
 from tokenmill.text import pieces
 from tokenmill.text.cutting import Boundaries
+from tokenmill.text.kinds import by_name
+from tokenmill.text.source import Reading, Source
+from tokenmill.text.strings import strings
 
 STORIES = [f"Story {i}." for i in range(400)]
 ROWS = jsonl(STORIES)
@@ -259,6 +262,23 @@ def test_parquet_files_joined_by_cat_are_refused(tmp_path, options):
         assert "joined end to end" in refused(read_file, tmp_path, "a.parquet", joined)
     alone = parquet(["PAR1PAR1"], compression="none", **options)
     assert read_file(tmp_path, "a.parquet", alone).documents == ["PAR1PAR1"]
+
+
+def test_feather_files_joined_by_cat_are_refused(tmp_path):
+    first, second = (arrow([word] * 3, pa.ipc.new_file) for word in ("one", "two"))
+    for joined in (first + second, first + arrow(["stream"]) + second):
+        assert "joined end to end" in refused(read_file, tmp_path, "a.feather", joined)
+    texts = ["\0ARROW1", "ARROW1ARROW1"]
+    assert read_file(tmp_path, "a.feather", arrow(texts, pa.ipc.new_file)).documents == texts
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.feather"])
+def test_joined_files_are_refused_by_a_limit_and_as_a_benchmark(tmp_path, name):
+    pack = parquet if name == "a.parquet" else lambda texts: arrow(texts, pa.ipc.new_file)
+    joined = pack(["one"]) + pack(["two"])
+    assert "joined end to end" in refused(read_file, tmp_path, name, joined, limit=1000)
+    source = Source(tmp_path / name, name, name, by_name(name)[0], None, Reading())
+    assert "joined end to end" in refused(list, strings(source, EOT))
 
 
 @pytest.mark.parametrize("header", ["id,text", "\ufeffid,text", '\ufeff"id","text"'])

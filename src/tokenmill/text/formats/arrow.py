@@ -9,6 +9,7 @@ import pyarrow
 import pyarrow.ipc
 
 from tokenmill.text import pieces
+from tokenmill.text.content import RemoteFile
 from tokenmill.text.cutting import Cutter
 from tokenmill.text.formats import columnar
 from tokenmill.text.pieces import LazyBlock, Piece, one_range
@@ -18,6 +19,8 @@ IS_SERIAL = True
 piece_ranges = one_range
 
 _MOST_ROWS = 1 << 16  # in a block
+_END = b"\0ARROW1"
+_SEAMS = (_END + b"ARROW1\0\0", _END + b"\xff\xff\xff\xff")  # then a file, or a stream
 
 
 def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
@@ -43,6 +46,7 @@ def _tables(file: Any, source: Source) -> Iterator[tuple[Any, Iterator[Any]]]:
     """A schema with its batches. Streams that were joined by `cat` give several."""
     options = pyarrow.ipc.IpcReadOptions(use_threads=False)
     if file.read(6) == b"ARROW1":
+        _refuse_joined(file, source)
         reader = pyarrow.ipc.open_file(file, options=options)
         yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
         return
@@ -52,6 +56,15 @@ def _tables(file: Any, source: Source) -> Iterator[tuple[Any, Iterator[Any]]]:
         reader = pyarrow.ipc.open_stream(file, options=options)
         yield reader.schema, _to_end_marker(reader, file, source)
         position = file.tell()
+
+
+def _refuse_joined(file: Any, source: Source) -> None:
+    """Of files joined by `cat`, Arrow reads the first one's batches by the last one's footer."""
+    window = b""
+    while not isinstance(source.content, RemoteFile) and (data := file.read(pieces.BLOCK_BYTES)):
+        window = window[-len(_SEAMS[0]) :] + data
+        if _END in window and any(seam in window for seam in _SEAMS):
+            raise columnar.joined(source, "Arrow")
 
 
 def _to_end_marker(reader: Any, file: Any, source: Source) -> Iterator[Any]:

@@ -53,6 +53,13 @@ def unreadable(source: Source, kind: str, cause: object) -> InputError:
     return InputError(f"{source.label} cannot be read as {kind} ({cause}); fetch or write it again")
 
 
+def joined(source: Source, kind: str) -> InputError:
+    return InputError(
+        f"{source.label} is several {kind} files joined end to end, which cannot be read as one; "
+        "name the files themselves, or their folder"
+    )
+
+
 class Columns(NamedTuple):
     """Where the text and the other columns that are asked for stand in a schema."""
 

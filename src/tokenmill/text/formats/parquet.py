@@ -11,7 +11,6 @@ from typing import Any
 
 import pyarrow.parquet
 
-from tokenmill.errors import InputError
 from tokenmill.text import pieces
 from tokenmill.text.block import BLOCK_BYTES, Block
 from tokenmill.text.content import RemoteFile
@@ -45,7 +44,6 @@ def piece_ranges(source: Source) -> list[tuple[int, int]]:
         groups, metadata = file.num_row_groups, file.metadata
         if sum(metadata.row_group(group).num_rows for group in range(groups)) != metadata.num_rows:
             raise columnar.unreadable(source, "Parquet", "its row groups do not add up")
-    _refuse_joined(source, metadata)
     step = max(groups * pieces.PIECE_BYTES // source.size, 1)
     return [
         (first, source.size * min(step, groups - first) // groups)
@@ -73,15 +71,14 @@ def _refuse_joined(source: Source, metadata: Any) -> None:
             return
         start = file.seek(max(unaccounted - 16 * BLOCK_BYTES, 0))
         if _SEAM.search(file.read(unaccounted - start + len(b"PAR1\x15"))):
-            raise InputError(
-                f"{source.label} is several Parquet files joined end to end, which cannot be read "
-                "as one; name the files themselves, or their folder"
-            )
+            raise columnar.joined(source, "Parquet")
 
 
 def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
     source = piece.source
     with _opened(source) as file:
+        if not piece.start:
+            _refuse_joined(source, file.metadata)
         wanted = columnar.Columns.of(file.schema_arrow, source, columns)
         groups = range(file.num_row_groups)[piece.start : piece.stop]
         first = sum(file.metadata.row_group(group).num_rows for group in range(piece.start))
@@ -126,5 +123,6 @@ def _past_the_cap(source: Source, cutter: Cutter) -> dict[str, str]:
 
 def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
     with _opened(source) as file:
+        _refuse_joined(source, file.metadata)
         for batch in file.iter_batches(256, use_threads=False):
             yield from batch.to_pylist()
