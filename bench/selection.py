@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from findings import Bench, Finding, compared
@@ -13,13 +12,10 @@ from tokenmill.units import format_size
 PROBES = HERE / "selection_probes.py"
 MOST = {"--shuffle 0": 1.3, "--dedup exact": 1.3, "--dedup near": 2.0}
 PEERS = {"rensa": (100_000_000, 5), "datatrove": (3_000_000, 10)}  # the bytes given, the target
-LARGE = 500_000_000  # bytes of a corpus whose builds are long enough to be timed once
 FEW, CAP = 2_000_000, 512_000_000
 
 
 def selecting(bench: Bench) -> Iterator[Finding]:
-    if bench.corpus.stat().st_size > LARGE:
-        bench = replace(bench, runs=1)
     runs = bench.in_turns(*(build(bench.corpus, bench.out, *f.split()) for f in ("", *MOST)))
     plain, *others = map(median_seconds, runs)
     for (flags, most), seconds in zip(MOST.items(), others, strict=True):
