@@ -86,6 +86,16 @@ def test_a_rerun_keeps_the_counting(cli, monkeypatch):
     assert "reused: counts c" in cli(*BUILD, "-o", "out").err
 
 
+def test_a_rerun_counts_again_if_the_counts_are_damaged(cli, monkeypatch):
+    fail_on_call(monkeypatch, merging, "train_on_counts", 1, disk_full)
+    cli(*BUILD, "-o", "out", status=1)
+    damaged = max(Path("out").glob("**/counts/*/*"), key=lambda path: path.stat().st_size)
+    damaged.write_bytes(damaged.read_bytes()[::-1])
+    assert "reused: counts c" not in cli(*BUILD, "-o", "out").err
+    cli(*BUILD, "-o", "whole")
+    assert snapshot("out") == snapshot("whole")
+
+
 def test_a_write_that_really_fails_leaves_the_old_dataset(cli):
     cli(*BUILD, "-o", "out")
     before = snapshot("out")

@@ -6,28 +6,48 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import msgspec
 
 from tokenmill.build.step import Context, Made, Step
 from tokenmill.build.workspace import Workspace
 from tokenmill.errors import TokenmillError
-from tokenmill.manifest import FileRecord, StepRecord
+from tokenmill.manifest import FileRecord, Record, StepRecord
 from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import Background, run_in_order
+from tokenmill.text.content import digest_of
 
 T = TypeVar("T")
+Hash = TypeVar("Hash")
+
+
+class _TemporaryFile(Record, frozen=True):
+    """No manifest lists it, so a hash serves that is several times as quick as SHA-256."""
+
+    xxh128: str
+
+    @classmethod
+    def of(cls, path: Path) -> "_TemporaryFile":
+        with path.open("rb") as file:
+            return cls(digest_of(file))
+
+    def matches(self, path: Path) -> bool:
+        return path.is_file() and self.of(path) == self
 
 
 @dataclass(frozen=True)
-class _Finished(Generic[T]):
+class _Finished(Generic[T, Hash]):
     """What is kept of a step whose files are written and hashed."""
 
     key: str
-    files: dict[str, FileRecord]
+    files: dict[str, Hash]
     record: T
+
+
+def _file_type(step: Step[Any]) -> type[FileRecord | _TemporaryFile]:
+    return _TemporaryFile if step.kind.is_temporary else FileRecord
 
 
 class Runner:
@@ -38,7 +58,7 @@ class Runner:
         self._places: dict[str, Path] = {}
         self._temporary: set[str] = set()
         self._keys: dict[str, Callable[[], str]] = {}  # this and the next: by the step's name
-        self._finished: dict[str, Callable[[], _Finished[Any]]] = {}  # each waits for the hashing
+        self._finished: dict[str, Callable[[], _Finished[Any, Any]]] = {}  # waits for the hashing
 
     def locate(self, path: str) -> Path:
         return self._places[path]
@@ -121,7 +141,7 @@ class Runner:
             self._places |= {path: self._space.stage / path for path in made.files}
             self._keys[step.name] = key
             # The key too waits until now, so that a first build hashes its sources in passing.
-            self._finished[step.name] = Background(lambda: self._note(step.name, key, made)).result
+            self._finished[step.name] = Background(lambda: self._note(step, key, made)).result
         return made
 
     def _resolved(self, argument: Any) -> Any:
@@ -132,40 +152,41 @@ class Runner:
     def _note_path(self, name: str) -> Path:
         return self._space.work / "steps" / f"{name}.json"
 
-    def _note(self, name: str, key: Callable[[], str], made: Made[T]) -> _Finished[T]:
+    def _note(self, step: Step[T], key: Callable[[], str], made: Made[T]) -> _Finished[T, Any]:
         made.write_later()
         made.write_later = lambda: None  # lets go of what it held
-        records: list[FileRecord] = []
+        records: list[object] = []
         places = [self._space.stage / path for path in made.files]
-        run_in_order(places, FileRecord.of, records.append, min(self._runtime.workers, len(places)))
+        threads = min(self._runtime.workers, len(places))
+        run_in_order(places, _file_type(step).of, records.append, threads)
         finished = _Finished(key(), dict(zip(made.files, records, strict=True)), made.record)
-        with files.writing(self._note_path(name)) as unfinished:
+        with files.writing(self._note_path(step.name)) as unfinished:
             unfinished.write_bytes(msgspec.json.encode(finished))
         return finished
 
-    def _earlier(self, step: Step[T]) -> Iterator[_Finished[T]]:
+    def _earlier(self, step: Step[T]) -> Iterator[_Finished[T, Any]]:
         """The step as the last manifest lists it, and as an unfinished run noted it."""
         if step.kind.record_type is None:
             return
         if listed := self._listed(step):
             yield listed
-        kind = _Finished[step.kind.record_type]  # type: ignore[name-defined]
+        kind = cast(Any, _Finished)[step.kind.record_type, _file_type(step)]
         with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeError):  # none, or a torn one
             yield msgspec.json.decode(self._note_path(step.name).read_bytes(), type=kind)
 
-    def _listed(self, step: Step[T]) -> _Finished[T] | None:
+    def _listed(self, step: Step[T]) -> _Finished[T, Any] | None:
         if (manifest := self._space.previous) and step.recorded:
             with suppress(KeyError):  # that build had no such step
                 return self._as_listed(step.name, step.recorded(manifest))
         return None
 
-    def _as_listed(self, name: str, record: T) -> _Finished[T]:
+    def _as_listed(self, name: str, record: T) -> _Finished[T, Any]:
         manifest = self._space.previous
         assert manifest
         listed = manifest.steps[name]
         return _Finished(listed.key, {path: manifest.files[path] for path in listed.files}, record)
 
-    def _take_over(self, name: str, finished: _Finished[Any]) -> bool:
+    def _take_over(self, name: str, finished: _Finished[Any, Any]) -> bool:
         if (places := self._find(finished.files)) is None:
             return False
         self._keys[name], self._finished[name] = lambda: finished.key, lambda: finished
@@ -173,7 +194,7 @@ class Runner:
         self.reused.append(name)
         return True
 
-    def _find(self, wanted: dict[str, FileRecord]) -> dict[str, Path] | None:
+    def _find(self, wanted: dict[str, FileRecord | _TemporaryFile]) -> dict[str, Path] | None:
         """Where the files are whole. After a kill, some may be in place and some still staged."""
 
         def find(path: str) -> Path | None:
