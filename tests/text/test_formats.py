@@ -268,6 +268,9 @@ def test_feather_files_joined_by_cat_are_refused(tmp_path):
     first, second = (arrow([word] * 3, pa.ipc.new_file) for word in ("one", "two"))
     for joined in (first + second, first + arrow(["stream"]) + second):
         assert "joined end to end" in refused(read_file, tmp_path, "a.feather", joined)
+    long, empty = arrow(STORIES, pa.ipc.new_file, 7), arrow([], pa.ipc.new_file)
+    for joined in (long + first, first + long, long + empty):
+        assert "joined end to end" in refused(read_file, tmp_path, "a.feather", joined)
     texts = ["\0ARROW1", "ARROW1ARROW1"]
     assert read_file(tmp_path, "a.feather", arrow(texts, pa.ipc.new_file)).documents == texts
 

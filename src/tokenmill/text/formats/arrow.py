@@ -1,5 +1,7 @@
 """Arrow's files and streams, such as `save_to_disk` writes. A batch is in memory whole."""
 
+import re
+import struct
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, count
@@ -19,8 +21,9 @@ IS_SERIAL = True
 piece_ranges = one_range
 
 _MOST_ROWS = 1 << 16  # in a block
-_END = b"\0ARROW1"
-_SEAMS = (_END + b"ARROW1\0\0", _END + b"\xff\xff\xff\xff")  # then a file, or a stream
+_SEAM = re.compile(rb"\0ARROW1(ARROW1\0\0|\xff{4})")  # a file's end, and then a file or a stream
+_TAIL_BYTES = 10  # the footer's size, and ARROW1
+_BLOCK = struct.Struct("<qi4xq")  # a message's offset, and the sizes of its header and its body
 
 
 def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
@@ -46,8 +49,9 @@ def _tables(file: Any, source: Source) -> Iterator[tuple[Any, Iterator[Any]]]:
     """A schema with its batches. Streams that were joined by `cat` give several."""
     options = pyarrow.ipc.IpcReadOptions(use_threads=False)
     if file.read(6) == b"ARROW1":
-        _refuse_joined(file, source)
         reader = pyarrow.ipc.open_file(file, options=options)
+        if not isinstance(source.content, RemoteFile):
+            columnar.refuse_joined(file, source, "Arrow", _unaccounted(file), _SEAM)
         yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
         return
     position = 0
@@ -58,13 +62,27 @@ def _tables(file: Any, source: Source) -> Iterator[tuple[Any, Iterator[Any]]]:
         position = file.tell()
 
 
-def _refuse_joined(file: Any, source: Source) -> None:
-    """Of files joined by `cat`, Arrow reads the first one's batches by the last one's footer."""
-    window = b""
-    while not isinstance(source.content, RemoteFile) and (data := file.read(pieces.BLOCK_BYTES)):
-        window = window[-len(_SEAMS[0]) :] + data
-        if _END in window and any(seam in window for seam in _SEAMS):
-            raise columnar.joined(source, "Arrow")
+def _unaccounted(file: Any) -> int:
+    """The bytes between the last message that the footer lists and the footer.
+
+    The footer is a FlatBuffer. Arrow has checked it by now, but does not show its offsets.
+    """
+    stop = file.seek(0, 2) - _TAIL_BYTES
+    file.seek(stop)
+    start: int = file.seek(stop - int.from_bytes(file.read(4), "little"))
+    footer = file.read(stop - start)
+
+    def number(at: int, size: int = 4) -> int:
+        return int.from_bytes(footer[at : at + size], "little", signed=size == 4)
+
+    table, end = number(0), 0
+    fields = table - number(table)
+    for slot in (8, 10):  # the lists of dictionaries and of batches
+        if slot < number(fields, 2) and (offset := number(fields + slot, 2)):
+            listed = table + offset + number(table + offset)
+            messages = footer[listed + 4 :][: number(listed) * _BLOCK.size]
+            end = max([end, *map(sum, _BLOCK.iter_unpack(messages))])
+    return start - end
 
 
 def _to_end_marker(reader: Any, file: Any, source: Source) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import datetime
 import decimal
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,7 +16,7 @@ import pyarrow
 
 from tokenmill import limits
 from tokenmill.errors import InputError
-from tokenmill.text.block import BAD_ROW, NULL, Block, first_bad_byte
+from tokenmill.text.block import BAD_ROW, BLOCK_BYTES, NULL, Block, first_bad_byte
 from tokenmill.text.decoding import Decoder
 from tokenmill.text.formats.rows import (
     bad_row_advice,
@@ -29,6 +30,7 @@ from tokenmill.text.formats.rows import (
 from tokenmill.text.source import Source
 
 SPOOLED_COLUMNS = "columns"  # of a copy: each row's other columns, as a JSON object
+_MARK_BYTES = 8  # that open a file
 
 FieldPath = tuple[str, ...]
 
@@ -53,11 +55,22 @@ def unreadable(source: Source, kind: str, cause: object) -> InputError:
     return InputError(f"{source.label} cannot be read as {kind} ({cause}); fetch or write it again")
 
 
-def joined(source: Source, kind: str) -> InputError:
-    return InputError(
-        f"{source.label} is several {kind} files joined end to end, which cannot be read as one; "
-        "name the files themselves, or their folder"
-    )
+def refuse_joined(
+    file: Any, source: Source, kind: str, unaccounted: int, seam: re.Pattern[bytes]
+) -> None:
+    """Of files joined by `cat`, Arrow reads the first one's data by the last one's footer.
+
+    That footer leaves the files before it `unaccounted`, so a seam lies just before that offset.
+    """
+    if unaccounted <= 0:
+        return
+    start = max(unaccounted - 16 * BLOCK_BYTES, 0)
+    file.seek(start)
+    if seam.search(file.read(unaccounted - start + _MARK_BYTES)):
+        raise InputError(
+            f"{source.label} is several {kind} files joined end to end, which cannot be read as "
+            "one; name the files themselves, or their folder"
+        )
 
 
 class Columns(NamedTuple):

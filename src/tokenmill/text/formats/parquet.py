@@ -52,10 +52,7 @@ def piece_ranges(source: Source) -> list[tuple[int, int]]:
 
 
 def _refuse_joined(source: Source, metadata: Any) -> None:
-    """Of files joined by `cat`, Arrow reads the first one's pages by the last one's footer.
-
-    That footer accounts for all bytes but those of the files before, and of its own indexes.
-    """
+    """The row groups and the footer account for all of a file's bytes but its indexes."""
     if not metadata.num_row_groups or isinstance(source.content, RemoteFile):
         return
     with columnar.opened(source, "Parquet") as file:
@@ -67,11 +64,7 @@ def _refuse_joined(source: Source, metadata: Any) -> None:
         )
         size = file.seek(0, 2)
         unaccounted = min(size - 8 - metadata.serialized_size - max(ends, default=0), size)
-        if unaccounted <= 0:
-            return
-        start = file.seek(max(unaccounted - 16 * BLOCK_BYTES, 0))
-        if _SEAM.search(file.read(unaccounted - start + len(b"PAR1\x15"))):
-            raise columnar.joined(source, "Parquet")
+        columnar.refuse_joined(file, source, "Parquet", unaccounted, _SEAM)
 
 
 def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
