@@ -1,7 +1,7 @@
 """Runs a step only if no earlier run, finished or not, has left its result whole."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,41 +13,35 @@ import msgspec
 from tokenmill.build.step import Context, Made, Step
 from tokenmill.build.workspace import Workspace
 from tokenmill.errors import TokenmillError
-from tokenmill.manifest import FileRecord, Record, StepRecord
+from tokenmill.manifest import FileRecord, StepRecord
 from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import Background, run_in_order
 from tokenmill.text.content import digest_of
 
 T = TypeVar("T")
-Hash = TypeVar("Hash")
-
-
-class _TemporaryFile(Record, frozen=True):
-    """No manifest lists it, so a hash serves that is several times as quick as SHA-256."""
-
-    xxh128: str
-
-    @classmethod
-    def of(cls, path: Path) -> "_TemporaryFile":
-        with path.open("rb") as file:
-            return cls(digest_of(file))
-
-    def matches(self, path: Path) -> bool:
-        return path.is_file() and self.of(path) == self
+# No manifest lists a temporary file, so it gets an XXH3, several times as quick as SHA-256.
+_FileHash = FileRecord | str
 
 
 @dataclass(frozen=True)
-class _Finished(Generic[T, Hash]):
+class _Finished(Generic[T]):
     """What is kept of a step whose files are written and hashed."""
 
     key: str
-    files: dict[str, Hash]
+    files: Mapping[str, _FileHash]
     record: T
 
 
-def _file_type(step: Step[Any]) -> type[FileRecord | _TemporaryFile]:
-    return _TemporaryFile if step.kind.is_temporary else FileRecord
+def _xxh3(path: Path) -> str:
+    with path.open("rb") as file:
+        return digest_of(file)
+
+
+def _is_whole(path: Path, expected: _FileHash) -> bool:
+    if isinstance(expected, FileRecord):
+        return expected.matches(path)
+    return path.is_file() and _xxh3(path) == expected
 
 
 class Runner:
@@ -58,7 +52,7 @@ class Runner:
         self._places: dict[str, Path] = {}
         self._temporary: set[str] = set()
         self._keys: dict[str, Callable[[], str]] = {}  # this and the next: by the step's name
-        self._finished: dict[str, Callable[[], _Finished[Any, Any]]] = {}  # waits for the hashing
+        self._finished: dict[str, Callable[[], _Finished[Any]]] = {}  # each waits for the hashing
 
     def locate(self, path: str) -> Path:
         return self._places[path]
@@ -111,7 +105,8 @@ class Runner:
         """The manifest's `steps` and `files`, once all hashing has ended."""
         done = {name: self._finished[name]() for name in self._lasting()}
         steps = {name: StepRecord(step.key, list(step.files)) for name, step in done.items()}
-        return steps, dict(sorted(item for step in done.values() for item in step.files.items()))
+        listed = dict(sorted(item for step in done.values() for item in step.files.items()))
+        return steps, cast(dict[str, FileRecord], listed)
 
     def _lasting(self) -> list[str]:
         return sorted(self._finished.keys() - self._temporary)
@@ -152,41 +147,41 @@ class Runner:
     def _note_path(self, name: str) -> Path:
         return self._space.work / "steps" / f"{name}.json"
 
-    def _note(self, step: Step[T], key: Callable[[], str], made: Made[T]) -> _Finished[T, Any]:
+    def _note(self, step: Step[T], key: Callable[[], str], made: Made[T]) -> _Finished[T]:
         made.write_later()
         made.write_later = lambda: None  # lets go of what it held
-        records: list[object] = []
+        records: list[_FileHash] = []
+        hash_of: Callable[[Path], _FileHash] = _xxh3 if step.kind.is_temporary else FileRecord.of
         places = [self._space.stage / path for path in made.files]
-        threads = min(self._runtime.workers, len(places))
-        run_in_order(places, _file_type(step).of, records.append, threads)
+        run_in_order(places, hash_of, records.append, min(self._runtime.workers, len(places)))
         finished = _Finished(key(), dict(zip(made.files, records, strict=True)), made.record)
         with files.writing(self._note_path(step.name)) as unfinished:
             unfinished.write_bytes(msgspec.json.encode(finished))
         return finished
 
-    def _earlier(self, step: Step[T]) -> Iterator[_Finished[T, Any]]:
+    def _earlier(self, step: Step[T]) -> Iterator[_Finished[T]]:
         """The step as the last manifest lists it, and as an unfinished run noted it."""
         if step.kind.record_type is None:
             return
         if listed := self._listed(step):
             yield listed
-        kind = cast(Any, _Finished)[step.kind.record_type, _file_type(step)]
+        kind = _Finished[step.kind.record_type]  # type: ignore[name-defined]
         with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeError):  # none, or a torn one
             yield msgspec.json.decode(self._note_path(step.name).read_bytes(), type=kind)
 
-    def _listed(self, step: Step[T]) -> _Finished[T, Any] | None:
+    def _listed(self, step: Step[T]) -> _Finished[T] | None:
         if (manifest := self._space.previous) and step.recorded:
             with suppress(KeyError):  # that build had no such step
                 return self._as_listed(step.name, step.recorded(manifest))
         return None
 
-    def _as_listed(self, name: str, record: T) -> _Finished[T, Any]:
+    def _as_listed(self, name: str, record: T) -> _Finished[T]:
         manifest = self._space.previous
         assert manifest
         listed = manifest.steps[name]
         return _Finished(listed.key, {path: manifest.files[path] for path in listed.files}, record)
 
-    def _take_over(self, name: str, finished: _Finished[Any, Any]) -> bool:
+    def _take_over(self, name: str, finished: _Finished[Any]) -> bool:
         if (places := self._find(finished.files)) is None:
             return False
         self._keys[name], self._finished[name] = lambda: finished.key, lambda: finished
@@ -194,12 +189,12 @@ class Runner:
         self.reused.append(name)
         return True
 
-    def _find(self, wanted: dict[str, FileRecord | _TemporaryFile]) -> dict[str, Path] | None:
+    def _find(self, wanted: Mapping[str, _FileHash]) -> dict[str, Path] | None:
         """Where the files are whole. After a kill, some may be in place and some still staged."""
 
         def find(path: str) -> Path | None:
             places = (folder / path for folder in (self._space.output, self._space.stage))
-            return next((place for place in places if wanted[path].matches(place)), None)
+            return next((place for place in places if _is_whole(place, wanted[path])), None)
 
         found: list[Path | None] = []
         run_in_order(wanted, find, found.append, min(self._runtime.workers, len(wanted)))
