@@ -14,6 +14,7 @@
 #include <utility>
 
 #define ALWAYS_INLINE [[gnu::always_inline]] inline
+#define ALWAYS_INLINED __attribute__((always_inline))  // the same for a lambda
 
 namespace tokenmill {
 
@@ -34,6 +35,12 @@ ALWAYS_INLINE T load(const u8* p) {
   T value;
   std::memcpy(&value, p, sizeof value);
   return value;
+}
+
+// The empty statement stops GCC from dropping every call of a function that only prefetches.
+ALWAYS_INLINE void prefetch_line(const void* p) {
+  __builtin_prefetch(p);
+  asm volatile("");
 }
 
 inline Bytes as_bytes(std::string_view text) {
@@ -113,6 +120,20 @@ class Pages {
     } else {
       operator delete(data_, kCacheLine);
     }
+  }
+
+  // Keeps the first `used` items. Linux can move their pages, and so copies nothing.
+  void grow(size_t size, size_t used) {
+#ifdef MREMAP_MAYMOVE
+    if (is_large()) {
+      void* memory = mremap(data_, bytes(), size * sizeof(T), MREMAP_MAYMOVE);
+      if (memory == MAP_FAILED) throw std::bad_alloc();
+      data_ = static_cast<T*>(memory), size_ = size;
+      return;
+    }
+#endif
+    const Pages old = std::exchange(*this, Pages(size));
+    std::memcpy(data_, old.data_, used * sizeof(T));
   }
 
   T& operator[](size_t i) const { return data_[i]; }

@@ -21,12 +21,14 @@ template <u8 Low, u8 High>
 void check_range(Bytes window) {
   u64 expected = 0;
   for (int i = 0; i < 64; ++i) expected |= u64{window[i] >= Low && window[i] <= High} << i;
-  CHECK(Portable::between<Low, High>(window.data()) == expected);
-#if defined(__x86_64__)
-  CHECK(!Avx2::is_supported() || Avx2::between<Low, High>(window.data()) == expected);
-#elif defined(__aarch64__)
-  CHECK(Neon::between<Low, High>(window.data()) == expected);
-#endif
+  CHECK(Baseline::between<Low, High>(window.data()) == expected);
+  for (const Backend backend : backends()) {
+    const auto masks = run_on(backend, [&]<class Cpu>(Cpu) ALWAYS_INLINED {
+      return std::pair{Cpu::template between<Low, High>(window.data()),
+                       Cpu::within(window.data(), Low, High)};
+    });
+    CHECK(masks == std::pair(expected, expected));
+  }
 }
 
 inline void masks_match_a_loop(Dice&, Text text) {
@@ -39,6 +41,7 @@ inline void masks_match_a_loop(Dice&, Text text) {
     check_range<' ', ' '>(window);
     check_range<0x00, 0x00>(window);
     check_range<0x00, 0x7F>(window);
+    check_range<0x20, 0xC5>(window);
     check_range<0x80, 0xFF>(window);
     check_range<0xC2, 0xDF>(window);
     check_range<0xFF, 0xFF>(window);
@@ -60,7 +63,7 @@ inline void scanners_match_the_matcher(Dice& dice, Text text) {
     };
     CHECK(!thrown<InvalidUtf8>(match) == is_valid);
 
-    for (const Backend& backend : backends()) {
+    for (const Backend backend : backends()) {
       const Splitter splitter(Pattern(i), {}, backend);
       std::vector<size_t> sizes;
       const auto scan = [&] {
@@ -315,16 +318,14 @@ void decoder_restores_the_text(Dice& dice, Text text) {
     }
   }
   const Decoder decoder({bytes_of(tokens), ends, {}});
-  std::vector<u8> out(decoder.measure<Id>(ids) + Decoder::kSlack);
-  Decoder::Output output{out.data()};
-  decoder.decode<Id>(ids, {.closing = separator, .as_rows = has_rows}, output);
-  out.resize(output.size);
-  CHECK(text_of(out) == expected && output.row_ends == expected_row_ends);
+  const Decoder::Output output =
+      decoder.decode<Id>(ids, {.closing = separator, .as_rows = has_rows});
+  CHECK(text_of(output.text.bytes()) == expected && output.row_ends == expected_row_ends);
 
   const size_t place = dice.below(ids.size() + 1);
   const Id top_bit = Id(-1) / 2 + 1;  // is a known id if it is cut down to a narrower type
   ids.insert(ids.begin() + place, dice.pick<Id>({unused, Id(ends.size()), top_bit, Id(-1)}));
-  CHECK(thrown<UnknownId>([&] { decoder.measure<Id>(ids); }) == std::to_string(place));
+  CHECK(thrown<UnknownId>([&] { decoder.decode<Id>(ids, {}); }) == std::to_string(place));
 }
 
 // The merges join what the text's pieces spell, so a cut in a wrong place would change an id.

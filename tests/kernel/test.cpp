@@ -75,7 +75,7 @@ std::optional<Text> option(std::span<char*> arguments, Text prefix) {
 int main(int argc, char** argv) {
   const std::span arguments(argv, argc);
   std::string names;
-  for (const Backend& backend : backends()) names += (names.empty() ? "" : ",") + backend.name;
+  for (const Backend backend : backends()) (names += names.empty() ? "" : ",") += name_of(backend);
   std::printf("back ends: %s\n", names.c_str());
   if (option(arguments, "--backends=").value_or(names) != names) {
     std::puts("FAILED: other back ends were expected");

@@ -18,7 +18,7 @@ void gather(std::span<const Id> ids, std::span<const u64> starts, std::span<cons
       throw std::out_of_range("a document's ids");
     }
     if (i + kAhead < starts.size() && starts[i + kAhead] < ids.size()) {
-      __builtin_prefetch(&ids[starts[i + kAhead]]);
+      prefetch_line(&ids[starts[i + kAhead]]);
     }
     out = std::copy_n(ids.data() + starts[i], lengths[i], out);
   }

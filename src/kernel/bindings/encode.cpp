@@ -137,18 +137,12 @@ template <class Id>
 nb::tuple decode_ids(const Decoder& decoder, nb::handle ids, const Framing& framing,
                      Bytes is_listed) {
   const View view(ids);
-  size_t size;
+  Decoder::Output output;
   {
     const Unlocked unlocked;
-    size = decoder.measure(view.as<Id>());
+    output = decoder.decode(view.as<Id>(), framing, is_listed);
   }
-  TextResult text(size + Decoder::kSlack);
-  Decoder::Output output{.text = text.data, .is_listed = is_listed};
-  {
-    const Unlocked unlocked;
-    decoder.decode(view.as<Id>(), framing, output);
-  }
-  return nb::make_tuple(text.first(output.size), to_bytes(output.row_ends),
+  return nb::make_tuple(to_bytes(output.text.bytes()), to_bytes(output.row_ends),
                         to_bytes(output.listed));
 }
 

@@ -51,7 +51,7 @@ void bind_split(nb::module_& m) {
 
   m.def("backends", [] {
     std::vector<std::string> names;
-    for (const Backend& backend : backends()) names.push_back(backend.name);
+    for (const Backend backend : backends()) names.push_back(name_of(backend));
     return names;
   });
 

@@ -2,8 +2,7 @@
 
 #include <chrono>
 
-#include "bindings/block_view.hpp"
-#include "train/ordered_counter.hpp"
+#include "bindings/buffers.hpp"
 #include "train/trainer.hpp"
 #include "train/word_sums.hpp"
 
@@ -43,26 +42,8 @@ static void bind_word_sums(nb::module_& m) {
   });
 }
 
-static void bind_ordered_counter(nb::module_& m) {
-  nb::class_<OrderedCounter>(m, "OrderedCounter")
-      .def(nb::init<>())
-      .def_prop_ro("needed_bytes", &OrderedCounter::needed_bytes)
-      .def("add_text",
-           [](OrderedCounter& self, const Splitter& splitter, nb::tuple parts) {
-             const BlockView view(parts);
-             const Unlocked unlocked;
-             self.add_text(splitter, view.block);
-           })
-      .def("add_list",
-           [](OrderedCounter& self, nb::handle list) { self.add_list(View(list).as()); })
-      .def("word_list", [](const OrderedCounter& self, u64 min_count) {
-        return to_bytes(self.list(min_count));
-      });
-}
-
 void bind_train(nb::module_& m) {
   bind_word_sums(m);
-  bind_ordered_counter(m);
   nb::exception<OverBudget>(m, "OverBudget");
   nb::exception<TokensOverBudget>(m, "TokensOverBudget");
   nb::enum_<Ties>(m, "Ties")

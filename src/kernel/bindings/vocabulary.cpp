@@ -13,6 +13,31 @@ static Speller speller_for(const std::array<nb::bytes, 256>& letters, nb::callab
   return Speller(alphabet, [write](Bytes text) { write(to_bytes(text)); });
 }
 
+// The table with a merge for each pair of ids, whose token has the next id.
+static nb::tuple append_merges(nb::tuple parts, const std::vector<u32>& lefts,
+                               const std::vector<u32>& rights) {
+  const TableView view(parts);
+  const TokenTable& old = view.table;
+  std::vector<u64> bounds{0};
+  for (size_t id = 0; id < old.size(); ++id) bounds.push_back(bounds.back() + old[id].size());
+  const auto size_of = [&](size_t id) { return bounds.at(id + 1) - bounds[id]; };
+  const size_t old_bytes = bounds.back();
+  std::vector<MergeRule> merges(old.merges.begin(), old.merges.end());
+  for (size_t i = 0; i < lefts.size(); ++i) {
+    merges.push_back({lefts[i], rights.at(i), u32(bounds.size() - 1)});
+    bounds.push_back(bounds.back() + size_of(lefts[i]) + size_of(rights[i]));
+    if (bounds.back() >> 48) throw std::bad_alloc();
+  }
+  TextResult tokens(bounds.back());
+  u8* out = std::copy_n(old.bytes.data(), old_bytes, tokens.data);
+  for (const MergeRule& merge : std::span(merges).last(lefts.size())) {
+    for (const u32 id : {merge.left, merge.right})
+      out = std::copy_n(tokens.data + bounds[id], size_of(id), out);
+  }
+  bounds.erase(bounds.begin());
+  return nb::make_tuple(tokens.owner, to_bytes(bounds), to_bytes(merges));
+}
+
 void bind_vocabulary(nb::module_& m) {
   nb::exception<BadVocabulary>(m, "BadVocabulary");
 
@@ -32,6 +57,8 @@ void bind_vocabulary(nb::module_& m) {
         recover_merges(TableView(table).table, View(ranks).as<u32>(), is_character_level);
     return nb::make_tuple(to_bytes(found.merges), found.has_unreachable);
   });
+
+  m.def("append_merges", append_merges);
 
   m.def("single_byte_ids", [](nb::tuple parts) {
     const TableView view(parts);

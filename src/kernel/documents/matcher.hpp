@@ -78,7 +78,7 @@ class BandMatcher {
   std::vector<Match> add(std::span<const Band> bands) {
     std::vector<Match> matches;
     for (size_t i = 0; i < bands.size(); ++i) {
-      if (i + 16 < bands.size()) __builtin_prefetch(&slots_[home(bands[i + 16].key)]);
+      if (i + 16 < bands.size()) prefetch_line(&slots_[home(bands[i + 16].key)]);
       add(bands[i], matches);
     }
     return matches;

@@ -1,6 +1,7 @@
 // Turns ids back into bytes.
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "encode/token_table.hpp"
@@ -21,96 +22,116 @@ struct Framing {
   bool strips_prefix = false;  // the space that opens a document is dropped
 };
 
+// Bytes whose number is not known beforehand. Unlike a vector, it does not clear its spare room.
+class TextBuffer {
+ public:
+  Bytes bytes() const { return {memory_.get(), size_}; }
+
+  // Gives the place after the bytes so far. What is written there counts after `keep`.
+  u8* room_for(size_t more) {
+    if (size_ + more > capacity_) {
+      capacity_ = std::max(size_ + more, 2 * capacity_);
+      const auto old = std::exchange(memory_, std::unique_ptr<u8[]>(new u8[capacity_]));
+      std::copy_n(old.get(), size_, memory_.get());
+    }
+    return memory_.get() + size_;
+  }
+  void keep(const u8* end) { size_ = end - memory_.get(); }
+
+  void append(Bytes more) { keep(std::ranges::copy(more, room_for(more.size())).out); }
+
+ private:
+  std::unique_ptr<u8[]> memory_;
+  size_t size_ = 0, capacity_ = 0;
+};
+
 class Decoder {
  public:
-  static constexpr size_t kSlack = 16;  // `decode` may write this far past its text
-
   struct Output {
-    u8* text;  // with room for `measure(ids) + kSlack`
-    size_t size = 0;
-    std::vector<u64> row_ends = {};
-    std::span<const u8> is_listed = {};  // by id: 1 to list the token, 2 if it ends a document
-    std::vector<KnownToken> listed = {};
+    TextBuffer text;
+    std::vector<u64> row_ends;
+    std::vector<KnownToken> listed;
   };
 
   explicit Decoder(const TokenTable& tokens)
-      : bytes_(tokens.bytes.begin(), tokens.bytes.end()), heads_(tokens.size()) {
+      : bytes_(tokens.bytes.begin(), tokens.bytes.end()),
+        ends_(tokens.ends.begin(), tokens.ends.end()),
+        short_tokens_(tokens.size()) {
     for (size_t id = 0; id < tokens.size(); ++id) {
-      const Bytes token = tokens[id];
-      spans_.push_back({size_t(token.data() - tokens.bytes.data()), token.size()});
-      std::ranges::copy(token.first(std::min(token.size(), kSlack)), heads_[id].bytes);
-      small_sizes_.push_back(token.size() <= UINT8_MAX ? token.size() : 0);
+      if (tokens[id].size() > sizeof ShortToken::bytes) continue;
+      std::ranges::copy(tokens[id], short_tokens_[id].bytes);
+      short_tokens_[id].size = tokens[id].size();
     }
   }
 
-  // The bytes that the ids stand for. Call it before `decode`: it also checks them.
+  // `is_listed` is by id: 1 to list the token, 2 if it also ends a document.
   template <class Id>
-  size_t measure(std::span<const Id> ids) const {
-    size_t size = 0;
-    for (size_t i = 0; i < ids.size(); ++i) {
-      if (ids[i] >= small_sizes_.size()) throw UnknownId(i);
-      size_t own = small_sizes_[ids[i]];
-      if (!own && !(own = spans_[ids[i]].size)) throw UnknownId(i);
-      size += own;
+  Output decode(std::span<const Id> ids, const Framing& framing, Bytes is_listed = {}) const {
+    if (!is_listed.empty() && is_listed.size() < ends_.size()) {
+      throw std::invalid_argument("a flag for each id");
     }
-    return size;
-  }
-
-  template <class Id>
-  void decode(std::span<const Id> ids, const Framing& framing, Output& output) const {
-    if (output.is_listed.empty()) return decode<Id, false>(ids, framing, output);
-    if (output.is_listed.size() < spans_.size()) throw std::invalid_argument("a flag for each id");
-    decode<Id, true>(ids, framing, output);
+    Output output;
+    TextBuffer& text = output.text;
+    text.room_for(ids.size() * kUsualBytes);
+    bool opens = !framing.continues;
+    for (size_t at = 0; at < ids.size();) {
+      if (opens && ids[at] == framing.opening && ++at == ids.size()) break;
+      const Id id = ids[at];
+      const Bytes token = id < ends_.size() ? TokenTable{bytes_, ends_, {}}[id] : Bytes{};
+      if (token.empty()) throw UnknownId(at);
+      const u32 place = text.bytes().size();
+      if (id == framing.closing && framing.as_rows) {
+        output.row_ends.push_back(text.bytes().size());
+      } else if (opens && framing.strips_prefix && id != framing.closing) {
+        text.append(token.subspan(token[0] == ' '));
+      } else {
+        text.append(token);
+        if (!is_listed.empty() && is_listed[id]) {
+          output.listed.push_back({place, u32(place + token.size()), u32(id), is_listed[id] == 2});
+        }
+      }
+      ++at;
+      if ((opens = id == framing.closing)) continue;
+      const auto some = ids.subspan(at, std::min(kAtOnce, ids.size() - at));
+      at += is_listed.empty()
+                ? append_plain(some, text,
+                               [closing = framing.closing](Id id) { return id == closing; })
+                : append_plain(some, text,
+                               [=](Id id) { return id == framing.closing || is_listed[id]; });
+    }
+    return output;
   }
 
  private:
-  struct Span {
-    size_t start, size;
-  };
-  struct alignas(kSlack) Head {
-    u8 bytes[kSlack];
+  static constexpr size_t kUsualBytes = 6, kAtOnce = 1024;
+
+  struct alignas(16) ShortToken {
+    u8 bytes[15];
+    u8 size;  // 0 if the token is longer, or there is none
   };
 
-  template <class Id, bool kLists>
-  void decode(std::span<const Id> ids, const Framing framing, Output& output) const {
-    u8* out = output.text;
-    const Span* const spans = spans_.data();
-    const u8* const bytes = bytes_.data();
-    const Head* const heads = heads_.data();
-    const u8* const small_sizes = small_sizes_.data();
-    const auto write = [&](Id id) {
-      size_t size = small_sizes[id];
-      std::memcpy(out, &heads[id], kSlack);
-      if (size - 1 >= kSlack) [[unlikely]] {
-        size = spans[id].size;
-        std::memcpy(out, bytes + spans[id].start, size);
-      }
-      if (kLists && output.is_listed[id]) {
-        const u32 place = out - output.text;
-        output.listed.push_back({place, u32(place + size), u32(id), output.is_listed[id] == 2});
-      }
+  // The quick way, for as many of the first ids as need nothing else. Gives their number.
+  template <class Id, class IsTelling>
+  size_t append_plain(std::span<const Id> ids, TextBuffer& text, IsTelling is_telling) const {
+    u8* out = text.room_for(ids.size() * sizeof(ShortToken));
+    const std::span<const ShortToken> tokens = short_tokens_;
+    const Id *id = ids.data(), *end = id + ids.size();
+#pragma GCC unroll 8
+    for (; id != end; ++id) {
+      const size_t own = *id;
+      if (own >= tokens.size() || is_telling(own)) break;
+      const size_t size = tokens[own].size;
+      if (!size) break;
+      std::memcpy(out, &tokens[own], sizeof(ShortToken));  // all of it, so its size needs no branch
       out += size;
-    };
-    bool opens = !framing.continues;
-    for (auto id = ids.begin(), end = ids.end(); id != end; opens = true) {
-      if (opens && *id == framing.opening && ++id == end) break;
-      if (opens && framing.strips_prefix && *id != framing.closing) {
-        const auto [start, size] = spans[*id++];
-        out = std::copy(bytes + start + (bytes[start] == ' '), bytes + start + size, out);
-      }
-      while (id != end && *id != framing.closing) write(*id++);
-      if (id == end) break;
-      framing.as_rows ? output.row_ends.push_back(out - output.text) : write(*id);
-      ++id;
     }
-    output.size = out - output.text;
+    text.keep(out);
+    return id - ids.data();
   }
 
-  std::vector<Span> spans_;
   std::vector<u8> bytes_;
-  // Most tokens need only these two, which take less of the cache.
-  std::vector<Head> heads_;      // each token's first bytes
-  std::vector<u8> small_sizes_;  // 0 where the size does not fit
+  std::vector<u64> ends_;
+  std::vector<ShortToken> short_tokens_;  // by id
 };
 
 }  // namespace tokenmill

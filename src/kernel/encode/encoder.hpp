@@ -51,7 +51,7 @@ class Encoder {
     Splitter::open(batch, input.passages);
     const auto flush = [&] {
       if (!cache().has_room(kSpareWords, kSpareArena)) make_room(lock);
-      encode_batch(batch, output, *workspace);
+      encode_batch(input.splitter.backend(), batch, output, *workspace);
       batch.restart(batch.end());
     };
 
@@ -60,7 +60,7 @@ class Encoder {
       input.fill(batch, passage, flush);
       // Added tokens may be frequent, so they stand in the batch and do not end it.
       if (passage.id != kNoId) {
-        workspace->added.push_back({u32(batch.size), Ids::of(std::span(&passage.id, 1))});
+        workspace->added.push_back({u32(batch.size), Ids{{Id(passage.id)}, 1}});
         batch.bounds[++batch.size] = passage.token_stop;
       }
       if (batch.size && (batch.is_full() || passage.id == kNoId || passage.ends_document)) flush();
@@ -78,15 +78,14 @@ class Encoder {
   // Fills the cache from `Trainer::merged_words`, if they all fit.
   void learn(Bytes list, std::span<const u32> tokens) {
     const std::unique_lock alone(shared_->growth);
-    size_t words = 0, arena_bytes = 0, total = 0;
+    size_t entries = 0, bytes = 0, total = 0;
     word_list::each(list, [&](Bytes word, u64 size) {
       if (size > word.size() || (total += size) > tokens.size())
         throw std::out_of_range("a word's tokens");
-      ++words;
-      arena_bytes += (word.size() > Key::kInline) * (word.size() + sizeof(u32)) +
-                     (size > kInline) * size * sizeof(Id);
+      entries += 1 + (size > kInline);
+      bytes += (word.size() > Key::kInline) * word.size() + (size > kInline) * size * sizeof(Id);
     });
-    if (!cache().reserve(words + kSpareWords, arena_bytes + kSpareArena, cache_bytes_)) return;
+    if (!cache().reserve(entries + kSpareWords, bytes + kSpareArena, cache_bytes_)) return;
 
     struct Entry {
       Bytes word;
@@ -95,12 +94,14 @@ class Encoder {
     };
     std::vector<Entry> probed;
     std::vector<u32> ids;
+    std::vector<Id> many_ids;
     auto token = tokens.begin();
     const auto store = [&] {
       for (const auto& [word, size, probe] : probed) {
-        ids.clear();
+        ids.clear(), many_ids.clear();
         while (ids.size() < size) ids.push_back(merger_.id_of(*token++));
-        remember(probe, word, ids);
+        const Ids value = Ids::of(ids, many_ids);
+        remember(probe, word, value, many_ids);
       }
       probed.clear();
     };
@@ -121,7 +122,12 @@ class Encoder {
     Id ids[kInline];
     Id size;
 
-    static Ids of(std::span<const u32> ids) {
+    // If they do not fit in place, they are appended to `many_ids`.
+    static Ids of(std::span<const u32> ids, std::vector<Id>& many_ids) {
+      if (ids.size() > kInline) {
+        many_ids.insert(many_ids.end(), ids.begin(), ids.end());
+        return elsewhere(kInWorkspace, (many_ids.size() - ids.size()) * sizeof(Id), ids.size());
+      }
       Ids value{{}, static_cast<Id>(ids.size())};
       std::ranges::copy(ids, value.ids);
       return value;
@@ -148,8 +154,8 @@ class Encoder {
     u16 last_by_hash[256] = {};
 
     Ids* add(Bytes word, const typename Cache::Probe& probe) {
-      u16& last = last_by_hash[reinterpret_cast<size_t>(probe.home) / sizeof *probe.home % 256];
-      if (last >= size || probes[last].home != probe.home ||
+      u16& last = last_by_hash[probe.hash >> 56];
+      if (last >= size || probes[last].hash != probe.hash ||
           !std::ranges::equal(words[last], word)) {
         last = size++;
         words[last] = word, probes[last] = probe;
@@ -201,16 +207,17 @@ class Encoder {
     shared.lock();
   }
 
-  void encode_batch(const Batch& batch, Output& output, Workspace& workspace) {
+  void encode_batch(Backend backend, const Batch& batch, Output& output, Workspace& workspace) {
     HotWords<Ids>& hot = workspace.hot;
     typename HotWords<Ids>::Found found;
-    hot.look_up(batch, found);
+    hot.look_up(backend, batch, found);
     if (!workspace.added.empty()) settle_added(workspace, found);
     Cache& cache = this->cache();
 
     const std::span missed(found.missed, found.misses);
     typename Cache::Probe probes[Batch::kCapacity], *probe = probes;
     for (const u32 i : missed) *probe++ = cache.probe(cache.key_of(batch[i], batch.readable_end));
+    cache.follow({probes, probe});
     probe = probes;
     workspace.uncached.size = 0;
     for (const u32 i : missed) {
@@ -269,24 +276,23 @@ class Encoder {
     many_ids.clear();
     const std::span words(uncached.words, uncached.size);
     merger_.encode(words, workspace.mergers, [&](size_t i, std::span<const u32> ids) {
-      if (ids.size() <= kInline) {
-        uncached.ids[i] = Ids::of(ids);
-      } else {
-        uncached.ids[i] = Ids::elsewhere(kInWorkspace, many_ids.size() * sizeof(Id), ids.size());
-        many_ids.insert(many_ids.end(), ids.begin(), ids.end());
-      }
-      remember(uncached.probes[i], words[i], ids);
+      uncached.ids[i] = Ids::of(ids, many_ids);
     });
+    // All together, so that threads seldom take the cache's counters from each other.
+    for (size_t i = 0; i < words.size(); ++i) {
+      remember(uncached.probes[i], words[i], uncached.ids[i], many_ids);
+    }
   }
 
-  void remember(const typename Cache::Probe& probe, Bytes word, std::span<const u32> ids) {
+  void remember(const typename Cache::Probe& probe, Bytes word, const Ids& ids,
+                std::span<const Id> many_ids) {
     if (word.size() > kLongestCached) return;
-    if (ids.size() <= kInline) return cache().insert(probe, word, Ids::of(ids));
-    const u64 place = cache().allocate(ids.size() * sizeof(Id));
+    if (ids.size <= kInline) return cache().insert(probe, word, ids);
+    const auto [from, size] = load<Elsewhere>(reinterpret_cast<const u8*>(&ids));
+    const u64 place = cache().allocate(size * sizeof(Id));
     if (!place) return;
-    u8* out = cache().arena(place);
-    for (const Id id : ids) std::memcpy(std::exchange(out, out + sizeof id), &id, sizeof id);
-    cache().insert(probe, word, Ids::elsewhere(kInArena, place, ids.size()));
+    std::memcpy(cache().arena(place), &many_ids[from / sizeof(Id)], size * sizeof(Id));
+    cache().insert(probe, word, Ids::elsewhere(kInArena, place, size));
   }
 
   const Merger merger_;

@@ -42,7 +42,7 @@ class MergeTable {
   size_t size() const { return results_.size(); }
   u32 result(u32 rank) const { return results_[rank]; }
   void prefetch_result(u32 rank) const {
-    __builtin_prefetch(results_.data() + std::min<size_t>(rank, size()));
+    prefetch_line(results_.data() + std::min<size_t>(rank, size()));
   }
   u32 rank_of_bytes(const u8* two) const { return byte_pair_ranks_[load<u16>(two)]; }
 
@@ -53,7 +53,7 @@ class MergeTable {
 
   // Starts to fetch a pair's rule, and gives the key for `rank_of`.
   ALWAYS_INLINE u64 prefetch(u32 left, u32 right) const {
-    __builtin_prefetch(&buckets_[home(key_of(left, right))]);
+    prefetch_line(&buckets_[home(key_of(left, right))]);
     return key_of(left, right);
   }
 
@@ -64,7 +64,8 @@ class MergeTable {
       const u64* slots = buckets_[i].slots;
       const u64 least = std::min(std::min(slots[0] ^ key, slots[1] ^ key),
                                  std::min(slots[2] ^ key, slots[3] ^ key));
-      if (slots[3] == kUnused || least < kNoId) [[likely]]
+      const u64 if_full = (slots[3] >> 63) - 1;  // as a mask, or compilers branch on `least` first
+      if ((least & if_full) < kNoId) [[likely]]
         return std::min<u64>(least, kNoId);
     }
   }

@@ -36,9 +36,9 @@ class TokenIndex {
   explicit TokenIndex(std::span<const TokenAndId> entries) {
     size_t long_bytes = 0;
     for (const auto& [token, id] : entries) {
-      long_bytes += (token.size() > Key::kInline) * (token.size() + sizeof(u32));
+      long_bytes += (token.size() > Key::kInline) * token.size();
     }
-    table_.reserve(entries.size(), long_bytes + 1);
+    table_.make_room(entries.size(), long_bytes);
     constexpr size_t kGroup = 32;
     for (size_t first = 0; first < entries.size(); first += kGroup) {
       const auto group = entries.subspan(first, std::min(kGroup, entries.size() - first));
@@ -56,7 +56,7 @@ class TokenIndex {
   size_t size() const { return table_.size(); }
 
   Probe probe(Bytes token, const u8* readable_end = nullptr) const {
-    if (token.empty()) return table_.probe({});
+    if (token.empty()) return table_.probe({1, 0});
     return table_.probe(table_.key_of(token, readable_end ? readable_end : &token.back() + 1));
   }
 

@@ -24,7 +24,8 @@ struct AddedToken {
 // A trie behind a filter on the first two bytes, so that the number of tokens hardly matters.
 class AddedTokens {
  public:
-  explicit AddedTokens(std::vector<AddedToken> tokens = {}) : tokens_(std::move(tokens)) {
+  AddedTokens(std::vector<AddedToken> tokens, Backend backend)
+      : tokens_(std::move(tokens)), backend_(backend) {
     std::ranges::stable_sort(tokens_, {}, &AddedToken::text);
     for (const AddedToken& token : tokens_) {
       if (token.text.empty()) throw std::invalid_argument("an added token is empty");
@@ -49,13 +50,7 @@ class AddedTokens {
   // The next token and its place, or {end, nullptr}.
   std::pair<const u8*, const AddedToken*> find(const u8* p, const u8* end) const {
     if (tokens_.empty()) return {end, nullptr};
-    for (; end - p > 64; p += 64) {
-      u64 candidates = 0;
-      for (const Opening& opening : openings_) {
-        if (const u64 firsts = Baseline::within(p, opening.low[0], opening.high[0])) {
-          candidates |= firsts & Baseline::within(p + 1, opening.low[1], opening.high[1]);
-        }
-      }
+    for (u64 candidates; (candidates = skip_to_candidates(p, end)); p += 64) {
       for (; candidates; candidates &= candidates - 1) {
         const u8* place = p + std::countr_zero(candidates);
         if (!pairs_[load<u16>(place)]) continue;
@@ -89,6 +84,24 @@ class AddedTokens {
     u8 low[2], high[2];
   };
   static constexpr size_t kMostOpenings = 4;
+
+  // Moves p on to 64 bytes in which a token may start, and gives those places. Gives 0 near the
+  // end.
+  u64 skip_to_candidates(const u8*& p, const u8* end) const {
+    return run_on(backend_, [&]<class Cpu>(Cpu) ALWAYS_INLINED {
+      const u8* at = p;
+      u64 candidates = 0;
+      for (; end - at > 64; at += 64) {
+        for (const Opening& opening : openings_) {
+          candidates |= Cpu::within(at, opening.low[0], opening.high[0]) &
+                        Cpu::within(at + 1, opening.low[1], opening.high[1]);
+        }
+        if (candidates) break;
+      }
+      p = at;
+      return candidates;
+    });
+  }
 
   template <class Visit>
   ALWAYS_INLINE void each_starting_at(const u8* p, const u8* end, Visit&& visit) const {
@@ -143,6 +156,7 @@ class AddedTokens {
   }
 
   std::vector<AddedToken> tokens_;
+  Backend backend_;
   std::vector<Node> nodes_;
   std::vector<Opening> openings_;
   std::bitset<1 << 16> pairs_;

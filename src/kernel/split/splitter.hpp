@@ -10,10 +10,11 @@ namespace tokenmill {
 class Splitter {
  public:
   // With `joins`, the text has no split of its own, and is cut before words where those allow.
-  Splitter(Pattern pattern, const std::vector<AddedToken>& tokens, const Backend& backend,
+  Splitter(Pattern pattern, const std::vector<AddedToken>& tokens, Backend backend,
            Normalizer normalizer = {}, std::shared_ptr<const Joins> joins = nullptr)
       : pattern_(pattern),
-        scanner_(backend.scanner(pattern)),
+        backend_(backend),
+        scanner_(scanner_for(pattern)),
         preparation_{pass(tokens, false), pass(tokens, true), std::move(normalizer)},
         uncut_(uncut(preparation_)),
         joins_(std::move(joins)) {
@@ -22,6 +23,8 @@ class Splitter {
       cuts_after_tokens_ &= !token.strips_right && !token.is_single_word;
     }
   }
+
+  Backend backend() const { return backend_; }
 
   Passages passages(const Block& block) const { return PassageFinder::find(preparation_, block); }
 
@@ -33,7 +36,7 @@ class Splitter {
 
   // Adds the pre-tokens from the batch's end on, until it is full or the passage ends at `stop`.
   void fill(const Block& block, Batch& batch, u32 stop) const {
-    pattern_ == Pattern::custom ? copy_cuts(block, batch, stop) : scanner_(batch, stop);
+    pattern_ == Pattern::custom ? copy_cuts(block, batch, stop) : scanner_(backend_, batch, stop);
   }
 
   // Where the pre-token at the batch's end stops, under `none` or `superwords`.
@@ -127,13 +130,13 @@ class Splitter {
   }
 
  private:
-  static AddedTokens pass(std::vector<AddedToken> tokens, bool is_normalized) {
+  AddedTokens pass(std::vector<AddedToken> tokens, bool is_normalized) const {
     std::erase_if(tokens, [&](auto& token) { return token.is_normalized != is_normalized; });
-    return AddedTokens(std::move(tokens));
+    return AddedTokens(std::move(tokens), backend_);
   }
 
   // The normalised tokens as a cut must avoid them: a passage's prefix may be a token's first byte.
-  static AddedTokens uncut(const Preparation& preparation) {
+  AddedTokens uncut(const Preparation& preparation) const {
     std::vector<AddedToken> tokens;
     for (AddedToken token : preparation.normalized.all()) {
       tokens.push_back(token);
@@ -142,7 +145,7 @@ class Splitter {
         tokens.push_back(token);
       }
     }
-    return AddedTokens(std::move(tokens));
+    return AddedTokens(std::move(tokens), backend_);
   }
 
   // Normalising can shrink text to a quarter.
@@ -219,6 +222,7 @@ class Splitter {
   }
 
   Pattern pattern_;
+  Backend backend_;
   Scanner scanner_;
   Preparation preparation_;
   AddedTokens uncut_;

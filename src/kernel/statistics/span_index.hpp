@@ -91,13 +91,13 @@ class SpanIndex {
 
   ALWAYS_INLINE u64 fetch_half(const Id* half) const {
     const u64 hash = hash_of(half, kHalf);
-    __builtin_prefetch(&filter_word(hash));
+    prefetch_line(&filter_word(hash));
     return hash;
   }
 
   ALWAYS_INLINE u64 fetch_span(const Id* span) const {
     const u64 hash = hash_of(span, kSpanTokens);
-    __builtin_prefetch(&slots_[home(hash)]);
+    prefetch_line(&slots_[home(hash)]);
     return hash;
   }
 

@@ -1,7 +1,7 @@
 // The trainer's index: for each pair of tokens, how often it occurs and where.
 #pragma once
 
-#include "base.hpp"
+#include "train/list_pool.hpp"
 
 namespace tokenmill {
 
@@ -48,7 +48,9 @@ class PairTable {
   explicit PairTable(Budget& budget) : budget_(budget) { resize(1 << 12); }
   PairTable(const PairTable&) = delete;
   ~PairTable() {
-    for (const Pair& pair : slots_) delete[] pair.positions;
+    for (const Pair& pair : slots_) {
+      if (pair.count) lists_.give_back(pair.positions, pair.size);
+    }
   }
 
   // The pair, or else an unused slot.
@@ -58,19 +60,19 @@ class PairTable {
     }
   }
 
-  void prefetch(PairKey key) const { __builtin_prefetch(&slots_[home(key)]); }
+  void prefetch(PairKey key) const { prefetch_line(&slots_[home(key)]); }
 
   // Gives the new pair's list, for the caller to fill.
   u32* add(PairKey key, u64 count, u32 size) {
     if (++used_ * 2 > slots_.size()) resize(slots_.size() * 2);
     budget_.take(list_bytes(size));
-    return (find(key) = {key, count, new u32[size], size, 0}).positions;
+    return (find(key) = {key, count, lists_.take(size), size, 0}).positions;
   }
 
   // Later pairs of the same cluster close the gap, so that the table holds only living pairs.
   void remove(Pair& pair) {
     budget_.give_back(list_bytes(pair.size));
-    delete[] pair.positions;
+    lists_.give_back(pair.positions, pair.size);
     --used_;
     size_t gap = &pair - slots_.begin();
     for (size_t i = next(gap); slots_[i].count; i = next(i)) {
@@ -99,6 +101,7 @@ class PairTable {
 
   static constexpr u64 multiplier_ = 0x9E3779B97F4A7C15;
   Budget& budget_;
+  ListPool lists_;
   Pages<Pair> slots_;
   size_t used_ = 0;
   int shift_ = 0;

@@ -112,6 +112,7 @@ class Trainer {
       std::span<const Bytes> word_lists) const {
     std::vector<u8> list;
     std::vector<u32> tokens;
+    list.reserve(symbols_.size() / 8 * 9), tokens.reserve(symbols_.size() / 2);  // seldom outgrown
     each_place(word_lists, [&](Bytes word, u64 place) {
       const size_t first = tokens.size();
       for (u32 id; (id = symbols_[place]) != kNothing; place += spans_[id]) {
@@ -327,7 +328,7 @@ class Trainer {
               [&](int i) { places[i] = replace(key, merged, places[i], lefts_[i], rights_[i]); });
     merges_.push_back({a, b, count, a == b ? weight_of(places) : count});
 
-    __builtin_prefetch(pairs_.find(likely_next).positions);
+    prefetch_line(pairs_.find(likely_next).positions);
     const Sides lefts(lefts_.data(), parts), rights(rights_.data(), parts);
     Side &left = sum(lefts), &right = sum(rights);
     for (const u32 id : right.seen) pairs_.prefetch(pair_key(b, id));
@@ -407,8 +408,8 @@ class Trainer {
   }
 
   ALWAYS_INLINE void prefetch(u32 p) const {
-    __builtin_prefetch(&symbols_[p]);
-    __builtin_prefetch(&layout_.weight_at(p));
+    prefetch_line(&symbols_[p]);
+    prefetch_line(&layout_.weight_at(p));
   }
 
   // The pair being merged is spared, as its list is still in use.

@@ -23,19 +23,20 @@ class Walker {
 
   // No pre-token may hold one of the `matched_only` ids.
   Walker(const TokenTable& table, const std::vector<u32>& matched_only, size_t memory)
-      : memory_(memory) {
+      : memory_(memory), marks_(table.size(), kUnlisted) {
     for (size_t id = 0; id < table.size(); ++id) {
-      sizes_.push_back(table[id].empty() ? kFitsNowhere : table[id].size());
+      sizes_.push_back(table[id].empty() ? kFitsNowhere : std::min(table[id].size(), kFitsNowhere));
     }
     for (const u32 id : matched_only) sizes_.at(id) = kFitsNowhere;
-    for (const size_t size : sizes_) tokens_.push_back(std::min<size_t>(size, kLarge) << 1);
   }
 
   // `input` has the text of `ids`. Gives nothing, and lists nothing, if they do not fit its split.
   std::optional<Found> walk(const Input& input, u32 opening, u32 closing, std::span<const Id> ids) {
     if (ids.size() >= 1u << 31) throw std::length_error("a block must be under 2 GiB");
+    if (!ids.empty() && greatest(input.splitter.backend(), ids) >= sizes_.size())
+      return std::nullopt;
     Found found;
-    Walk walk{ids, tokens_, sizes_.data()};
+    Walk walk{*this, input.splitter.backend(), ids};
     Batch batch;
     Splitter::open(batch, input.passages);
     input.each_passage([&](const Passage& passage, bool opens_document) {
@@ -49,14 +50,14 @@ class Walker {
       found.document_ends.push_back(walk.next);
     });
     if (!walk.fits || walk.next != ids.size()) return std::nullopt;
-    list_new(ids, std::span(walk.runs).first(walk.run_count), found);
+    list_new(ids, walk.runs, found);
     return found;
   }
 
  private:
-  // A token's entry is one byte, so that they all fit the nearest cache: this bit, and its size.
-  static constexpr u8 kListedAlone = 1, kLarge = 127;
-  static constexpr size_t kGroup = 64, kLongestKept = 1 << 12, kFitsNowhere = ~u32{0};
+  // A token's mark says whether it has been listed as a whole pre-token.
+  static constexpr u8 kUnlisted = 1, kListed = 2;
+  static constexpr size_t kGroup = 256, kLongestKept = 1 << 12, kFitsNowhere = ~u32{0};
 
   struct Run {
     u32 start, stop;  // in the ids
@@ -64,17 +65,24 @@ class Walker {
   struct Nothing {};
   using Listed = WordTable<Nothing>;
 
+  static Id greatest(Backend backend, std::span<const Id> ids) {
+    return run_on(backend, [=](auto) ALWAYS_INLINED {
+      Id most = 0;
+      for (const Id id : ids) most = std::max(most, id);
+      return most;
+    });
+  }
+
   struct Walk {
+    const Walker& walker;
+    Backend backend;
     std::span<const Id> ids;
-    std::span<const u8> tokens;
-    const size_t* sizes;
     u32 next = 0;
     bool fits = true;
     // The pre-tokens, but for single tokens that are known to be listed.
     std::vector<Run> runs = {};
-    size_t run_count = 0;
-    // By byte of the batch's text, if a token ends there: the next id's place, and kListedAlone.
-    std::vector<u32> ends = {};
+    // By byte of the batch's text: a token's mark at its last byte, and 1 at a pre-token's.
+    std::vector<u8> token_ends = {}, word_ends = {};
 
     void take(u32 id) {
       if (id != kNoId) fits = fits && next < ids.size() && ids[next++] == id;
@@ -86,43 +94,52 @@ class Walker {
     }
 
     bool take_pre_tokens(const Batch& batch) {
-      const u32 first = batch.bounds[0];
-      if (!mark_ends(batch.end() - first)) return false;
-      if (runs.size() <= run_count + batch.size) runs.resize(2 * (run_count + batch.size));
-
-      // How many tokens a pre-token has cannot be predicted, so nothing branches on it.
-      const u32* const end_at = ends.data();
-      Run* run = &runs[run_count];
-      u32 start = next;
-      bool is_inside_token = false;
-#pragma GCC unroll 4
-      for (const u32 bound : std::span(batch.bounds + 1, batch.size)) {
-        const u32 end = end_at[bound - first], stop = end >> 1;
-        is_inside_token |= stop <= start;  // the entry is blank, or from an earlier batch
-        *run = {start, stop};
-        run += end != ((start + 1) << 1 | kListedAlone);
-        start = stop;
-      }
-      next = start, run_count = run - runs.data();
-      return !is_inside_token;
+      const size_t size = batch.end() - batch.bounds[0];
+      token_ends.assign(size + 64, 0), word_ends.assign(size + 64, 0);
+      u8* const word_end = word_ends.data();
+      const size_t before = size_t{batch.bounds[0]} + 1;
+#pragma GCC unroll 8
+      for (const u32 bound : std::span(batch.bounds + 1, batch.size)) word_end[bound - before] = 1;
+      return mark_tokens(size) &&
+             run_on(backend, [&]<class Cpu>(Cpu) ALWAYS_INLINED { return take_marked<Cpu>(size); });
     }
 
-    // Fills `ends` for the next tokens. False unless they come to exactly so many bytes.
-    bool mark_ends(size_t size) {
-      if (ends.size() <= size) ends.resize(size + 1);
-      u32* const end_at = ends.data();
-      const std::span<const Id> ids = this->ids;
-      const std::span<const u8> tokens = this->tokens;
-      for (size_t at = next, place = 0; at < ids.size() && ids[at] < tokens.size();) {
-        const u32 token = __atomic_load_n(&tokens[ids[at++]], __ATOMIC_RELAXED);
-        place += token >> 1;
-        if (token >> 1 == kLarge) [[unlikely]]
-          place += sizes[ids[at - 1]] - kLarge;
-        const u32 end = at << 1 | (token & kListedAlone);
-        if (place >= size) return end_at[size] = end, place == size;
-        end_at[place] = end;
+    // Fills `token_ends` for the next tokens. False unless they come to exactly so many bytes.
+    bool mark_tokens(size_t size) {
+      u8* const token_end = token_ends.data();
+      const u32* const sizes = walker.sizes_.data();
+      const u8* const marks = walker.marks_.data();
+      size_t last = -1;
+#pragma GCC unroll 8
+      for (const Id id : ids.subspan(next)) {
+        if ((last += sizes[id]) >= size) break;
+        token_end[last] = __atomic_load_n(&marks[id], __ATOMIC_RELAXED);
       }
-      return false;
+      return token_end[size - 1];
+    }
+
+    // Goes through both kinds of end as masks, 64 bytes at a time.
+    template <class Cpu>
+    ALWAYS_INLINE bool take_marked(size_t size) {
+      u32 start = next, passed = next;  // in the ids: the open pre-token, and the next token
+      for (size_t at = 0; at < size; at += 64) {
+        const u64 tokens = ~Cpu::template between<0, 0>(&token_ends[at]);
+        const u64 listed = Cpu::template between<kListed, kListed>(&token_ends[at]);
+        const u64 words = Cpu::template between<1, 1>(&word_ends[at]);
+        if (words & ~tokens) return false;
+        const auto id_after = [&](u64 ends) ALWAYS_INLINED {
+          return ends ? passed + std::popcount(tokens << std::countl_zero(ends)) : start;
+        };
+        // From each pre-token's start, the carry of an addition walks to its first token's end.
+        const u64 firsts = ((words << 1 | (start == passed)) + ~tokens) & tokens;
+        for (u64 wanted = words & ~(firsts & listed); wanted; wanted &= wanted - 1) {
+          runs.push_back({id_after(words & (lowest(wanted) - 1)), id_after(lowest(wanted))});
+        }
+        start = id_after(words);
+        passed += std::popcount(tokens);
+      }
+      next = passed;
+      return true;
     }
   };
 
@@ -139,6 +156,7 @@ class Walker {
       for (const Run run : group) {
         *probe++ = listed_.probe(listed_.key_of(bytes_of(run), bytes.data() + bytes.size()));
       }
+      listed_.follow({probes, probe});
       probe = probes;
       for (const Run run : group) {
         const Bytes word = bytes_of(run);
@@ -146,7 +164,7 @@ class Walker {
           continue;
         if (word.size() <= kLongestKept) listed_.insert(probe[-1], word, {});
         if (run.stop == run.start + 1) {
-          __atomic_or_fetch(&tokens_[ids[run.start]], kListedAlone, __ATOMIC_RELAXED);
+          __atomic_store_n(&marks_[ids[run.start]], kListed, __ATOMIC_RELAXED);
         }
         found.new_ids.insert(found.new_ids.end(), ids.begin() + run.start, ids.begin() + run.stop);
         found.new_gaps.push_back(found.new_ids.size());
@@ -166,8 +184,8 @@ class Walker {
   }
 
   const size_t memory_;
-  std::vector<u8> tokens_;  // by id
-  std::vector<size_t> sizes_;
+  std::vector<u8> marks_;  // this and the next: by id
+  std::vector<u32> sizes_;
   Listed listed_;
   std::shared_mutex growth_;
 };

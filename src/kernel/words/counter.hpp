@@ -1,4 +1,5 @@
-// Counts pre-tokens. Each thread has a Counter of its own.
+// Counts pre-tokens, and keeps them in order of first appearance, which minbpe's ties go by. Each
+// thread has a Counter of its own.
 #pragma once
 
 #include "split/splitter.hpp"
@@ -12,7 +13,7 @@ class Counter {
  public:
   void add_text(const Splitter& splitter, const Block& block) {
     if (!hot_) hot_.emplace();
-    splitter.each_batch(block, [&](const Batch& batch) { add_batch(batch); });
+    splitter.each_batch(block, [&](const Batch& batch) { add_batch(splitter.backend(), batch); });
   }
 
   void add_list(Bytes list) {
@@ -64,46 +65,40 @@ class Counter {
     return key.is_long() ? Hasher::fixed(0)(word) : Hasher::fixed(0)(key.low, key.high);
   }
 
-  void make_room(size_t words, size_t text_bytes) {
-    const size_t arena_bytes = text_bytes + words * sizeof(u32);
-    if (!table_.has_room(words, arena_bytes)) table_.reserve(words, arena_bytes);
-  }
-
   // Counts go to `hot_`, and reach the table only when another word takes their slot.
-  void add_batch(const Batch& batch) {
+  void add_batch(Backend backend, const Batch& batch) {
     HotWords<u64>::Found found;
-    hot_->look_up(batch, found);
+    hot_->look_up(backend, batch, found);
 #pragma GCC unroll 4
     for (size_t i = 0, size = batch.size; i < size; ++i) ++*found.values[i];
 
-    make_room(found.misses, batch.bounds[batch.size] - batch.bounds[0]);
+    table_.make_room(found.misses, batch.end() - batch.bounds[0]);
     const std::span missed(found.missed, found.misses);
-    Table::Probe probes[Batch::kCapacity], *probe = probes;
+    Table::Probe probes[2 * Batch::kCapacity], *probe = probes;
     for (const u32 i : missed) {
       --*found.values[i];  // the loop above counted it for the word that holds the slot
       *probe++ = table_.probe(table_.key_of(batch[i], batch.readable_end));
     }
-
-    HotSlot evicted[Batch::kCapacity];
-    size_t evictions = 0;
+    u64 evicted_counts[Batch::kCapacity], *evicted_count = evicted_counts;
     hot_->each_admitted(batch, found, [&](u32, ShortKey short_key, HotSlot& slot) {
-      evicted[evictions] = std::exchange(slot, {short_key, 0});
-      evictions += evicted[evictions].value > 0;
+      const Bytes word = slot.short_key.word();
+      if (slot.value) {
+        *probe++ = table_.probe(Key::of_short(word.data(), word.size()));
+        *evicted_count++ = slot.value;
+      }
+      slot = {short_key, 0};
     });
+    table_.follow({probes, probe});
+
     probe = probes;
     for (const u32 i : missed) add(*probe++, batch[i], 1);
-
-    make_room(evictions, 0);
-    for (size_t i = 0; i < evictions; ++i) {
-      const Bytes word = evicted[i].short_key.word();
-      probes[i] = table_.probe(Key::of_short(word.data(), word.size()));
+    for (const u64 count : std::span(evicted_counts, evicted_count)) {
+      add(*probe, probe->key.inline_word(), count), ++probe;
     }
-    for (size_t i = 0; i < evictions; ++i)
-      add(probes[i], evicted[i].short_key.word(), evicted[i].value);
   }
 
   void add_word(Bytes word, const u8* readable_end, u64 count) {
-    make_room(1, word.size());
+    table_.make_room(1, word.size());
     add(table_.probe(table_.key_of(word, readable_end)), word, count);
   }
 

@@ -33,6 +33,26 @@ struct ShortKey {
   }
 };
 
+#if defined(__x86_64__)
+using EightKeys = u64 __attribute__((vector_size(64)));
+inline constexpr std::ptrdiff_t kEightsReach = 128;
+
+// ShortKey::of for eight words in a row, picked from the kEightsReach bytes in which they start. A
+// word that lies further on counts as too long.
+[[TARGET_AVX512]] ALWAYS_INLINE EightKeys eight_keys(const u8* text, const u32* bounds) {
+  const auto starts = EightKeys(_mm512_cvtepu32_epi64(_mm256_loadu_epi32(bounds)));
+  const auto stops = EightKeys(_mm512_cvtepu32_epi64(_mm256_loadu_epi32(bounds + 1)));
+  const EightKeys sizes = stops - starts, places = starts - bounds[0];
+  const auto in_each_byte = EightKeys(_mm512_multishift_epi64_epi8(__m512i{}, __m512i(places)));
+  const __m512i bytes = _mm512_permutex2var_epi8(_mm512_loadu_si512(text + bounds[0]),
+                                                 __m512i(in_each_byte + 0x0706050403020100),
+                                                 _mm512_loadu_si512(text + bounds[0] + 64));
+  const __m512i fill = _mm512_sllv_epi64(~__m512i{}, __m512i(sizes * 8));
+  const auto fits = (sizes <= ShortKey::kLongest) & (places <= kEightsReach - ShortKey::kLongest);
+  return fits ? EightKeys(bytes | fill) : ShortKey::kTooLong;
+}
+#endif
+
 // A direct-mapped cache: each hash has one slot, which holds a recent word with that hash.
 template <class Value>
 class HotWords {
@@ -43,35 +63,18 @@ class HotWords {
   };
 
   struct Found {
-    Value* values[Batch::kCapacity];  // in each word's slot, whether that holds the word or not
-    u32 missed[Batch::kCapacity];     // the words for which it does not
+    alignas(64)
+        Value* values[Batch::kCapacity];  // in each word's slot, whether that holds the word or not
+    u32 missed[Batch::kCapacity];         // the words for which it does not
     size_t misses;
   };
 
-  // A miss cannot be predicted, so nothing branches on it.
-  void look_up(const Batch& batch, Found& found) {
-    const size_t size = batch.size;
-    u32 sizes[Batch::kCapacity];
-    for (size_t i = 0; i < size; ++i) {
-      sizes[i] = std::min<int>(batch.bounds[i + 1] - batch.bounds[i], ShortKey::kLongest + 1);
-    }
-    const u8* const text = batch.text;
-    Slot* const slots = slots_.data();
-    size_t misses = 0, readable = size;
-    while (readable && is_near_end(batch, readable - 1)) --readable;
-#pragma GCC unroll 4
-    for (size_t i = 0; i < readable; ++i) {
-      const ShortKey short_key = ShortKey::of(text + batch.bounds[i], sizes[i]);
-      Slot& slot = slots[index_of(short_key)];
-      found.values[i] = &slot.value;
-      found.missed[misses] = i;
-      misses += slot.short_key.bits != short_key.bits;
-    }
-    for (size_t i = readable; i < size; ++i) {
-      found.values[i] = &slots->value;
-      found.missed[misses++] = i;
-    }
-    found.misses = misses;
+  void look_up([[maybe_unused]] Backend backend, const Batch& batch, Found& found) {
+    size_t done = found.misses = 0;
+#if defined(__x86_64__)
+    if (backend == Backend::avx512) done = look_up_eights(batch, found);
+#endif
+    look_up_singly(batch, done, found);
   }
 
   // Calls admit(i, short_key, slot) for the missed words that should take their slots. Only some
@@ -90,8 +93,68 @@ class HotWords {
   auto end() { return slots_.end(); }
 
  private:
-  static constexpr int kBits = 13;
-  static constexpr size_t kAdmitsOneIn = 8;
+  static constexpr int kBits = 14;
+  static constexpr u64 kSpread = 0x9E3779B97F4A7C15;
+  static constexpr size_t kAdmitsOneIn = 16;
+
+  // A miss cannot be predicted, so nothing branches on it.
+  void look_up_singly(const Batch& batch, size_t first, Found& found) {
+    const size_t size = batch.size;
+    u32 sizes[Batch::kCapacity];
+    for (size_t i = first; i < size; ++i) {
+      sizes[i] = std::min<int>(batch.bounds[i + 1] - batch.bounds[i], ShortKey::kLongest + 1);
+    }
+    const u8* const text = batch.text;
+    Slot* const slots = slots_.data();
+    size_t misses = found.misses, readable = size;
+    while (readable > first && is_near_end(batch, readable - 1)) --readable;
+#pragma GCC unroll 4
+    for (size_t i = first; i < readable; ++i) {
+      const ShortKey short_key = ShortKey::of(text + batch.bounds[i], sizes[i]);
+      Slot& slot = slots[index_of(short_key)];
+      found.values[i] = &slot.value;
+      found.missed[misses] = i;
+      misses += slot.short_key.bits != short_key.bits;
+    }
+    for (size_t i = readable; i < size; ++i) {
+      found.values[i] = &slots->value;
+      found.missed[misses++] = i;
+    }
+    found.misses = misses;
+  }
+
+#if defined(__x86_64__)
+  // The same for as many of the first words as it can, eight at a time. Gives their number.
+  [[TARGET_AVX512]] size_t look_up_eights(const Batch& batch, Found& found) {
+    size_t size = batch.size / 8 * 8;
+    while (size && batch.readable_end - batch[size - 8].data() < kEightsReach) size -= 8;
+
+    alignas(64) u64 wanted[Batch::kCapacity], held[Batch::kCapacity];
+    const u8* const text = batch.text;
+    const u64 first_value = reinterpret_cast<u64>(&slots_[0].value);
+    for (size_t i = 0; i < size; i += 8) {
+      const EightKeys keys = eight_keys(text, &batch.bounds[i]);
+      const EightKeys values = (keys * kSpread >> (64 - kBits)) * sizeof(Slot) + first_value;
+      std::memcpy(&wanted[i], &keys, sizeof keys);
+      std::memcpy(&found.values[i], &values, sizeof values);
+    }
+    // A gather would be slower than these loads.
+#pragma GCC unroll 8
+    for (size_t i = 0; i < size; ++i) {
+      held[i] = load<u64>(reinterpret_cast<u8*>(found.values[i]) - offsetof(Slot, value));
+    }
+    size_t misses = 0;
+    __m256i words = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+    for (size_t i = 0; i < size; i += 8, words = _mm256_add_epi32(words, _mm256_set1_epi32(8))) {
+      const u8 missed =
+          _mm512_cmpneq_epu64_mask(_mm512_load_si512(&wanted[i]), _mm512_load_si512(&held[i]));
+      _mm256_storeu_epi32(&found.missed[misses], _mm256_maskz_compress_epi32(missed, words));
+      misses += std::popcount(missed);
+    }
+    found.misses = misses;
+    return size;
+  }
+#endif
 
   static bool is_near_end(const Batch& batch, size_t i) {
     return size_t(batch.readable_end - batch[i].data()) < sizeof(ShortKey);
@@ -99,7 +162,7 @@ class HotWords {
 
   // Unseeded and weak, since a collision only costs a look in the large table.
   ALWAYS_INLINE static size_t index_of(ShortKey short_key) {
-    return short_key.bits * 0x9E3779B97F4A7C15 >> (64 - kBits);
+    return short_key.bits * kSpread >> (64 - kBits);
   }
 
   std::vector<Slot> slots_ = std::vector<Slot>(1 << kBits, {{ShortKey::kVacant}, {}});

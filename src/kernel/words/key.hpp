@@ -8,16 +8,17 @@
 namespace tokenmill {
 
 // A word of up to 15 bytes is its own key, with its size in the top byte. A longer one has its
-// hash in `low`, and in `high` a tag and, once it is stored, its place in a table's arena.
+// hash in `low`, and in `high` a mark and its size.
 struct Key {
   static constexpr size_t kInline = 15;
-  static constexpr u64 kLong = u64{0xFF} << 56;
-  static constexpr u64 kEmpty = 0;
-  static constexpr u64 kBeingWritten = 1;
+  static constexpr u64 kLong = u64{1} << 63;
+  static constexpr u64 kNoWord = u64{1} << 62;  // with kLong: the size is of other bytes
 
   u64 low, high;
 
-  bool is_long() const { return high >= kLong; }
+  bool is_long() const { return high & kLong; }
+  bool is_word() const { return !(high & kNoWord); }
+  size_t long_size() const { return high & (kNoWord - 1) & -u64{is_long()}; }
   Bytes inline_word() const { return {reinterpret_cast<const u8*>(this), high >> 56}; }
 
   // Reads 16 bytes, whatever the size.

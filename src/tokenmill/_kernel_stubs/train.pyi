@@ -1,8 +1,7 @@
 import enum
 from collections.abc import Callable, Iterable, Sequence
 
-from tokenmill._kernel_stubs.buffers import Buffer, Parts
-from tokenmill._kernel_stubs.split import Splitter
+from tokenmill._kernel_stubs.buffers import Buffer
 
 class OverBudget(Exception): ...
 class TokensOverBudget(Exception): ...
@@ -34,14 +33,6 @@ def train(
     Ids are places in `byte_order` or, where the words are ids of `symbol_bytes` 2 or 4, in
     `tokens`. Each merge makes the next id.
     """
-
-class OrderedCounter:
-    @property
-    def needed_bytes(self) -> int: ...
-    def add_text(self, splitter: Splitter, block: Parts, /) -> None: ...
-    def add_list(self, word_list: Buffer, /) -> None: ...
-    def word_list(self, min_count: int, /) -> bytes:
-        """In order of first appearance."""
 
 def text_bytes(word_list: Buffer, /) -> int:
     """The size of the text that the words were counted in."""

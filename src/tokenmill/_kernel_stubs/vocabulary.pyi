@@ -15,6 +15,7 @@ def read_hf_vocabulary(
 def recover_merges(table: Table, ranks: Buffer, is_character_level: bool, /) -> tuple[bytes, bool]:
     """From each id's rank (uint32): the merges, and whether some token is made by none."""
 
+def append_merges(table: Table, lefts: Sequence[int], rights: Sequence[int], /) -> Table: ...
 def single_byte_ids(table: Table, /) -> list[int]: ...
 def write_vocab(
     write: Callable[[bytes], object],

@@ -4,7 +4,7 @@ Planning finds the sources, but reads none.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from tokenmill.build.selecting import Part, SelectionPlan, plan_selection, plan_
 from tokenmill.build.step import Step
 from tokenmill.build.steps import Arrays
 from tokenmill.errors import InputError
+from tokenmill.frozen import frozen
 from tokenmill.manifest import Manifest, TokenizerRecord
 from tokenmill.options import off_default
 from tokenmill.runtime.resources import Runtime
@@ -27,7 +28,7 @@ from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.training.settings import Training
 
 
-@dataclass(frozen=True)
+@frozen
 class CorpusPlan:
     recipe: CorpusRecipe
     corpora: dict[str, Corpus]  # by each split that has sources of its own

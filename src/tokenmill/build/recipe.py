@@ -7,12 +7,13 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import Field, dataclass, field, is_dataclass, replace
+from dataclasses import Field, field, is_dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any, Self
 
 from tokenmill import limits, manifest, options
 from tokenmill.errors import InputError, naming, nearest
+from tokenmill.frozen import frozen
 from tokenmill.manifest import About, Credit, Expected
 from tokenmill.options import group, option
 from tokenmill.runtime import files
@@ -66,7 +67,7 @@ _OF_MIXTURE = {*options.keys_of(Training, Loading, Order), "tokenizer_train"}
 _HANDED_DOWN = {*options.keys_of(Reading, Filters), "holdout"}
 
 
-@dataclass(frozen=True)
+@frozen
 class CorpusRecipe:
     """One `[corpus.NAME]` table."""
 
@@ -99,14 +100,14 @@ class CorpusRecipe:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class MixtureRecipe(CorpusRecipe):
     """A table with `mix`, whose text is that of other corpora."""
 
     mix: Mix
 
 
-@dataclass(frozen=True)
+@frozen
 class PartRecipe(CorpusRecipe):
     """A table that a mixture names."""
 
@@ -131,7 +132,7 @@ def _tokenizer(stated: Mapping[str, Any], folder: Path) -> Training | Loading:
     return options.make(Training, stated, folder=folder)
 
 
-@dataclass(frozen=True)
+@frozen
 class Recipe:
     about: About
     corpora: dict[str, CorpusRecipe]

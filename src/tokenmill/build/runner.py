@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
@@ -13,6 +12,7 @@ import msgspec
 from tokenmill.build.step import Context, Made, Step
 from tokenmill.build.workspace import Workspace
 from tokenmill.errors import TokenmillError
+from tokenmill.frozen import frozen
 from tokenmill.manifest import FileRecord, StepRecord
 from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
@@ -24,7 +24,7 @@ T = TypeVar("T")
 _FileHash = FileRecord | str
 
 
-@dataclass(frozen=True)
+@frozen
 class _Finished(Generic[T]):
     """What is kept of a step whose files are written and hashed."""
 

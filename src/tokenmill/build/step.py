@@ -12,6 +12,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 import xxhash
 
+from tokenmill.frozen import frozen
 from tokenmill.manifest import Manifest
 from tokenmill.options import off_default
 from tokenmill.runtime.resources import Runtime
@@ -47,7 +48,7 @@ class Context(NamedTuple):
         return self.stage / path
 
 
-@dataclass(frozen=True)
+@frozen
 class StepKind(Generic[T]):
     function: Callable[..., Made[T]]
     version: int  # raise it whenever the same arguments come to give other files

@@ -3,13 +3,14 @@
 import codecs
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill.card.scanning import scan
+from tokenmill.frozen import frozen
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.npy import NpyFiles
 
@@ -29,7 +30,7 @@ def token_table(vocab: Mapping[int, bytes]) -> NDArray[np.object_]:
     return table
 
 
-@dataclass(frozen=True)
+@frozen
 class MeasuredArray:
     array: TokenArray
     table: NDArray[np.object_]  # from `token_table`

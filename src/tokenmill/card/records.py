@@ -1,8 +1,7 @@
 """`card/stats.json`: what was measured on the arrays, so that the card needs them no more."""
 
-from dataclasses import dataclass
-
 from tokenmill import _kernel
+from tokenmill.frozen import frozen
 
 PATH = "card/stats.json"
 
@@ -10,7 +9,7 @@ SPAN_TOKENS = _kernel.SPAN_TOKENS
 HIGH_OVERLAP = 0.1  # from which a held-out split's loss misleads
 
 
-@dataclass(frozen=True)
+@frozen
 class SplitStats:
     median_length: int  # of a document, in tokens without its end-of-text
     p95_length: int
@@ -28,7 +27,7 @@ class SplitStats:
     copies: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class CorpusStats:
     splits: dict[str, SplitStats]
     leaked_documents: int | None  # None without a validation split
@@ -37,7 +36,7 @@ class CorpusStats:
     mixture_plot: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class CardStats:
     corpora: dict[str, CorpusStats]
     rare_below: int

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from textwrap import shorten
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ from huggingface_hub import (
 from huggingface_hub.errors import BadRequestError, RepositoryNotFoundError, RevisionNotFoundError
 
 from tokenmill.errors import InputError, TokenmillError
+from tokenmill.frozen import frozen
 from tokenmill.hub.address import parse
 from tokenmill.hub.client import ask, send, session
 from tokenmill.hub.snapshot import Snapshot
@@ -35,7 +36,7 @@ def check_name(name: str, flag: str) -> None:
         raise InputError(f"{flag} {name!r} is not a name that git allows; write one such as v1.0")
 
 
-@dataclass(frozen=True)
+@frozen
 class Branch:
     repo_id: str
     name: str

@@ -10,6 +10,7 @@ import xxhash
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError
+from tokenmill.frozen import frozen
 from tokenmill.selection import reasons
 from tokenmill.selection.contamination import Items
 from tokenmill.selection.duplicates import NO_MATCH
@@ -25,7 +26,7 @@ _REASONS = list(reasons.REASONS)
 Note = Callable[[Column], None]  # takes dropped documents
 
 
-@dataclass(frozen=True)
+@frozen
 class ScannedText:
     """The sources of one split of one corpus."""
 

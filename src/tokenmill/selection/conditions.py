@@ -4,11 +4,11 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from tokenmill.errors import InputError
+from tokenmill.frozen import frozen
 
 Value = bool | int | float | str
 
@@ -31,7 +31,7 @@ _CONDITION = re.compile(
 _TRUTHS = {"true": True, "false": False}
 
 
-@dataclass(frozen=True)
+@frozen
 class Condition:
     text: str  # as it was typed
     column: str

@@ -4,11 +4,11 @@ import mmap
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError
+from tokenmill.frozen import frozen
 from tokenmill.runtime.resources import Runtime
 from tokenmill.text.corpus import Corpus
 from tokenmill.text.source import Reading, Source
@@ -19,7 +19,7 @@ from tokenmill.units import format_size
 _BYTES_PER_PASSAGE = 3 * 16  # while their list grows, it stands beside one of twice its size
 
 
-@dataclass(frozen=True)
+@frozen
 class Passages:
     """In scratch files, which the tasks on one machine then share."""
 
@@ -35,7 +35,7 @@ def _mapped(path: Path) -> memoryview:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
-@dataclass(frozen=True)
+@frozen
 class Items:
     """An item is a row of a benchmark. They are numbered through all of its sources."""
 

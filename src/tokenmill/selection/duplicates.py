@@ -8,7 +8,6 @@ one thread, a small memory cap and a cluster all go the same way, and give the s
 import os
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -17,6 +16,7 @@ from typing import NamedTuple
 import numpy
 
 from tokenmill import _kernel
+from tokenmill.frozen import frozen
 from tokenmill.runtime.executor import Executor, open_executor
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
@@ -41,7 +41,7 @@ EXACT = Likeness("hashes", 1, 16)
 NEAR = Likeness("signatures", _kernel.SIGNATURE_BYTES // 8, round(0.8 * _kernel.SIGNATURE_BYTES))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Round:
     """The search by some of the bands."""
 

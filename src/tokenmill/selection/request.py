@@ -1,10 +1,11 @@
 """What is asked of a corpus's documents, and the answer, as a build's step takes and keeps them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from tokenmill.errors import InputError
+from tokenmill.frozen import frozen
 from tokenmill.manifest import Holdout, Record
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection import holdout
@@ -16,7 +17,7 @@ from tokenmill.selection.rules import TRAIN, Selection
 from tokenmill.text.corpus import Corpus
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     corpora: dict[str, Corpus]  # by each split that has sources of its own
     fractions: dict[str, float] = field(default_factory=dict)  # of those held out of `train`

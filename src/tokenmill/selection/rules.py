@@ -1,10 +1,11 @@
 """A document's fate, and the chain of rules that decides it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
 from tokenmill import _kernel
+from tokenmill.frozen import frozen
 from tokenmill.manifest import Holdout
 from tokenmill.selection.listing import Listing
 from tokenmill.text.block import Block, Place, Ranges
@@ -31,7 +32,7 @@ class Rule(NamedTuple):
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Selection:
     """The first rule that matches a document decides its fate; each sees what the others left."""
 

@@ -7,7 +7,6 @@ number is the document's number, which follows the order of the text.
 import os
 import shutil
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import numpy
 from numpy.typing import NDArray
 
 from tokenmill import _kernel
+from tokenmill.frozen import frozen
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.reasons import REASONS
 
@@ -60,7 +60,7 @@ _KINDS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class ColumnFile:
     path: Path
     kind: numpy.dtype[Any]

@@ -1,10 +1,10 @@
 """The tokenizers under comparison, grouped so that each group costs one pass of encoding."""
 
-from dataclasses import dataclass
 from functools import partial
 
 from tokenmill.card.measures import Integers, MeasuredArray, token_table
 from tokenmill.errors import EmptyError
+from tokenmill.frozen import frozen
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.choosing import select_documents
 from tokenmill.selection.filters import Filters
@@ -21,7 +21,7 @@ from tokenmill.tokenizer.coder import boundaries_of
 from tokenmill.tokenizer.model import Model
 
 
-@dataclass(frozen=True)
+@frozen
 class Texts:
     corpora: dict[str, Corpus]  # by split; either may be absent
     fractions: dict[str, float]  # the share of the training text that stands in for `valid`
@@ -56,7 +56,7 @@ class Texts:
         return select_documents(self.corpora, self.fractions, self.filters, boundaries, runtime)
 
 
-@dataclass(frozen=True)
+@frozen
 class Candidate:
     name: str
     vocab_size: int  # as asked for
@@ -64,7 +64,7 @@ class Candidate:
     folder: str | None = None  # in which it is saved, if it was trained here
 
 
-@dataclass(frozen=True)
+@frozen
 class CandidateGroup:
     """Candidates whose merges are all a prefix of the last one's."""
 

@@ -5,17 +5,17 @@ exactly its ids under the vocabulary before that merge.
 """
 
 from collections import Counter
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from tokenmill.card.measures import Integers, MeasuredArray
+from tokenmill.frozen import frozen
 from tokenmill.stats.figures import Text
 from tokenmill.tokenizer.model import Model
 
 
-@dataclass(frozen=True)
+@frozen
 class EncodedSplit:
     model: Model
     arrays: MeasuredArray

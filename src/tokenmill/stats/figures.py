@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass, replace
 
 from tokenmill.card.measures import Integers, ratio, usage
+from tokenmill.frozen import frozen
 from tokenmill.stats.learned import Learned
 from tokenmill.stats.naive import Naive
 from tokenmill.stats.settings import Settings
 
 
-@dataclass(frozen=True)
+@frozen
 class Text:
     documents: int
     bytes: int  # separators left out
@@ -83,7 +84,7 @@ class Row(Usage):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class CurvePoint:
     vocab_size: int
     bytes_per_token: float | None
@@ -94,7 +95,7 @@ class CurvePoint:
         return self.bytes_per_token or self.train_bytes_per_token
 
 
-@dataclass(frozen=True)
+@frozen
 class MethodFigures:
     """One way of training, at each size."""
 
@@ -105,20 +106,20 @@ class MethodFigures:
     curve: list[CurvePoint]
 
 
-@dataclass(frozen=True)
+@frozen
 class Recommendation:
     name: str  # of a row
     folder: str | None  # that holds its tokenizer, if that was trained here
     reasons: list[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Leakage:
     documents: int
     share: float
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparison:
     settings: Settings
     train: Text | None

@@ -1,21 +1,21 @@
 """The tokens that say most about what a tokenizer has learned."""
 
 import unicodedata
-from dataclasses import dataclass
 
+from tokenmill.frozen import frozen
 from tokenmill.tokenizer.display import readable
 from tokenmill.tokenizer.model import Model
 
 _EXAMPLES = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Kind:
     count: int
     examples: list[str]  # the longest
 
 
-@dataclass(frozen=True)
+@frozen
 class Learned:
     """Tokens of one byte are not learned, so none is counted here."""
 

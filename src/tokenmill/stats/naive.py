@@ -1,9 +1,9 @@
 """How long the plain-Python trainer would take, projected from a few merges on a slice."""
 
 import time
-from dataclasses import dataclass
 from itertools import islice
 
+from tokenmill.frozen import frozen
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.rules import Selection
 from tokenmill.text.corpus import Corpus
@@ -15,7 +15,7 @@ _MERGES = 5
 _SLICE_BYTES = 200_000
 
 
-@dataclass(frozen=True)
+@frozen
 class Naive:
     slice_bytes: int  # of distinct pre-tokens, which is what each merge rescans
     distinct_bytes: int

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tokenmill import options
 from tokenmill.errors import InputError
+from tokenmill.frozen import frozen
 from tokenmill.stats.settings import Settings
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import END_OF_TEXT, Model
@@ -15,7 +16,7 @@ from tokenmill.tokenizer.training.settings import Training
 from tokenmill.units import printable
 
 
-@dataclass(frozen=True)
+@frozen
 class Method:
     """One way of training."""
 
@@ -37,7 +38,7 @@ class Method:
         return "tokenizer/" + "-".join(words)
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     methods: Sequence[Method]  # perhaps none
     loaded: Mapping[str, Model]  # by name

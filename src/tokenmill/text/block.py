@@ -4,13 +4,14 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError
+from tokenmill.frozen import frozen
 
 BLOCK_BYTES = 1 << 20
 NULL, BAD_ROW = "null", "bad row"  # why a row is passed over
@@ -57,7 +58,7 @@ class Place(NamedTuple):
 START = Place()
 
 
-@dataclass(frozen=True)
+@frozen
 class Block:
     text: bytes
     row_ends: bytes | None = None  # uint64; None in a stream of text

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from tokenmill.errors import InputError, TokenmillError
+from tokenmill.frozen import frozen
 from tokenmill.text.compression import CHUNK_BYTES, decompressed
 
 _CURSORS = 3  # Parquet is read from its end and then from its start, so one is too few
 
 
-@dataclass(frozen=True)
+@frozen
 class RemoteFile:
     """A file on the Hub, not fetched yet. It is only ever read for its first documents."""
 

@@ -1,10 +1,11 @@
 """Sources as pieces, which machines share out, and pieces as blocks, which threads share out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from tokenmill.frozen import frozen
 from tokenmill.text.block import BLOCK_BYTES as BLOCK_BYTES
 from tokenmill.text.block import Block
 from tokenmill.text.cutting import Cut
@@ -15,7 +16,7 @@ PIECE_BYTES = 32 << 20
 _LARGEST_TASK = 4 << 30
 
 
-@dataclass(frozen=True)
+@frozen
 class Piece:
     index: int
     source_index: int

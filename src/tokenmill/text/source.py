@@ -1,12 +1,13 @@
 """One file of text, and the options for reading it."""
 
 import codecs
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from tokenmill.errors import InputError, TokenmillError
+from tokenmill.frozen import frozen
 from tokenmill.options import group, option
 from tokenmill.text.content import (
     Archive,
@@ -108,7 +109,7 @@ class Spooled(NamedTuple):
     replacements: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     content: Content | Bundle
     name: str  # for the manifest: it holds no folder above the one that the user named

@@ -1,7 +1,7 @@
 """Finds the pieces of a corpus whose tokens an earlier build's arrays still hold."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import pairwise
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import msgspec
 import xxhash
 
 from tokenmill.errors import InputError
+from tokenmill.frozen import frozen
 from tokenmill.manifest import ArrayRecord
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
@@ -19,7 +20,7 @@ from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.portions import Portion, Portions
 
 
-@dataclass(frozen=True)
+@frozen
 class Appending:
     keys: Sequence[str] = ()  # by piece; without them, the arrays list no pieces
     copies: Mapping[int, Portions] = field(default_factory=dict)  # by piece

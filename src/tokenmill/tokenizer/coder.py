@@ -187,7 +187,7 @@ class Coder:
                 cuts.append(start)
         return (*parts[:2], cuts, *parts[3:])  # type: ignore[return-value]
 
-    def count(self, counter: _kernel.Counter | _kernel.OrderedCounter, block: Block) -> None:
+    def count(self, counter: _kernel.Counter, block: Block) -> None:
         """Adds the block's pre-tokens: normalised, and without the added tokens."""
         parts = (block.text, block.row_ends, None, block.continues, None, None)
         counter.add_text(self.splitter, self._with_cuts(self.splitter, parts))

@@ -2,10 +2,10 @@
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate, chain, count, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
-from tokenmill import limits
+from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 
 
@@ -57,12 +57,7 @@ class TokenTable(NamedTuple):
 
     def merged(self, lefts: Sequence[int], rights: Sequence[int]) -> "TokenTable":
         """Appends a merge for each pair of ids, and gives its token the next id."""
-        size = self.size
-        tokens = {i: self.token(i) for i in {*lefts, *rights} if i < size}
-        for i, left, right in zip(count(size), lefts, rights):
-            tokens[i] = tokens[left] + tokens[right]
-        new = range(size, size + len(lefts))
-        return self.appended(map(tokens.__getitem__, new), zip(lefts, rights, new, strict=True))
+        return TokenTable(*_kernel.append_merges(self, lefts, rights))
 
     def merge_ids(self) -> list[tuple[int, int, int]]:
         ids = array("I", self.merges)

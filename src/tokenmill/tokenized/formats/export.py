@@ -1,12 +1,12 @@
 """What the formats share: the job that each is given, and the writing of bare ids."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tokenmill import limits
 from tokenmill.errors import InputError
+from tokenmill.frozen import frozen
 from tokenmill.runtime.progress import Advance, Reporter
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.npy import NpyFiles
@@ -53,7 +53,7 @@ class Export(NamedTuple):
         return starts
 
 
-@dataclass(frozen=True)
+@frozen
 class Stream:
     """Our ids up to `kept`, with end-of-text tokens around them as a trainer wants them."""
 

@@ -1,9 +1,10 @@
 """Why two tokenizers part: replays their merges on the corpus, read in one way after another."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tokenmill import limits
+from tokenmill.frozen import frozen
 from tokenmill.runtime.progress import Advance, Reporter
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.rules import Selection
@@ -23,7 +24,7 @@ _USUAL_SPLITS = ("gpt2", "cl100k", "gpt4", "nanochat", "o200k", "digits")
 _CUT = "\x00<cut>\x00"  # a special token that marks where another trainer saw a text end
 
 
-@dataclass(frozen=True)
+@frozen
 class Diagnosis:
     counts: dict[str, int]  # of each side's pair, with the corpus read as A's files say
     best: Merge | None
@@ -32,7 +33,7 @@ class Diagnosis:
     details: list[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Hypothesis:
     """One way in which a trainer may have read the corpus."""
 
@@ -42,7 +43,7 @@ class _Hypothesis:
     base: Model
 
 
-@dataclass(frozen=True)
+@frozen
 class _Replay:
     hypothesis: _Hypothesis
     reach: dict[str, int]  # how many of each side's merges are a most frequent pair in their turn

@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import groupby
 
 from tokenmill.errors import InputError
+from tokenmill.frozen import frozen
 from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.compare.differences import readable_merge
 from tokenmill.tokenizer.display import readable
 from tokenmill.tokenizer.model import Model
 
 
-@dataclass(frozen=True)
+@frozen
 class Word:
     """A pre-token, an added token, or ids from an array."""
 

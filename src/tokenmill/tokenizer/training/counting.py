@@ -97,11 +97,11 @@ def combine(
     word_lists = _weighted(parts)
     try:
         if counting.in_order:
-            ordered = _kernel.OrderedCounter()
+            ordered = _kernel.Counter()
             for word_list in word_lists:
                 ordered.add_list(word_list)
                 _check_room(ordered, runtime)
-            return WordCounts([_written(ordered.word_list(1), runtime)])
+            return WordCounts([_written(ordered.drain(1, 1)[0], runtime)])
         hashed, table = _parts_and_table(sum(counts.size for counts, _ in parts), runtime, 1)
         counter, runs = _kernel.Counter(), []
         for word_list in word_lists:
@@ -181,7 +181,7 @@ def _count_in_order(
     corpus: Corpus, words: _Words, min_count: int, runtime: Runtime, label: str
 ) -> WordCounts:
     """One table takes the blocks in turn, so it can be neither shared out nor spilled."""
-    (coder, cutter), selection, counter = words.coders(), words.selection, _kernel.OrderedCounter()
+    (coder, cutter), selection, counter = words.coders(), words.selection, _kernel.Counter()
 
     def select(whole: Block) -> Block:
         return selection.divide(whole, cutter.splitter)[selection.split]
@@ -194,10 +194,10 @@ def _count_in_order(
     with runtime.reporter.stage(label, corpus.size) as advance:
         reader = replace(corpus.reader(runtime), advance=advance)
         reader.run(cutter.boundaries, selection.whole_up_to, select, count_block)
-    return WordCounts([_written(counter.word_list(min_count), runtime)])
+    return WordCounts([_written(counter.drain(1, min_count)[0], runtime)])
 
 
-def _check_room(counter: _kernel.OrderedCounter, runtime: Runtime) -> None:
+def _check_room(counter: _kernel.Counter, runtime: Runtime) -> None:
     if counter.needed_bytes * _TABLES_PER_THREAD > runtime.budget:
         raise TokenmillError(
             f"the distinct pre-tokens do not fit in {format_size(runtime.max_memory)}, where "

@@ -1,12 +1,13 @@
 """What a training run is asked for, and how each well-known trainer breaks ties and gives ids."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from tokenmill import limits
 from tokenmill.errors import InputError
+from tokenmill.frozen import frozen
 from tokenmill.options import group, keys_of, option
 from tokenmill.tokenizer.caching import cached
 from tokenmill.tokenizer.loading import Loading
@@ -34,7 +35,7 @@ CONVENTIONS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Counting:
     """All that one stage's counts depend on, beside the text."""
 
@@ -202,19 +203,19 @@ class Training(TokenizerOptions):
     def model_of(self, lefts: Sequence[int], rights: Sequence[int]) -> Model:
         """From the merge loop's ids, the bytes and then the merges, to this convention's."""
         tokens = [bytes([byte]) for byte in self.convention.byte_order]
-        for left, right in zip(lefts, rights, strict=True):
-            tokens.append(tokens[left] + tokens[right])
-        order, added = self.convention.id_order, len(self.special_tokens)
-        first = (0, 256, len(tokens))[order.index("specials")]
-        ids = [*range(first), *range(first + added, len(tokens) + added)]
-        tokens[first:first] = map(str.encode, self.special_tokens)
-        rules = zip(
-            map(ids.__getitem__, lefts), map(ids.__getitem__, rights), ids[256:], strict=True
-        )
+        specials = [token.encode() for token in self.special_tokens]
+        first = (0, 256, 256 + len(lefts))[self.convention.id_order.index("specials")]
+        if first > 256:
+            table = TokenTable(b"", b"").appended(tokens).merged(lefts, rights).appended(specials)
+        else:
+            tokens[first:first] = specials
+            ids = [*range(first), *range(first + len(specials), len(tokens) + len(lefts))]
+            moved = ([ids[i] for i in side] for side in (lefts, rights))
+            table = TokenTable(b"", b"").appended(tokens).merged(*moved)
         model = Model(
             specials={token: first + i for i, token in enumerate(self.special_tokens)},
             pre_tokenizer=self.pre_tokenizer,
-            table=TokenTable(b"", b"").appended(tokens, rules),
+            table=table,
         )
         return model.with_document_tokens(self.bos, self.eos)
 
