@@ -4,14 +4,29 @@ from importlib import import_module
 
 from tokenmill.build import recipe
 from tokenmill.build.step import Context, Made, step
+from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenized.dataset import Dataset
 from tokenmill.verify import report
+
+# For each token, and each byte of one: four times what HF needs, as it loads beside the statistics.
+_JUDGE_BYTES = 1000
 
 
 def preload_card() -> None:
     """Imports what the card needs: work for a spare thread."""
     import_module("tokenmill.card.writing")
     import_module("tokenmill.card.readme")
+
+
+def preload_judge(dataset: Dataset, runtime: Runtime) -> object:
+    """Has HF load a new tokenizer on a spare thread. Keep the result until it has been verified."""
+    from tokenmill.verify.judge import Judge
+
+    for folder, model in list(dataset.models.items())[:1]:
+        if (model.size + len(model.table.tokens)) * _JUDGE_BYTES < runtime.budget:
+            path = f"{folder}/tokenizer.json"
+            return Judge(dataset.locate(path), path, model)
+    return None
 
 
 @step(version=2, record_type=bool)

@@ -58,12 +58,14 @@ def build(
         hub_limits.check_planned(size for group in groups for size in group.array_sizes())
     try:
         recipe, draft = _build_corpora(recipe, groups, space, runner, runtime)
+        judge = depth != "none" and dataset_steps.preload_judge(draft, runtime)
         # First, since it needs no hashes and so runs beside the hashing of the arrays.
         runner.result(
             dataset_steps.measure("statistics", _is_listed, dataset=_arrays(draft, runner))
         )
         draft.models.clear()  # verification trusts only the files
         verified = _verify(draft, runner, depth)
+        del judge
         draft = replace(draft, manifest=structs.replace(draft.manifest, verified=verified))
         runner.result(dataset_steps.store_recipe("recipe", _is_listed, content=recipe.to_bytes()))
         runner.result(dataset_steps.write_card("card", _is_listed, dataset=_so_far(draft, runner)))

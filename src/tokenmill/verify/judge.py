@@ -6,12 +6,15 @@ import threading
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import tokenizers
+import xxhash
 
 from tokenmill.errors import VerificationError
 from tokenmill.runtime.resources import Runtime
@@ -27,6 +30,8 @@ _GIVING_UP = re.compile(
     r"stack size exceeded for backtracking|backtrack.*limit|limit(-in-\w+)? over"
 )
 _CANNOT_LOAD = "tokenizers v1 cannot load this tokenizer"  # of a file that 0.23 loads
+# By content, for as long as some judge holds them. So a build can begin to load before it verifies.
+_shared_loads: WeakValueDictionary[tuple[bytes, bool], Background[Any]] = WeakValueDictionary()
 
 
 def longest_text(runtime: Runtime) -> int:
@@ -67,6 +72,7 @@ class Judge:
             i for i, size in enumerate(model.token_lengths) if _COMPILES and size > _LONGEST_IN_1X
         }
         self._loaded: dict[tuple[bool, hf.Steps], Any] = {}
+        self._loads: list[Background[Any]] = []
         self._loading = threading.Lock()
         # An error here comes again when the tokenizer is needed.
         Background(lambda: self._tokenizer(self._for_words, self.takes_words_as_documents))
@@ -98,11 +104,11 @@ class Judge:
             spec = json.loads(content)
             _leave_out(self._overlong, spec["model"])
             content = json.dumps(spec)
-        tokenizer = tokenizers.Tokenizer.from_str(content)
-        if _COMPILES:
-            return tokenizer.compile()
-        tokenizer.encode_special_tokens = not sees_specials
-        return tokenizer
+        key = xxhash.xxh3_128_digest(content.encode()), sees_specials and not _COMPILES
+        self._loads.append(
+            _shared_loads.get(key) or Background(partial(_compiled, content, sees_specials))
+        )
+        return _shared_loads.setdefault(key, self._loads[-1]).result()
 
     def knows(self, ids: bytes) -> bool:
         """Whether it can give these ids. Tokens only grow, so no other text is affected."""
@@ -148,6 +154,14 @@ class Judge:
                 f"{self._label}: {NAME} gives the id {greatest}, which it lacks"
             )
         return ids.astype(self.typecode).tobytes()
+
+
+def _compiled(content: str, sees_specials: bool) -> Any:
+    tokenizer = tokenizers.Tokenizer.from_str(content)
+    if _COMPILES:
+        return tokenizer.compile()
+    tokenizer.encode_special_tokens = not sees_specials
+    return tokenizer
 
 
 def _leave_out(ids: set[int], bpe: dict[str, Any]) -> None:
