@@ -11,8 +11,8 @@ import tokenmill
 PACKAGE = Path(tokenmill.__file__).parent
 # From the bottom up. A package imports only from those before it.
 ORDER = (
-    "_kernel errors limits units frozen options runtime manifest hub text selection tokenizer tokenized "
-    "verify card stats build api cli"
+    "_kernel errors limits units frozen options runtime manifest hub text selection tokenizer "
+    "tokenized verify card stats build api cli"
 )
 LEVELS = {name: level for level, name in enumerate(ORDER.split())}
 SOURCES = {

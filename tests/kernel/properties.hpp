@@ -13,6 +13,7 @@
 #include "statistics_properties.hpp"
 #include "train_properties.hpp"
 #include "walker_properties.hpp"
+#include "word_properties.hpp"
 #include "words/counter.hpp"
 
 namespace tokenmill::testing {
@@ -324,8 +325,11 @@ void decoder_restores_the_text(Dice& dice, Text text) {
 
   const size_t place = dice.below(ids.size() + 1);
   const Id top_bit = Id(-1) / 2 + 1;  // is a known id if it is cut down to a narrower type
-  ids.insert(ids.begin() + place, dice.pick<Id>({unused, Id(ends.size()), top_bit, Id(-1)}));
-  CHECK(thrown<UnknownId>([&] { decoder.decode<Id>(ids, {}); }) == std::to_string(place));
+  ids.insert(ids.begin() + place,
+             dice.pick<Id>({unused, Id(ends.size()), Id(kNoId), top_bit, Id(-1)}));
+  CHECK(thrown<UnknownId>([&] {
+          decoder.decode<Id>(ids, {.closing = separator, .continues = dice.one_in(2)});
+        }) == std::to_string(place));
 }
 
 // The merges join what the text's pieces spell, so a cut in a wrong place would change an id.

@@ -73,12 +73,19 @@ class Decoder {
     Output output;
     TextBuffer& text = output.text;
     text.room_for(ids.size() * kUsualBytes);
+    const auto token_at = [&](size_t at) {
+      if (ids[at] >= ends_.size()) throw UnknownId(at);
+      const Bytes token = TokenTable{bytes_, ends_, {}}[ids[at]];
+      return token.empty() ? throw UnknownId(at) : token;
+    };
     bool opens = !framing.continues;
     for (size_t at = 0; at < ids.size();) {
-      if (opens && ids[at] == framing.opening && ++at == ids.size()) break;
+      Bytes token = token_at(at);
+      if (opens && ids[at] == framing.opening) {
+        if (++at == ids.size()) break;
+        token = token_at(at);
+      }
       const Id id = ids[at];
-      const Bytes token = id < ends_.size() ? TokenTable{bytes_, ends_, {}}[id] : Bytes{};
-      if (token.empty()) throw UnknownId(at);
       const u32 place = text.bytes().size();
       if (id == framing.closing && framing.as_rows) {
         output.row_ends.push_back(text.bytes().size());

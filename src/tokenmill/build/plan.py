@@ -105,6 +105,8 @@ def _plan_group(recipe: Recipe, name: str, owner: GroupPlan | None, runtime: Run
     else:
         texts = {p.name: (p.corpora[TRAIN], selections[p.name].by_split[TRAIN]) for p in parts}
         tokenizer = _plan_training(name, how, texts, _weights(head))
+        for corpus, _ in texts.values():
+            corpus.expect_several_passes(runtime)
 
     # The arrays in the order of the sources, and then in the order asked for.
     is_fixed = bool(owner) or isinstance(how, Loading) or bool(head.splits.tokenizer_train)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tokenmill.errors import EmptyError
 from tokenmill.manifest import SourceRecord
@@ -24,6 +24,9 @@ from tokenmill.text.source import Source
 from tokenmill.text.survey import Survey
 from tokenmill.units import counted
 
+if TYPE_CHECKING:
+    from tokenmill.text.unpacked import UnpackedBlocks
+
 Result = TypeVar("Result")
 
 
@@ -31,6 +34,7 @@ class Corpus:
     def __init__(self, sources: list[Source]) -> None:
         self.sources = sources
         self.counts = ReadCounts()  # of the last pass that went through all of it
+        self.unpacked: UnpackedBlocks | None = None
         self._records: list[SourceRecord] = []
         self._hashing = threading.Lock()
 
@@ -66,8 +70,14 @@ class Corpus:
         reader = Reader(self.pieces_from(start), runtime)
         return replace(reader, at_end=partial(self._sum_up, runtime)) if start == START else reader
 
+    def expect_several_passes(self, runtime: Runtime) -> None:
+        """Lets passes on this machine keep what they unpack, until the one that `is_last`."""
+        from tokenmill.text.unpacked import UnpackedBlocks
+
+        self.unpacked = None if runtime.scheduler else UnpackedBlocks(runtime)
+
     @contextmanager
-    def open_pass(self, runtime: Runtime, label: str) -> Iterator["Pass"]:
+    def open_pass(self, runtime: Runtime, label: str, *, is_last: bool = False) -> Iterator["Pass"]:
         """For work that can be shared out. Its progress is shown under `label`.
 
         What reading found is said when the pass ends.
@@ -77,7 +87,9 @@ class Corpus:
             open_executor(runtime, streams) as executor,
             runtime.reporter.stage(label, self.size) as advance,
         ):
-            text_pass = Pass(self, executor, advance)
+            text_pass = Pass(self, executor, advance, self.unpacked)
+            if self.unpacked and is_last:
+                self.unpacked.is_last_pass, self.unpacked = True, None
             yield text_pass
         self._sum_up(runtime, text_pass.counts, text_pass.survey)
 
@@ -120,6 +132,7 @@ class Pass:
     corpus: Corpus
     executor: Executor
     advance: Advance
+    unpacked: "UnpackedBlocks | None"
     counts: ReadCounts = field(default_factory=ReadCounts)  # set it to go on from an earlier run
     survey: Survey = field(default_factory=Survey)
 
@@ -137,7 +150,8 @@ class Pass:
         tasks = list(filter(None, tasks))
         # A reader that works alone carries the total on, for its journal to note.
         carried = ReadCounts() if self.is_shared_out else self.counts
-        results = self.executor.run(partial(_read_task, job, carried), tasks, self.advance)
+        read = partial(_read_task, job, carried, self.unpacked)
+        results = self.executor.run(read, tasks, self.advance)
         for (result, counts, survey), task in zip(results, tasks, strict=True):
             self.counts = self.counts + counts if self.is_shared_out else counts
             self.survey.add(survey)
@@ -147,11 +161,12 @@ class Pass:
 def _read_task(
     job: Callable[[Reader], Result],
     counts: ReadCounts,
+    unpacked: "UnpackedBlocks | None",
     pieces: Sequence[Piece],
     runtime: Runtime,
     advance: Advance,
 ) -> tuple[Result, ReadCounts, Survey]:
-    reader = Reader(pieces, runtime, advance, counts)
+    reader = Reader(pieces, runtime, advance, counts, unpacked=unpacked)
     return job(reader), reader.counts, reader.survey
 
 

@@ -1,6 +1,6 @@
 """Cuts a stream of text into blocks, at places that change no id."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from tokenmill import _kernel, limits
@@ -20,6 +20,7 @@ class Boundaries(NamedTuple):
     end_of_text: bytes | None
     lacking: bytes = b""  # the bytes for which it has no token
     joins_text: bool = True  # whether text after an end token gets the ids that a file's start does
+    splitter_identity: Hashable = None  # equal for splitters that cut alike; None if not known
 
     @classmethod
     def without_tokenizer(cls, end_of_text: str | None) -> "Boundaries":
@@ -59,6 +60,11 @@ class Cutter(NamedTuple):
     def within(cls, budget: int, boundaries: Boundaries, whole_up_to: int = 0) -> "Cutter":
         longest = min(limits.PRE_TOKEN_BYTES, budget // _WORKING_BYTES_PER_BYTE)
         return cls(boundaries, longest, budget, whole_up_to)
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for cutters that give the same blocks. None if that is not known."""
+        return self.boundaries.splitter_identity and (self.boundaries[1:], self[1:])
 
     def cut(self, view: View, position: int, label: str) -> Cut:
         """The first good cut from `position` on. The byte at `position` must exist."""

@@ -4,8 +4,9 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
@@ -17,6 +18,9 @@ from tokenmill.text.cutting import Boundaries, Cutter
 from tokenmill.text.formats import format_of, is_serial
 from tokenmill.text.pieces import LazyBlock, Piece
 from tokenmill.text.survey import Survey, remarks
+
+if TYPE_CHECKING:
+    from tokenmill.text.unpacked import UnpackedBlocks
 
 Result = TypeVar("Result")
 
@@ -49,6 +53,7 @@ class Reader:
     counts: ReadCounts = field(default_factory=ReadCounts)  # of the blocks that have been finished
     at_end: Callable[[ReadCounts, Survey], None] = lambda counts, survey: None
     survey: Survey = field(default_factory=Survey)
+    unpacked: "UnpackedBlocks | None" = None
     _said: set[str] = field(default_factory=set)
 
     def blocks(
@@ -115,7 +120,9 @@ class Reader:
 
     def _find_blocks(self, cutter: Cutter, columns: Sequence[str]) -> Iterator[_Due]:
         for piece in self.pieces:
-            blocks = format_of(piece.source).blocks(piece, cutter, columns)
+            unpack = partial(format_of(piece.source).blocks, piece, cutter, columns)
+            unpacked = None if columns else self.unpacked
+            blocks = unpacked.blocks(piece, cutter, unpack) if unpacked else unpack()
             for index, lazy in islice(enumerate(blocks), piece.skip, None):
                 yield _Due(piece, Place(piece.index, index), lazy)
 

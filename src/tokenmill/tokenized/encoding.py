@@ -54,7 +54,7 @@ def encode(
         )
     keeps_record = journal_path is not None
     with (
-        corpus.open_pass(runtime, label) as text_pass,
+        corpus.open_pass(runtime, label, is_last=True) as text_pass,
         _open_writers(targets, model, keeps_record) as writers,
     ):
         journal = Journal(journal_path, writers.values())

@@ -82,7 +82,12 @@ class Coder:
     def boundaries(self) -> Boundaries:
         model = self.model
         separator = model.separator.encode() if model.separator else None
-        return Boundaries(self.splitter, separator, model.lacking_bytes, model.joins_text)
+        tokens = tuple(token._replace(id=0) for token in model.added_tokens)
+        # Where characters are the base symbols, the cuts may depend on the whole vocabulary.
+        identity = (
+            None if model.is_character_level else (model.pre_tokenizer, model.normalizer, tokens)
+        )
+        return Boundaries(self.splitter, separator, model.lacking_bytes, model.joins_text, identity)
 
     @cached
     def splitter(self) -> _kernel.Splitter:
