@@ -1,7 +1,9 @@
-"""Imports point one way."""
+"""Imports point one way, and slow ones come late."""
 
 import ast
 import graphlib
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -46,6 +48,14 @@ def check(sources):
 def test_no_module_imports_from_above_or_in_a_circle():
     assert {module.split(".")[0] for module in SOURCES} == LEVELS.keys() - {"_kernel"}
     check(SOURCES)
+
+
+@pytest.mark.parametrize(
+    ("command", "late"), [("train", "msgspec"), ("train", "numpy"), ("encode", "numpy")]
+)
+def test_a_command_starts_without_what_it_needs_only_later(command, late):
+    script = f"import sys, tokenmill.cli.{command}; print({late!r} in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 
 
 def test_the_check_can_fail():

@@ -11,7 +11,8 @@ from tokenmill.manifest import Account, Manifest
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.filters import Filters
 from tokenmill.selection.holdout import hold_out
-from tokenmill.selection.request import Indexed, Request
+from tokenmill.selection.indexed import Indexed
+from tokenmill.selection.request import Request
 from tokenmill.selection.rules import TRAIN, Selection
 from tokenmill.selection.splits import Splits
 from tokenmill.text.corpus import Corpus

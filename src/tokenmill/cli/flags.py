@@ -8,7 +8,6 @@ from typing import Any, get_args, get_origin
 
 from tokenmill import options
 from tokenmill.errors import InputError
-from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import Model
 
 FULL_HELP = "have HF tokenizers encode every document, not a sample"
@@ -46,6 +45,8 @@ def given(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def load_model(args: argparse.Namespace, location: str) -> Model:
+    from tokenmill.tokenizer.loading import Loading
+
     return options.make(Loading, given(args), tokenizer=location).load()
 
 

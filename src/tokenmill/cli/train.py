@@ -9,8 +9,6 @@ tokenizer.json and tokenizer_config.json.
 import argparse
 from pathlib import Path
 
-import msgspec
-
 from tokenmill import options
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
@@ -54,6 +52,8 @@ def run(args: argparse.Namespace, console: Console) -> None:
             saving.save(model, args.output, force=args.force)
             if args.merge_counts:
                 merge_counts.write(trained, args.merge_counts)
+    from msgspec import to_builtins  # late, since counting need not wait for it
+
     console.result(
         [
             f"Trained {model.size:,} tokens ({model.merge_count:,} merges) on "
@@ -66,7 +66,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
             "vocab_size": model.size,
             "merges": model.merge_count,
             **corpus.counts.stated,
-            **({"extension": msgspec.to_builtins(trained.extension)} if trained.extension else {}),
+            **({"extension": to_builtins(trained.extension)} if trained.extension else {}),
             "seconds": console.seconds,
         },
     )

@@ -9,7 +9,6 @@ import xxhash
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError
-from tokenmill.manifest import Holdout
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.conditions import Condition
 from tokenmill.selection.filters import RowFilter
@@ -28,6 +27,8 @@ _SHORTEST_TO_CUT = 1000  # bytes; less is not worth cutting inside a pre-token
 
 def by_shares(fractions: Mapping[str, float], tail: Tail | None = None) -> Selection:
     """Each split has a hash of its own, so that adding one leaves the validation split as it is."""
+    from tokenmill.manifest import Holdout
+
     rules, left = [], 1.0
     for split, fraction in fractions.items():
         salt = _HOLDOUT_SALT if split == VALID else xxhash.xxh3_64_intdigest(split.encode())

@@ -15,7 +15,8 @@ from tokenmill.selection.contamination import Items, read_items
 from tokenmill.selection.duplicates import EXACT, NEAR, find_copies
 from tokenmill.selection.filters import RowFilter
 from tokenmill.selection.holdout import hold_out
-from tokenmill.selection.request import Indexed, Listed, Request
+from tokenmill.selection.indexed import Indexed, Listed
+from tokenmill.selection.request import Request
 from tokenmill.selection.rules import TRAIN, Selection
 from tokenmill.selection.scanning import scan
 from tokenmill.selection.table import concatenate

@@ -1,4 +1,4 @@
-"""What is asked of a corpus's documents, and the answer, as a build's step takes and keeps them."""
+"""What is asked of a corpus's documents, as a build's step takes it."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -6,14 +6,11 @@ from pathlib import Path
 
 from tokenmill.errors import InputError
 from tokenmill.frozen import frozen
-from tokenmill.manifest import Holdout, Record
 from tokenmill.runtime.resources import Runtime
-from tokenmill.selection import holdout
 from tokenmill.selection.conditions import Condition
 from tokenmill.selection.contamination import find_benchmarks
 from tokenmill.selection.filters import Filters
-from tokenmill.selection.listing import Listing
-from tokenmill.selection.rules import TRAIN, Selection
+from tokenmill.selection.rules import TRAIN
 from tokenmill.text.corpus import Corpus
 
 
@@ -57,24 +54,3 @@ class Request:
     @property
     def drops(self) -> bool:
         return bool(self.conditions or self.dedup or self.benchmarks)
-
-
-class Listed(Record, frozen=True):
-    """The fates of the documents in one split's sources."""
-
-    file: str  # this and the next two: of the listing
-    blocks: int
-    digests: list[str]
-    holdout: Holdout | None
-    fractions: dict[str, float]
-
-    def selection(self, split: str, path: Path) -> Selection:
-        listing = Listing(path.absolute(), self.blocks, self.digests, holdout.LONGEST_HELD_OUT)
-        return Selection((), split, self.holdout, self.fractions, listing)
-
-
-class Indexed(Record, frozen=True):
-    by_split: dict[str, Listed]
-    read: int
-    dropped: dict[str, int]  # by reason
-    file: str  # names the dropped documents

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.frozen import frozen
-from tokenmill.manifest import Holdout
 from tokenmill.selection.listing import Listing
 from tokenmill.text.block import Block, Place, Ranges
 from tokenmill.text.corpus import Corpus
+
+if TYPE_CHECKING:
+    from tokenmill.manifest import Holdout
 
 TRAIN, VALID = "train", "valid"
 
@@ -38,7 +40,7 @@ class Selection:
 
     rules: tuple[Rule, ...] = ()
     split: str = TRAIN  # of the documents that no rule matches
-    holdout: Holdout | None = None  # what the manifest says of the rule for the validation split
+    holdout: "Holdout | None" = None  # what the manifest says of the validation split's rule
     fractions: dict[str, float] = field(default_factory=dict)  # the share of each other split
     listing: Listing | None = None  # decides first; the rules then see what it gives `split`
 

@@ -9,7 +9,6 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from tokenmill.errors import EmptyError
-from tokenmill.manifest import SourceRecord
 from tokenmill.options import off_default
 from tokenmill.runtime.executor import Executor, open_executor
 from tokenmill.runtime.progress import Advance, Reporter
@@ -25,6 +24,7 @@ from tokenmill.text.survey import Survey
 from tokenmill.units import counted
 
 if TYPE_CHECKING:
+    from tokenmill.manifest import SourceRecord
     from tokenmill.text.unpacked import UnpackedBlocks
 
 Result = TypeVar("Result")
@@ -98,7 +98,7 @@ class Corpus:
         for notice in (*counts.notices(self.label), *survey.notices()):
             runtime.reporter.notice(notice)
 
-    def records(self, runtime: Runtime) -> list[SourceRecord]:
+    def records(self, runtime: Runtime) -> "list[SourceRecord]":
         """The sources as a manifest lists them. The first call reads them all, for their hashes."""
         with self._hashing:
             if not self._records:
@@ -120,7 +120,7 @@ class Corpus:
         return _identity(record, piece.source), piece.start, piece.stop
 
 
-def _identity(record: SourceRecord, source: Source) -> object:
+def _identity(record: "SourceRecord", source: Source) -> object:
     how = source.format, source.compression, off_default(source.reading)
     return record.xxh128, *how, *filter(None, source.spooled or ())
 
@@ -170,7 +170,11 @@ def _read_task(
     return job(reader), reader.counts, reader.survey
 
 
-def _describe(sources: Sequence[Source], runtime: Runtime, advance: Advance) -> list[SourceRecord]:
+def _describe(
+    sources: Sequence[Source], runtime: Runtime, advance: Advance
+) -> "list[SourceRecord]":
+    from tokenmill.manifest import SourceRecord
+
     def describe(source: Source) -> SourceRecord:
         if verbatim := source.is_plain and not (source.has_rows or source.reading.transcodes):
             with source.open() as file:

@@ -3,9 +3,7 @@
 import operator
 from collections.abc import Mapping
 
-from msgspec import structs
-
-from tokenmill.manifest import Record
+from tokenmill.frozen import frozen
 from tokenmill.text.block import NULL, Block
 from tokenmill.units import counted
 
@@ -17,7 +15,8 @@ _PHRASES = {
 }
 
 
-class ReadCounts(Record, frozen=True):
+@frozen
+class ReadCounts:
     null_rows: int = 0
     skipped_rows: int = 0
     replacements: int = 0
@@ -30,11 +29,15 @@ class ReadCounts(Record, frozen=True):
         rows = 0 if block.row_ends is None else len(block) + len(block.passed_over)
         return cls(nulls, len(block.passed_over) - nulls, block.replacements, rows, len(block.text))
 
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return self.null_rows, self.skipped_rows, self.replacements, self.rows, self.text_bytes
+
     def __add__(self, other: "ReadCounts") -> "ReadCounts":
-        return ReadCounts(*map(sum, zip(*map(structs.astuple, (self, other)), strict=True)))
+        return ReadCounts(*map(operator.add, self.numbers, other.numbers))
 
     def __sub__(self, other: "ReadCounts") -> "ReadCounts":
-        return ReadCounts(*map(operator.sub, structs.astuple(self), structs.astuple(other)))
+        return ReadCounts(*map(operator.sub, self.numbers, other.numbers))
 
     @property
     def stated(self) -> dict[str, int]:

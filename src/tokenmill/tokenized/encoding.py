@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from tokenmill.errors import InputError
+from tokenmill.options import off_default
 from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
 from tokenmill.selection.rules import Selection
@@ -148,7 +149,7 @@ def _encode_into(
         return {split: (part, coder.encode_block(part)) for split, part in parts.items()}
 
     def end_stretch(piece: Piece) -> None:
-        counts = msgspec.to_builtins(reader.counts - counted)
+        counts = off_default(reader.counts - counted)
         origin = Origin(keys[piece.index], counts, first_block > 0) if keys else None
         for writer in writers.values():
             writer.end_stretch(piece.source_index, origin)

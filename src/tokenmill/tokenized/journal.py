@@ -5,7 +5,6 @@ from collections.abc import Collection
 from pathlib import Path
 
 import xxhash
-from msgspec import structs
 
 from tokenmill.text.block import Place
 from tokenmill.text.counts import ReadCounts
@@ -22,7 +21,7 @@ class Journal:
         """Records that all before that block has been written, and what reading it found."""
         if self._path:
             notes = [writer.checkpoint() for writer in self._writers]
-            line = json.dumps([*place, notes, structs.astuple(counts)]).encode()
+            line = json.dumps([*place, notes, counts.numbers]).encode()
             with self._path.open("ab") as file:
                 file.write(b"%s %s\n" % (xxhash.xxh3_64_hexdigest(line).encode(), line))
 

@@ -4,23 +4,36 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.runtime import files
-from tokenmill.tokenizer.formats import gpt2, hf, hf_config
+from tokenmill.tokenizer.formats import gpt2, hf_config
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.spelling import unspell
 
 FILE_NAMES = ("vocab.json", "merges.json", "merges.txt", "tokenizer.json", hf_config.NAME)
 NEW_TOKENS = "new_tokens.json"
 
+
+def preload() -> None:
+    """Imports what saving needs: work for a spare thread."""
+    import_module("tokenmill.tokenizer.formats.hf")
+
+
+def _write_hf(model: Model, write: gpt2.Write) -> None:
+    from tokenmill.tokenizer.formats import hf
+
+    hf.write(model, write)
+
+
 WRITERS: dict[str, Callable[[Model, gpt2.Write], object]] = {
     "vocab.json": partial(gpt2.write_vocab, spell_specials=True),
     "merges.json": gpt2.write_merges_json,
     "merges.txt": gpt2.write_merges,
-    "tokenizer.json": hf.write,
+    "tokenizer.json": _write_hf,
     NEW_TOKENS: lambda model, write: write(json.dumps(model.new_tokens()).encode() + b"\n"),
     hf_config.NAME: lambda model, write: write(
         json.dumps(hf_config.of(model), indent=1).encode() + b"\n"

@@ -30,7 +30,7 @@ from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.training.settings import Counting
 from tokenmill.units import format_size
 
-_FEWEST_PARTS, _MOST_PARTS = 64, 1 << 14
+_FEWEST_PARTS, _MOST_PARTS = 16, 1 << 14
 _SMALL_TABLE = 24_000_000
 _TABLES_PER_THREAD = 5  # one may be half empty, and stands beside its successor as it grows
 

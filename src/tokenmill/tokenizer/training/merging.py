@@ -3,25 +3,29 @@
 import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError, TokenmillError
-from tokenmill.manifest import Extension
 from tokenmill.runtime.resources import Runtime
+from tokenmill.runtime.threads import Background
 from tokenmill.selection.choosing import select_documents
 from tokenmill.selection.filters import Filters
 from tokenmill.selection.rules import TRAIN, Selection
 from tokenmill.text.corpus import Corpus
 from tokenmill.text.source import Reading
 from tokenmill.text.sources import resolve
+from tokenmill.tokenizer import saving
 from tokenmill.tokenizer.coder import MergedWords, boundaries_of
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.training import merge_loop, stages
+from tokenmill.tokenizer.training import merge_loop
 from tokenmill.tokenizer.training.counting import WordCounts, count
 from tokenmill.tokenizer.training.merge_loop import Learned, MergeLoop
 from tokenmill.tokenizer.training.settings import Training
 from tokenmill.units import format_size
+
+if TYPE_CHECKING:
+    from tokenmill.manifest import Extension
 
 _LONG_TOKEN = 10_000
 _MOST_KEPT = 32 << 20  # bytes of words; many more would not fit the encoder's cache
@@ -33,7 +37,7 @@ class Trained(NamedTuple):
     model: Model
     counts: list[int]  # each new merge's, when it was chosen
     words: MergedWords | None = None
-    extension: Extension | None = None
+    extension: "Extension | None" = None
 
 
 def train_on_sources(
@@ -47,6 +51,7 @@ def train_on_sources(
 
 def train(corpus: Corpus, selection: Selection, training: Training, runtime: Runtime) -> Trained:
     counts = [count(corpus, selection, counting, runtime) for counting in training.countings]
+    Background(saving.preload)  # the merge loop leaves a core idle
     return _train(corpus, counts, MergeLoop(training, runtime), keeps_words=False)
 
 
@@ -92,9 +97,11 @@ def _train(
             )
         raise corpus.empty()
     if training.extend is not None:
+        from tokenmill.tokenizer.training.stages import extend
+
         for notice in training.loading.notices(training.base):
             loop.runtime.reporter.notice(notice)
-        model, merge_counts, extension = stages.extend(counts[0], loop)
+        model, merge_counts, extension = extend(counts[0], loop)
         return _with_notices(Trained(model, merge_counts, None, extension), training, loop.runtime)
 
     first = training.first_stage
@@ -106,7 +113,9 @@ def _train(
             "other combining mark, which can triple its tokens; --split o200k keeps them whole"
         )
     if first is not training:
-        stage = stages.superword_stage(trained.model, training)
+        from tokenmill.tokenizer.training.stages import superword_stage
+
+        stage = superword_stage(trained.model, training)
         learned, _ = stage.run(counts[1], loop._replace(label=f"{loop.label} superwords"))
         longer = trained.model.extended([], learned.lefts, learned.rights)
         trained = Trained(training.model(longer.merges), trained.counts + learned.counts)

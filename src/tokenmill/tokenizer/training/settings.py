@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.frozen import frozen
 from tokenmill.options import group, keys_of, option
 from tokenmill.tokenizer.caching import cached
-from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.options import TokenizerOptions
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
 from tokenmill.tokenizer.spelling import ALPHABET, BYTE_ORDER
 from tokenmill.tokenizer.table import TokenTable
+
+if TYPE_CHECKING:
+    from tokenmill.tokenizer.loading import Loading
 
 
 class Convention(NamedTuple):
@@ -143,8 +145,10 @@ class Training(TokenizerOptions):
         return replace(self, vocab_size=self.superword_from, superword_from=None, split=split)
 
     @property
-    def loading(self) -> Loading:
+    def loading(self) -> "Loading":
         """Of the tokenizer to extend."""
+        from tokenmill.tokenizer.loading import Loading
+
         shared = {key: getattr(self, key) for key in keys_of(TokenizerOptions)}
         return Loading(tokenizer=self.extend or "", **shared)
 
