@@ -28,7 +28,7 @@ else()
   set(runtime NB_STATIC)
 endif()
 
-# No -march: the wheel runs on any CPU of its kind, and picks AVX2 at run time.
+# No -march: the wheel runs on any CPU of its kind, and picks AVX2 or AVX-512 at run time.
 file(GLOB bindings CONFIGURE_DEPENDS src/kernel/bindings/*.cpp)
 nanobind_add_module(_kernel ${runtime} NOMINSIZE NB_SUPPRESS_WARNINGS ${bindings})
 target_include_directories(_kernel PRIVATE src/kernel)

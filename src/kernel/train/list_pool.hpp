@@ -22,7 +22,7 @@ class ListPool {
 
   void give_back(u32* list, u32 size) {
     if (size > kLongest) return delete[] list;
-    std::memcpy(list, &spare_[grains(size)], sizeof list);
+    std::memcpy(list, &spare_[grains(size)], sizeof(u32*));
     spare_[grains(size)] = list;
   }
 

@@ -63,9 +63,9 @@ class HotWords {
   };
 
   struct Found {
-    alignas(64)
-        Value* values[Batch::kCapacity];  // in each word's slot, whether that holds the word or not
-    u32 missed[Batch::kCapacity];         // the words for which it does not
+    // The value in each word's slot, whether that holds the word or not.
+    alignas(64) Value* values[Batch::kCapacity];
+    u32 missed[Batch::kCapacity];  // the words for which it does not
     size_t misses;
   };
 
