@@ -21,6 +21,12 @@ struct Tokenized {
 
   Tokenized(Dice& dice, const Pieces& pieces) {
     while (ends.size() < kSpecialIds) ends.push_back(ends.size() + 1);
+    cut_again(dice, pieces);
+  }
+
+  // The tokens and the runs of earlier cuts are kept.
+  void cut_again(Dice& dice, const Pieces& pieces) {
+    ids.clear(), document_ends.clear(), seams.clear();
     const size_t longest = dice.pick<size_t>({2, 8, 1000});
     bool follows_word = false;
     for (const Piece& piece : pieces) {
@@ -64,6 +70,8 @@ void walker_holds_ids_to_the_split(Dice& dice, Text text) {
   if (!pieces) return;
   Tokenized<Id> sound(dice, *pieces);
   if (sound.seams.empty()) return;
+  const std::vector<Id> earlier = sound.ids;
+  sound.cut_again(dice, *pieces);
   const Passages passages = split.splitter.passages(sample.block);
   const auto walk = [&](Walker<Id>& walker, const std::vector<Id>& ids) {
     return walker.walk({split.splitter, sample.block, passages}, kNoId, kEndOfText, ids);
@@ -80,14 +88,17 @@ void walker_holds_ids_to_the_split(Dice& dice, Text text) {
   Walker<Id> forbidding(sound.table(), {sound.ids[seam]}, SIZE_MAX);
   CHECK(!walk(forbidding, sound.ids));
 
-  // Between them, threads list every run of ids, whatever the walks that failed have seen.
-  std::optional<typename Walker<Id>::Found> results[3];
+  // Between them, the walks list every run of ids, whatever those that failed have seen. A token
+  // that the first has listed alone may end a longer run in the others.
+  std::optional<typename Walker<Id>::Found> results[4] = {walk(walker, earlier)};
   std::vector<std::thread> threads;
-  for (auto& result : results) threads.emplace_back([&] { result = walk(walker, sound.ids); });
+  for (auto& result : std::span(results).subspan(1)) {
+    threads.emplace_back([&] { result = walk(walker, sound.ids); });
+  }
   for (std::thread& thread : threads) thread.join();
   std::set<std::vector<Id>> listed;
   for (const auto& found : results) {
-    CHECK(found && found->document_ends == sound.document_ends);
+    CHECK(found && (&found == results || found->document_ends == sound.document_ends));
     size_t start = 0;
     for (const u64 gap : found->new_gaps) {
       listed.emplace(found->new_ids.begin() + std::exchange(start, gap + 1),

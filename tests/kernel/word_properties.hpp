@@ -44,7 +44,7 @@ inline void hot_words_answer_for_their_own(Dice& dice, Text text) {
   const Exact exact(text);
   const Bytes bytes = exact;
   Batch batch{bytes.data(), bytes.data() + bytes.size(), 0, {}};
-  const size_t longest = dice.pick<size_t>({2, 10, 40});
+  const size_t longest = dice.pick<size_t>({2, 10, 300});
   while (batch.end() < bytes.size() && !batch.is_full()) {
     const u32 stop = std::min(batch.end() + 1 + dice.size_up_to(longest), bytes.size());
     batch.bounds[++batch.size] = stop;
