@@ -27,7 +27,7 @@ struct TokenTable {
 
 using TokenAndId = std::pair<Bytes, u32>;
 
-// Finds a token's id. Look-ups go in two steps, as in WordTable, so that they can overlap.
+// Finds a token's id. Look-ups go in steps, as in WordTable, so that they can overlap.
 class TokenIndex {
  public:
   using Probe = WordTable<u32>::Probe;
