@@ -77,16 +77,34 @@ def test_what_does_not_fit_the_disk_is_unpacked_again(cli, source, blocks, monke
     roomy = build(cli, source, "roomy")
     init = unpacked.UnpackedBlocks.__init__
 
-    def with_little_room(self, runtime):
+    def with_little_room(*args):
         with monkeypatch.context() as patch:
             patch.setattr(shutil, "disk_usage", lambda _: type("Usage", (), {"free": 40_000}))
-            init(self, runtime)
+            init(*args)
 
     monkeypatch.setattr(unpacked.UnpackedBlocks, "__init__", with_little_room)
     monkeypatch.setattr(unpacked, "_EXPANSION", expansion)
     assert build(cli, source, "cramped") == roomy
     encoded, kept = blocks()[-1]
     assert kept < encoded
+
+
+def test_the_parts_of_a_mixture_share_the_room(cli, tmp_path, monkeypatch):
+    rooms, init = [], unpacked.UnpackedBlocks.__init__
+
+    def noting(self, *args):
+        init(self, *args)
+        rooms.append(self._room)
+
+    monkeypatch.setattr(unpacked.UnpackedBlocks, "__init__", noting)
+    recipe = "[corpus.all]\nvocab_size = 400\nmix = { a = 0.5, b = 0.5 }\n"
+    for seed, name in enumerate("ab"):
+        text = EOT.join(documents(400, seed))
+        (tmp_path / f"{name}.txt.gz").write_bytes(gzip.compress(text.encode()))
+        recipe += f'[corpus.{name}]\ntrain = "{name}.txt.gz"\n'
+    (tmp_path / "r.toml").write_text(recipe)
+    cli("build", tmp_path / "r.toml", "-o", tmp_path / "out", "--max-memory", "400MB")
+    assert len(rooms) == 2 and 0 < sum(rooms) <= 200_000_000
 
 
 def test_a_damaged_scratch_file_fails_the_build(cli, source, monkeypatch):

@@ -106,7 +106,7 @@ def _plan_group(recipe: Recipe, name: str, owner: GroupPlan | None, runtime: Run
         texts = {p.name: (p.corpora[TRAIN], selections[p.name].by_split[TRAIN]) for p in parts}
         tokenizer = _plan_training(name, how, texts, _weights(head))
         for corpus, _ in texts.values():
-            corpus.expect_several_passes(runtime)
+            corpus.expect_several_passes(runtime, len(texts))
 
     # The arrays in the order of the sources, and then in the order asked for.
     is_fixed = bool(owner) or isinstance(how, Loading) or bool(head.splits.tokenizer_train)

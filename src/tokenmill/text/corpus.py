@@ -70,11 +70,11 @@ class Corpus:
         reader = Reader(self.pieces_from(start), runtime)
         return replace(reader, at_end=partial(self._sum_up, runtime)) if start == START else reader
 
-    def expect_several_passes(self, runtime: Runtime) -> None:
+    def expect_several_passes(self, runtime: Runtime, corpora: int) -> None:
         """Lets passes on this machine keep what they unpack, until the one that `is_last`."""
         from tokenmill.text.unpacked import UnpackedBlocks
 
-        self.unpacked = None if runtime.scheduler else UnpackedBlocks(runtime)
+        self.unpacked = None if runtime.scheduler else UnpackedBlocks(runtime, corpora)
 
     @contextmanager
     def open_pass(self, runtime: Runtime, label: str, *, is_last: bool = False) -> Iterator["Pass"]:

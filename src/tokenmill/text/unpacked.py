@@ -33,11 +33,13 @@ class _Kept(NamedTuple):
 class UnpackedBlocks:
     """A kept block equals one that is read afresh, so nothing depends on which were kept."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, corpora: int) -> None:
+        """So many `corpora` keep their blocks at the same time, and share the room."""
         self.is_last_pass = False
         self._runtime = runtime
         # More than the system can cache would have to come back from the disk.
-        self._room = min(runtime.max_memory // 2, shutil.disk_usage(runtime.scratch).free // 8)
+        room = min(runtime.max_memory // 2, shutil.disk_usage(runtime.scratch).free // 8)
+        self._room = room // corpora
         self._lock = threading.Lock()
         self._pieces: dict[tuple[int, object], list[_Kept | None]] = {}
 
