@@ -30,13 +30,13 @@ def documents(corpus: Path) -> Iterator[str]:
 def tokenmill(corpus: Path, folder: Path) -> None:
     from functools import partial
 
+    from tokenmill.corpus.choosing import select_documents
+    from tokenmill.corpus.filters import Filters
     from tokenmill.runtime.resources import Runtime
-    from tokenmill.selection.choosing import select_documents
-    from tokenmill.selection.filters import Filters
-    from tokenmill.text.source import Reading
-    from tokenmill.text.sources import resolve
+    from tokenmill.sources.source import Reading
+    from tokenmill.sources.sources import resolve
     from tokenmill.tokenizer.coder import boundaries_of
-    from tokenmill.tokenizer.training.settings import Training
+    from tokenmill.training.settings import Training
 
     runtime = Runtime(folder)
     corpora = {"train": resolve([str(corpus)], Reading(), runtime)}

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from support import documents, write_corpus
 
 from tokenmill.cli import main
-from tokenmill.text import pieces
+from tokenmill.sources import pieces
 
 settings.register_profile(
     "seeded",

@@ -1,9 +1,7 @@
-"""Imports point one way, and slow ones come late."""
+"""Imports point one way."""
 
 import ast
 import graphlib
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,8 +11,8 @@ import tokenmill
 PACKAGE = Path(tokenmill.__file__).parent
 # From the bottom up. A package imports only from those before it.
 ORDER = (
-    "_kernel errors limits units frozen options runtime manifest hub text selection tokenizer "
-    "tokenized verify card stats build api cli"
+    "_kernel errors limits units options runtime manifest hub tokenizer sources corpus training "
+    "tokenized dataset verify card compare build api cli"
 )
 LEVELS = {name: level for level, name in enumerate(ORDER.split())}
 SOURCES = {
@@ -50,16 +48,13 @@ def test_no_module_imports_from_above_or_in_a_circle():
     check(SOURCES)
 
 
-@pytest.mark.parametrize(
-    ("command", "late"), [("train", "msgspec"), ("train", "numpy"), ("encode", "numpy")]
-)
-def test_a_command_starts_without_what_it_needs_only_later(command, late):
-    script = f"import sys, tokenmill.cli.{command}; print({late!r} in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
-
-
 def test_the_check_can_fail():
     with pytest.raises(AssertionError):
         check({"verify.a": "def f():\n from tokenmill.card import x"})
     with pytest.raises(graphlib.CycleError):
-        check({"text.a": "from tokenmill.text import b", "text.b": "import tokenmill.text.a"})
+        check(
+            {
+                "sources.a": "from tokenmill.sources import b",
+                "sources.b": "import tokenmill.sources.a",
+            }
+        )

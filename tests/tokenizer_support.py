@@ -9,8 +9,8 @@ from support import EOT, documents
 from tokenmill.cli import main
 from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.training import incremental
-from tokenmill.tokenizer.training.settings import Training
+from tokenmill.training import incremental
+from tokenmill.training.settings import Training
 
 SAMPLE = EOT.join(documents(6, seed=9)) + ' "q\\" # ## 1234567 IT\'S\r\n\x00\x1b a\n '
 

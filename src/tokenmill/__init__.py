@@ -7,9 +7,9 @@ from tokenmill.errors import InputError, TokenmillError
 
 if TYPE_CHECKING:
     from tokenmill.api import build_dataset, publish_dataset, verify_dataset
-    from tokenmill.tokenized.batches import Batches, get_batch
-    from tokenmill.tokenized.dataset import load_tokens, open_dataset
-    from tokenmill.tokenizer.api import Tokenizer
+    from tokenmill.dataset.batches import Batches, get_batch
+    from tokenmill.dataset.dataset import load_tokens, open_dataset
+    from tokenmill.training.api import Tokenizer
 
 __all__ = [
     "Batches",
@@ -27,12 +27,12 @@ __version__ = "0.2.0"
 
 # Imported on first use, so that the command line starts without NumPy.
 _HOMES = {
-    "Batches": "tokenmill.tokenized.batches",
-    "Tokenizer": "tokenmill.tokenizer.api",
+    "Batches": "tokenmill.dataset.batches",
+    "Tokenizer": "tokenmill.training.api",
     "build_dataset": "tokenmill.api",
-    "get_batch": "tokenmill.tokenized.batches",
-    "load_tokens": "tokenmill.tokenized.dataset",
-    "open_dataset": "tokenmill.tokenized.dataset",
+    "get_batch": "tokenmill.dataset.batches",
+    "load_tokens": "tokenmill.dataset.dataset",
+    "open_dataset": "tokenmill.dataset.dataset",
     "publish_dataset": "tokenmill.api",
     "verify_dataset": "tokenmill.api",
 }

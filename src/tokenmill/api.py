@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from tokenmill import options
 from tokenmill.build.recipe import ABOUT_KEYS, CORPUS_KEYS, choose_recipe
+from tokenmill.corpus.splits import Splits
+from tokenmill.dataset.dataset import Dataset, Location, open_dataset
 from tokenmill.errors import InputError, VerificationError
 from tokenmill.manifest import NewerFormatError
 from tokenmill.runtime.progress import Reporter, reporter_for
 from tokenmill.runtime.resources import Runtime, open_runtime
-from tokenmill.selection.splits import Splits
-from tokenmill.tokenized.dataset import Dataset, Location, open_dataset
 from tokenmill.verify.report import Report
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def build_dataset(
 
 
 def _check_arguments(folder: Path, recipe: object, keywords: Mapping[str, Any]) -> None:
-    from tokenmill.tokenizer.api import Tokenizer
+    from tokenmill.training.api import Tokenizer
 
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; name a folder for the dataset, and text as --train")

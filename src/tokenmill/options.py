@@ -12,13 +12,12 @@ import numbers
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import MISSING, Field, field, fields, is_dataclass
+from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Any, TypeVar, dataclass_transform, get_args, get_origin
 
 from tokenmill import errors
 from tokenmill.errors import InputError, naming, nearest
-from tokenmill.frozen import frozen
 from tokenmill.units import parse_count, parse_size
 
 T = TypeVar("T")
@@ -62,7 +61,7 @@ def group(title: str) -> Callable[[type[T]], type[T]]:
     """Makes a class a frozen dataclass of options, which `--help` lists under `title`."""
 
     def declare(kind: type[T]) -> type[T]:
-        kind = frozen(kind)
+        kind = dataclass(frozen=True)(kind)
         for name, key in keys_of(kind).items():
             TITLES.setdefault(name, title)
             if choices := key.metadata["choices"]:

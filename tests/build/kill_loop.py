@@ -17,8 +17,8 @@ from support import snapshot
 
 from tokenmill.build import dataset_steps, pipeline  # noqa: F401
 from tokenmill.cli import main
-from tokenmill.selection import dropped, indexing  # noqa: F401
-from tokenmill.text import pieces
+from tokenmill.corpus import dropped, indexing  # noqa: F401
+from tokenmill.sources import pieces
 from tokenmill.verify import checks  # noqa: F401
 
 FILE_EVENTS = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}

@@ -12,7 +12,7 @@ from hub_server import hub_fixture  # noqa: F401
 from support import EOT, documents, snapshot, write_corpus
 
 from tokenmill import Tokenizer, build_dataset, publish_dataset
-from tokenmill.text.reader import Reader
+from tokenmill.corpus.reader import Reader
 from tokenmill.tokenized.writing import ArrayWriter
 
 pytestmark = [

@@ -11,7 +11,7 @@ import pytest
 from support import EOT, documents, hf_encoder, snapshot, write_corpus
 
 from tokenmill import Tokenizer, load_tokens
-from tokenmill.selection import holdout
+from tokenmill.corpus import holdout
 
 RECIPE = """
 title = "Two"

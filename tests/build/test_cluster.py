@@ -13,9 +13,9 @@ import pytest
 from mixture_support import write_mixture
 from support import documents, snapshot, write_corpus
 
+from tokenmill.corpus import duplicates
 from tokenmill.runtime import executor
-from tokenmill.selection import duplicates
-from tokenmill.text import pieces
+from tokenmill.sources import pieces
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.slow

@@ -21,7 +21,7 @@ from tokenmill.build.workspace import open_workspace
 from tokenmill.runtime import resources
 from tokenmill.runtime.threads import run_in_order
 from tokenmill.tokenized.writing import ArrayWriter
-from tokenmill.tokenizer.training import counting, merging
+from tokenmill.training import counting, merging
 
 BUILD = ["build", "--train", "c.txt", "--valid", "v.txt", "--vocab-size", "300", "--no-verify"]
 

@@ -9,9 +9,9 @@ import pytest
 from pyarrow import parquet
 from support import EOT, documents, snapshot
 
-from tokenmill.text import unpacked
-from tokenmill.text.corpus import Corpus
-from tokenmill.text.reader import Reader
+from tokenmill.corpus import unpacked
+from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.reader import Reader
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 

@@ -28,9 +28,9 @@ from tokenmill import InputError, build_dataset
 from tokenmill.card import writing
 from tokenmill.card.readme import render_readme
 from tokenmill.cli import main
+from tokenmill.dataset.dataset import Dataset
 from tokenmill.manifest import About, Account, Credit, Extension
-from tokenmill.tokenized.dataset import Dataset
-from tokenmill.tokenized.formats import FORMATS
+from tokenmill.tokenized.exports import FORMATS
 
 TRAIN = ["long " * 700, *documents(200)]
 VALID = [*documents(18, seed=1), TRAIN[3], TRAIN[4]]

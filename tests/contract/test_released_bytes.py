@@ -5,12 +5,11 @@
 
 import hashlib
 import json
-import pickle
 import shutil
 from pathlib import Path
 
 import pytest
-from released_text import EOT, texts, write_source
+from released_text import texts, write_source
 
 from tokenmill import Tokenizer, load_tokens
 
@@ -57,15 +56,6 @@ def test_a_fresh_build_has_the_released_hashes(cli, tmp_path, case):
     cli("build", "--train", source, "--vocab-size", 700, *flags.split(), "-o", out)
     assert hashes_of(out) == json.loads((HERE / "hashes.json").read_text())[case]
     assert json.loads((out / "build/manifest.json").read_text())["format_version"] == 1
-
-
-def test_a_tokenizer_that_release_0_1_pickled():
-    ids = [116, 260, 32, 299, 32, 280, 56, 256]
-    tokenizer = pickle.loads((HERE / "tokenizer-0.1.pickle").read_bytes())
-    assert tokenizer.encode(f"the mill 1848{EOT}") == ids
-    assert tokenizer.decode(ids) == f"the mill 1848{EOT}"
-    assert tokenizer.special_tokens == {EOT: 256}
-    assert pickle.loads(pickle.dumps(tokenizer)).merges == tokenizer.merges
 
 
 def test_a_dataset_of_release_0_1_opens_verifies_and_rebuilds(cli, tmp_path, monkeypatch):

@@ -16,10 +16,10 @@ from support import EOT, documents, hf_encoder, refusal, tokenmill, write_corpus
 
 from tokenmill import InputError, limits, options
 from tokenmill.runtime.progress import Reporter
-from tokenmill.tokenized import formats
+from tokenmill.tokenized import exports as formats
 from tokenmill.tokenized.array import TokenArray
-from tokenmill.tokenized.formats import check_format, export_array
-from tokenmill.tokenized.formats import export as shared
+from tokenmill.tokenized.exports import check_format, export_array
+from tokenmill.tokenized.exports import export as shared
 from tokenmill.tokenized.npy import NpyFiles
 from tokenmill.tokenizer.model import Model
 
@@ -218,7 +218,7 @@ def test_an_unknown_format_is_answered_with_the_nearest():
 
 
 def test_importing_the_formats_leaves_numpy_out():
-    script = "import sys, tokenmill.tokenized.formats; sys.exit('numpy' in sys.modules)"
+    script = "import sys, tokenmill.tokenized.exports; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

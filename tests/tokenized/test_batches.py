@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from support import documents, snapshot
 
 from tokenmill import InputError, build_dataset, open_dataset
-from tokenmill.tokenized import batches as module
+from tokenmill.dataset import batches as module
+from tokenmill.dataset.batches import Batches, permuted
 from tokenmill.tokenized import npy
-from tokenmill.tokenized.batches import Batches, permuted
 
 SIZES = {"batch_size": 4, "context_length": 32}
 
@@ -172,7 +172,7 @@ def test_an_array_of_2_to_the_33_tokens_takes_no_memory(folder, tmp_path):
 
 def test_it_imports_no_library_but_numpy(folder):
     script = (
-        "import sys; from tokenmill.tokenized.batches import Batches\n"
+        "import sys; from tokenmill.dataset.batches import Batches\n"
         "Batches(sys.argv[1], batch_size=2, context_length=8, positions=True)[0]\n"
         "assert not {'torch', 'pyarrow', 'huggingface_hub', 'tokenizers'} & set(sys.modules)"
     )
@@ -190,7 +190,7 @@ RANK = """
 import json, sys
 import torch.distributed as dist
 from torch.utils.data import DataLoader
-from tokenmill.tokenized.batches import Batches
+from tokenmill.dataset.batches import Batches
 
 if __name__ == "__main__":
     folder, method, meeting, rank = sys.argv[1:]

@@ -18,7 +18,7 @@ from support import write_corpus
 from tokenmill import InputError, build_dataset
 from tokenmill.runtime.progress import Reporter
 from tokenmill.tokenized.array import TokenArray
-from tokenmill.tokenized.formats import export, export_array, parquet
+from tokenmill.tokenized.exports import export, export_array, parquet
 from tokenmill.tokenized.npy import NpyFiles
 from tokenmill.tokenizer.model import Model
 

@@ -9,8 +9,8 @@ from tokenizer_support import by_hand, command, trained, word_counts
 
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.saving import save
-from tokenmill.tokenizer.training import incremental
-from tokenmill.tokenizer.training.settings import Training
+from tokenmill.training import incremental
+from tokenmill.training.settings import Training
 
 TEXT = EOT.join(documents(60)).replace("\n", "\r\n")
 PLAIN = Training(400)

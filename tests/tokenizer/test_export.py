@@ -21,7 +21,7 @@ from tokenmill.tokenizer.loading import load
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.pretokenizers import GPT2, PATTERNS
 from tokenmill.tokenizer.saving import save
-from tokenmill.tokenizer.training.settings import CONVENTIONS
+from tokenmill.training.settings import CONVENTIONS
 
 
 def in_tiktoken(path):

@@ -15,7 +15,7 @@ from support import hf_encoder
 
 from tokenmill import InputError, Tokenizer, _kernel
 from tokenmill.runtime.resources import Runtime
-from tokenmill.text.block import Block
+from tokenmill.sources.block import Block
 from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.formats import hf

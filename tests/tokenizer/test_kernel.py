@@ -16,16 +16,16 @@ from support import EOT, documents, hf_encoder
 
 from tokenmill import Tokenizer, _kernel
 from tokenmill.runtime.resources import Runtime
-from tokenmill.text.block import Block
+from tokenmill.sources.block import Block
 from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.dialects import WHOLE_TEXT
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
-from tokenmill.tokenizer.record import merges_digest
-from tokenmill.tokenizer.training.merging import train_on_mapping
-from tokenmill.tokenizer.training.reference import train as reference_train
-from tokenmill.tokenizer.training.settings import Training
+from tokenmill.training.merging import train_on_mapping
+from tokenmill.training.record import merges_digest
+from tokenmill.training.reference import train as reference_train
+from tokenmill.training.settings import Training
 
 ROOT = Path(__file__).parents[2]
 BACKENDS = range(len(_kernel.backends()))

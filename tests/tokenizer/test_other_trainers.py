@@ -12,17 +12,17 @@ from hypothesis import strategies as st
 from support import EOT, write_corpus
 from tokenizer_support import command
 
+from tokenmill.corpus.rules import Selection
 from tokenmill.runtime.resources import Runtime
-from tokenmill.selection.rules import Selection
-from tokenmill.text.source import Reading
-from tokenmill.text.sources import resolve
+from tokenmill.sources.source import Reading
+from tokenmill.sources.sources import resolve
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.loading import load
 from tokenmill.tokenizer.pretokenizers import PATTERNS
 from tokenmill.tokenizer.spelling import spell
-from tokenmill.tokenizer.training import incremental, reference
-from tokenmill.tokenizer.training.merging import train
-from tokenmill.tokenizer.training.settings import CONVENTIONS, Training
+from tokenmill.training import incremental, reference
+from tokenmill.training.merging import train
+from tokenmill.training.settings import CONVENTIONS, Training
 from tokenmill.verify.retrain import retrain_problem
 
 needs_hf_trainer = pytest.mark.skipif(

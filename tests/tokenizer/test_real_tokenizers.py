@@ -16,7 +16,7 @@ from families import IS_OLD_HF, nasty
 from support import EOT, hf_encoder
 
 from tokenmill import InputError, Tokenizer, open_dataset
-from tokenmill.text import pieces
+from tokenmill.sources import pieces
 from tokenmill.tokenizer.exporting import export
 from tokenmill.tokenizer.loading import load
 

@@ -22,7 +22,7 @@ from tokenmill.tokenizer.loading import disagreements, load
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
 from tokenmill.tokenizer.saving import FILE_NAMES, save
 from tokenmill.tokenizer.spelling import spell
-from tokenmill.tokenizer.training.settings import CONVENTIONS, Training
+from tokenmill.training.settings import CONVENTIONS, Training
 
 
 @pytest.fixture

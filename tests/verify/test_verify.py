@@ -11,7 +11,7 @@ import pytest
 from support import EOT, documents, write_corpus
 
 from tokenmill import Tokenizer, _kernel
-from tokenmill.tokenizer.training import merging
+from tokenmill.training import merging
 from tokenmill.verify import judge
 
 IDS, OFFSETS, ROWS = (

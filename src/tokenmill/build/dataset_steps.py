@@ -4,8 +4,8 @@ from importlib import import_module
 
 from tokenmill.build import recipe
 from tokenmill.build.step import Context, Made, step
+from tokenmill.dataset.dataset import Dataset
 from tokenmill.runtime.resources import Runtime
-from tokenmill.tokenized.dataset import Dataset
 from tokenmill.verify import report
 
 # For each token, and each byte of one: four times what HF needs, as it loads beside the statistics.

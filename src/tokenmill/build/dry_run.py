@@ -6,9 +6,9 @@ from typing import NamedTuple
 from tokenmill.build.pipeline import wanted_corpora
 from tokenmill.build.plan import base_model
 from tokenmill.build.recipe import Recipe
+from tokenmill.corpus.look import Look, look
+from tokenmill.corpus.rules import TRAIN
 from tokenmill.runtime.resources import Runtime
-from tokenmill.selection.rules import TRAIN
-from tokenmill.text.look import Look, look
 
 
 class Text(NamedTuple):

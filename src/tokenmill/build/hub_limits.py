@@ -7,7 +7,7 @@ from itertools import pairwise
 from tokenmill import limits, manifest
 from tokenmill.errors import InputError
 from tokenmill.manifest import Manifest
-from tokenmill.tokenized.formats import SHARDED_FORMATS
+from tokenmill.tokenized.exports import SHARDED_FORMATS
 from tokenmill.units import format_size
 
 FOLDER_ENTRIES = 10_000

@@ -15,6 +15,7 @@ from tokenmill.build.records import build_corpus, build_tokenizer, check_apart
 from tokenmill.build.runner import Runner
 from tokenmill.build.steps import folder_of
 from tokenmill.build.workspace import Workspace
+from tokenmill.dataset.dataset import Dataset
 from tokenmill.errors import InputError, UnexpectedError, VerificationError, nearest
 from tokenmill.manifest import (
     FORMAT_VERSION,
@@ -26,7 +27,6 @@ from tokenmill.manifest import (
     StepRecord,
 )
 from tokenmill.runtime.resources import Runtime
-from tokenmill.tokenized.dataset import Dataset
 from tokenmill.tokenizer.model import Model
 
 DEPTHS = ("full", "sample", "none")  # of verification, the deepest first

@@ -4,7 +4,7 @@ Planning finds the sources, but reads none.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,21 +14,20 @@ from tokenmill.build.recipe import CorpusRecipe, MixtureRecipe, PartRecipe, Reci
 from tokenmill.build.selecting import Part, SelectionPlan, plan_selection, plan_tokenizer_text
 from tokenmill.build.step import Step
 from tokenmill.build.steps import Arrays
+from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.rules import TRAIN, Selection
 from tokenmill.errors import InputError
-from tokenmill.frozen import frozen
 from tokenmill.manifest import Manifest, TokenizerRecord
 from tokenmill.options import off_default
 from tokenmill.runtime.resources import Runtime
-from tokenmill.selection.rules import TRAIN, Selection
-from tokenmill.text.corpus import Corpus
-from tokenmill.text.sources import resolve
-from tokenmill.tokenized.formats import check_format
+from tokenmill.sources.sources import resolve
+from tokenmill.tokenized.exports import check_format
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.training.settings import Training
+from tokenmill.training.settings import Training
 
 
-@frozen
+@dataclass(frozen=True)
 class CorpusPlan:
     recipe: CorpusRecipe
     corpora: dict[str, Corpus]  # by each split that has sources of its own

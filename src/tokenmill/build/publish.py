@@ -10,6 +10,7 @@ from msgspec import structs
 from tokenmill import manifest
 from tokenmill.build import hub_limits
 from tokenmill.card.readme import render_readme
+from tokenmill.dataset.dataset import Dataset
 from tokenmill.errors import InputError, TokenmillError, VerificationError
 from tokenmill.hub.branch import MAIN, Branch, check_name
 from tokenmill.hub.cache import Blob
@@ -18,7 +19,6 @@ from tokenmill.hub.snapshot import Snapshot
 from tokenmill.manifest import FileRecord, Manifest
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.workdir import work_folder
-from tokenmill.tokenized.dataset import Dataset
 from tokenmill.units import format_size
 from tokenmill.verify import report
 

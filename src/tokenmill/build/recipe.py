@@ -7,22 +7,21 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import Field, field, is_dataclass, replace
+from dataclasses import Field, dataclass, field, is_dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any, Self
 
 from tokenmill import limits, manifest, options
+from tokenmill.corpus.filters import Filters
+from tokenmill.corpus.splits import Splits
 from tokenmill.errors import InputError, naming, nearest
-from tokenmill.frozen import frozen
 from tokenmill.manifest import About, Credit, Expected
 from tokenmill.options import group, option
 from tokenmill.runtime import files
-from tokenmill.selection.filters import Filters
-from tokenmill.selection.splits import Splits
-from tokenmill.text.source import HUB_PREFIX, Reading
-from tokenmill.tokenized.formats import Output
+from tokenmill.sources.source import HUB_PREFIX, Reading
+from tokenmill.tokenized.exports import Output
 from tokenmill.tokenizer.loading import Loading
-from tokenmill.tokenizer.training.settings import Training
+from tokenmill.training.settings import Training
 
 PATH = "build/recipe.toml"
 HEADER = "# The recipe of this dataset, as tokenmill built it.\n"
@@ -67,7 +66,7 @@ _OF_MIXTURE = {*options.keys_of(Training, Loading, Order), "tokenizer_train"}
 _HANDED_DOWN = {*options.keys_of(Reading, Filters), "holdout"}
 
 
-@frozen
+@dataclass(frozen=True)
 class CorpusRecipe:
     """One `[corpus.NAME]` table."""
 
@@ -100,14 +99,14 @@ class CorpusRecipe:
         )
 
 
-@frozen
+@dataclass(frozen=True)
 class MixtureRecipe(CorpusRecipe):
     """A table with `mix`, whose text is that of other corpora."""
 
     mix: Mix
 
 
-@frozen
+@dataclass(frozen=True)
 class PartRecipe(CorpusRecipe):
     """A table that a mixture names."""
 
@@ -132,7 +131,7 @@ def _tokenizer(stated: Mapping[str, Any], folder: Path) -> Training | Loading:
     return options.make(Training, stated, folder=folder)
 
 
-@frozen
+@dataclass(frozen=True)
 class Recipe:
     about: About
     corpora: dict[str, CorpusRecipe]

@@ -8,16 +8,16 @@ from tokenmill.build.plan import CorpusPlan, GroupPlan
 from tokenmill.build.recipe import PartRecipe, stored_options, without_folders
 from tokenmill.build.runner import Runner
 from tokenmill.build.workspace import Workspace
+from tokenmill.corpus.rules import TRAIN, VALID
+from tokenmill.corpus.splits import check_shares
 from tokenmill.errors import InputError
 from tokenmill.manifest import ArrayRecord, CorpusRecord, SourceRecord, TokenizerRecord
 from tokenmill.options import off_default
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
-from tokenmill.selection.rules import TRAIN, VALID
-from tokenmill.selection.splits import check_shares
 from tokenmill.tokenized.encoding import check_space
 from tokenmill.tokenizer.loading import Loading
-from tokenmill.tokenizer.record import describe
+from tokenmill.training.record import describe
 
 
 def check_apart(group: GroupPlan, space: Workspace) -> None:

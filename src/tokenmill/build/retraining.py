@@ -7,16 +7,16 @@ from pathlib import Path
 from tokenmill.build import recipe as recipes
 from tokenmill.build.plan import find_sources
 from tokenmill.build.recipe import CorpusRecipe, MixtureRecipe
+from tokenmill.corpus.choosing import select_documents
+from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.rules import TRAIN, Selection
+from tokenmill.dataset.dataset import Dataset
 from tokenmill.errors import InputError, VerificationError
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
-from tokenmill.selection.choosing import select_documents
-from tokenmill.selection.rules import TRAIN, Selection
-from tokenmill.text.corpus import Corpus
-from tokenmill.tokenized.dataset import Dataset
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.training.settings import Training
+from tokenmill.training.settings import Training
 from tokenmill.verify.report import UNTRAINED, Report
 from tokenmill.verify.retrain import retrain_problem
 from tokenmill.verify.tokenizer import check_tokenizer, load_tokenizer

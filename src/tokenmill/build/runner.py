@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
@@ -12,19 +13,18 @@ import msgspec
 from tokenmill.build.step import Context, Made, Step
 from tokenmill.build.workspace import Workspace
 from tokenmill.errors import TokenmillError
-from tokenmill.frozen import frozen
 from tokenmill.manifest import FileRecord, StepRecord
 from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import Background, run_in_order
-from tokenmill.text.content import digest_of
+from tokenmill.sources.content import digest_of
 
 T = TypeVar("T")
 # No manifest lists a temporary file, so it gets an XXH3, several times as quick as SHA-256.
 _FileHash = FileRecord | str
 
 
-@frozen
+@dataclass(frozen=True)
 class _Finished(Generic[T]):
     """What is kept of a step whose files are written and hashed."""
 

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tokenmill.build.step import Context, Made, Step, step
+from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.filters import Filters
+from tokenmill.corpus.holdout import hold_out
+from tokenmill.corpus.indexed import Indexed
+from tokenmill.corpus.request import Request
+from tokenmill.corpus.rules import TRAIN, Selection
+from tokenmill.corpus.splits import Splits
 from tokenmill.manifest import Account, Manifest
 from tokenmill.runtime.resources import Runtime
-from tokenmill.selection.filters import Filters
-from tokenmill.selection.holdout import hold_out
-from tokenmill.selection.indexed import Indexed
-from tokenmill.selection.request import Request
-from tokenmill.selection.rules import TRAIN, Selection
-from tokenmill.selection.splits import Splits
-from tokenmill.text.corpus import Corpus
 from tokenmill.tokenizer.coder import boundaries_of
 from tokenmill.tokenizer.model import Model
 
@@ -133,7 +133,7 @@ def index(
     is_mixture: bool,
     source_names: list[str],  # for the key alone: the account holds them, and a corpus's key none
 ) -> Made[Index]:
-    from tokenmill.selection.indexing import index_documents
+    from tokenmill.corpus.indexing import index_documents
 
     paths = []
 

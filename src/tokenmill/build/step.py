@@ -12,11 +12,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 import xxhash
 
-from tokenmill.frozen import frozen
+from tokenmill.corpus.corpus import Corpus
 from tokenmill.manifest import Manifest
 from tokenmill.options import off_default
 from tokenmill.runtime.resources import Runtime
-from tokenmill.text.corpus import Corpus
 
 T = TypeVar("T")
 
@@ -48,7 +47,7 @@ class Context(NamedTuple):
         return self.stage / path
 
 
-@frozen
+@dataclass(frozen=True)
 class StepKind(Generic[T]):
     function: Callable[..., Made[T]]
     version: int  # raise it whenever the same arguments come to give other files

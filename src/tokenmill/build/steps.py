@@ -9,22 +9,23 @@ from msgspec import structs
 
 from tokenmill.build.dataset_steps import preload_card
 from tokenmill.build.step import Context, Made, step
+from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.rules import TRAIN, Selection
 from tokenmill.manifest import ArrayRecord, Holdout, Record, TokenizerRecord
 from tokenmill.runtime.threads import Background
-from tokenmill.selection.rules import TRAIN, Selection
-from tokenmill.text.corpus import Corpus
-from tokenmill.tokenized import encoding, formats
+from tokenmill.tokenized import encoding
+from tokenmill.tokenized import exports as formats
 from tokenmill.tokenized.appending import NOT_APPENDING, Appending, find_copies, piece_keys
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.writing import Target
 from tokenmill.tokenizer import loading, saving
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.record import describe
-from tokenmill.tokenizer.training import counting, merging
-from tokenmill.tokenizer.training.counting import WordCounts
-from tokenmill.tokenizer.training.merging import Trained
-from tokenmill.tokenizer.training.settings import Counting, Training
+from tokenmill.training import counting, merging
+from tokenmill.training.counting import WordCounts
+from tokenmill.training.merging import Trained
+from tokenmill.training.record import describe
+from tokenmill.training.settings import Counting, Training
 from tokenmill.units import format_size
 
 

@@ -3,14 +3,13 @@
 import codecs
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill.card.scanning import scan
-from tokenmill.frozen import frozen
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.npy import NpyFiles
 
@@ -30,7 +29,7 @@ def token_table(vocab: Mapping[int, bytes]) -> NDArray[np.object_]:
     return table
 
 
-@frozen
+@dataclass(frozen=True)
 class MeasuredArray:
     array: TokenArray
     table: NDArray[np.object_]  # from `token_table`

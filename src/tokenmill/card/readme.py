@@ -17,9 +17,9 @@ from tokenmill.card.sections.tokenizers import tokenizers
 from tokenmill.card.sections.trainers import trainers
 from tokenmill.card.sections.usage import usage
 from tokenmill.card.sections.verification import verification
+from tokenmill.dataset.dataset import Dataset
 from tokenmill.errors import InputError
 from tokenmill.runtime.files import read_bytes
-from tokenmill.tokenized.dataset import Dataset
 from tokenmill.verify import report
 from tokenmill.verify.report import Report
 

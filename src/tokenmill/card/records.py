@@ -1,7 +1,8 @@
 """`card/stats.json`: what was measured on the arrays, so that the card needs them no more."""
 
+from dataclasses import dataclass
+
 from tokenmill import _kernel
-from tokenmill.frozen import frozen
 
 PATH = "card/stats.json"
 
@@ -9,7 +10,7 @@ SPAN_TOKENS = _kernel.SPAN_TOKENS
 HIGH_OVERLAP = 0.1  # from which a held-out split's loss misleads
 
 
-@frozen
+@dataclass(frozen=True)
 class SplitStats:
     median_length: int  # of a document, in tokens without its end-of-text
     p95_length: int
@@ -27,7 +28,7 @@ class SplitStats:
     copies: int | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class CorpusStats:
     splits: dict[str, SplitStats]
     leaked_documents: int | None  # None without a validation split
@@ -36,7 +37,7 @@ class CorpusStats:
     mixture_plot: str | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class CardStats:
     corpora: dict[str, CorpusStats]
     rare_below: int

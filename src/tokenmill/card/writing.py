@@ -12,10 +12,10 @@ from tokenmill.card.markdown import percent
 from tokenmill.card.measures import Integers, MeasuredArray, percentile, ratio, token_table, usage
 from tokenmill.card.records import HIGH_OVERLAP, SPAN_TOKENS, CardStats, CorpusStats, SplitStats
 from tokenmill.card.scanning import scan
+from tokenmill.corpus.rules import TRAIN, VALID
+from tokenmill.dataset.dataset import Dataset
 from tokenmill.manifest import CorpusRecord
 from tokenmill.runtime.resources import Runtime
-from tokenmill.selection.rules import TRAIN, VALID
-from tokenmill.tokenized.dataset import Dataset
 
 _RARE_BELOW = 100
 _WORD_SAMPLE = 50_000  # tokens

@@ -12,12 +12,12 @@ from typing import Any
 from tokenmill import options
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
+from tokenmill.compare import differences
+from tokenmill.compare.diagnosis import diagnose
+from tokenmill.compare.differences import readable_merge
 from tokenmill.runtime.resources import Runtime, open_runtime
-from tokenmill.text.source import SOURCE_HELP, Reading
-from tokenmill.text.sources import resolve
-from tokenmill.tokenizer.compare import differences
-from tokenmill.tokenizer.compare.diagnosis import diagnose
-from tokenmill.tokenizer.compare.differences import readable_merge
+from tokenmill.sources.source import SOURCE_HELP, Reading
+from tokenmill.sources.sources import resolve
 from tokenmill.tokenizer.formats.pair import TokenMadeTwiceError
 from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
 from tokenmill.tokenizer.model import Model

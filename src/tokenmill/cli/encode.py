@@ -11,14 +11,14 @@ from pathlib import Path
 from tokenmill import options
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
+from tokenmill.corpus.choosing import select_documents
+from tokenmill.corpus.filters import Filters
+from tokenmill.corpus.rules import TRAIN
 from tokenmill.runtime.resources import Runtime, open_runtime
-from tokenmill.selection.choosing import select_documents
-from tokenmill.selection.filters import Filters
-from tokenmill.selection.rules import TRAIN
-from tokenmill.text.counts import phrases
-from tokenmill.text.source import SOURCE_HELP, Reading
-from tokenmill.text.sources import resolve
-from tokenmill.tokenized.formats import Output
+from tokenmill.sources.counts import phrases
+from tokenmill.sources.source import SOURCE_HELP, Reading
+from tokenmill.sources.sources import resolve
+from tokenmill.tokenized.exports import Output
 from tokenmill.tokenized.standalone import check_target, encode_to_file
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.display import frame_phrase

@@ -17,10 +17,10 @@ from typing import Any
 
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
+from tokenmill.compare.show import Word, encode_words, merge_steps, merge_trees
+from tokenmill.compare.side_by_side import Shown, print_tokens
 from tokenmill.errors import InputError
 from tokenmill.tokenized.npy import NpyFiles
-from tokenmill.tokenizer.compare.show import Word, encode_words, merge_steps, merge_trees
-from tokenmill.tokenizer.compare.side_by_side import Shown, print_tokens
 from tokenmill.tokenizer.display import readable
 from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
 from tokenmill.tokenizer.model import Model
@@ -92,7 +92,7 @@ def _read(path: str) -> str:
 
 
 def _array(args: argparse.Namespace, console: Console) -> Shown:
-    from tokenmill.tokenized.locating import find_array
+    from tokenmill.dataset.locating import find_array
 
     if args.steps:
         raise InputError("--steps follows the encoding of a text; for an array, use --tree")

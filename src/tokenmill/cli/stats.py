@@ -18,19 +18,19 @@ from typing import TYPE_CHECKING
 from tokenmill import options
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
+from tokenmill.compare.stats.settings import Settings
+from tokenmill.corpus.filters import Filters
+from tokenmill.corpus.splits import Splits
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime, open_runtime
-from tokenmill.selection.filters import Filters
-from tokenmill.selection.splits import Splits
-from tokenmill.stats.settings import Settings
-from tokenmill.text.source import Reading
+from tokenmill.sources.source import Reading
 from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
-from tokenmill.tokenizer.training.settings import Training
+from tokenmill.training.settings import Training
 from tokenmill.units import parse_count
 
 if TYPE_CHECKING:
-    from tokenmill.stats.figures import Comparison
+    from tokenmill.compare.stats.figures import Comparison
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -72,10 +72,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
-    from tokenmill.stats import report
-    from tokenmill.stats.candidates import Texts
-    from tokenmill.stats.comparison import compare
-    from tokenmill.stats.request import Request
+    from tokenmill.compare.stats import report
+    from tokenmill.compare.stats.candidates import Texts
+    from tokenmill.compare.stats.comparison import compare
+    from tokenmill.compare.stats.request import Request
 
     if not args.vocab_sizes and not args.tokenizer:
         raise InputError("there is nothing to compare; give --vocab-sizes, --tokenizer or both")

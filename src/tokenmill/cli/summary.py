@@ -9,7 +9,7 @@ import msgspec
 from tokenmill.api import BuiltDataset
 from tokenmill.cli.console import Console
 from tokenmill.manifest import Manifest
-from tokenmill.text.counts import phrases
+from tokenmill.sources.counts import phrases
 from tokenmill.tokenizer.display import frame_phrase
 from tokenmill.units import counted, format_size
 

@@ -12,14 +12,14 @@ from pathlib import Path
 from tokenmill import options
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
+from tokenmill.corpus.filters import Filters
 from tokenmill.runtime.resources import Runtime, open_runtime
-from tokenmill.selection.filters import Filters
-from tokenmill.text.counts import phrases
-from tokenmill.text.source import SOURCE_HELP, Reading
+from tokenmill.sources.counts import phrases
+from tokenmill.sources.source import SOURCE_HELP, Reading
 from tokenmill.tokenizer import saving
-from tokenmill.tokenizer.training import merge_counts
-from tokenmill.tokenizer.training.merging import train_on_sources
-from tokenmill.tokenizer.training.settings import Training
+from tokenmill.training import merge_counts
+from tokenmill.training.merging import train_on_sources
+from tokenmill.training.settings import Training
 from tokenmill.units import format_size
 
 

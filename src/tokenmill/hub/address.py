@@ -1,10 +1,10 @@
 """Places in a dataset repository, as users spell them."""
 
 import re
+from dataclasses import dataclass
 from urllib.parse import quote, unquote, urlsplit
 
 from tokenmill.errors import InputError
-from tokenmill.frozen import frozen
 
 PREFIX = "hf://datasets/"
 
@@ -17,7 +17,7 @@ _HOSTS = ("huggingface.co", "hf.co")
 _PAGE = re.compile(r"/datasets/([^/]+/[^/]+)(?:/(?:tree|blob|resolve|raw|blame)(?:/(.+))?)?")
 
 
-@frozen
+@dataclass(frozen=True)
 class Address:
     id: str
     revision: str | None

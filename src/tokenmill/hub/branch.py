@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from textwrap import shorten
 from typing import TypeVar
 
@@ -16,7 +16,6 @@ from huggingface_hub import (
 from huggingface_hub.errors import BadRequestError, RepositoryNotFoundError, RevisionNotFoundError
 
 from tokenmill.errors import InputError, TokenmillError
-from tokenmill.frozen import frozen
 from tokenmill.hub.address import parse
 from tokenmill.hub.client import ask, send, session
 from tokenmill.hub.snapshot import Snapshot
@@ -36,7 +35,7 @@ def check_name(name: str, flag: str) -> None:
         raise InputError(f"{flag} {name!r} is not a name that git allows; write one such as v1.0")
 
 
-@frozen
+@dataclass(frozen=True)
 class Branch:
     repo_id: str
     name: str

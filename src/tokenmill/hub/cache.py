@@ -2,15 +2,15 @@
 
 import hashlib
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import constants
 
-from tokenmill.frozen import frozen
 from tokenmill.runtime import files
 
 
-@frozen
+@dataclass(frozen=True)
 class Blob:
     """A file's content, as the Hub or a manifest names it."""
 

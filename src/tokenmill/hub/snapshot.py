@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -12,7 +13,6 @@ from huggingface_hub.hf_api import RepoFile, RepoFolder
 from huggingface_hub.utils.tqdm import tqdm
 
 from tokenmill.errors import VerificationError
-from tokenmill.frozen import frozen
 from tokenmill.hub import cache, compat
 from tokenmill.hub.address import PREFIX, Address
 from tokenmill.hub.cache import Blob
@@ -24,7 +24,7 @@ from tokenmill.runtime.progress import Advance, Reporter
 _LONG_DOWNLOAD = 1_000_000  # bytes from which a download gets a progress bar
 
 
-@frozen
+@dataclass(frozen=True)
 class Snapshot:
     repo_id: str
     commit: str

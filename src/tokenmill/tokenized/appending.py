@@ -1,26 +1,25 @@
 """Finds the pieces of a corpus whose tokens an earlier build's arrays still hold."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
 import msgspec
 import xxhash
 
+from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.rules import Selection
 from tokenmill.errors import InputError
-from tokenmill.frozen import frozen
 from tokenmill.manifest import ArrayRecord
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
-from tokenmill.selection.rules import Selection
-from tokenmill.text.corpus import Corpus
-from tokenmill.text.pieces import Piece
+from tokenmill.sources.pieces import Piece
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.portions import Portion, Portions
 
 
-@frozen
+@dataclass(frozen=True)
 class Appending:
     keys: Sequence[str] = ()  # by piece; without them, the arrays list no pieces
     copies: Mapping[int, Portions] = field(default_factory=dict)  # by piece

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import msgspec
 
+from tokenmill.corpus.corpus import Corpus, Pass
+from tokenmill.corpus.reader import Reader
+from tokenmill.corpus.rules import Selection
 from tokenmill.errors import InputError
 from tokenmill.options import off_default
 from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
-from tokenmill.selection.rules import Selection
-from tokenmill.text import pieces
-from tokenmill.text.block import Block, Place
-from tokenmill.text.corpus import Corpus, Pass
-from tokenmill.text.counts import ReadCounts
-from tokenmill.text.pieces import Piece
-from tokenmill.text.reader import Reader
+from tokenmill.sources import pieces
+from tokenmill.sources.block import Block, Place
+from tokenmill.sources.counts import ReadCounts
+from tokenmill.sources.pieces import Piece
 from tokenmill.tokenized.appending import NOT_APPENDING, Appending
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.journal import Journal

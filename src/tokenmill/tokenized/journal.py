@@ -6,8 +6,8 @@ from pathlib import Path
 
 import xxhash
 
-from tokenmill.text.block import Place
-from tokenmill.text.counts import ReadCounts
+from tokenmill.sources.block import Place
+from tokenmill.sources.counts import ReadCounts
 from tokenmill.tokenized.writing import ArrayWriter
 
 

@@ -5,7 +5,7 @@ Each copy of a document gets a key from the seed, and the array is in the order 
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from tokenmill import limits
 from tokenmill.errors import InputError
-from tokenmill.frozen import frozen
 from tokenmill.manifest import PartRecord, Shuffle
 from tokenmill.runtime import files
 from tokenmill.runtime.progress import Advance
@@ -45,7 +44,7 @@ _CHUNKS_PER_THREAD = 8  # in memory at once, read, sorted or waiting to be writt
 _BIN_SHIFT = np.uint64(48)
 
 
-@frozen
+@dataclass(frozen=True)
 class _Part:
     """What is taken from one array: whole epochs, and then the documents that draw lowest."""
 

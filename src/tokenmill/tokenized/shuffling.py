@@ -7,6 +7,7 @@ a time. The result depends on the keys alone, and not on the size of a chunk.
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill import _kernel
-from tokenmill.frozen import frozen
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
@@ -28,7 +28,7 @@ _START = np.dtype([("entry", "<i8"), ("token", "<i8")])
 _ENTRY = np.dtype([("key", "<u8"), ("length", "<u4"), ("ends_document", "<u4")])
 
 
-@frozen
+@dataclass(frozen=True)
 class Sorter:
     id_bytes: int
     chunk_tokens: int
@@ -125,7 +125,7 @@ class Sorter:
         return _kernel.gather(ids.data, self.id_bytes, starts.data, lengths.data)
 
 
-@frozen
+@dataclass(frozen=True)
 class _Batch:
     runs: Sequence[Path]
     entries: NDArray[Any]

@@ -5,14 +5,14 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.rules import TRAIN, Selection
 from tokenmill.errors import InputError
 from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
-from tokenmill.selection.rules import TRAIN, Selection
-from tokenmill.text.corpus import Corpus
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.encoding import encode
-from tokenmill.tokenized.formats import SHARDED_FORMATS, Output, check_format, export_array
+from tokenmill.tokenized.exports import SHARDED_FORMATS, Output, check_format, export_array
 from tokenmill.tokenized.npy import NpyFiles, existing_shards, offsets_path
 from tokenmill.tokenized.writing import Target
 from tokenmill.tokenizer.model import Model

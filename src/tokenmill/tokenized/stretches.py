@@ -3,7 +3,7 @@
 import xxhash
 
 from tokenmill import _kernel
-from tokenmill.text.block import Block
+from tokenmill.sources.block import Block
 
 
 class TextHash:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from tokenmill import _kernel
 from tokenmill.errors import InputError, nearest
 from tokenmill.runtime.resources import Runtime
-from tokenmill.text.block import Block, UnknownByteError
-from tokenmill.text.cutting import Boundaries
+from tokenmill.sources.block import Block, UnknownByteError
+from tokenmill.sources.cutting import Boundaries
 from tokenmill.tokenizer.caching import cached
 from tokenmill.tokenizer.model import AddedToken, Model
 from tokenmill.tokenizer.normalizers import IDENTITY, Normalizer

@@ -102,12 +102,6 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         return {key.name: getattr(self, key.name) for key in fields(self)}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "split" in state:  # a pickle of release 0.1
-            names = ("vocab", "merges", "specials", "split", "whole_words", "left_stripping")
-            state = vars(Model(*(state[name] for name in names)))
-        vars(self).update(state)
-
     def __repr__(self) -> str:
         return f"<Model: {self.size:,} ids, {self.merge_count:,} merges, {self.pre_tokenizer.name}>"
 

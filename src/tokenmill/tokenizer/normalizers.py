@@ -5,12 +5,12 @@ the text's own `▁` that is replaced. The methods are the plain reference for t
 """
 
 import unicodedata
+from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
 from typing import Literal
 
 from tokenmill import _kernel
-from tokenmill.frozen import frozen
 
 Form = Literal["NFC", "NFKC", "NFD", "NFKD"]
 Prefix = Literal["never", "always", "missing", "first"]
@@ -25,7 +25,7 @@ _PREFIXES = {
 }
 
 
-@frozen
+@dataclass(frozen=True)
 class Normalizer:
     form: Form | None = None
     # Whether `▁` counts as a space, and if so from before or after normalised tokens are matched.

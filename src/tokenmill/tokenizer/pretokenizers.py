@@ -1,12 +1,12 @@
 """The patterns that cut text into pre-tokens, which merges never cross."""
 
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError, nearest
-from tokenmill.frozen import frozen
 from tokenmill.tokenizer.normalizers import METASPACE
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ class Stage(NamedTuple):
         return self.behavior == ("MergedWithNext" if left_matches else "MergedWithPrevious")
 
 
-@frozen
+@dataclass(frozen=True)
 class PreTokenizer:
     name: str  # a key of PATTERNS, "falcon" or "custom"; the kernel knows all but the last
     pattern: str | None  # of several stages, the last

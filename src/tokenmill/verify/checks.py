@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from dataclasses import asdict
 
 from tokenmill import _kernel
+from tokenmill.dataset.dataset import Dataset
 from tokenmill.errors import InputError, UnexpectedError, VerificationError
 from tokenmill.manifest import ArrayRecord, FileRecord, Manifest, SourceRecord
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
-from tokenmill.tokenized.dataset import Dataset
 from tokenmill.tokenizer.coder import Coder, cache_bytes
 from tokenmill.units import counted
 from tokenmill.verify import documents, judge, probes

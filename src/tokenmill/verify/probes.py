@@ -9,7 +9,7 @@ from array import array
 from collections.abc import Iterator
 
 from tokenmill.errors import VerificationError
-from tokenmill.text.block import UnknownByteError
+from tokenmill.sources.block import UnknownByteError
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import AddedToken, Model
 from tokenmill.verify.judge import NAME, GaveUp, Judge

@@ -5,7 +5,7 @@ import xxhash
 from tokenmill.errors import VerificationError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
-from tokenmill.text.block import Block
+from tokenmill.sources.block import Block
 from tokenmill.tokenized.segments import Chunk, DocumentHash, Keys, chunks
 from tokenmill.tokenized.stretches import TextHash
 from tokenmill.verify.stored import StoredArray

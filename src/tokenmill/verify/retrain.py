@@ -7,19 +7,19 @@ from importlib import metadata, util
 
 import tokenizers
 
+from tokenmill.compare.differences import first_difference, readable_merge
+from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.rules import Selection
+from tokenmill.corpus.sampling import sample_rules
 from tokenmill.runtime.resources import Runtime
-from tokenmill.selection.rules import Selection
-from tokenmill.selection.sampling import sample_rules
-from tokenmill.text.corpus import Corpus
 from tokenmill.tokenizer import reference
-from tokenmill.tokenizer.compare.differences import first_difference, readable_merge
 from tokenmill.tokenizer.formats import hf_pipeline
 from tokenmill.tokenizer.formats.tiktoken import recover_merges
 from tokenmill.tokenizer.model import Merge, Model
 from tokenmill.tokenizer.spelling import ALPHABET, unspell
-from tokenmill.tokenizer.training import incremental, stages
-from tokenmill.tokenizer.training.counting import passages
-from tokenmill.tokenizer.training.settings import Training
+from tokenmill.training import incremental, stages
+from tokenmill.training.counting import passages
+from tokenmill.training.settings import Training
 
 Trainer = Callable[[Iterator[str], Training, Runtime], list[Merge]]
 

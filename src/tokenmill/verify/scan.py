@@ -16,7 +16,7 @@ from tokenmill.errors import VerificationError
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
-from tokenmill.text.block import Block
+from tokenmill.sources.block import Block
 from tokenmill.tokenizer.coder import cache_bytes
 from tokenmill.tokenizer.model import Model
 from tokenmill.verify.judge import NAME, Judge, longest_text

@@ -12,7 +12,7 @@ import numpy as np
 from tokenmill import _kernel
 from tokenmill.errors import InputError, VerificationError
 from tokenmill.manifest import ArrayRecord, SourceRecord
-from tokenmill.text.block import Block, first_bad_byte
+from tokenmill.sources.block import Block, first_bad_byte
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenizer.coder import Coder
 

@@ -3,13 +3,13 @@
 from msgspec import structs
 
 from tokenmill import limits
+from tokenmill.dataset.dataset import Dataset
 from tokenmill.errors import VerificationError
 from tokenmill.runtime import files
-from tokenmill.tokenized.dataset import Dataset
 from tokenmill.tokenizer import loading
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.record import describe
 from tokenmill.tokenizer.saving import FILE_NAMES, NEW_TOKENS
+from tokenmill.training.record import describe
 
 
 def load_tokenizer(dataset: Dataset, folder: str) -> Model:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tokenmill.card.records import CardStats
+from tokenmill.corpus.rules import TRAIN
 from tokenmill.manifest import ArrayRecord, Manifest
-from tokenmill.selection.rules import TRAIN
 from tokenmill.units import format_size
 from tokenmill.verify.report import Report
 

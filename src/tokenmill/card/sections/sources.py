@@ -14,9 +14,9 @@ from tokenmill.card.markdown import (
     text,
 )
 from tokenmill.card.sections.facts import Facts
+from tokenmill.corpus.reasons import REASONS
+from tokenmill.corpus.rules import TRAIN, VALID
 from tokenmill.manifest import Account, CorpusRecord, SourceRecord
-from tokenmill.selection.reasons import REASONS
-from tokenmill.selection.rules import TRAIN, VALID
 from tokenmill.units import format_size
 
 _LISTED_SOURCES = 10

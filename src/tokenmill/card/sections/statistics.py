@@ -6,8 +6,8 @@ from urllib.parse import quote
 from tokenmill.card.markdown import bullets, code, number, percent, table, text
 from tokenmill.card.records import HIGH_OVERLAP, SPAN_TOKENS, SplitStats
 from tokenmill.card.sections.facts import Facts
+from tokenmill.corpus.rules import TRAIN, VALID
 from tokenmill.manifest import ArrayRecord
-from tokenmill.selection.rules import TRAIN, VALID
 from tokenmill.units import counted, format_size
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from tokenmill.card.markdown import code, fenced
 from tokenmill.card.sections.facts import Facts
+from tokenmill.corpus.rules import TRAIN
 from tokenmill.manifest import TokenizerRecord
-from tokenmill.selection.rules import TRAIN
 
 
 def trainers(facts: Facts) -> Iterator[str]:

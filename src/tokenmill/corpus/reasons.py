@@ -1,0 +1,25 @@
+"""Why a document may be in no split."""
+
+from tokenmill.sources.block import BAD_ROW, NULL
+
+WHERE = "where"
+CONTAMINATED = "contaminated"
+EXACT_COPY, NEAR_COPY = "exact copy", "near copy"
+HELD_OUT_COPY, HELD_OUT_NEAR_COPY = "exact copy of held-out", "near copy of held-out"
+
+# As the account names each, and as a card words it.
+REASONS = {
+    NULL: "has no text (null)",
+    BAD_ROW: "could not be read",
+    WHERE: "fails the filter",
+    CONTAMINATED: "overlaps a benchmark item",
+    HELD_OUT_COPY: "copy of a held-out document",
+    HELD_OUT_NEAR_COPY: "near copy of a held-out document",
+    EXACT_COPY: "copy of an earlier document",
+    NEAR_COPY: "near copy of an earlier document",
+}
+
+
+def summary(read: int, dropped: dict[str, int]) -> str:
+    causes = ", ".join(f"{reason}: {count:,}" for reason, count in dropped.items())
+    return f"{sum(dropped.values()):,} of {read:,} documents are dropped ({causes})"

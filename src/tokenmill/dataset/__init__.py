@@ -1,0 +1,1 @@
+"""A built dataset: its manifest, opening it, and drawing batches from it."""

@@ -1,0 +1,155 @@
+"""A dataset: its manifest and its files, in a folder or on the Hub."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tokenmill import manifest
+from tokenmill.corpus.rules import TRAIN, VALID
+from tokenmill.errors import InputError, VerificationError, nearest
+from tokenmill.manifest import ArrayRecord, CorpusRecord, Manifest, UnfinishedError, read_manifest
+from tokenmill.runtime.progress import Reporter, reporter_for
+from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.npy import NpyFiles
+from tokenmill.tokenizer import loading
+from tokenmill.tokenizer.model import Model
+from tokenmill.tokenizer.saving import FILE_NAMES
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from tokenmill.tokenized.mapping import ShardedTokens
+    from tokenmill.training.api import Tokenizer
+
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, repr=False)
+class Dataset:
+    manifest: Manifest
+    # From a path in `manifest.files` to that file on this machine.
+    locate: Callable[[str], Path] = field(compare=False)
+    # The tokenizers that are already in memory, by folder.
+    models: dict[str, Model] = field(default_factory=dict, compare=False, kw_only=True)
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> "Dataset":
+        if folder.is_file():
+            raise InputError(f"{folder} is a file; name the folder of a built dataset")
+        if not folder.is_dir():
+            raise InputError(f"{folder}: no such folder")
+        if not (folder / manifest.PATH).exists():
+            raise UnfinishedError(
+                f"{folder} is not a finished build, as it has no {manifest.PATH}; "
+                "run `tokenmill build` to finish it"
+            )
+        return cls(read_manifest(folder / manifest.PATH), folder.absolute().joinpath)
+
+    @property
+    def splits(self) -> dict[str, list[str]]:
+        """The names of each corpus's arrays."""
+        return {name: list(corpus.arrays) for name, corpus in self.manifest.corpora.items()}
+
+    def array(self, name: str | None = None, split: str = TRAIN) -> TokenArray:
+        """A corpus's split. The name may be left out where there is one corpus, or one mixture."""
+        record = self.array_record(name, split)
+        array = TokenArray.open(record, self.locate)
+        _check_length(array.id_files, record)
+        return array
+
+    def tokenizer(self, name: str | None = None) -> "Tokenizer":
+        """The tokenizer that made a corpus's arrays."""
+        from tokenmill.training.api import Tokenizer
+
+        return Tokenizer._of(self.model(self.manifest.tokenizer_of(self.corpus(name))))
+
+    def corpus(self, name: str | None) -> CorpusRecord:
+        corpora = self.manifest.corpora
+        if name is None:
+            whole = [corpus for corpus in corpora.values() if corpus.part_of is None]
+            if len(whole) != 1:
+                raise InputError(f"name one of the dataset's corpora: {', '.join(corpora)}")
+            return whole[0]
+        if name not in corpora:
+            raise InputError(f"no corpus is named {name!r}; {nearest(name, corpora)}")
+        return corpora[name]
+
+    def array_record(self, name: str | None, split: str) -> ArrayRecord:
+        arrays = self.corpus(name).arrays
+        record = arrays.get(split) or arrays.get(VALID if split == "validation" else split)
+        if record is None:
+            raise InputError(
+                f"{name or 'the corpus'} has no split {split!r}; {nearest(split, arrays)}"
+            )
+        return record
+
+    def id_files(self, record: ArrayRecord) -> NpyFiles:
+        """An array's ids alone, so that from the Hub nothing else is fetched."""
+        files = NpyFiles([self.locate(path) for path in record.ids])
+        _check_length(files, record)
+        return files
+
+    def model(self, folder: str) -> Model:
+        if folder not in self.models:
+            paths = [f"{folder}/{name}" for name in FILE_NAMES if name.startswith("tokenizer")]
+            *_, place = (self.locate(path).parent for path in paths)
+            self.models[folder] = loading.load(place)
+        return self.models[folder]
+
+    def __repr__(self) -> str:
+        corpora = (f"{name} ({', '.join(splits)})" for name, splits in self.splits.items())
+        return f"<Dataset: {', '.join(corpora)}>"
+
+
+def _check_length(files: NpyFiles, record: ArrayRecord) -> None:
+    if len(files) != record.tokens:
+        raise VerificationError(
+            f"{record.ids[0]} holds {len(files):,} tokens, not the manifest's {record.tokens:,}; "
+            "run `tokenmill verify`"
+        )
+
+
+def is_on_hub(location: Location) -> bool:
+    """Whether it has the form of a dataset's address, and names nothing on this machine."""
+    if not isinstance(location, str) or os.path.lexists(location):
+        return False
+    is_repo = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@.+)?", location)
+    return location.startswith("hf://") or bool(is_repo)
+
+
+def open_dataset(
+    location: Location, *, revision: str | None = None, progress: bool | Reporter = True
+) -> Dataset:
+    """A built folder or, where there is none of that name, "USER/REPO" on the Hub.
+
+    From the Hub, all files come from one commit, and each is fetched when it is first needed.
+    """
+    if not isinstance(location, str | os.PathLike):
+        raise TypeError(
+            f'name a dataset by its folder or "USER/REPO", not {type(location).__name__}'
+        )
+    if is_on_hub(location):
+        from tokenmill.hub.reading import open_published
+
+        return Dataset(*open_published(str(location), revision, reporter_for(progress)))
+    if revision is not None:
+        raise InputError(f"{location} is a folder, which has no revisions")
+    return Dataset.in_folder(Path(location).expanduser())
+
+
+def load_tokens(
+    location: Location,
+    name: str,
+    split: str = TRAIN,
+    *,
+    revision: str | None = None,
+    progress: bool = True,
+) -> "NDArray[Any] | ShardedTokens":
+    """A corpus's tokens as a read-only memory map, from a folder or from "USER/REPO" on the Hub."""
+    from tokenmill.tokenized.mapping import map_files
+
+    dataset = open_dataset(location, revision=revision, progress=progress)
+    return map_files(dataset.id_files(dataset.array_record(name, split)))

@@ -1,0 +1,264 @@
+"""What Parquet and Arrow share: blocks out of Arrow's batches."""
+
+import datetime
+import decimal
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy
+import pyarrow
+
+from tokenmill import limits
+from tokenmill.errors import InputError
+from tokenmill.sources.block import BAD_ROW, BLOCK_BYTES, NULL, Block, first_bad_byte
+from tokenmill.sources.decoding import Decoder
+from tokenmill.sources.formats.rows import (
+    bad_row_advice,
+    match_column,
+    no_column,
+    places_of_rows,
+    row_too_long,
+    with_rows,
+    without_undecodable,
+)
+from tokenmill.sources.source import Source
+
+SPOOLED_COLUMNS = "columns"  # of a copy: each row's other columns, as a JSON object
+_MARK_BYTES = 8  # that open a file
+
+FieldPath = tuple[str, ...]
+
+
+@contextmanager
+def opened(source: Source, kind: str) -> Iterator[Any]:
+    """The file for Arrow to read. Whatever it finds wrong there becomes an InputError."""
+    try:
+        is_own = isinstance(source.content, Path) and not source.compression
+        # Arrow reads a file of its own without the interpreter lock.
+        with (
+            pyarrow.OSFile(os.fsencode(str(source.content))) if is_own else source.open_unpacked()
+        ) as file:
+            yield file
+    except (pyarrow.ArrowException, OSError, UnicodeError, OverflowError, MemoryError) as error:
+        source.check_unchanged()
+        raise unreadable(source, kind, error) from None
+
+
+def unreadable(source: Source, kind: str, cause: object) -> InputError:
+    cause = " ".join(str(cause).split())
+    return InputError(f"{source.label} cannot be read as {kind} ({cause}); fetch or write it again")
+
+
+def refuse_joined(
+    file: Any, source: Source, kind: str, unaccounted: int, seam: re.Pattern[bytes]
+) -> None:
+    """Of files joined by `cat`, Arrow reads the first one's data by the last one's footer.
+
+    That footer leaves the files before it `unaccounted`, so a seam lies just before that offset.
+    """
+    if unaccounted <= 0:
+        return
+    start = max(unaccounted - 16 * BLOCK_BYTES, 0)
+    file.seek(start)
+    if seam.search(file.read(unaccounted - start + _MARK_BYTES)):
+        raise InputError(
+            f"{source.label} is several {kind} files joined end to end, which cannot be read as "
+            "one; name the files themselves, or their folder"
+        )
+
+
+class Columns(NamedTuple):
+    """Where the text and the other columns that are asked for stand in a schema."""
+
+    source: Source
+    text: FieldPath
+    others: dict[str, FieldPath]
+    asked: Sequence[str]
+
+    @classmethod
+    def of(cls, schema: Any, source: Source, asked: Sequence[str]) -> "Columns":
+        wanted = source.reading.text_column
+        if (text := _find(schema, wanted)) is None:
+            structs = [field for field in schema if pyarrow.types.is_struct(field.type)]
+            inner = [f"{field.name}.{child.name}" for field in structs for child in field.type]
+            raise no_column([*schema.names, *inner], source)
+        if schema.names.count(text[0]) > 1:
+            raise InputError(f"{source.label} has two columns named {text[0]!r}; pick another")
+        kind = schema.field(text[0]).type
+        for name in text[1:]:
+            kind = kind.field(name).type
+        kind = kind.value_type if pyarrow.types.is_dictionary(kind) else kind
+        if str(kind).removeprefix("large_").removesuffix("_view") not in (
+            "string",
+            "binary",
+            "null",
+        ):
+            raise InputError(
+                f"{source.label}: the column {wanted!r} holds {kind}, not text; pick another with "
+                "--column"
+            )
+        names = [SPOOLED_COLUMNS] if source.spooled and asked else asked
+        others = {name: path for name in names if (path := _find(schema, name))}
+        return cls(source, text, others, asked)
+
+    @property
+    def paths(self) -> list[FieldPath]:
+        return list(dict.fromkeys([self.text, *self.others.values()]))
+
+    def texts(self, batch: Any) -> Any:
+        """The text column, as strings that lie end to end."""
+        values = _column(batch, self.text)
+        if str(values.type).removeprefix("large_") in ("string", "binary"):
+            return values  # a cast costs a slow import
+        return values.cast(pyarrow.large_binary())
+
+    def load(self, batches: Sequence[Any], first_row: int) -> Block:
+        source = self.source
+        parts = [self.texts(batch) for batch in batches]
+        texts = parts[0] if len(parts) == 1 else pyarrow.concat_arrays(parts)
+        values = {
+            name: [value for batch in batches for value in _values(_column(batch, path))]
+            for name, path in self.others.items()
+        }
+        passed_over: list[tuple[int, str]] = []
+        if texts.null_count:
+            is_null = texts.is_null().to_numpy(zero_copy_only=False)
+            bad = source.spooled.bad_rows if source.spooled else ()
+            bad_here = {row - first_row for row in bad if 0 <= row - first_row < len(texts)}
+            nulls, kept = (numpy.flatnonzero(mask).tolist() for mask in (is_null, ~is_null))
+            passed_over = [(place, BAD_ROW if place in bad_here else NULL) for place in nulls]
+            values = {name: [column[i] for i in kept] for name, column in values.items()}
+            texts = texts.drop_null()
+        if source.spooled and values:
+            rows = [json.loads(str(row)) for row in values[SPOOLED_COLUMNS]]
+            present = [name for name in self.asked if any(name in row for row in rows)]
+            values = {name: [row.get(name) for row in rows] for name in present}
+
+        block = Block(*_buffers(texts), columns=values, passed_over=passed_over)
+        if len(block.text) > limits.ROW_BYTES and max(map(len, block.rows())) > limits.ROW_BYTES:
+            raise row_too_long(f"{source.label}: a row from row {first_row + 1} on")
+        if source.transcodes:
+            return _transcoded(block, source, first_row)
+
+        def explain_bad_utf8() -> InputError:
+            rows = zip(places_of_rows(block), block.rows(), strict=False)
+            places = (place for place, row in rows if first_bad_byte(row) < len(row))
+            return _undecodable(source, first_row + next(places))
+
+        return without_undecodable(replace(block, explain_bad_utf8=explain_bad_utf8), source)
+
+
+def row_ends(texts: Any) -> Any:
+    """Where each of an array's strings ends in its data, after where the first starts."""
+    width = numpy.int64 if str(texts.type).startswith("large") else numpy.int32
+    return numpy.frombuffer(
+        texts.buffers()[1], width, len(texts) + 1, texts.offset * width().itemsize
+    )
+
+
+def regrouped(
+    batches: Iterable[Any], columns: Columns, seams: Iterator[int], most_bytes: int
+) -> Iterator[tuple[list[Any], int, int]]:
+    """Slices of the batches, block by block, each with its rows and its bytes of text.
+
+    A block ends at each row in `seams`, and once it holds `most_bytes`, whatever the batches.
+    """
+    held: list[Any] = []
+    row = rows = size = 0
+    seam = next(seams, None)
+    for batch in batches:
+        if not batch.num_rows:
+            continue
+        ends, start = row_ends(columns.texts(batch)), 0
+        while start < batch.num_rows:
+            stop = batch.num_rows if seam is None else min(batch.num_rows, start + seam - row)
+            if (full := int(ends[start]) + most_bytes - size) <= int(ends[stop]):
+                stop = max(int(ends[: stop + 1].searchsorted(full)), start + 1)
+            held.append(
+                batch if stop - start == batch.num_rows else batch.slice(start, stop - start)
+            )
+            row, rows = row + stop - start, rows + stop - start
+            size, start = size + int(ends[stop] - ends[start]), stop
+            if row == seam or size >= most_bytes:
+                yield held, rows, size
+                held, rows, size = [], 0, 0
+            while seam is not None and seam <= row:
+                seam = next(seams, None)
+    if held:
+        yield held, rows, size
+
+
+def _find(fields: Any, wanted: str) -> FieldPath | None:
+    """A column that really has the name wins over a nested one."""
+    fields = list(fields)
+    if (name := match_column([field.name for field in fields], wanted)) is not None:
+        return (name,)
+    for field in fields:
+        is_outer = pyarrow.types.is_struct(field.type) and wanted.startswith(f"{field.name}.")
+        if is_outer and (rest := _find(field.type, wanted[len(field.name) + 1 :])):
+            return field.name, *rest
+    return None
+
+
+def _column(batch: Any, path: FieldPath) -> Any:
+    values = batch.column(batch.schema.names.index(path[0]))
+    for name in path[1:]:  # flattening makes a field null where its struct is
+        values = values.flatten()[[field.name for field in values.type].index(name)]
+    return values
+
+
+def _values(array: Any) -> list[object]:
+    """As JSON would hold them. A float32 is the shortest decimal that it stands for."""
+    kind = array.type.value_type if pyarrow.types.is_dictionary(array.type) else array.type
+    if getattr(kind, "unit", None) == "ns" and pyarrow.types.is_timestamp(array.type):
+        array = array.cast(pyarrow.timestamp("us", kind.tz), safe=False)
+    values: list[Any] = array.to_pylist()
+    if kind in (pyarrow.float32(), pyarrow.float16()):
+        narrow = kind.to_pandas_dtype()
+        return [None if value is None else float(str(narrow(value))) for value in values]
+    match next((value for value in values if value is not None), None):
+        case datetime.date() | datetime.time():
+            return [None if value is None else value.isoformat() for value in values]
+        case decimal.Decimal():
+            return [None if value is None else float(value) for value in values]
+        case bytes():
+            return [None if value is None else value.decode(errors="replace") for value in values]
+    return values
+
+
+def _buffers(texts: Any) -> tuple[bytes, bytes]:
+    """An array of strings without nulls, as a block's text and row ends."""
+    if len(texts) == 0:
+        return b"", b""
+    ends, data = row_ends(texts), texts.buffers()[2]
+    text = data[ends[0] : ends[-1]].to_pybytes() if data else b""
+    return text, (ends[1:] - ends[0]).astype(numpy.uint64).tobytes()
+
+
+def _transcoded(block: Block, source: Source, first_row: int) -> Block:
+    rows: list[bytes | None] = []
+    replacements = 0
+    for place, row in zip(places_of_rows(block), block.rows(), strict=False):
+        try:
+            text, made = Decoder(source.reading, source.label).decode(row)
+        except InputError:
+            if source.reading.bad_rows == "stop":
+                raise _undecodable(source, first_row + place) from None
+            rows.append(None)
+        else:
+            rows.append(text)
+            replacements += made
+    return replace(with_rows(block, rows), replacements=replacements)
+
+
+def _undecodable(source: Source, row: int) -> InputError:
+    return InputError(
+        f"{source.label}: row {row + 1} is not valid {source.reading.encoding.upper()}; see "
+        f"--encoding and --errors replace, or {bad_row_advice(source)}"
+    )

@@ -1,0 +1,65 @@
+"""JSON as one array, or as objects that span lines. One thread finds the rows; all parse them."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from tokenmill import _kernel, limits
+from tokenmill.errors import InputError
+from tokenmill.sources import pieces
+from tokenmill.sources.cutting import Cutter
+from tokenmill.sources.formats.json_rows import JsonReader, line_at, parse_row
+from tokenmill.sources.pieces import LazyBlock, Piece, one_range
+from tokenmill.sources.source import Source
+from tokenmill.sources.views import View, open_view
+
+IS_SERIAL = True
+piece_ranges = one_range
+
+
+def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
+    source, view, reader = piece.source, open_view(piece.source), None
+    for data, start, bounds in _outlined(view, source, cutter):
+        reader = reader or JsonReader.of(source, columns, _rows(data, start, bounds))
+        yield LazyBlock(
+            partial(reader.load, partial(bytes, data), start, bounds),
+            view.position(start + len(data)),
+            len(data),
+            view.take_replacements(),
+        )
+
+
+def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
+    for outlined in _outlined(open_view(source), source, cutter):
+        yield from (parse_row(row, source, position) for row, position in _rows(*outlined))
+
+
+def _outlined(view: View, source: Source, cutter: Cutter) -> Iterator[tuple[bytes, int, bytes]]:
+    """Bytes that hold whole rows, with their offset and the rows' bounds in them."""
+    start, size, state = 0, pieces.BLOCK_BYTES, _kernel.JsonState.outside
+    while True:
+        data = view.read(start, start + size)
+        bounds, used, state = _kernel.json_outline(data, state)
+        is_unfinished = used < len(data) or state != _kernel.JsonState.outside
+        if state == _kernel.JsonState.broken or (len(data) < size and is_unfinished):
+            stray = data[used : used + 20].decode(errors="replace")
+            is_broken = state == _kernel.JsonState.broken
+            problem = f"is broken ({stray!r} cannot come there)" if is_broken else "is cut short"
+            raise InputError(
+                f"{source.label}: at line {line_at(source, start + used)} the JSON {problem}, so "
+                "its rows cannot be told apart; fetch or write it again"
+            )
+        if bounds:
+            yield data, start, bounds
+        if len(data) < size:
+            return
+        if not used and size > cutter.longest:
+            raise cutter.too_long(f"{source.label}: the row at offset {start}", limits.ROW_BYTES)
+        view.read_later(start, start + used)  # lets the view forget these bytes
+        start, size = start + used, pieces.BLOCK_BYTES if used else 2 * size
+
+
+def _rows(data: bytes, start: int, bounds: bytes) -> Iterator[tuple[bytes, int]]:
+    """Each with its offset."""
+    edges = memoryview(bounds).cast("Q")
+    for first, last in zip(edges[::2], edges[1::2], strict=True):
+        yield data[first:last], start + first

@@ -1,0 +1,79 @@
+"""Text that --separator cuts into rows."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from tokenmill import _kernel
+from tokenmill.sources.block import Block, first_bad_byte, undecodable
+from tokenmill.sources.cutting import Cutter, Finder
+from tokenmill.sources.formats.rows import without_undecodable
+from tokenmill.sources.pieces import LazyBlock, Piece, Span, byte_ranges, spans, whole
+from tokenmill.sources.source import Source
+from tokenmill.sources.survey import LONG_TEXT
+from tokenmill.sources.views import open_view
+
+IS_SERIAL = False
+piece_ranges = byte_ranges
+
+_LINE_END = re.compile(rb"\n|\r(?!\n)")
+_BLANK_LINE = re.compile(rb"(?:\n|\r(?!\n))[ \t]{0,200}[\r\n]")
+_LINES_CONTEXT = 256
+
+
+def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
+    source, view = piece.source, open_view(piece.source)
+    split, find, context = _rule(source)
+
+    def load(span: Span) -> Block:
+        text, row_ends = split(span.read())
+        notices = {}
+        if span.is_first and span.is_last and len(row_ends) == 8 and len(text) >= LONG_TEXT:
+            notices["separator"] = (
+                f"{source.label} does not hold the --separator {source.reading.separator!r}, so it "
+                "is one document; a string is matched as it is, without escapes"
+            )
+        start = span.start.position
+        block = Block(
+            text,
+            row_ends,
+            explain_bad_utf8=lambda: undecodable(source.label, start + first_bad_byte(span.read())),
+            notices=notices,
+        )
+        return without_undecodable(block, source)
+
+    return spans(
+        view, piece, lambda at: cutter.row_cut(view, find, context, at, source.label), load
+    )
+
+
+def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
+    for lazy in blocks(whole(source), cutter, ()):
+        with (block := lazy.block()).decoding():
+            rows = [row.decode() for row in block.rows()]
+        yield from rows
+
+
+def _rule(source: Source) -> tuple[Callable[[bytes], tuple[bytes, bytes]], Finder, int]:
+    """How to split a block, how to find a cut, and how far around a cut that looks."""
+    separator, keeps_blank = source.reading.separator, source.format == "lines"
+    if keeps_blank or separator == "line":
+        return lambda text: _kernel.split_lines(text, keeps_blank), partial(_after, _LINE_END), 1
+    if separator == "paragraph":
+        return _kernel.split_paragraphs, partial(_after, _BLANK_LINE), _LINES_CONTEXT
+    word = str(separator).encode()
+    return lambda text: _kernel.split_parts(text, word), partial(_after_word, word), 2 * len(word)
+
+
+def _after(pattern: re.Pattern[bytes], window: bytes, start: int, stop: int) -> int | None:
+    match = pattern.search(window, start)
+    return match.end() if match and match.start() < stop else None
+
+
+def _after_word(word: bytes, window: bytes, start: int, stop: int) -> int | None:
+    """In `=====`, only the first `===` is sure to be a separator, whatever came before."""
+    while 0 <= (found := window.find(word, start)) < stop:
+        if window.find(word, max(found - len(word) + 1, 0)) == found:
+            return found + len(word)
+        start = found + 1
+    return None

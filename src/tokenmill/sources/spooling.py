@@ -1,0 +1,237 @@
+"""Copies a slice of a source, or a streamed dataset, into a local file that can be read twice."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from tokenmill.errors import EmptyError, InputError
+from tokenmill.runtime.resources import Runtime
+from tokenmill.sources import bundling
+from tokenmill.sources.block import BAD_ROW, Block
+from tokenmill.sources.cutting import Boundaries, Cutter
+from tokenmill.sources.finding import Found
+from tokenmill.sources.formats import format_of
+from tokenmill.sources.formats.rows import places_of_rows
+from tokenmill.sources.pieces import whole
+from tokenmill.sources.source import Reading, Source, Spooled
+
+if TYPE_CHECKING:
+    from tokenmill.sources.hub_sources import Streamed
+
+_REPLACEMENT = "\ufffd".encode()
+
+
+def first_bytes(
+    files: Iterable[Found],
+    reading: Reading,
+    end_of_text: str | None,
+    columns: Sequence[str],
+    runtime: Runtime,
+) -> Iterator[Found | Source]:
+    """The whole documents among the first `limit` bytes of text. No more than that is read."""
+    assert reading.limit
+    boundaries = Boundaries.without_tokenizer(end_of_text)
+    cutter = Cutter.within(runtime.budget, boundaries)
+    left, taken, first = reading.limit, 0, None
+    with runtime.reporter.stage("read slice", left) as advance:
+        for found in files:
+            source = found.source(reading)
+            first = first or source
+            lazies = format_of(source).blocks(whole(source), cutter, columns)
+            blocks: Iterable[Block] = (lazy.block() for lazy in lazies)
+            if found.small and taken >= bundling.MANY_SOURCES:  # one that fits needs no copy
+                blocks = list(blocks)
+                if (size := sum(len(block.text) for block in blocks)) <= left:
+                    advance(size)
+                    left -= size
+                    yield found
+                    continue
+            spool = _Spool(source, left, columns, runtime)
+            if source.has_rows:
+                spool.take_rows(blocks)
+            else:
+                spool.take_text(blocks, boundaries, may_cut=not taken)
+            advance(left - spool.left)
+            left = spool.left
+            if copy := spool.result():
+                taken += 1
+                yield copy
+            if spool.is_full:
+                break
+    if first and not taken:
+        raise _too_small(first.label, reading.limit)
+
+
+def spool_streamed(
+    streamed: "Streamed", reading: Reading, columns: Sequence[str] | None, runtime: Runtime
+) -> Source:
+    """The text and `columns` up to the limit, if there is one; with None, all of every row."""
+    import pyarrow.ipc
+
+    name, revision, batches = streamed
+    source = Source(b"", name, name, "arrow", None, reading, revision)
+    with runtime.reporter.stage("stream rows", reading.limit) as advance, closing(batches):
+        if columns is None:
+            with (path := runtime.scratch_file(".spool").absolute()).open("wb") as file:
+                for batch in batches:  # a stream for each, since the splits' schemas may differ
+                    with pyarrow.ipc.new_stream(file, batch.schema) as writer:
+                        writer.write_batch(batch)
+            return replace(source, content=path)
+
+        def blocks() -> Iterator[Block]:
+            for block in streamed_blocks(batches, source, columns):
+                advance(len(block.text))
+                yield block
+
+        spool = _Spool(source, reading.limit or 1 << 62, columns, runtime)
+        spool.take_rows(blocks())
+    if copy := spool.result():
+        return copy
+    if spool.is_full:
+        raise _too_small(name, spool.left)
+    raise EmptyError(f"{name} is empty; name a source that holds text")
+
+
+def streamed_blocks(
+    batches: Iterable[Any], source: Source, columns: Sequence[str]
+) -> Iterator[Block]:
+    from tokenmill.sources.formats.columnar import Columns
+
+    rows = 0
+    for batch in batches:
+        yield Columns.of(batch.schema, source, columns).load([batch], rows)
+        rows += batch.num_rows
+
+
+def spool_texts(texts: Iterable[str], runtime: Runtime) -> Source:
+    """Strings from memory, each as a row."""
+    path = runtime.scratch_file(".spool").absolute()
+    with path.open("w", encoding="ascii") as file:
+        for number, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise TypeError(f"text {number} is {type(text).__name__}, where a str should be")
+            file.write(f'{{"text": {json.dumps(text)}}}\n')
+    return Source(path, "texts", "the iterator", "jsonl", None, Reading())
+
+
+def _too_small(label: str, limit: int) -> InputError:
+    return InputError(f"{label}: no document fits in --limit {limit}; raise the limit")
+
+
+class _Spool:
+    def __init__(self, source: Source, left: int, columns: Sequence[str], runtime: Runtime) -> None:
+        self.left = left
+        self.is_full = False
+        self._source, self._columns, self._runtime = source, columns, runtime
+        self._path = runtime.scratch_file(".spool").absolute()
+        self._has_text = False
+        self._rows = 0
+        self._bad_rows: list[int] = []
+        self._replacements = 0  # in all that was read, which goes on past the limit
+        self._marks = 0  # U+FFFD in what was taken
+
+    def result(self) -> Source | None:
+        if not self._has_text:
+            return None
+        # The copy is clean UTF-8, with its line ends already as they were asked for.
+        return replace(
+            self._source,
+            content=self._path,
+            format="parquet" if self._source.has_rows else "text",
+            compression=None,
+            reading=Reading(errors=self._source.reading.errors),
+            spooled=Spooled(tuple(self._bad_rows), min(self._replacements, self._marks)),
+            digest=None,
+        )
+
+    def take_rows(self, blocks: Iterable[Block]) -> None:
+        import pyarrow
+        import pyarrow.parquet
+
+        from tokenmill.sources.formats.columnar import SPOOLED_COLUMNS
+
+        others = [(SPOOLED_COLUMNS, pyarrow.string())] if self._columns else []
+        schema = pyarrow.schema([("text", pyarrow.large_binary()), *others])
+        with pyarrow.parquet.ParquetWriter(
+            self._path, schema, compression="lz4", use_dictionary=False, write_statistics=False
+        ) as writer:
+            for block in blocks:
+                for notice in block.notices.values():
+                    self._runtime.reporter.notice(notice)
+                self.is_full = len(block.text) > self.left
+                fitting = block.position_of(self.left) if self.is_full else len(block)
+                if arrays := self._arrays(block, fitting):
+                    writer.write_batch(pyarrow.RecordBatch.from_arrays(arrays, schema=schema))
+                if self.is_full:
+                    return
+
+    def _arrays(self, whole: Block, fitting: int) -> list[Any]:
+        """The first rows of a block, with a null for each row among them that was passed over."""
+        import pyarrow
+
+        block = whole.select([(0, fitting)])
+        with block.decoding():
+            block.text.decode()
+        end = next(islice(places_of_rows(whole), fitting, None)) if whole.passed_over else fitting
+        passed_over = [(place, why) for place, why in whole.passed_over if place < end]
+        self._bad_rows += [self._rows + place for place, why in passed_over if why == BAD_ROW]
+        self._replacements += whole.replacements
+        self._marks += block.text.count(_REPLACEMENT) if self._replacements else 0
+        self._rows += end
+        self.left -= len(block.text)
+        self._has_text |= fitting > 0
+        if not end:
+            return []
+
+        buffers = map(pyarrow.py_buffer, (bytes(8) + (block.row_ends or b""), block.text))
+        arrays = [pyarrow.Array.from_buffers(pyarrow.large_binary(), fitting, [None, *buffers])]
+        if self._columns:
+            rows = (
+                {name: values[i] for name, values in whole.columns.items()} for i in range(fitting)
+            )
+            arrays.append(
+                pyarrow.array([json.dumps(row, default=str) for row in rows], pyarrow.string())
+            )
+        if passed_over:
+            indices = dict(zip(places_of_rows(whole), range(fitting), strict=False))
+            taken = pyarrow.array(map(indices.get, range(end)), pyarrow.int64())
+            arrays = [array.take(taken) for array in arrays]
+        return arrays
+
+    def take_text(self, blocks: Iterable[Block], boundaries: Boundaries, *, may_cut: bool) -> None:
+        size = document_end = last_cut = 0
+        with self._path.open("wb") as file:
+            for block in blocks:
+                with block.decoding():
+                    block.text.decode()
+                room = self.left - size
+                text = block.text[:room]
+                if boundaries.end_of_text and (found := text.rfind(boundaries.end_of_text)) >= 0:
+                    document_end = size + found + len(boundaries.end_of_text)
+                file.write(text)
+                self._replacements += block.replacements
+                if len(block.text) > room:
+                    self.is_full = True
+                    cuts = (
+                        boundaries.splitter.find_cut(block.text, max(room - (1 << i), 0), room + 1)
+                        for i in range(32)
+                    )
+                    last_cut = size + next(filter(None, cuts), 0)
+                    break
+                size += len(text)
+            if self.is_full:
+                size = document_end or (last_cut if may_cut else 0)
+                if size and not document_end:
+                    self._runtime.reporter.notice(
+                        f"{self._source.label}: no document ends within --limit, so it is cut "
+                        "between words"
+                    )
+                file.truncate(size)
+        self.left -= size
+        self._has_text = size > 0
+        if self._replacements:
+            with self._path.open("rb") as copy:
+                self._marks = sum(line.count(_REPLACEMENT) for line in copy)

@@ -1,0 +1,126 @@
+"""A source's UTF-8 bytes by position: straight from the file, or decompressed on demand."""
+
+import codecs
+import os
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Protocol
+
+from tokenmill.errors import InputError
+from tokenmill.sources.compression import decompressed
+from tokenmill.sources.decoding import Decoder
+from tokenmill.sources.source import Source
+
+
+class View(Protocol):
+    def read(self, start: int, stop: int) -> bytes:
+        """Fewer bytes than asked for come only at the end."""
+
+    def read_later(self, start: int, stop: int) -> Callable[[], bytes]:
+        """Like `read`, for any thread to call later. Little before `stop` is asked for again."""
+
+    def position(self, offset: int) -> int:
+        """How far into the stored file an offset lies, for progress."""
+
+    def take_replacements(self) -> int:
+        """How many decoding has made since the last call."""
+
+
+class FileView:
+    """Reads rather than maps: mapped pages count as memory, and a file that shrinks is SIGBUS."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._file = source.open()
+        weakref.finalize(self, self._file.close)  # `read_later` may outlive this view's user
+
+    def read(self, start: int, stop: int) -> bytes:
+        size = max(min(stop, self._source.size) - start, 0)
+        data = os.pread(self._file.fileno(), size, start)
+        if len(data) < size:
+            raise self._source.changed()
+        return data
+
+    def read_later(self, start: int, stop: int) -> Callable[[], bytes]:
+        return partial(self.read, start, stop)
+
+    def position(self, offset: int) -> int:
+        return offset
+
+    def take_replacements(self) -> int:
+        return 0
+
+
+class _Stream:
+    """A source's chunks, decompressed and decoded."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.stored = 0  # bytes read from the file
+        self.replacements = 0
+
+    def __iter__(self) -> Iterator[bytes]:
+        source = self._source
+        decoder = Decoder(source.reading, source.label) if source.transcodes else None
+        with source.open() as file:
+            try:
+                for chunk in chain(decompressed(file, source.compression, source.label), [b""]):
+                    self.stored = file.tell()
+                    if decoder:
+                        chunk, replacements = decoder.decode(chunk, is_final=not chunk)
+                        self.replacements += replacements
+                    yield chunk
+            except InputError:
+                source.check_unchanged()
+                raise
+
+
+class StreamView:
+    _LOOK_BEHIND = 1 << 14  # more than any search for a cut needs
+
+    def __init__(self, source: Source) -> None:
+        self._stream = _Stream(source)
+        self._chunks = iter(self._stream)
+        self._held: deque[bytes] = deque()
+        self._start = self._stop = 0  # of what is held
+
+    def _parts(self, start: int, stop: int) -> list[memoryview]:
+        while self._stop < stop and (chunk := next(self._chunks, None)) is not None:
+            self._held.append(chunk)
+            self._stop += len(chunk)
+        parts, end = [], self._stop
+        for chunk in reversed(self._held):  # a search reads near the end of what is held
+            if end <= start:
+                break
+            end -= len(chunk)
+            if end < stop:
+                parts.append(memoryview(chunk)[max(start - end, 0) : stop - end])
+        return parts[::-1]
+
+    def read(self, start: int, stop: int) -> bytes:
+        return b"".join(self._parts(start, stop))
+
+    def read_later(self, start: int, stop: int) -> Callable[[], bytes]:
+        parts = self._parts(start, stop)
+        while self._held and self._start + len(self._held[0]) <= stop - self._LOOK_BEHIND:
+            self._start += len(self._held.popleft())
+        return partial(b"".join, parts)
+
+    def position(self, offset: int) -> int:
+        return self._stream.stored
+
+    def take_replacements(self) -> int:
+        made, self._stream.replacements = self._stream.replacements, 0
+        return made
+
+
+def open_view(source: Source) -> View:
+    return FileView(source) if source.is_plain else StreamView(source)
+
+
+def text_start(view: View) -> int:
+    """A leading byte-order mark is not text."""
+    return 3 if view.read(0, 3) == codecs.BOM_UTF8 else 0

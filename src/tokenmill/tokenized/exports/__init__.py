@@ -1,0 +1,109 @@
+"""Token arrays as other tools read them. `docs/migrating.md` has the layouts."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from tokenmill.corpus.rules import TRAIN, VALID
+from tokenmill.errors import InputError
+from tokenmill.options import group, option
+from tokenmill.runtime import files
+from tokenmill.runtime.progress import Reporter
+from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.exports import llmc, megatron, nanogpt, parquet
+from tokenmill.tokenized.exports.export import Export
+from tokenmill.tokenizer.model import Model
+
+
+class _Format(NamedTuple):
+    write: Callable[[Export], list[Path]]
+    file_name: str  # in a dataset; `short` is the split's name, but `val` for `valid`
+    has_shards: bool = False
+    check: Callable[[Model, int | None], None] = lambda model, shard_tokens: None
+
+
+_EXPORTED = {
+    "nanogpt": _Format(nanogpt.write, "{short}.bin", check=nanogpt.check),
+    "llmc": _Format(llmc.write, "{name}_{short}.bin", has_shards=True, check=llmc.check),
+    "megatron": _Format(megatron.write, "{name}_{split}_text_document.bin"),
+    "parquet": _Format(parquet.write, "{split}.parquet", has_shards=True),
+}
+FORMATS = ("npy", *_EXPORTED)
+SHARDED_FORMATS = tuple(name for name, format in _EXPORTED.items() if format.has_shards)
+
+
+@group("output")
+class Output:
+    format: tuple[str, ...] = option(
+        default=(),
+        help="also write this trainer's format, or rows for load_dataset (parquet)",
+        choices=FORMATS,
+    )
+    shard_tokens: int | None = option(
+        default=None,
+        help="cut each array into numbered shards of this many tokens, such as 100M",
+        metavar="N",
+        is_count=True,
+    )
+
+    @property
+    def exports(self) -> list[str]:
+        return [name for name in dict.fromkeys(self.format) if name in _EXPORTED]
+
+
+def check_format(format: str, model: Model, shard_tokens: int | None) -> None:
+    """Refuses, before any long work, what the format cannot hold."""
+    if format in _EXPORTED:
+        _EXPORTED[format].check(model, shard_tokens)
+
+
+def export_array(
+    format: str,
+    array: TokenArray,
+    model: Model,
+    target: Path,
+    *,
+    shard_tokens: int | None = None,
+    split: str | None = None,
+    reporter: Reporter,
+) -> list[Path]:
+    """Writes `target`, or files named after it. `split` is given for an array of a dataset."""
+    check_format(format, model, shard_tokens)
+    if not array.tokens:
+        raise InputError(f"there is no token to write as {format}; check the sources")
+    if shard_tokens and format not in SHARDED_FORMATS:
+        reporter.notice(f"the {format} format has no shards, so its tokens go into one file")
+    files.require_space(target.parent, array.tokens * model.id_bytes, f"the {format} export")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with reporter.stage(f"export {format}", array.tokens, "tokens") as advance:
+        export = Export(array, model, target, shard_tokens, split, reporter, advance)
+        return _EXPORTED[format].write(export)
+
+
+def export_corpus(
+    format: str,
+    name: str,
+    splits: dict[str, TokenArray],
+    model: Model,
+    folder: Path,
+    *,
+    shard_tokens: int | None,
+    reporter: Reporter,
+) -> dict[str, list[str]]:
+    """Writes each split under the name that its trainer expects, and gives the relative paths."""
+    written = {}
+    for split, array in splits.items():
+        short = "val" if split == VALID and "val" not in splits else split
+        file_name = _EXPORTED[format].file_name.format(name=name, split=split, short=short)
+        if array.tokens or split == TRAIN:
+            paths = export_array(
+                format,
+                array,
+                model,
+                folder / "tokenized" / format / name / file_name,
+                shard_tokens=shard_tokens,
+                split=split,
+                reporter=reporter,
+            )
+            written[split] = [path.relative_to(folder).as_posix() for path in paths]
+    return written

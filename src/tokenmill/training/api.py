@@ -1,0 +1,304 @@
+"""The public `Tokenizer`."""
+
+import gc
+import operator
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tokenmill import options
+from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.filters import Filters
+from tokenmill.corpus.rules import Selection
+from tokenmill.errors import InputError
+from tokenmill.runtime.progress import reporter_for
+from tokenmill.runtime.resources import Runtime, open_runtime
+from tokenmill.runtime.threads import run_in_order
+from tokenmill.sources.block import Block
+from tokenmill.sources.source import HUB_PREFIX, Reading
+from tokenmill.sources.spooling import spool_texts
+from tokenmill.tokenizer import offsets, saving
+from tokenmill.tokenizer.coder import Coder, utf8_of
+from tokenmill.tokenizer.loading import Loading
+from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
+from tokenmill.tokenizer.options import TokenizerOptions
+from tokenmill.tokenizer.pretokenizers import GPT2
+from tokenmill.training import merging
+from tokenmill.training.settings import Training
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+StrPath = str | os.PathLike[str]
+
+_STREAM_BYTES = 1 << 10  # how much `encode_iterable` gathers before it looks for a cut
+_BATCH_CHARACTERS = 1 << 17  # how much of a batch one thread takes at a time
+
+
+class Tokenizer:
+    """A BPE tokenizer. It can be shared between threads, and pickled."""
+
+    def __init__(
+        self,
+        vocab: Mapping[int, bytes],
+        merges: Iterable[Merge],
+        special_tokens: Sequence[str] | None = None,
+        *,
+        split: str | None = None,
+        split_pattern: str | None = None,
+    ) -> None:
+        """Takes any ids. A special token that `vocab` lacks is given the next free one."""
+        if not all(isinstance(i, int) and isinstance(t, bytes) for i, t in vocab.items()):
+            raise InputError("vocab must map each id (int) to its token (bytes)")
+        given = TokenizerOptions(split=split, split_pattern=split_pattern).given_pre_tokenizer()
+        model = Model(dict(vocab), [(a, b) for a, b in merges], pre_tokenizer=given or GPT2)
+        self._coder = Coder(model.with_specials(_specials(special_tokens)))
+
+    @classmethod
+    def _of(cls, model: Model) -> "Tokenizer":
+        tokenizer = cls.__new__(cls)
+        tokenizer._coder = Coder(model)
+        return tokenizer
+
+    @classmethod
+    def train(
+        cls,
+        sources: StrPath | Iterable[StrPath],
+        vocab_size: int,
+        special_tokens: Sequence[str] | None = (END_OF_TEXT,),
+        *,
+        progress: bool = True,
+        **keywords: Any,
+    ) -> "Tokenizer":
+        """Trains on files, folders or globs. Each flag of `tokenmill train` is a keyword."""
+        known = options.keys_of(Training, Reading, Filters, Runtime)
+        options.check_keywords("train", keywords, known)
+        training = _training(vocab_size, special_tokens, keywords)
+        specs, reading = _paths(sources), options.make(Reading, keywords)
+        filters = options.make(Filters, keywords)
+        with open_runtime(keywords, reporter_for(progress)) as runtime:
+            _, trained = merging.train_on_sources(specs, reading, filters, training, runtime)
+        return cls._of(trained.model)
+
+    @classmethod
+    def train_from_iterator(
+        cls,
+        texts: Iterable[str],
+        vocab_size: int,
+        special_tokens: Sequence[str] | None = (END_OF_TEXT,),
+        *,
+        progress: bool = True,
+        **keywords: Any,
+    ) -> "Tokenizer":
+        """Trains on strings. Each is a document, in which a special token's spelling is text."""
+        options.check_keywords("train_from_iterator", keywords, options.keys_of(Training, Runtime))
+        if isinstance(texts, str | bytes):
+            raise TypeError("train_from_iterator takes many texts; for one, give it [text]")
+        training = _training(vocab_size, special_tokens, keywords)
+        with open_runtime(keywords, reporter_for(progress)) as runtime:
+            corpus = Corpus([spool_texts(texts, runtime)])
+            return cls._of(merging.train(corpus, Selection(), training, runtime).model)
+
+    @classmethod
+    def from_counts(
+        cls,
+        counts: Mapping[bytes, int],
+        vocab_size: int,
+        special_tokens: Sequence[str] | None = (END_OF_TEXT,),
+        *,
+        progress: bool = True,
+        **keywords: Any,
+    ) -> "Tokenizer":
+        """Trains on pre-tokens that are already counted."""
+        known = options.keys_of(Training).keys() - {"train_sample"}  # there are no documents
+        options.check_keywords("from_counts", keywords, known)
+        training = _training(vocab_size, special_tokens, keywords)
+        checked = {word: operator.index(count) for word, count in counts.items()}
+        if not all(isinstance(w, bytes) and 0 <= n < 1 << 64 for w, n in checked.items()):
+            raise InputError("counts must map each pre-token (bytes) to a number from 0 to 2^64")
+        runtime = Runtime(Path(), reporter=reporter_for(progress))
+        return cls._of(merging.train_on_mapping(checked, training, runtime).model)
+
+    @classmethod
+    def load(
+        cls,
+        location: StrPath,
+        *,
+        special_tokens: Sequence[str] | None = None,
+        revision: str | None = None,
+        **keywords: Any,
+    ) -> "Tokenizer":
+        """Loads a tokenizer's folder or file, a Hub model's, or a dataset's."""
+        options.check_keywords("load", keywords, options.keys_of(Loading).keys() - {"tokenizer"})
+        given = {"special_token": _specials(special_tokens) or None} | keywords
+        loading = options.make(Loading, given, tokenizer=os.fspath(location))
+        return cls._of(loading.load(revision=revision))
+
+    def save(self, folder: StrPath, *, force: bool = False) -> None:
+        """Writes the five files. Without `force`, it replaces only a tokenizer that it saved."""
+        saving.save(self._coder.model, Path(folder), force=force)
+
+    @property
+    def vocab(self) -> dict[int, bytes]:
+        return self._coder.model.vocab
+
+    @property
+    def merges(self) -> list[Merge]:
+        return self._coder.model.merges
+
+    @property
+    def special_tokens(self) -> dict[str, int]:
+        """Each special token's id. The first is end-of-text."""
+        return self._coder.model.specials
+
+    @property
+    def vocab_size(self) -> int:
+        """The rows that an embedding table needs: the greatest id, plus one."""
+        return self._coder.model.size
+
+    @property
+    def token_bytes(self) -> "NDArray[np.int32]":
+        """Each id's length in bytes of text; 0 for a special token or an unused id."""
+        import numpy as np
+
+        return np.array(self._coder.model.token_bytes, dtype=np.int32)
+
+    def encode(self, text: str, special: bool = True) -> list[int]:
+        """With `special=False`, a special token's spelling stays text."""
+        return self._coder.encode(_one_text("encode", text), special=special)
+
+    def encode_with_offsets(
+        self, text: str, special: bool = True
+    ) -> tuple[list[int], list[tuple[int, int]]]:
+        """The ids, and each token's start and end in the text, in characters."""
+        text = _one_text("encode_with_offsets", text)
+        return offsets.encode_with_offsets(self._coder, text, special)
+
+    def encode_batch(self, texts: Iterable[str], special: bool = True) -> list[list[int]]:
+        """Each text's ids. The work is shared among all threads."""
+        if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+            raise TypeError(
+                f"encode_batch takes many texts, not {_kind(texts)}; for one, use encode"
+            )
+        coder, shares = self._coder, list(_shares(texts))
+        encoded: list[tuple[memoryview, bytes]] = []
+
+        def work(share: list[str]) -> tuple[memoryview, bytes]:
+            return coder.encode_rows(Block.of_rows(list(map(utf8_of, share))), special=special)
+
+        if len(shares) > 1:
+            run_in_order(shares, work, encoded.append, min(Runtime(Path()).workers, len(shares)))
+        else:
+            encoded += map(work, shares)
+        # Each new list would bring on a search for cycles, which lists of numbers cannot hold.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return [ids for share in encoded for ids in coder.as_lists(*share)]
+        finally:
+            if was_collecting:
+                gc.enable()
+
+    def encode_iterable(self, texts: Iterable[str]) -> Iterator[int]:
+        """The ids of the joined text, lazily. Only the text since the last safe cut is held."""
+        coder, splitter = self._coder, self._coder.text_splitter
+        pending, searched, continues = bytearray(), 0, False
+        for text in texts:
+            pending += utf8_of(_one_text("each item of encode_iterable", text))
+            stop = len(pending) - splitter.context  # what follows may still change the rest
+            while stop > searched + _STREAM_BYTES:
+                cut = splitter.find_cut(pending, searched + _STREAM_BYTES // 2, stop)
+                if cut is None:
+                    searched = stop - _STREAM_BYTES // 2
+                else:
+                    yield from coder.encode(pending[:cut].decode(), continues=continues)
+                    del pending[:cut]
+                    stop, searched, continues = stop - cut, 0, True
+        yield from coder.encode(pending.decode(), continues=continues)
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """The text. Bytes that are not UTF-8 become U+FFFD."""
+        try:
+            if getattr(ids, "ndim", 1) == 1 and not isinstance(ids, str | bytes):
+                return self._coder.decode(ids).decode(errors="replace")
+        except TypeError as error:
+            raise TypeError(f"decode takes one row of ids ({error}); {_FOR_ROWS}") from None
+        raise TypeError(f"decode takes one row of ids, not {_kind(ids)}; {_FOR_ROWS}")
+
+    def decode_batch(self, rows: Iterable[Iterable[int]]) -> list[str]:
+        """Each row's text."""
+        texts = []
+        for row in rows:
+            if not isinstance(row, Iterable) or getattr(row, "ndim", 1) == 0:
+                raise TypeError("decode_batch takes rows of ids; for one row, use decode")
+            texts.append(self.decode(row))
+        return texts
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._of, (self._coder.model,)
+
+    def __repr__(self) -> str:
+        model = self._coder.model
+        return f"<Tokenizer: {len(model.vocab):,} tokens, {model.pre_tokenizer.name} split>"
+
+
+_FOR_ROWS = "for several rows, use decode_batch"
+
+
+def _kind(value: object) -> str:
+    shape = getattr(value, "shape", None)
+    return type(value).__name__ + ("" if shape is None else f" of shape {tuple(shape)}")
+
+
+def _one_text(call: str, text: object) -> str:
+    if isinstance(text, str):
+        return text
+    advice = "; for several, use encode_batch" if isinstance(text, Iterable) else ""
+    if isinstance(text, bytes | bytearray):
+        advice = "; decode the bytes first"
+    raise TypeError(f"{call} takes a str, not {_kind(text)}{advice}")
+
+
+def _shares(texts: Iterable[str]) -> Iterator[list[str]]:
+    share: list[str] = []
+    size = 0
+    for at, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise TypeError(f"encode_batch takes texts, and item {at} is {_kind(text)}, not str")
+        share.append(text)
+        if (size := size + len(text) + 1) >= _BATCH_CHARACTERS:
+            yield share
+            share, size = [], 0
+    if share:
+        yield share
+
+
+def _training(
+    vocab_size: int, special_tokens: Sequence[str] | None, keywords: Mapping[str, Any]
+) -> Training:
+    given = {"vocab_size": vocab_size, "special_token": _specials(special_tokens)}
+    return options.make(Training, given | dict(keywords))
+
+
+def _paths(sources: StrPath | Iterable[StrPath]) -> list[str]:
+    """Refuses text that is given in place of a path."""
+    paths = []
+    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
+        paths.append(path := os.fspath(source))
+        is_path = os.path.lexists(path) or path.startswith(HUB_PREFIX) or path == "-"
+        has_path_form = re.fullmatch(r"[^\n]{0,999}(/\S+|\S[.:]\w+|\*\S*)|~\S*", path)
+        if isinstance(source, str) and not is_path and not has_path_form:
+            raise InputError(
+                f"{path[:40]!r}: no such file or folder; train takes paths, and "
+                "train_from_iterator takes the texts themselves"
+            )
+    return paths
+
+
+def _specials(tokens: Sequence[str] | None) -> tuple[str, ...]:
+    if isinstance(tokens, str):
+        raise InputError(f"special_tokens takes a list: [{tokens!r}]")
+    return tuple(tokens or ())

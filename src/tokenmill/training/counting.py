@@ -1,0 +1,250 @@
+"""Counts a corpus's pre-tokens, in bounded memory.
+
+Each thread counts into its own table, and writes it out as a run when it is full and at the end.
+A run is divided into parts by a hash of the word, so the parts are summed independently. One
+thread, a spill to disk and a cluster all go this same way.
+"""
+
+import os
+import threading
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from tokenmill import _kernel
+from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.reader import Reader
+from tokenmill.corpus.rules import Selection
+from tokenmill.corpus.sampling import sample_rules
+from tokenmill.errors import InputError, TokenmillError
+from tokenmill.runtime.progress import Advance
+from tokenmill.runtime.resources import Runtime
+from tokenmill.runtime.threads import run_in_order
+from tokenmill.sources.block import Block
+from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer.model import Model
+from tokenmill.training.settings import Counting
+from tokenmill.units import format_size
+
+_FEWEST_PARTS, _MOST_PARTS = 16, 1 << 14
+_SMALL_TABLE = 24_000_000
+_TABLES_PER_THREAD = 5  # one may be half empty, and stands beside its successor as it grows
+
+
+class WordCounts(NamedTuple):
+    paths: list[Path]  # the kernel's word lists; no word stands twice
+
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.paths)
+
+    def word_lists(self) -> Iterator[bytes]:
+        return map(Path.read_bytes, self.paths)
+
+    def items(self) -> Iterator[tuple[bytes, int]]:
+        for word_list in self.word_lists():
+            yield from _kernel.unpack_words(word_list)
+
+    def text_bytes(self) -> int:
+        """The size of the text that the words were counted in."""
+        return sum(map(_kernel.text_bytes, self.word_lists()))
+
+    def symbols_by_count(self) -> Counter[int]:
+        """For each count, the bytes of the words that have it."""
+        symbols: Counter[int] = Counter()
+        for word_list in self.word_lists():
+            symbols.update(_kernel.symbols_by_count(word_list))
+        return symbols
+
+
+def count(
+    corpus: Corpus, selection: Selection, counting: Counting, runtime: Runtime, label: str = "count"
+) -> WordCounts:
+    """The pre-tokens of the selection's own split."""
+    # A selection that decides anything holds for the blocks that it was made on.
+    cutter = counting.selected_under if selection.whole_up_to else None
+    words = _Words(
+        selection.then(*sample_rules(counting.sample)), counting.base, cutter or counting.base
+    )
+    if counting.in_order:
+        return _count_in_order(corpus, words, counting.min_count, runtime, label)
+    with corpus.open_pass(runtime, label) as text_pass:
+        workers = text_pass.executor
+        parts, table = _parts_and_table(corpus.size, workers.task_runtime or runtime, workers.slots)
+        runs = [
+            run for made, _ in text_pass.run(partial(_count, words, parts, table)) for run in made
+        ]
+
+        total = partial(_sum_parts, runs, counting.min_count)
+        shares = [range(first, parts, workers.slots) for first in range(min(workers.slots, parts))]
+        paths = [path for made in workers.run(total, shares, lambda done: None) for path in made]
+    for run in runs:
+        run.unlink()
+    return WordCounts(paths)
+
+
+def combine(
+    parts: Sequence[tuple[WordCounts, float]], counting: Counting, runtime: Runtime
+) -> WordCounts:
+    """Several texts' counts as one, in which each has its given share of the bytes.
+
+    The text that is the most plentiful for its share counts once, and the others as if repeated.
+    """
+    word_lists = _weighted(parts)
+    try:
+        if counting.in_order:
+            ordered = _kernel.Counter()
+            for word_list in word_lists:
+                ordered.add_list(word_list)
+                _check_room(ordered, runtime)
+            return WordCounts([_written(ordered.drain(1, 1)[0], runtime)])
+        hashed, table = _parts_and_table(sum(counts.size for counts, _ in parts), runtime, 1)
+        counter, runs = _kernel.Counter(), []
+        for word_list in word_lists:
+            counter.add_list(word_list)
+            if counter.needed_bytes > table:
+                runs.append(_write_run(counter, hashed, runtime))
+    except OverflowError:
+        raise InputError("the mixture's shares lie too far apart to train on; even them") from None
+    runs.append(_write_run(counter, hashed, runtime))
+    del counter
+    paths = _sum_parts(runs, 1, range(hashed), runtime, lambda done: None)
+    for run in runs:
+        run.unlink()
+    return WordCounts(paths)
+
+
+def _weighted(parts: Sequence[tuple[WordCounts, float]]) -> Iterator[bytes]:
+    from fractions import Fraction
+
+    weights = [
+        (counts, Fraction(share) / size) for counts, share in parts if (size := counts.text_bytes())
+    ]
+    least = min((weight for _, weight in weights), default=1)
+    factors = [(counts, round(weight / least * 2**32)) for counts, weight in weights]
+    if sum(counts.text_bytes() * factor for counts, factor in factors) >> 94 or any(
+        factor >> 64 for _, factor in factors
+    ):
+        raise OverflowError
+    for counts, factor in factors:
+        yield from (_kernel.scaled_words(word_list, factor) for word_list in counts.word_lists())
+
+
+class _Words(NamedTuple):
+    """Which text is counted, and how it is cut."""
+
+    selection: Selection
+    base: Model  # cuts it into pre-tokens
+    cutter: Model  # cuts it into blocks
+
+    def coders(self) -> tuple[Coder, Coder]:
+        coder = Coder(self.base)
+        return coder, coder if self.cutter is self.base else Coder(self.cutter)
+
+
+def _parts_and_table(size: int, runtime: Runtime, machines: int) -> tuple[int, int]:
+    """Into how many parts a run is divided, and how large a thread's table may grow."""
+    # Enough parts for one's table to fit a thread's memory, even if no word repeats.
+    parts = max(32 * size * runtime.workers // runtime.budget, 4 * machines * runtime.workers)
+    # Small tables are the quicker, so they grow only as far as keeps the runs few.
+    table = max(_SMALL_TABLE, size // 1024)
+    return (
+        min(max(parts, _FEWEST_PARTS), _MOST_PARTS),
+        min(table, runtime.budget // runtime.workers // _TABLES_PER_THREAD),
+    )
+
+
+def _count(words: _Words, parts: int, largest_table: int, reader: Reader) -> list[Path]:
+    coder, cutter, runtime = *words.coders(), reader.runtime
+    selection = words.selection
+    counters: dict[int, _kernel.Counter] = defaultdict(_kernel.Counter)  # by thread
+    runs: list[Path] = []
+    write_run = partial(_write_run, parts=parts, runtime=runtime)
+
+    def count_block(whole: Block) -> None:
+        counter = counters[threading.get_ident()]
+        block = selection.divide(whole, cutter.splitter)[selection.split]
+        coder.count(counter, block)
+        if counter.needed_bytes > largest_table:
+            runs.append(write_run(counter))
+
+    reader.run(cutter.boundaries, selection.whole_up_to, count_block)
+    run_in_order(counters.values(), write_run, runs.append, runtime.workers)
+    return runs
+
+
+def _count_in_order(
+    corpus: Corpus, words: _Words, min_count: int, runtime: Runtime, label: str
+) -> WordCounts:
+    """One table takes the blocks in turn, so it can be neither shared out nor spilled."""
+    (coder, cutter), selection, counter = words.coders(), words.selection, _kernel.Counter()
+
+    def select(whole: Block) -> Block:
+        return selection.divide(whole, cutter.splitter)[selection.split]
+
+    def count_block(piece: object, place: object, block: Block) -> None:
+        with block.decoding():
+            coder.count(counter, block)
+        _check_room(counter, runtime)
+
+    with runtime.reporter.stage(label, corpus.size) as advance:
+        reader = replace(corpus.reader(runtime), advance=advance)
+        reader.run(cutter.boundaries, selection.whole_up_to, select, count_block)
+    return WordCounts([_written(counter.drain(1, min_count)[0], runtime)])
+
+
+def _check_room(counter: _kernel.Counter, runtime: Runtime) -> None:
+    if counter.needed_bytes * _TABLES_PER_THREAD > runtime.budget:
+        raise TokenmillError(
+            f"the distinct pre-tokens do not fit in {format_size(runtime.max_memory)}, where "
+            "--like minbpe keeps them in the order of the text; raise --max-memory, train on less "
+            "with --train-sample, or follow another trainer"
+        )
+
+
+def _write_run(counter: _kernel.Counter, parts: int, runtime: Runtime) -> Path:
+    lists, bounds = counter.drain(parts, 1)
+    path = runtime.scratch_file(".run")
+    with path.open("wb") as file:
+        file.write(array("Q", [8 * len(bounds) + bound for bound in bounds]))
+        file.write(lists)
+    return path
+
+
+def _written(word_list: bytes | memoryview, runtime: Runtime) -> Path:
+    path = runtime.scratch_file(".words")
+    path.write_bytes(word_list)
+    return path
+
+
+def _sum_parts(
+    runs: Sequence[Path], min_count: int, parts: range, runtime: Runtime, advance: Advance
+) -> list[Path]:
+    counters: dict[int, _kernel.Counter] = defaultdict(_kernel.Counter)  # by thread
+
+    def sum_part(part: int) -> Path:
+        counter = counters[threading.get_ident()]
+        for run in runs:
+            with run.open("rb", buffering=0) as file:
+                start, stop = array("Q", os.pread(file.fileno(), 16, 8 * part))
+                counter.add_list(os.pread(file.fileno(), stop - start, start))
+        return _written(counter.drain(1, min_count)[0], runtime)
+
+    paths: list[Path] = []
+    run_in_order(parts, sum_part, paths.append, runtime.workers)
+    return paths
+
+
+def passages(corpus: Corpus, selection: Selection, base: Model, runtime: Runtime) -> Iterator[str]:
+    """The same text between its special tokens. A long passage is cut only at safe places."""
+    coder = Coder(base)
+    for whole in corpus.reader(runtime).blocks(coder.boundaries, selection.whole_up_to):
+        block = selection.divide(whole, coder.splitter)[selection.split]
+        with block.decoding():
+            for start, stop in coder.splitter.passages((block.text, block.row_ends, None)):
+                if start < stop:
+                    yield block.text[start:stop].decode()

@@ -1,0 +1,155 @@
+"""Trains a tokenizer: counts the text, and runs each stage of merges."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from tokenmill import _kernel
+from tokenmill.corpus.choosing import select_documents
+from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.filters import Filters
+from tokenmill.corpus.rules import TRAIN, Selection
+from tokenmill.errors import InputError, TokenmillError
+from tokenmill.runtime.resources import Runtime
+from tokenmill.runtime.threads import Background
+from tokenmill.sources.source import Reading
+from tokenmill.sources.sources import resolve
+from tokenmill.tokenizer import saving
+from tokenmill.tokenizer.coder import MergedWords, boundaries_of
+from tokenmill.tokenizer.model import Model
+from tokenmill.training import merge_loop
+from tokenmill.training.counting import WordCounts, count
+from tokenmill.training.merge_loop import Learned, MergeLoop
+from tokenmill.training.settings import Training
+from tokenmill.units import format_size
+
+if TYPE_CHECKING:
+    from tokenmill.manifest import Extension
+
+_LONG_TOKEN = 10_000
+_MOST_KEPT = 32 << 20  # bytes of words; many more would not fit the encoder's cache
+_FIRST_MERGES = 300  # a script's marks are among them, if much of the text is in that script
+_MANY_MARKS = 0.2  # of those merges' work
+
+
+class Trained(NamedTuple):
+    model: Model
+    counts: list[int]  # each new merge's, when it was chosen
+    words: MergedWords | None = None
+    extension: "Extension | None" = None
+
+
+def train_on_sources(
+    specs: Sequence[str], reading: Reading, filters: Filters, training: Training, runtime: Runtime
+) -> tuple[Corpus, Trained]:
+    base = training.base
+    corpus = resolve(specs, reading, runtime, end_of_text=base.separator, columns=filters.columns)
+    chosen = select_documents({TRAIN: corpus}, {}, filters, partial(boundaries_of, base), runtime)
+    return corpus, train(corpus, chosen[TRAIN], training, runtime)
+
+
+def train(corpus: Corpus, selection: Selection, training: Training, runtime: Runtime) -> Trained:
+    counts = [count(corpus, selection, counting, runtime) for counting in training.countings]
+    Background(saving.preload)  # the merge loop leaves a core idle
+    return _train(corpus, counts, MergeLoop(training, runtime), keeps_words=False)
+
+
+def train_on_counts(
+    corpus: Corpus,
+    counts: Sequence[WordCounts],
+    training: Training,
+    runtime: Runtime,
+    label: str = "merge",
+    *,
+    keeps_words: bool = False,
+) -> Trained:
+    """For a build, which also verifies the result. `counts` follow `training.countings`."""
+    loop = MergeLoop(training, runtime, label, merge_loop.VERIFYING_BYTES)
+    return _train(corpus, counts, loop, keeps_words)
+
+
+def train_on_mapping(counts: Mapping[bytes, int], training: Training, runtime: Runtime) -> Trained:
+    """Counts in order of first appearance, which is what minbpe's rule goes by."""
+    if training.extend is not None or training.superword_from is not None:
+        raise InputError(
+            "--extend and --superword-from cut the text themselves, so they need the text and not "
+            "its counts"
+        )
+    kept = [(word, n) for word, n in counts.items() if word and n >= training.min_word_count]
+    try:
+        learned, _ = MergeLoop(training, runtime).run(
+            [_kernel.pack_words(kept)], training.merge_count
+        )
+    except _kernel.OverBudget:
+        raise TokenmillError("the counts do not fit in memory; drop the rarest") from None
+    return _with_notices(_plain(learned, None, training), training, runtime)
+
+
+def _train(
+    corpus: Corpus, counts: Sequence[WordCounts], loop: MergeLoop, keeps_words: bool
+) -> Trained:
+    training = loop.training
+    if counts[0].size == 0:
+        if training.min_word_count > 1 or training.train_sample:
+            raise InputError(
+                "--min-word-count or --train-sample leaves no text to train on; loosen it"
+            )
+        raise corpus.empty()
+    if training.extend is not None:
+        from tokenmill.training.stages import extend
+
+        for notice in training.loading.notices(training.base):
+            loop.runtime.reporter.notice(notice)
+        model, merge_counts, extension = extend(counts[0], loop)
+        return _with_notices(Trained(model, merge_counts, None, extension), training, loop.runtime)
+
+    first = training.first_stage
+    keeps_words = keeps_words and first is training and counts[0].size < _MOST_KEPT
+    trained = _plain(*loop._replace(training=first).from_bytes(counts[0], keeps_words), first)
+    if _cuts_many_words_at_marks(trained, first):
+        loop.runtime.reporter.notice(
+            f"the {first.pre_tokenizer.name} split cuts this text's words at every vowel sign or "
+            "other combining mark, which can triple its tokens; --split o200k keeps them whole"
+        )
+    if first is not training:
+        from tokenmill.training.stages import superword_stage
+
+        stage = superword_stage(trained.model, training)
+        learned, _ = stage.run(counts[1], loop._replace(label=f"{loop.label} superwords"))
+        longer = trained.model.extended([], learned.lefts, learned.rights)
+        trained = Trained(training.model(longer.merges), trained.counts + learned.counts)
+    return _with_notices(trained, training, loop.runtime)
+
+
+def _plain(learned: Learned, words: MergedWords | None, training: Training) -> Trained:
+    return Trained(training.model_of(learned.lefts, learned.rights), learned.counts, words)
+
+
+def _with_notices(trained: Trained, training: Training, runtime: Runtime) -> Trained:
+    model = trained.model
+    if model.size < training.vocab_size:
+        runtime.reporter.notice(
+            f"the pairs ran out after {len(trained.counts):,} merges, so the vocabulary has "
+            f"{model.size:,} entries, not {training.vocab_size:,}"
+        )
+    if (longest := max(model.token_lengths)) > _LONG_TOKEN:
+        runtime.reporter.notice(
+            f"the longest token is {format_size(longest)}, which makes the tokenizer's files large "
+            "and slow; --max-token-length prevents that"
+        )
+    return trained
+
+
+def _cuts_many_words_at_marks(trained: Trained, training: Training) -> bool:
+    """Judged by the first merges, which make a token of each frequent character."""
+    if training.split or training.split_pattern:
+        return False
+    counts, in_marks = trained.counts[:_FIRST_MERGES], 0
+    table = trained.model.table
+    for made, occurrences in zip(memoryview(table.merges).cast("I")[2::3], counts, strict=False):
+        token = table.token(made)
+        text = token.decode(errors="replace")
+        if len(text) == 1 and unicodedata.category(text).startswith("M"):
+            in_marks += occurrences * (len(token) - 1)
+    return in_marks > _MANY_MARKS * sum(counts)

@@ -1,0 +1,373 @@
+"""The same documents, however they are stored and named."""
+
+import codecs
+import csv
+import gzip
+import io
+import json
+import random
+import re
+import sys
+import tarfile
+import zipfile
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import EOT, documents
+from text_support import (
+    COMPRESSORS,
+    arrow,
+    as_files,
+    delimited,
+    json_array,
+    jsonl,
+    parquet,
+    read,
+    read_file,
+    refused,
+    tar,
+    write,
+    zipped,
+)
+
+from tokenmill import Tokenizer
+from tokenmill.sources import pieces
+from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.kinds import by_name
+from tokenmill.sources.source import Reading, Source
+from tokenmill.sources.strings import strings
+
+STORIES = [f"Story {i}." for i in range(400)]
+ROWS = jsonl(STORIES)
+
+
+def every_form(texts):
+    """By name: the files, and the flags that they need."""
+    half, lines = len(texts) // 2, "".join(f"{text}\n" for text in texts).encode()
+    members = as_files([*texts[:-1], texts[-1] + EOT])
+    forms = {
+        "a.txt": "".join(text + EOT for text in texts).encode(),
+        "a.jsonl": jsonl(texts),
+        "a.json": json_array(texts),
+        "indented.json": json_array(texts, indent=2, ensure_ascii=False),
+        "strings.json": json.dumps(texts).encode(),
+        "objects.json": "\n".join(json.dumps({"text": t}, indent=1) for t in texts).encode(),
+        "a.csv": delimited(texts),
+        "a.tsv": delimited(texts, delimiter="\t"),
+        "a.parquet": parquet(texts),
+        "a.parquet.gzip": parquet(texts, compression="gzip"),
+        "a.parquet.gz": COMPRESSORS["gz"](parquet(texts)),
+        "a.arrow": arrow(texts),
+        "joined.arrow": arrow(texts[:half]) + arrow(texts[half:]),
+        "a.feather": arrow(texts, pa.ipc.new_file, 5000, compression="lz4"),
+        "views.arrow": arrow(pa.table({"text": pa.array(texts, pa.string_view())})),
+        **{f"a.jsonl.{ending}": pack(jsonl(texts)) for ending, pack in COMPRESSORS.items()},
+        "a.tar": tar(members),
+        "a.tgz": COMPRESSORS["gz"](tar(members)),
+        "a.zip": zipped(members),
+        "rows.tar.xz": COMPRESSORS["xz"](
+            tar({"b.parquet": parquet(texts[:half]), "a.json": json_array(texts[half:])})
+        ),
+        "rows.zip": zipped({"a.arrow": arrow(texts[:half]), "b.parquet": parquet(texts[half:])}),
+        "nested.tar.zst": COMPRESSORS["zst"](
+            tar({"a.zip": zipped({"a.jsonl.gz": gzip.compress(jsonl(texts))}, zipfile.ZIP_BZIP2)})
+        ),
+        "joined.tar": tar({"a.jsonl": jsonl(texts[:half])})
+        + tar({"b.csv": delimited(texts[half:])}),
+        "unnamed-parquet": parquet(texts),
+        "unnamed-arrow": arrow(texts),
+        "unnamed-archive": COMPRESSORS["bz2"](tar({"a.jsonl": jsonl(texts)}, tarfile.PAX_FORMAT)),
+    }
+    return {name: ({name: data}, []) for name, data in forms.items()} | {
+        "folder": ({f"folder/{name}": data for name, data in members.items()}, []),
+        "saved": (
+            {"saved/data-00000-of-00001.arrow": arrow(texts), "saved/state.json": "{\n}"},
+            [],
+        ),
+        "wiki_00": ({"wiki_00": gzip.compress(jsonl(texts))}, ["--column", "text"]),
+        "rows.txt": ({"rows.txt": delimited(texts)}, ["--input-format", "csv"]),
+        "lines": ({"lines": lines}, ["--separator", "line"]),
+        "paragraphs": (
+            {"paragraphs": lines.replace(b"\n", b"\r\n \r\n")},
+            ["--separator", "paragraph"],
+        ),
+        "parts": ({"parts": "<>".join(texts)}, ["--separator", "<>"]),
+        "bare.tsv": ({"bare.tsv": b"text\n" + lines}, ["--quoting", "none"]),
+        "meta.jsonl": (
+            {"meta.jsonl": jsonl([{"a": {"b": t}} for t in texts])},
+            ["--column", "a.b"],
+        ),
+        "meta.pq": ({"meta.pq": parquet([{"a": {"b": t}} for t in texts])}, ["--column", "a.b"]),
+    }
+
+
+@pytest.mark.parametrize("count", [60, pytest.param(10_000, marks=pytest.mark.slow)])
+def test_every_format_and_container_gives_the_same_arrays(cli, tmp_path, monkeypatch, count):
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 25 * count)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 100 * count)
+    texts = ['"' + re.sub("[\n\t,]", "\\\\", text) for text in documents(count)]
+    tokenizer = Tokenizer.train_from_iterator(texts[:60], vocab_size=300)
+    tokenizer.save(tmp_path / "tokenizer")
+    expected = [[*tokenizer.encode(text), 256] for text in texts]
+    for name, (files, flags) in every_form(texts).items():
+        source, out = write(tmp_path, files) / name, tmp_path / "out.npy"
+        cli("encode", source, "--tokenizer", tmp_path / "tokenizer", "-o", out, *flags)
+        assert np.array_equal(np.load(out), np.concatenate(expected)), name
+        assert np.diff(np.load(tmp_path / "out_offsets.npy")).tolist() == list(map(len, expected))
+
+
+@pytest.mark.parametrize("name", ["-", "wiki_00", "a.jl", "a.jsonl-00000-of-00010"])
+@pytest.mark.parametrize(
+    "data", [ROWS, codecs.BOM_UTF8 + b"\r\n" + ROWS, json_array(STORIES)], ids=len
+)
+def test_rows_under_a_name_that_says_nothing(tmp_path, monkeypatch, name, data):
+    def run(**options):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        return read("-", **options) if name == "-" else read_file(tmp_path, name, data, **options)
+
+    rows = run(column="text")
+    assert (rows.documents, rows.notices) == (STORIES, "")
+    assert len(run().documents) == 1 and "--input-format json" in run().notices
+    assert "--input-format" not in run(input_format="text").notices
+
+
+def test_a_name_that_says_text_is_believed_with_a_notice(tmp_path):
+    outcome = read_file(tmp_path, "a.txt", ROWS, column="text")
+    assert outcome.documents == [ROWS.decode()]
+    assert "--input-format jsonl" in outcome.notices and "--column is not used" in outcome.notices
+
+
+def test_an_option_that_no_source_uses_gets_a_notice(tmp_path):
+    notices = read_file(tmp_path, "a.jsonl", ROWS, separator="line", quoting="none").notices
+    assert "--separator is not used" in notices and "--quoting is not used" in notices
+    write(tmp_path, {"b.txt": "text"})
+    assert read(tmp_path / "a.jsonl", tmp_path / "b.txt", column="text").notices == ""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "BZh91AY",
+        "PAR1 is a mark",
+        "x" * 257 + "ustar",
+        "%PDF- marks one",
+        "{braces}",
+        "a\0b",
+        "[1] See",
+    ],
+)
+def test_text_that_starts_like_a_format_is_text(tmp_path, text):
+    outcome = read_file(tmp_path, "notes.db", text.replace("\0", " "))
+    assert (outcome.documents, outcome.notices) == ([text.replace("\0", " ")], "")
+    assert read_file(tmp_path, "notes", text).documents == [text]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "words"),
+    [
+        ("a.jsonl.lz4", pa.compress(ROWS, "lz4", asbytes=True), "a .lz4 file"),
+        ("shard", pa.compress(ROWS, "lz4", asbytes=True), "a .lz4 file"),
+        ("a.pdf", b"%PDF-1.4\n1 0 obj", "a .pdf file"),
+        ("a.docx", zipped({"word/document.xml": b"<w/>"}), "a .docx file"),
+        ("a.gz", gzip.compress(gzip.compress(ROWS)), "compressed twice"),
+        ("a.zip", zipped({"a.txt": b"a", "b.png": b"\x89PNG\r\n\x1a\n\0"}), "b.png is a .png file"),
+        (
+            "a.parquet",
+            f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 12\n",
+            "git lfs pull",
+        ),
+        (
+            "a.txt",
+            f"version https://git-lfs.github.com/spec/v1\r\noid sha256:{'a' * 64}\r\nsize 1",
+            "git lfs pull",
+        ),
+        ("a.txt", "Слово\n".encode("utf-16"), "UTF-16 text, not UTF-8; give --encoding utf-16"),
+        ("a.txt", "one two".encode("utf-16-be"), "--encoding utf-16-be"),
+        ("a.txt", ("Слово и дело\n" * 9).encode("utf-16-le"), "--encoding utf-16-le"),
+        ("a.csv.gz", gzip.compress("text\nx".encode("utf-32")), "--encoding utf-32"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
+)
+@pytest.mark.parametrize("errors", ["strict", "replace"])
+def test_what_is_not_read_is_refused_by_name(tmp_path, name, data, words, errors):
+    message = refused(read_file, tmp_path, name, data, errors=errors)
+    assert name in message and words in message and "--errors" not in message
+
+
+@pytest.mark.parametrize("ending", COMPRESSORS)
+def test_every_compressed_stream_is_read_and_nothing_else_may_follow(tmp_path, ending):
+    first, second = (COMPRESSORS[ending](jsonl(part)) for part in (STORIES[:9], STORIES[9:]))
+    padding, name = b"" if ending == "zst" else bytes(4), f"a.jsonl.{ending}"
+    assert read_file(tmp_path, name, first + padding + second + padding).documents == STORIES
+    for rest in (b"?" + second[1:], second[:3], second[:-1], second + b"more"):
+        assert name in refused(read_file, tmp_path, name, first + rest)
+
+
+def test_joined_files_keep_their_byte_order_marks_out_of_the_text(tmp_path):
+    for name, pack in (("a.jsonl", jsonl), ("a.json", json_array)):
+        data = b"".join(codecs.BOM_UTF8 + pack(part) for part in (STORIES[:9], STORIES[9:]))
+        assert read_file(tmp_path, name, data).documents == STORIES
+
+
+@pytest.mark.parametrize("pack", [jsonl, json_array, parquet, arrow])
+def test_nested_columns(tmp_path, pack):
+    rows = [
+        {"doc": {"text": "a", "in": {"most": "x"}}},
+        {"doc": None},
+        {"doc": {"text": None, "in": None}},
+    ]
+    for column, texts in (("doc.text", ["a"]), ("doc.in.most", ["x"])):
+        outcome = read_file(tmp_path, "a", pack(rows), column=column)
+        assert (outcome.documents, outcome.counts.null_rows) == (texts, 2)
+    both = [{"doc": {"text": "nested"}, "doc.text": "named so"}]
+    assert read_file(tmp_path, "a", pack(both), column="doc.text").documents == ["named so"]
+    assert "'doc.text'" in refused(read_file, tmp_path, "a", pack(rows), column="doc.body")
+
+
+def test_quotes_in_tsv(tmp_path):
+    joined, stray = (
+        'id\ttext\n1\t"Stop!\n2\tmiddle\n3\tI mean it."\n',
+        'id\ttext\n1\t"Hi," she said.\n',
+    )
+    assert "--quoting none" in read_file(tmp_path, "a.tsv", joined).notices
+    assert read_file(tmp_path, "a.tsv", joined, quoting="none").documents == [
+        '"Stop!',
+        "middle",
+        'I mean it."',
+    ]
+    assert "--quoting none" in refused(read_file, tmp_path, "a.tsv", stray)
+    assert read_file(tmp_path, "a.tsv", stray, quoting="none").documents == ['"Hi," she said.']
+    assert read_file(tmp_path, "a.csv", delimited(["One.\nTwo, three.", "a\nb"])).notices == ""
+
+
+@pytest.mark.parametrize("quoting", ["standard", "none"])
+def test_cells_are_those_that_the_csv_module_finds(tmp_path, quoting):
+    rng, cells = random.Random(0), ["", " ", "a b", "é\x0c\u2028", "\\", '"a ""b"""', 'a"b']
+    cells += ['"a,\r\nb"'] * (quoting == "standard")
+    endings = ["\n", "\r\n", "\r", "\n\n"]
+    rows = (f"1,{rng.choice(cells)},{rng.choice(cells)}{rng.choice(endings)}" for _ in range(500))
+    data = "id,text,more\n" + "".join(rows)
+    how = csv.QUOTE_NONE if quoting == "none" else csv.QUOTE_MINIMAL
+    expected = [row["text"] for row in csv.DictReader(io.StringIO(data, newline=""), quoting=how)]
+    assert read_file(tmp_path, "a.csv", data, quoting=quoting).documents == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"write_page_index": True, "use_dictionary": False}])
+def test_parquet_files_joined_by_cat_are_refused(tmp_path, options):
+    short, long = (parquet([f"{word} {i}" for i in range(50)], **options) for word in ("a", "long"))
+    for joined in (short + long, long + short, short * 3):
+        assert "joined end to end" in refused(read_file, tmp_path, "a.parquet", joined)
+    alone = parquet(["PAR1PAR1"], compression="none", **options)
+    assert read_file(tmp_path, "a.parquet", alone).documents == ["PAR1PAR1"]
+
+
+def test_feather_files_joined_by_cat_are_refused(tmp_path):
+    first, second = (arrow([word] * 3, pa.ipc.new_file) for word in ("one", "two"))
+    for joined in (first + second, first + arrow(["stream"]) + second):
+        assert "joined end to end" in refused(read_file, tmp_path, "a.feather", joined)
+    long, empty = arrow(STORIES, pa.ipc.new_file, 7), arrow([], pa.ipc.new_file)
+    for joined in (long + first, first + long, long + empty):
+        assert "joined end to end" in refused(read_file, tmp_path, "a.feather", joined)
+    texts = ["\0ARROW1", "ARROW1ARROW1"]
+    assert read_file(tmp_path, "a.feather", arrow(texts, pa.ipc.new_file)).documents == texts
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.feather"])
+def test_joined_files_are_refused_by_a_limit_and_as_a_benchmark(tmp_path, name):
+    pack = parquet if name == "a.parquet" else lambda texts: arrow(texts, pa.ipc.new_file)
+    joined = pack(["one"]) + pack(["two"])
+    assert "joined end to end" in refused(read_file, tmp_path, name, joined, limit=1000)
+    source = Source(tmp_path / name, name, name, by_name(name)[0], None, Reading())
+    assert "joined end to end" in refused(list, strings(source, EOT))
+
+
+@pytest.mark.parametrize("header", ["id,text", "\ufeffid,text", '\ufeff"id","text"'])
+def test_a_header_that_comes_again_is_no_document(tmp_path, header):
+    joined = f"{header}\n1,a\n{header}\n2,text\n"
+    assert read_file(tmp_path, "a.csv", joined).documents == ["a", "text"]
+
+
+def test_a_row_that_lacks_later_fields_gets_a_notice(tmp_path):
+    outcome = read_file(tmp_path, "a.csv", "id,text,score\n1,whole,3\n2,cut sh")
+    assert outcome.documents == ["whole", "cut sh"]
+    assert "line 3 has 2 of the header's 3 fields" in outcome.notices
+
+
+def test_an_unknown_binary_file_gets_a_notice(tmp_path):
+    assert "control characters" in read_file(tmp_path, "a", bytes(5000)).notices
+    assert not read_file(tmp_path, "a", bytes(5000), input_format="text").notices
+    assert not read_file(tmp_path, "a", "A bell \a in a line of ordinary text.").notices
+
+
+def plainly_separated(text, separator):
+    if separator == "line":
+        parts = re.split("\r\n|\r|\n", text)
+    elif separator == "paragraph":
+        marked = "".join(
+            line if line.strip() else "\0" for line in re.findall("[^\r\n]*(?:\r\n|\r|\n|$)", text)
+        )
+        parts = [part.rstrip("\r\n") for part in marked.split("\0")]
+    else:
+        parts = text.split(separator)
+    return [part for part in parts if part.strip()]
+
+
+@given(
+    st.lists(st.sampled_from([*"\n\r\n =a\t\u3000\x85é", "\r\n", "\n\n", "==", "a=a"])).map(
+        "".join
+    ),
+    st.sampled_from(["line", "paragraph", "==", "a=a", "\n\n", "é"]),
+    st.integers(1, 9),
+)
+def test_separated_text_is_the_same_wherever_blocks_end(
+    tmp_path, monkeypatch, text, separator, size
+):
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", size)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 2 * size + 1)
+    found = read_file(tmp_path, "a.txt", f"{text}.", separator=separator).documents
+    assert found == plainly_separated(f"{text}.", separator)
+
+
+def test_a_long_text_without_a_separator_gets_a_notice(tmp_path):
+    articles = [f"Article {i} is about {'a thing ' * 12}" for i in range(20_000)]
+    text = "\n".join(articles)
+    notice = read_file(tmp_path, "a.txt", text).notices
+    assert "one document" in notice and "--separator line" in notice
+    outcome = read(tmp_path / "a.txt", separator="line")
+    assert (outcome.documents, outcome.notices) == (articles, "")
+    assert "does not hold the --separator" in read(tmp_path / "a.txt", separator=r"\n").notices
+    assert "one document" in read_file(tmp_path, "a.txt", text + EOT).notices
+    for fine in (text[:900_000], f"{text}{EOT}more"):
+        assert read_file(tmp_path, "a.txt", fine).notices == ""
+
+
+def test_an_end_token_that_the_tokenizer_lacks_gets_a_notice(tmp_path):
+    llama = Boundaries.without_tokenizer("<|end_of_text|>")
+    assert (
+        f"--separator '{EOT}'"
+        in read_file(tmp_path, "a.txt", EOT.join(STORIES), boundaries=llama).notices
+    )
+    outcome = read(tmp_path / "a.txt", boundaries=llama, separator=EOT)
+    assert (outcome.blocks[0].rows(), outcome.notices) == (list(map(str.encode, STORIES)), "")
+    assert read(tmp_path / "a.txt").notices == ""
+
+
+@pytest.mark.slow
+def test_a_parquet_page_that_is_larger_than_the_cap_gets_a_notice(tmp_path):
+    texts = [f"{i} " + "long " * 30_000 for i in range(800)]
+    for rows, is_said in ((1024, True), (16, False)):
+        data = parquet(texts, use_dictionary=False, write_batch_size=rows)
+        notices = read_file(tmp_path, "a.pq", data, max_memory=256_000_000).notices
+        assert ("pages too large" in notices) == is_said
+
+
+def test_parquet_has_the_same_small_blocks_under_any_cap(tmp_path):
+    data = parquet(["short"] * 5000 + ["long " * 30_000] * 80)
+    tight, roomy = (
+        read_file(tmp_path, "a.pq", data, max_memory=cap).blocks for cap in (256_000_000, 1 << 34)
+    )
+    assert [block.text for block in tight] == [block.text for block in roomy]
+    assert max(len(block.text) for block in tight) < 5 << 20

@@ -1,0 +1,160 @@
+"""Documents in every format and container, and reading them back without a tokenizer."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import tarfile
+import tempfile
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pyzstd
+from support import EOT
+
+from tokenmill.errors import InputError
+from tokenmill.runtime.progress import Reporter
+from tokenmill.runtime.resources import Runtime
+from tokenmill.sources.counts import ReadCounts
+from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.source import Reading
+from tokenmill.sources.sources import resolve
+
+BOUNDARIES = Boundaries.without_tokenizer(EOT)
+COMPRESSORS = {
+    "gz": lambda data: gzip.compress(data, 1, mtime=0),
+    "bz2": lambda data: bz2.compress(data, 1),
+    "xz": lambda data: lzma.compress(data, preset=0),
+    "zst": lambda data: pyzstd.compress(data, {pyzstd.CParameter.checksumFlag: 1}),
+}
+
+
+def rows_of(texts):
+    return [
+        text if isinstance(text, dict) else {"id": i, "text": text} for i, text in enumerate(texts)
+    ]
+
+
+def jsonl(texts):
+    return "".join(json.dumps(row) + "\n" for row in rows_of(texts)).encode()
+
+
+def json_array(texts, **options):
+    return json.dumps(rows_of(texts), **options).encode()
+
+
+def delimited(texts, **dialect):
+    rows, out = rows_of(texts), io.StringIO(newline="")
+    csv.writer(out, **dialect).writerows([rows[0], *(row.values() for row in rows)])
+    return out.getvalue().encode()
+
+
+def table(texts):
+    return texts if isinstance(texts, pa.Table) else pa.Table.from_pylist(rows_of(texts))
+
+
+def parquet(texts, **options):
+    pq.write_table(table(texts), out := io.BytesIO(), **options)
+    return out.getvalue()
+
+
+def arrow(texts, new=pa.ipc.new_stream, rows=100, **options):
+    with new(
+        out := io.BytesIO(), table(texts).schema, options=pa.ipc.IpcWriteOptions(**options)
+    ) as writer:
+        writer.write_table(table(texts), rows)
+    return out.getvalue()
+
+
+def tar(members, format=tarfile.GNU_FORMAT):
+    with tarfile.open(fileobj=(out := io.BytesIO()), mode="w", format=format) as archive:
+        for name, data in members.items():
+            header = tarfile.TarInfo(name)
+            if data is None:
+                header.type, header.linkname = tarfile.SYMTYPE, "elsewhere"
+            header.size = len(data or b"")
+            archive.addfile(header, io.BytesIO(data))
+    return out.getvalue()
+
+
+def zipped(members, compression=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as archive:
+        for name, data in members.items():
+            archive.writestr(zipfile.ZipInfo(name), data, compression)
+    return out.getvalue()
+
+
+def as_files(texts):
+    return {f"{i:05}.txt": text.encode() for i, text in enumerate(texts)}
+
+
+def write(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
+    return folder
+
+
+class Listener(Reporter):
+    def __init__(self):
+        self.notices = []
+
+    def notice(self, message):
+        self.notices.append(message)
+
+
+@dataclass
+class Outcome:
+    documents: list = field(default_factory=list)
+    blocks: list = field(default_factory=list)
+    names: list = field(default_factory=list)
+    counts: ReadCounts = field(default_factory=ReadCounts)
+    notices: str = ""
+
+
+def read(*specs, split="train", columns=(), boundaries=BOUNDARIES, max_memory=1 << 30, **reading):
+    with tempfile.TemporaryDirectory() as scratch:
+        runtime = Runtime(Path(scratch), 2, max_memory, reporter=Listener())
+        corpus = resolve(
+            list(map(str, specs)), Reading(**reading), runtime, split=split, columns=columns
+        )
+        outcome = Outcome(names=[source.name for source in corpus.sources])
+
+        def checked(block):
+            [text.decode() for text in block.rows() or [block.text]]
+            return block
+
+        def job(reader):
+            reader.run(
+                boundaries, 0, checked, lambda *done: outcome.blocks.append(done[2]), columns
+            )
+
+        with corpus.open_pass(runtime, "read") as text_pass:
+            list(text_pass.run(job))
+    text = b"".join(
+        block.text
+        if block.row_ends is None
+        else b"".join(row + EOT.encode() for row in block.rows())
+        for block in outcome.blocks
+    )
+    outcome.documents = text.decode().removesuffix(EOT).split(EOT) if text else []
+    outcome.counts, outcome.notices = text_pass.counts, "\n".join(runtime.reporter.notices)
+    return outcome
+
+
+def read_file(folder, name, data, **options):
+    return read(write(folder, {name: data}) / name, **options)
+
+
+def refused(call, *args, **options):
+    """The message, as the command line gives it."""
+    try:
+        call(*args, **options)
+    except InputError as error:
+        return error.message
+    raise AssertionError("it was not refused")
