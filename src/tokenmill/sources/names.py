@@ -1,0 +1,34 @@
+"""The names by which a dataset records its sources: distinct, and silent about the machine."""
+
+import glob
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+
+def short_names(paths: Iterable[str], globs: Collection[str] = ()) -> dict[str, str]:
+    """Maps each absolute path to the shortest tail that tells it from the other paths.
+
+    `/a/en/train.jsonl` and `/a/de/train.jsonl` become `en/train.jsonl` and `de/train.jsonl`, and
+    `/a/en/valid.jsonl` beside them becomes `valid.jsonl`. A path that is among `globs` keeps all
+    its parts from the first wildcard on, so that it still matches the same files.
+    """
+    names: dict[str, str] = {}
+    unnamed = {path: _parts(path, path in globs) for path in paths}
+    length = 0
+    while unnamed:
+        length += 1
+        tails = {path: "/".join(parts[-length:]) for path, parts in unnamed.items()}
+        uses = Counter(tails.values())
+        for path, tail in tails.items():
+            if uses[tail] == 1 or length >= len(unnamed[path]):
+                names[path] = tail
+                del unnamed[path]
+    return names
+
+
+def _parts(path: str, is_glob: bool) -> list[str]:
+    parts = path.strip("/").split("/")
+    if not is_glob:
+        return parts
+    first = next((i for i, part in enumerate(parts) if glob.has_magic(part)), len(parts) - 1)
+    return [*parts[:first], "/".join(parts[first:])]
