@@ -11,8 +11,8 @@ from tokenmill import options
 from tokenmill.build.recipe import ABOUT_KEYS, CORPUS_KEYS, choose_recipe
 from tokenmill.corpus.splits import Splits
 from tokenmill.dataset.dataset import Dataset, Location, open_dataset
+from tokenmill.dataset.manifest import NewerFormatError
 from tokenmill.errors import InputError, VerificationError
-from tokenmill.manifest import NewerFormatError
 from tokenmill.runtime.progress import Reporter, reporter_for
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.verify.report import Report

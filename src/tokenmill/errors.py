@@ -37,6 +37,10 @@ class EmptyError(InputError):
     """A source holds no text."""
 
 
+class UnfinishedError(InputError):
+    """A folder or a repository has no manifest."""
+
+
 class VerificationError(TokenmillError):
     """A dataset is not what its manifest says."""
 

@@ -14,8 +14,9 @@ import pytest
 from hub_server import hub_fixture  # noqa: F401
 from support import EOT, documents, hf_encoder, tokenmill
 
-from tokenmill import manifest, open_dataset
+from tokenmill import open_dataset
 from tokenmill.cli import main
+from tokenmill.dataset import manifest
 from tokenmill.hub.address import parse
 
 RECIPE = files("tokenmill.build").joinpath("recipes/cs336.toml").read_text(encoding="utf-8")

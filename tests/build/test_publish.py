@@ -14,10 +14,12 @@ from hub_server import READ_TOKEN, WRITE_TOKEN, Drop, Reply, hub_fixture  # noqa
 from msgspec import structs
 from support import COMMAND, snapshot, tokenmill, write_corpus
 
-from tokenmill import InputError, limits, manifest
+from tokenmill import InputError, limits
 from tokenmill.build import hub_limits
 from tokenmill.cli import main
-from tokenmill.manifest import FileRecord, read_manifest
+from tokenmill.dataset import manifest
+from tokenmill.dataset.manifest import read_manifest
+from tokenmill.runtime.record import FileRecord
 
 REPO = "tester/tales"
 IDS = "tokenized/tales_train_ids.npy"

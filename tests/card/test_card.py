@@ -28,9 +28,11 @@ from tokenmill import InputError, build_dataset
 from tokenmill.card import writing
 from tokenmill.card.readme import render_readme
 from tokenmill.cli import main
+from tokenmill.corpus.record import Account
 from tokenmill.dataset.dataset import Dataset
-from tokenmill.manifest import About, Account, Credit, Extension
+from tokenmill.dataset.manifest import About, Credit
 from tokenmill.tokenized.exports import FORMATS
+from tokenmill.training.record import Extension
 
 TRAIN = ["long " * 700, *documents(200)]
 VALID = [*documents(18, seed=1), TRAIN[3], TRAIN[4]]

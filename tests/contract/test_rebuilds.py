@@ -19,7 +19,7 @@ from support import snapshot
 from tokenmill import Tokenizer, _kernel
 from tokenmill.build.recipe import CorpusRecipe
 from tokenmill.cli import main
-from tokenmill.manifest import About
+from tokenmill.dataset.manifest import About
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*CRLF")
 

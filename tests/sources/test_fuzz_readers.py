@@ -29,10 +29,12 @@ from hypothesis import strategies as st
 from msgspec import structs
 from support import EOT, documents, write_corpus
 
-from tokenmill import limits, manifest
+from tokenmill import limits
 from tokenmill.build.recipe import CORPUS_KEYS, read_recipe
 from tokenmill.cli import main
+from tokenmill.dataset import manifest
 from tokenmill.errors import InputError
+from tokenmill.runtime.record import FileRecord
 from tokenmill.tokenized.npy import NpyFiles, header
 
 EFFORT = int(os.environ.get("TOKENMILL_FUZZ", "1"))
@@ -181,7 +183,7 @@ def test_verify_fails_a_changed_array_whose_hash_is_listed(built, dataset, kind,
     array[place] ^= array.dtype.type(1 << data.draw(st.integers(0, 8 * array.itemsize - 1)))
     numpy.save(dataset / name, array)
     tree = json.loads((built / manifest.PATH).read_bytes())
-    tree["files"][name] = structs.asdict(manifest.FileRecord.of(dataset / name))
+    tree["files"][name] = structs.asdict(FileRecord.of(dataset / name))
     (dataset / manifest.PATH).write_text(json.dumps(tree))
     status, message = run("verify", dataset)
     assert status == 1 and "SHA-256" not in message

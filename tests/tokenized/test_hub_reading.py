@@ -8,8 +8,9 @@ from huggingface_hub import constants, hf_hub_download
 from support import snapshot, write_corpus
 
 import tokenmill
-from tokenmill import manifest, open_dataset
+from tokenmill import open_dataset
 from tokenmill.cli import main
+from tokenmill.dataset import manifest
 from tokenmill.errors import InputError, TokenmillError, VerificationError
 from tokenmill.hub.cache import Blob
 from tokenmill.hub.reading import model_file

@@ -9,11 +9,11 @@ import pytest
 import xxhash
 from tokenizer_support import by_hand
 
-from tokenmill.manifest import Stretch
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenized import mixing
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.npy import NpyFiles
+from tokenmill.tokenized.record import Stretch
 from tokenmill.tokenized.writing import Target
 
 MODEL, END, WORD = by_hand([]).with_specials(["<end>"]), 256, 2**64

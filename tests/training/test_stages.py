@@ -14,8 +14,9 @@ from support import EOT, documents, hf_encoder, snapshot, write_corpus
 
 from tokenmill import Tokenizer
 from tokenmill.corpus.rules import Selection
+from tokenmill.dataset.manifest import PATH
 from tokenmill.errors import InputError
-from tokenmill.manifest import PATH, FileRecord
+from tokenmill.runtime.record import FileRecord
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.source import Reading
 from tokenmill.sources.sources import resolve

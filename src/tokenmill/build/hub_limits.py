@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from tokenmill import limits, manifest
+from tokenmill import limits
+from tokenmill.dataset import manifest
+from tokenmill.dataset.manifest import Manifest
 from tokenmill.errors import InputError
-from tokenmill.manifest import Manifest
 from tokenmill.tokenized.exports import SHARDED_FORMATS
 from tokenmill.units import format_size
 

@@ -16,8 +16,7 @@ from tokenmill.build.runner import Runner
 from tokenmill.build.steps import folder_of
 from tokenmill.build.workspace import Workspace
 from tokenmill.dataset.dataset import Dataset
-from tokenmill.errors import InputError, UnexpectedError, VerificationError, nearest
-from tokenmill.manifest import (
+from tokenmill.dataset.manifest import (
     FORMAT_VERSION,
     About,
     CorpusRecord,
@@ -26,6 +25,7 @@ from tokenmill.manifest import (
     Manifest,
     StepRecord,
 )
+from tokenmill.errors import InputError, UnexpectedError, VerificationError, nearest
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenizer.model import Model
 

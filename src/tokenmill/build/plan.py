@@ -16,14 +16,15 @@ from tokenmill.build.step import Step
 from tokenmill.build.steps import Arrays
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.rules import TRAIN, Selection
+from tokenmill.dataset.manifest import Manifest
 from tokenmill.errors import InputError
-from tokenmill.manifest import Manifest, TokenizerRecord
 from tokenmill.options import off_default
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.sources import resolve
 from tokenmill.tokenized.exports import check_format
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import Model
+from tokenmill.training.record import TokenizerRecord
 from tokenmill.training.settings import Training
 
 

@@ -7,17 +7,18 @@ from pathlib import Path
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete
 from msgspec import structs
 
-from tokenmill import manifest
 from tokenmill.build import hub_limits
 from tokenmill.card.readme import render_readme
+from tokenmill.dataset import manifest
 from tokenmill.dataset.dataset import Dataset
+from tokenmill.dataset.manifest import Manifest
 from tokenmill.errors import InputError, TokenmillError, VerificationError
 from tokenmill.hub.branch import MAIN, Branch, check_name
 from tokenmill.hub.cache import Blob
 from tokenmill.hub.client import ask, session
 from tokenmill.hub.snapshot import Snapshot
-from tokenmill.manifest import FileRecord, Manifest
 from tokenmill.runtime.progress import Reporter
+from tokenmill.runtime.record import FileRecord
 from tokenmill.runtime.workdir import work_folder
 from tokenmill.units import format_size
 from tokenmill.verify import report

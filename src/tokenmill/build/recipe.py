@@ -11,11 +11,12 @@ from dataclasses import Field, dataclass, field, is_dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any, Self
 
-from tokenmill import limits, manifest, options
+from tokenmill import limits, options
 from tokenmill.corpus.filters import Filters
 from tokenmill.corpus.splits import Splits
+from tokenmill.dataset import manifest
+from tokenmill.dataset.manifest import About, Credit, Expected
 from tokenmill.errors import InputError, naming, nearest
-from tokenmill.manifest import About, Credit, Expected
 from tokenmill.options import group, option
 from tokenmill.runtime import files
 from tokenmill.sources.source import HUB_PREFIX, Reading

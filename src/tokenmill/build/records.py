@@ -10,14 +10,16 @@ from tokenmill.build.runner import Runner
 from tokenmill.build.workspace import Workspace
 from tokenmill.corpus.rules import TRAIN, VALID
 from tokenmill.corpus.splits import check_shares
+from tokenmill.dataset.manifest import CorpusRecord
 from tokenmill.errors import InputError
-from tokenmill.manifest import ArrayRecord, CorpusRecord, SourceRecord, TokenizerRecord
 from tokenmill.options import off_default
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
+from tokenmill.sources.record import SourceRecord
 from tokenmill.tokenized.encoding import check_space
+from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenizer.loading import Loading
-from tokenmill.training.record import describe
+from tokenmill.training.record import TokenizerRecord, describe
 
 
 def check_apart(group: GroupPlan, space: Workspace) -> None:

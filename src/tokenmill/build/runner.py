@@ -12,9 +12,10 @@ import msgspec
 
 from tokenmill.build.step import Context, Made, Step
 from tokenmill.build.workspace import Workspace
+from tokenmill.dataset.manifest import StepRecord
 from tokenmill.errors import TokenmillError
-from tokenmill.manifest import FileRecord, StepRecord
 from tokenmill.runtime import files
+from tokenmill.runtime.record import FileRecord
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import Background, run_in_order
 from tokenmill.sources.content import digest_of

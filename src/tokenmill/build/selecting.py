@@ -11,10 +11,11 @@ from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
 from tokenmill.corpus.holdout import hold_out
 from tokenmill.corpus.indexed import Indexed
+from tokenmill.corpus.record import Account
 from tokenmill.corpus.request import Request
 from tokenmill.corpus.rules import TRAIN, Selection
 from tokenmill.corpus.splits import Splits
-from tokenmill.manifest import Account, Manifest
+from tokenmill.dataset.manifest import Manifest
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenizer.coder import boundaries_of
 from tokenmill.tokenizer.model import Model

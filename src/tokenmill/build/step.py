@@ -13,7 +13,7 @@ import msgspec
 import xxhash
 
 from tokenmill.corpus.corpus import Corpus
-from tokenmill.manifest import Manifest
+from tokenmill.dataset.manifest import Manifest
 from tokenmill.options import off_default
 from tokenmill.runtime.resources import Runtime
 

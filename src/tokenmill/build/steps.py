@@ -10,13 +10,15 @@ from msgspec import structs
 from tokenmill.build.dataset_steps import preload_card
 from tokenmill.build.step import Context, Made, step
 from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.record import Holdout
 from tokenmill.corpus.rules import TRAIN, Selection
-from tokenmill.manifest import ArrayRecord, Holdout, Record, TokenizerRecord
+from tokenmill.runtime.record import Record
 from tokenmill.runtime.threads import Background
 from tokenmill.tokenized import encoding
 from tokenmill.tokenized import exports as formats
 from tokenmill.tokenized.appending import NOT_APPENDING, Appending, find_copies, piece_keys
 from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenized.writing import Target
 from tokenmill.tokenizer import loading, saving
 from tokenmill.tokenizer.coder import Coder
@@ -24,7 +26,7 @@ from tokenmill.tokenizer.model import Model
 from tokenmill.training import counting, merging
 from tokenmill.training.counting import WordCounts
 from tokenmill.training.merging import Trained
-from tokenmill.training.record import describe
+from tokenmill.training.record import TokenizerRecord, describe
 from tokenmill.training.settings import Counting, Training
 from tokenmill.units import format_size
 

@@ -12,10 +12,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tokenmill import limits, manifest
+from tokenmill import limits
 from tokenmill.build import recipe
+from tokenmill.dataset import manifest
+from tokenmill.dataset.manifest import Manifest, NewerFormatError, read_manifest
 from tokenmill.errors import InputError
-from tokenmill.manifest import Manifest, NewerFormatError, read_manifest
 from tokenmill.runtime import files, workdir
 from tokenmill.runtime.progress import Reporter
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenmill.card.measures import Integers
-from tokenmill.manifest import PartRecord
+from tokenmill.tokenized.record import PartRecord
 
 Point = tuple[float, float]
 

@@ -14,7 +14,7 @@ from tokenmill.card.records import HIGH_OVERLAP, SPAN_TOKENS, CardStats, CorpusS
 from tokenmill.card.scanning import scan
 from tokenmill.corpus.rules import TRAIN, VALID
 from tokenmill.dataset.dataset import Dataset
-from tokenmill.manifest import CorpusRecord
+from tokenmill.dataset.manifest import CorpusRecord
 from tokenmill.runtime.resources import Runtime
 
 _RARE_BELOW = 100

@@ -17,7 +17,7 @@ from tokenmill.cli import flags
 from tokenmill.cli.console import Console
 from tokenmill.cli.publish import publication_lines
 from tokenmill.cli.summary import summarize
-from tokenmill.manifest import About
+from tokenmill.dataset.manifest import About
 from tokenmill.runtime.resources import Runtime
 
 

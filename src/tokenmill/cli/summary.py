@@ -8,7 +8,7 @@ import msgspec
 
 from tokenmill.api import BuiltDataset
 from tokenmill.cli.console import Console
-from tokenmill.manifest import Manifest
+from tokenmill.dataset.manifest import Manifest
 from tokenmill.sources.counts import phrases
 from tokenmill.tokenizer.display import frame_phrase
 from tokenmill.units import counted, format_size

@@ -25,7 +25,7 @@ from tokenmill.units import counted
 
 if TYPE_CHECKING:
     from tokenmill.corpus.unpacked import UnpackedBlocks
-    from tokenmill.manifest import SourceRecord
+    from tokenmill.sources.record import SourceRecord
 
 Result = TypeVar("Result")
 
@@ -173,7 +173,7 @@ def _read_task(
 def _describe(
     sources: Sequence[Source], runtime: Runtime, advance: Advance
 ) -> "list[SourceRecord]":
-    from tokenmill.manifest import SourceRecord
+    from tokenmill.sources.record import SourceRecord
 
     def describe(source: Source) -> SourceRecord:
         if verbatim := source.is_plain and not (source.has_rows or source.reading.transcodes):

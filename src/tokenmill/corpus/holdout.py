@@ -27,7 +27,7 @@ _SHORTEST_TO_CUT = 1000  # bytes; less is not worth cutting inside a pre-token
 
 def by_shares(fractions: Mapping[str, float], tail: Tail | None = None) -> Selection:
     """Each split has a hash of its own, so that adding one leaves the validation split as it is."""
-    from tokenmill.manifest import Holdout
+    from tokenmill.corpus.record import Holdout
 
     rules, left = [], 1.0
     for split, fraction in fractions.items():

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from tokenmill.corpus import holdout
 from tokenmill.corpus.listing import Listing
+from tokenmill.corpus.record import Holdout
 from tokenmill.corpus.rules import Selection
-from tokenmill.manifest import Holdout, Record
+from tokenmill.runtime.record import Record
 
 
 class Listed(Record, frozen=True):

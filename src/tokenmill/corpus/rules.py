@@ -10,7 +10,7 @@ from tokenmill.corpus.listing import Listing
 from tokenmill.sources.block import Block, Place, Ranges
 
 if TYPE_CHECKING:
-    from tokenmill.manifest import Holdout
+    from tokenmill.corpus.record import Holdout
 
 TRAIN, VALID = "train", "valid"
 

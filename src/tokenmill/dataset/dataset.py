@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tokenmill import manifest
 from tokenmill.corpus.rules import TRAIN, VALID
-from tokenmill.errors import InputError, VerificationError, nearest
-from tokenmill.manifest import ArrayRecord, CorpusRecord, Manifest, UnfinishedError, read_manifest
+from tokenmill.dataset import manifest
+from tokenmill.dataset.manifest import CorpusRecord, Manifest, read_manifest
+from tokenmill.errors import InputError, UnfinishedError, VerificationError, nearest
 from tokenmill.runtime.progress import Reporter, reporter_for
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.npy import NpyFiles
+from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenizer import loading
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.saving import FILE_NAMES
@@ -132,9 +133,10 @@ def open_dataset(
             f'name a dataset by its folder or "USER/REPO", not {type(location).__name__}'
         )
     if is_on_hub(location):
-        from tokenmill.hub.reading import open_published
+        from tokenmill.hub.reading import Published
 
-        return Dataset(*open_published(str(location), revision, reporter_for(progress)))
+        published = Published(str(location), revision, reporter_for(progress))
+        return Dataset(read_manifest(published.manifest_file), published.locate)
     if revision is not None:
         raise InputError(f"{location} is a folder, which has no revisions")
     return Dataset.in_folder(Path(location).expanduser())

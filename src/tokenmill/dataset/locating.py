@@ -5,13 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from tokenmill import manifest
 from tokenmill.corpus.rules import TRAIN
+from tokenmill.dataset import manifest
 from tokenmill.dataset.dataset import Dataset, is_on_hub, open_dataset
 from tokenmill.errors import InputError, nearest
-from tokenmill.manifest import ArrayRecord
 from tokenmill.runtime.progress import Reporter
 from tokenmill.tokenized.npy import NpyFiles, shard_path
+from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenizer.model import Model
 
 

@@ -1,62 +1,73 @@
 """Published datasets and tokenizers."""
 
-from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
+import msgspec
 from huggingface_hub import try_to_load_from_cache
 
-from tokenmill import manifest
-from tokenmill.errors import InputError
+from tokenmill import limits
+from tokenmill.errors import InputError, UnfinishedError
 from tokenmill.hub.address import parse
 from tokenmill.hub.cache import Blob
 from tokenmill.hub.client import UnreachableError, ask
 from tokenmill.hub.revisions import resolve
 from tokenmill.hub.snapshot import Snapshot, download_if_present
-from tokenmill.manifest import Manifest, UnfinishedError
+from tokenmill.runtime import files
 from tokenmill.runtime.progress import Reporter
+from tokenmill.runtime.record import MANIFEST_PATH, FileRecord, Record
 
 
-class Published(NamedTuple):
-    manifest: Manifest
-    locate: Callable[[str], Path]  # fetches and checks a file when it is first asked for
+class _FileList(Record, frozen=True):
+    """The one key of a manifest that fetching needs."""
+
+    files: dict[str, FileRecord]
 
 
-def open_published(
-    location: str, revision: str | None = None, reporter: Reporter | None = None
-) -> Published:
-    """A dataset at one commit."""
-    address = parse(location, revision)
-    if address.path_in_repo:
-        raise InputError(f"{location} names a path in a dataset; leave out {address.path_in_repo}")
-    snapshot = Snapshot.pin(address, reporter or Reporter())
-    manifest_file = _manifest_file(snapshot)
-    published = manifest.read_manifest(manifest_file)
+class Published:
+    """A dataset's files at one commit."""
 
-    def locate(path: str) -> Path:
-        if path == manifest.PATH:
-            return manifest_file
-        if not (record := published.files.get(path)):
-            raise InputError(f"{location} has no file {path}; check the name")
-        return snapshot.fetch(path, Blob(record.bytes, record.sha256))
+    def __init__(
+        self, location: str, revision: str | None = None, reporter: Reporter | None = None
+    ) -> None:
+        address = parse(location, revision)
+        if inside := address.path_in_repo:
+            raise InputError(f"{location} names a path in a dataset; leave out {inside}")
+        self._location = location
+        self._snapshot = Snapshot.pin(address, reporter or Reporter())
+        self.manifest_file = _manifest_file(self._snapshot)
 
-    return Published(published, locate)
+    @cached_property
+    def files(self) -> dict[str, FileRecord]:
+        tree = files.read_tree(self.manifest_file, limits.MANIFEST_BYTES)
+        try:
+            return msgspec.convert(tree, _FileList).files
+        except msgspec.ValidationError as error:
+            raise InputError(f"{self._location} has no tokenmill manifest: {error}") from None
+
+    def locate(self, path: str) -> Path:
+        """Fetches and checks a file when it is first asked for."""
+        if path == MANIFEST_PATH:
+            return self.manifest_file
+        if not (record := self.files.get(path)):
+            raise InputError(f"{self._location} has no file {path}; check the name")
+        return self._snapshot.fetch(path, Blob(record.bytes, record.sha256))
 
 
 def _manifest_file(snapshot: Snapshot) -> Path:
     try:
-        blob = snapshot.remembered_listing(manifest.PATH).get(manifest.PATH)
+        blob = snapshot.remembered_listing(MANIFEST_PATH).get(MANIFEST_PATH)
     except UnreachableError:
         # Another program filled the cache, as `hf download` does ahead of a job without network.
-        if cached := snapshot.cached(manifest.PATH):
+        if cached := snapshot.cached(MANIFEST_PATH):
             return cached
         raise
     if not blob:
         raise UnfinishedError(
             f"{snapshot.address()} is not a finished tokenmill dataset, as it has no "
-            f"{manifest.PATH}; check the name and the revision"
+            f"{MANIFEST_PATH}; check the name and the revision"
         )
-    return snapshot.fetch(manifest.PATH, blob)
+    return snapshot.fetch(MANIFEST_PATH, blob)
 
 
 def model_file(repo_id: str, name: str) -> Path | None:

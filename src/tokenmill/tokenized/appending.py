@@ -11,12 +11,12 @@ import xxhash
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.rules import Selection
 from tokenmill.errors import InputError
-from tokenmill.manifest import ArrayRecord
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
 from tokenmill.sources.pieces import Piece
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.portions import Portion, Portions
+from tokenmill.tokenized.record import ArrayRecord
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-from tokenmill.manifest import ArrayRecord, PieceRecord, SourceRecord, Stretch
+from tokenmill.sources.record import SourceRecord
 from tokenmill.tokenized.npy import NpyFiles
+from tokenmill.tokenized.record import ArrayRecord, PieceRecord, Stretch
 
 if TYPE_CHECKING:
     import numpy as np

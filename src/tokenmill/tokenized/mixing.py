@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 
 from tokenmill import limits
 from tokenmill.errors import InputError
-from tokenmill.manifest import PartRecord, Shuffle
 from tokenmill.runtime import files
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
 from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.record import PartRecord, Shuffle
 from tokenmill.tokenized.segments import (
     TOKENS_PER_DOCUMENT,
     Chunk,

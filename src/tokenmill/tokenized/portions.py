@@ -7,8 +7,8 @@ import xxhash
 from msgspec import structs
 
 from tokenmill import _kernel
-from tokenmill.manifest import PieceRecord, Stretch
 from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.record import PieceRecord, Stretch
 
 _ITEMS_AT_ONCE = 1 << 18
 

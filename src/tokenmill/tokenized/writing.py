@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tokenmill import _kernel
-from tokenmill.manifest import PieceRecord, Stretch
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.npy import NpyFiles, NpyWriter
 from tokenmill.tokenized.portions import Portion, TokenHash
+from tokenmill.tokenized.record import PieceRecord, Stretch
 from tokenmill.tokenized.stretches import TextHash
 from tokenmill.tokenizer.coder import Encoding
 

@@ -41,6 +41,7 @@ _SINGLE_NAMES = ("tekken.json", "tokenizer.model", "qwen.tiktoken", "spiece.mode
 _MAIN_NAMES = ("tokenizer.json", *_VOCAB_NAMES, *_SINGLE_NAMES)
 _CONFIG = hf_config.NAME
 _REPO = r"[\w-][\w.-]*/[\w-][\w.-]*"
+_DATASET_TOKENIZER = re.compile(r"tokenizer/(\w[\w.-]*)/tokenizer\.json")
 _IN_DATASET = re.compile(
     rf"(?:hf://datasets/)?({_REPO})(?:@(.+?))?(?:/tokenizer/([^/]+?)(?:/tokenizer\.json)?)?/?"
 )
@@ -163,16 +164,19 @@ def _on_hub(location: str | os.PathLike[str], revision: str | None) -> Find:
 
 
 def _in_dataset(address: re.Match[str], revision: str | None) -> Find:
-    from tokenmill.hub.reading import open_published
+    from tokenmill.hub.reading import Published
 
     repo_id, pinned, name = address.groups()
-    manifest, locate = open_published(repo_id, pinned or revision)
-    folders = [folder for folder in manifest.tokenizers if name in (None, folder.split("/")[1])]
+    published = Published(repo_id, pinned or revision)
+    held = [found[1] for found in map(_DATASET_TOKENIZER.fullmatch, published.files) if found]
+    folders = [f"tokenizer/{each}" for each in held if name in (None, each)]
     if len(folders) != 1:
-        names = ", ".join(folder.split("/")[1] for folder in manifest.tokenizers)
+        names = ", ".join(held)
         problem = "no such tokenizer" if name else "add /tokenizer/NAME"
         raise InputError(f"{address[0]}: {problem}; the dataset has {names}")
-    return lambda file: locate(path) if (path := f"{folders[0]}/{file}") in manifest.files else None
+    return lambda file: (
+        published.locate(path) if (path := f"{folders[0]}/{file}") in published.files else None
+    )
 
 
 def _in(folder: Path) -> Find:

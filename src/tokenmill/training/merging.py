@@ -25,7 +25,7 @@ from tokenmill.training.settings import Training
 from tokenmill.units import format_size
 
 if TYPE_CHECKING:
-    from tokenmill.manifest import Extension
+    from tokenmill.training.record import Extension
 
 _LONG_TOKEN = 10_000
 _MOST_KEPT = 32 << 20  # bytes of words; many more would not fit the encoder's cache

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tokenmill import _kernel
-from tokenmill.manifest import TokenizerRecord
 from tokenmill.options import keys_of, off_default
+from tokenmill.runtime.record import Record
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.normalizers import UNICODE_VERSION
 from tokenmill.tokenizer.options import TokenizerOptions
@@ -19,6 +19,46 @@ _ALWAYS_RECORDED = (
     "min_word_count",
     "train_sample",
 )
+
+
+class Extension(Record, frozen=True):
+    """What extending a tokenizer did for the text that it was extended on."""
+
+    old_size: int
+    text_bytes: int
+    tokens_before: int
+    tokens_after: int
+
+    @property
+    def summary(self) -> str:
+        before, after = (
+            self.text_bytes / max(n, 1) for n in (self.tokens_before, self.tokens_after)
+        )
+        return (
+            f"extended from {self.old_size:,} entries; {before:.2f} bytes per token before and "
+            f"{after:.2f} after, on the training text"
+        )
+
+
+class TokenizerRecord(Record, frozen=True):
+    vocab_size: int  # as reached
+    merges: int
+    merges_digest: str
+    split: str  # a split's name, or "custom"
+    split_pattern: str | None
+    special_tokens: dict[str, int]  # the first is end-of-text
+    training: dict[str, str | int | float | None] | None  # the options; None where it was loaded
+    origin: str | None  # a loaded tokenizer's file name or Hub id
+    has_end: bool = True  # False where none of the special tokens is end-of-text
+    bos: str | None = None  # the token that opens each document
+    # None for plain byte-level BPE. Otherwise how it changes text, in words; perhaps not at all.
+    changes: list[str] | None = None
+    normalizer_unicode_version: str | None = None
+    extension: Extension | None = None
+
+    @property
+    def eos(self) -> str | None:
+        return next(iter(self.special_tokens), None) if self.has_end else None
 
 
 def _recorded(training: Training) -> dict[str, Any]:

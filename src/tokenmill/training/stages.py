@@ -17,12 +17,12 @@ from typing import NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.errors import TokenmillError
-from tokenmill.manifest import Extension
 from tokenmill.runtime.threads import run_in_order
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
 from tokenmill.training.counting import WordCounts
 from tokenmill.training.merge_loop import Learned, MergeLoop
+from tokenmill.training.record import Extension
 from tokenmill.training.settings import Training
 from tokenmill.units import format_size
 

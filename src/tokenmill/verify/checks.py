@@ -6,10 +6,13 @@ from dataclasses import asdict
 
 from tokenmill import _kernel
 from tokenmill.dataset.dataset import Dataset
+from tokenmill.dataset.manifest import Manifest
 from tokenmill.errors import InputError, UnexpectedError, VerificationError
-from tokenmill.manifest import ArrayRecord, FileRecord, Manifest, SourceRecord
+from tokenmill.runtime.record import FileRecord
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import run_in_order
+from tokenmill.sources.record import SourceRecord
+from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenizer.coder import Coder, cache_bytes
 from tokenmill.units import counted
 from tokenmill.verify import documents, judge, probes

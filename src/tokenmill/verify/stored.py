@@ -11,9 +11,10 @@ import numpy as np
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError, VerificationError
-from tokenmill.manifest import ArrayRecord, SourceRecord
 from tokenmill.sources.block import Block, first_bad_byte
+from tokenmill.sources.record import SourceRecord
 from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenizer.coder import Coder
 
 if TYPE_CHECKING:

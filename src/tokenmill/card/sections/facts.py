@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from tokenmill.card.records import CardStats
 from tokenmill.corpus.rules import TRAIN
-from tokenmill.manifest import ArrayRecord, Manifest
+from tokenmill.dataset.manifest import Manifest
+from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.units import format_size
 from tokenmill.verify.report import Report
 

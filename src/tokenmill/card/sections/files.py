@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from tokenmill import manifest
 from tokenmill.card import records
 from tokenmill.card.markdown import code_cell, table, text
 from tokenmill.card.sections.facts import Facts
+from tokenmill.dataset import manifest
 from tokenmill.verify import report
 
 _EXPORTS = {

@@ -15,8 +15,10 @@ from tokenmill.card.markdown import (
 )
 from tokenmill.card.sections.facts import Facts
 from tokenmill.corpus.reasons import REASONS
+from tokenmill.corpus.record import Account
 from tokenmill.corpus.rules import TRAIN, VALID
-from tokenmill.manifest import Account, CorpusRecord, SourceRecord
+from tokenmill.dataset.manifest import CorpusRecord
+from tokenmill.sources.record import SourceRecord
 from tokenmill.units import format_size
 
 _LISTED_SOURCES = 10

@@ -7,7 +7,7 @@ from tokenmill.card.markdown import bullets, code, number, percent, table, text
 from tokenmill.card.records import HIGH_OVERLAP, SPAN_TOKENS, SplitStats
 from tokenmill.card.sections.facts import Facts
 from tokenmill.corpus.rules import TRAIN, VALID
-from tokenmill.manifest import ArrayRecord
+from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.units import counted, format_size
 
 

@@ -5,7 +5,7 @@ from itertools import islice
 
 from tokenmill.card.markdown import bullets, code, percent, text
 from tokenmill.card.sections.facts import Facts
-from tokenmill.manifest import TokenizerRecord
+from tokenmill.training.record import TokenizerRecord
 from tokenmill.units import counted, format_size, printable
 
 _LISTED_SPECIALS = 12

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tokenmill.card.markdown import code, fenced
 from tokenmill.card.sections.facts import Facts
 from tokenmill.corpus.rules import TRAIN
-from tokenmill.manifest import TokenizerRecord
+from tokenmill.training.record import TokenizerRecord
 
 
 def trainers(facts: Facts) -> Iterator[str]:

@@ -8,12 +8,17 @@ from pathlib import Path
 import msgspec
 
 from tokenmill import limits
+from tokenmill.corpus.record import Account, Holdout
 from tokenmill.errors import InputError
 from tokenmill.options import group, option
 from tokenmill.runtime import files
+from tokenmill.runtime.record import MANIFEST_PATH, FileRecord, Record
+from tokenmill.sources.record import SourceRecord
+from tokenmill.tokenized.record import ArrayRecord
+from tokenmill.training.record import TokenizerRecord
 
 FORMAT_VERSION = 2  # the newest that can be read; `least_version` says which is written
-PATH = "build/manifest.json"
+PATH = MANIFEST_PATH
 
 NAME = re.compile(r"\w[\w.-]{0,99}")  # of a corpus: safe in a path, a URL and a shell
 _FILE_PATH = re.compile(r"README\.md|LICENSE|(build|card|tokenize[dr]|verify)(/\w[\w.-]{0,200})+")
@@ -21,147 +26,6 @@ _FILE_PATH = re.compile(r"README\.md|LICENSE|(build|card|tokenize[dr]|verify)(/\
 
 class NewerFormatError(InputError):
     """A later release wrote the manifest."""
-
-
-class UnfinishedError(InputError):
-    """A folder or a repository has no manifest."""
-
-
-class Record(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A field that format 1 has takes no default, and so is always written.
-
-    A later field needs one, and is left out while it has that value.
-    """
-
-
-class FileRecord(Record, frozen=True):
-    sha256: str
-    bytes: int
-
-    @classmethod
-    def of(cls, path: Path) -> "FileRecord":
-        return cls(files.sha256(path), path.stat().st_size)
-
-    def matches(self, path: Path) -> bool:
-        return path.is_file() and path.stat().st_size == self.bytes and self.of(path) == self
-
-
-class SourceRecord(Record, frozen=True):
-    name: str  # an hf:// address, or a path that starts at the file or folder that was named
-    bytes: int
-    xxh128: str  # of the file as stored
-    rows: bool  # rows rather than a stream of text
-    revision: str | None  # the Hub commit
-    verbatim: bool  # whether the array decodes to these very bytes
-    files: int = 1  # many small ones are listed as one source
-
-
-class Stretch(Record, frozen=True):
-    """Consecutive tokens that one source gave, and the text that they decode to."""
-
-    source: int  # an index into the array's `sources`
-    tokens: int
-    bytes: int
-    xxh128: str
-    changed: int = 0  # documents, or parts of them, that do not decode to their source text
-
-
-class PieceRecord(Record, frozen=True):
-    """Lets a rerun copy the tokens of a piece of text that has not changed."""
-
-    key: str  # a hash of all that they depend on
-    tokens: int
-    separators: int
-    text_bytes: int
-    hash: str  # of the tokens, and of their documents' ends
-    read_counts: dict[str, int]
-    is_continued: bool = False  # a long piece has a record for each of its stretches
-
-
-class PartRecord(Record, frozen=True):
-    """What a shuffled array took from one corpus."""
-
-    share: float | None  # of the tokens, as a mixture asked; None where all was taken once
-    tokens: int
-    documents: int
-    text_bytes: int
-    available_tokens: int  # in one epoch
-    document_hash: str  # of the documents taken, in any order
-    changed: int = 0  # of the documents in one epoch, those that the tokenizer changed
-
-
-class Shuffle(Record, frozen=True):
-    seed: int
-    parts: dict[str, PartRecord]  # by corpus
-
-
-class ArrayRecord(Record, frozen=True):
-    tokenizer: str  # a key of `Manifest.tokenizers`
-    ids: list[str]  # one file, or the shards in order
-    offsets: str
-    dtype: str  # uint16 or uint32
-    tokens: int
-    separators: int  # how many of the tokens are end-of-text
-    documents: int
-    text_bytes: int  # separators left out
-    sources: list[SourceRecord]
-    stretches: list[Stretch]  # none in a shuffled array
-    shuffle: Shuffle | None = None
-    pieces: list[PieceRecord] = msgspec.field(default_factory=list)
-
-    @property
-    def changed(self) -> int:
-        """The documents that the tokenizer changed. A very long one may count more than once."""
-        parts = self.shuffle.parts.values() if self.shuffle else self.stretches
-        return sum(part.changed for part in parts)
-
-
-class Extension(Record, frozen=True):
-    """What extending a tokenizer did for the text that it was extended on."""
-
-    old_size: int
-    text_bytes: int
-    tokens_before: int
-    tokens_after: int
-
-    @property
-    def summary(self) -> str:
-        before, after = (
-            self.text_bytes / max(n, 1) for n in (self.tokens_before, self.tokens_after)
-        )
-        return (
-            f"extended from {self.old_size:,} entries; {before:.2f} bytes per token before and "
-            f"{after:.2f} after, on the training text"
-        )
-
-
-class TokenizerRecord(Record, frozen=True):
-    vocab_size: int  # as reached
-    merges: int
-    merges_digest: str
-    split: str  # a split's name, or "custom"
-    split_pattern: str | None
-    special_tokens: dict[str, int]  # the first is end-of-text
-    training: dict[str, str | int | float | None] | None  # the options; None where it was loaded
-    origin: str | None  # a loaded tokenizer's file name or Hub id
-    has_end: bool = True  # False where none of the special tokens is end-of-text
-    bos: str | None = None  # the token that opens each document
-    # None for plain byte-level BPE. Otherwise how it changes text, in words; perhaps not at all.
-    changes: list[str] | None = None
-    normalizer_unicode_version: str | None = None
-    extension: Extension | None = None
-
-    @property
-    def eos(self) -> str | None:
-        return next(iter(self.special_tokens), None) if self.has_end else None
-
-
-class Holdout(Record, frozen=True):
-    """How the validation split was taken from the training sources."""
-
-    fraction: float
-    # The piece, block, and row or byte at which the tail starts; None for documents by hash.
-    tail: tuple[int, int, int] | None
 
 
 @group("known answers")
@@ -180,14 +44,6 @@ class Credit:
     description: str = option(default="")
     url: str = option(default="")
     license: str = option(default="")
-
-
-class Account(Record, frozen=True):
-    """What became of the documents in a corpus's sources."""
-
-    read: int
-    dropped: dict[str, int]  # by reason
-    file: str  # the Parquet file that names each dropped document
 
 
 class CorpusRecord(Record, frozen=True):

@@ -1,0 +1,13 @@
+"""A source, as a manifest describes it."""
+
+from tokenmill.runtime.record import Record
+
+
+class SourceRecord(Record, frozen=True):
+    name: str  # an hf:// address, or a path that starts at the file or folder that was named
+    bytes: int
+    xxh128: str  # of the file as stored
+    rows: bool  # rows rather than a stream of text
+    revision: str | None  # the Hub commit
+    verbatim: bool  # whether the array decodes to these very bytes
+    files: int = 1  # many small ones are listed as one source
