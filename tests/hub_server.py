@@ -261,7 +261,8 @@ class Handler(BaseHTTPRequestHandler):
     def whoami(self):
         if self.token not in (READ_TOKEN, WRITE_TOKEN):
             raise Reply(401, body={"error": f"Invalid token {self.token}"})
-        return {"name": USER}
+        role = "write" if self.token == WRITE_TOKEN else "read"
+        return {"name": USER, "orgs": [], "auth": {"accessToken": {"role": role}}}
 
     def create_repo(self):
         asked = json.loads(self.body)

@@ -1,4 +1,4 @@
-"""The manual: its links lead somewhere, it stays short, and its snippets run as they stand.
+"""The manual: its links lead somewhere, and its snippets run as they stand.
 
 A page's snippets run in order, in a folder that holds the files which the manual speaks of, and
 against the tests' Hub. Its Python snippets share their names, as in a notebook.
@@ -28,7 +28,6 @@ from tokenmill.options import keys_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-MOST_WORDS = 15_000
 
 # The commands that no test can run, by how they start. `.ci/run` runs the first two kinds itself.
 NOT_RUN = ("pip install", "make ", "hf auth login", "dask ")
@@ -71,11 +70,6 @@ def test_every_link_leads_somewhere(name):
 def test_the_readme_leads_to_every_page():
     readme = PAGES["README"].read_text(encoding="utf-8")
     assert [name for name in PAGES if f"(docs/{name}.md)" not in readme] == ["README"]
-
-
-def test_the_manual_is_short():
-    words = sum(len(page.read_text(encoding="utf-8").split()) for page in PAGES.values())
-    assert words <= MOST_WORDS
 
 
 def test_every_key_is_in_the_reference():

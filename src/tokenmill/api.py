@@ -42,6 +42,7 @@ def build_dataset(
     no_verify: bool = False,
     full: bool = False,
     publish: str | None = None,
+    public: bool = False,
     private: bool = False,
     progress: bool | Reporter = True,
     **keywords: Any,
@@ -67,13 +68,21 @@ def build_dataset(
     if no_verify and full:
         raise InputError("give --no-verify or --full, not both")
     if publish:
-        from tokenmill.build.publish import check_access
+        from tokenmill.build.publish import check_destination
 
         if no_verify:
             raise InputError("an unverified dataset cannot be published; drop --no-verify")
-        check_access(publish, private=private)
-    elif private:
-        raise InputError("--private goes with --publish")
+        check_destination(
+            publish,
+            chosen.corpora,
+            chosen.about,
+            reporter,
+            public=public,
+            private=private,
+            force=False,
+        )
+    elif public or private:
+        raise InputError("--public and --private go with --publish")
 
     with open_workspace(folder) as space:
         outcome = pipeline.build(
@@ -86,7 +95,9 @@ def build_dataset(
         )
     publication = None
     if publish:
-        publication = publish_dataset(folder, publish, private=private, progress=reporter)
+        publication = publish_dataset(
+            folder, publish, public=public, private=private, progress=reporter
+        )
     locate = folder.absolute().joinpath
     return BuiltDataset(outcome.manifest, locate, outcome.reused, outcome.changed, publication)
 
@@ -144,6 +155,7 @@ def publish_dataset(
     folder: Location,
     repo_id: str,
     *,
+    public: bool = False,
     private: bool = False,
     revision: str | None = None,
     tag: str | None = None,
@@ -152,7 +164,10 @@ def publish_dataset(
     force: bool = False,
     progress: bool | Reporter = True,
 ) -> "Publication":
-    """Publishes a built folder to the Hub, as one commit that holds only what changed."""
+    """Publishes a built folder to the Hub, as one commit that holds only what changed.
+
+    A new repository is private, unless `public` is given.
+    """
     from tokenmill.build.publish import publish
     from tokenmill.hub.compat import without_progress_bars
 
@@ -163,6 +178,7 @@ def publish_dataset(
             Path(folder).expanduser(),
             repo_id,
             reporter,
+            public=public,
             private=private,
             revision=revision,
             tag=tag,

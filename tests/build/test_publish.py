@@ -14,7 +14,7 @@ from hub_server import READ_TOKEN, WRITE_TOKEN, Drop, Reply, hub_fixture  # noqa
 from msgspec import structs
 from support import COMMAND, snapshot, tokenmill, write_corpus
 
-from tokenmill import InputError, limits
+from tokenmill import InputError, build_dataset, limits, publish_dataset
 from tokenmill.build import hub_limits
 from tokenmill.cli import main
 from tokenmill.dataset import manifest
@@ -92,7 +92,6 @@ def test_one_commit_holds_the_dataset_and_the_folder_stays_as_it_is(hub, publish
     assert_holds(hub, folder)
     assert snapshot(folder) == before
     assert hub.repos[REPO].messages == ["initial commit", "First"]
-    assert not hub.repos[REPO].private
     card = hub.read(REPO)["README.md"].decode()
     assert f'"{REPO}"' in card
     assert "USER/REPO" not in card
@@ -163,7 +162,7 @@ def test_stale_files_go_and_the_owners_stay(hub, publish, builds):
     publish(builds / "old")
     own = {"notes.md": b"mine", "tokenized/extra.npy": b"mine too"}
     hub.write(REPO, {**own, "tokenized/tales_valid_ids.npy": None})
-    assert f"remove  {IDS}" in publish(builds / "sharded")
+    assert f"remove  {IDS}" in publish(builds / "sharded", "--force")
     assert_holds(hub, builds / "sharded", others=own)
     assert our_commits(hub) == 2
 
@@ -174,7 +173,7 @@ def test_a_dry_run_changes_nothing(hub, publish, builds):
     assert not hub.repos
     publish(builds / "old")
     hub.requests.clear()
-    assert f"remove  {IDS}" in publish(builds / "sharded", *flags)
+    assert f"remove  {IDS}" in publish(builds / "sharded", "--force", *flags)
     assert not hub.seen(f"{WRITES}|/create")
     assert not snapshot(hub.env["HF_HOME"])
 
@@ -184,9 +183,37 @@ def test_a_bare_name_goes_to_the_users_namespace(hub, publish, folder):
     assert REPO.encode() in hub.read(REPO)["README.md"]
 
 
-def test_private_makes_a_private_repository_and_refuses_a_public_one(hub, publish, folder):
-    publish(folder, "--private")
-    assert hub.repos[REPO].private
+@pytest.mark.parametrize("flags", [[], ["--private"], ["--public"]])
+def test_a_new_repository_is_private_unless_public_is_asked(hub, publish, builds, folder, flags):
+    is_private = flags != ["--public"]
+    said = publish(folder, *flags)
+    assert f"the repository is {'private' if is_private else 'public'} (" in said
+    build = [*build_arguments(builds, "tales"), "-o", str(folder), "--publish", "tester/built"]
+    assert main([*build, *flags]) == 0
+    keywords = {flag.removeprefix("--"): True for flag in flags}
+    assert publish_dataset(folder, "tester/called", **keywords).private == is_private
+    assert [repo.private for repo in hub.repos.values()] == [is_private] * 3
+
+
+def test_an_existing_repository_keeps_its_visibility(hub, publish, folder):
+    hub.create(REPO, private=True)
+    assert "the repository is private" in publish(folder, "--public")
+    hub.create("tester/open")
+    assert "the repository is public" in publish(folder, repo="tester/open")
+    assert "not both" in publish(folder, "--public", "--private", status=2)
+
+
+def test_a_failed_build_leaves_no_repository(hub, tmp_path):
+    with pytest.raises(InputError, match="absent"):
+        build_dataset(tmp_path / "out", train=tmp_path / "absent.txt", vocab_size=300, publish=REPO)
+    assert not hub.repos
+
+
+def test_another_users_name_is_refused_at_once(hub, publish, folder):
+    assert "only under tester" in publish(folder, repo="testr/tales", status=2)
+
+
+def test_private_refuses_a_public_repository(hub, publish, folder):
     hub.create("tester/open")
     assert "is public" in publish(folder, "--private", repo="tester/open", status=2)
     assert hub.read("tester/open").keys() == {".gitattributes"}
@@ -194,7 +221,7 @@ def test_private_makes_a_private_repository_and_refuses_a_public_one(hub, publis
 
 def test_a_revision_is_a_branch_that_is_made_if_absent(hub, publish, builds):
     publish(builds / "old")
-    publish(builds / "sharded", "--revision", "next/try")
+    publish(builds / "sharded", "--force", "--revision", "next/try")
     assert_holds(hub, builds / "old")
     assert_holds(hub, builds / "sharded", "next/try")
     publish(builds / "old", "--revision", "same")
@@ -253,7 +280,7 @@ def flip_last_byte(path):
 def test_an_unsound_folder_is_refused(hub, publish, folder, damage, status, words):
     damage(folder)
     assert words in publish(folder, status=status)
-    assert not hub.seen(WRITES)
+    assert not hub.repos
 
 
 def test_a_file_that_changes_during_the_upload_is_not_committed(hub, publish, folder):
@@ -329,7 +356,7 @@ def test_a_republish_says_first_what_it_breaks(hub, publish, builds, tmp_path):
         (larger, "changes the tokenizer of tales"),
         (builds / "sharded", "removes the corpus tales"),
     ):
-        first = publish(folder, "--dry-run").splitlines()[1]
+        first = publish(folder, "--dry-run", "--force").splitlines()[1]
         assert all(part in first for part in (words, "old ids no longer match", commit))
     hub.fail("/preupload", Reply(400))
     assert "note: this changes the tokenizer" in publish(larger, status=1)  # before the upload
@@ -345,7 +372,7 @@ def test_a_dataset_of_release_0_1_is_published(hub, publish):
 def test_a_card_that_the_hub_refuses_stops_the_upload(hub, publish, folder):
     rewrite_manifest(folder, about=manifest.About(license="made-up"))
     assert "correct the recipe's license" in publish(folder, status=2)
-    assert not hub.seen(WRITES)
+    assert not hub.repos
 
 
 @pytest.mark.parametrize("exists", [False, True])
@@ -376,28 +403,69 @@ def test_the_token_is_kept_out_of_a_servers_words(hub, publish, folder):
     assert "*** is suspended" in publish(folder, status=2)
 
 
-def test_the_card_of_a_fresh_repository_is_replaced(hub, publish, folder):
-    hub.write(REPO, {"README.md": b"---\nlicense: mit\n---\n"})
-    assert "stays in the history" in publish(folder)
+def licence_on(hub):
+    return re.search(r"^license: (.*)", hub.read(REPO)["README.md"].decode(), re.MULTILINE)[1]
+
+
+@pytest.mark.parametrize(
+    ("card", "licence"),
+    [
+        (b"---\nlicense: mit\n---\n", "mit"),
+        (b"\xef\xbb\xbf---\r\nlicense:\r\n- mit\r\ntags: [a]\r\n---", "mit"),
+        (b"---\n---\n\n", "unknown"),
+    ],
+)
+def test_a_card_of_only_front_matter_is_replaced_and_its_licence_kept(
+    hub, publish, builds, card, licence
+):
+    hub.write(REPO, {"README.md": card, "LICENSE.txt": b"terms"})
+    publish(builds / "old")
+    assert "already up to date" in publish(builds / "old")
+    publish(builds / "new")
+    assert_holds(hub, builds / "new", others=["LICENSE.txt"])
+    assert licence_on(hub) == licence
+
+
+@pytest.mark.parametrize(
+    ("path", "content"),
+    [
+        ("README.md", b"Our corpus."),
+        ("README.md", b"---\nlicense: mit\n---\n# Our corpus\n"),
+        ("README.md", b"---\nconfigs: [{config_name: theirs}]\n---\n"),
+        ("README.md", b"---\na: [\n---\n"),
+        (IDS, b"theirs"),
+    ],
+)
+@pytest.mark.parametrize("is_edit", [False, True])
+def test_what_someone_wrote_is_replaced_only_by_force(hub, publish, folder, path, content, is_edit):
+    if is_edit:
+        publish(folder)
+    hub.write(REPO, {path: content})
+    hub.requests.clear()
+    for flags in ([], ["--dry-run"]):
+        assert re.search(f"{path}.* tokenmill did not.*--force", publish(folder, *flags, status=2))
+    assert not hub.seen(WRITES)
+    publish(folder, "--force")
     assert_holds(hub, folder)
 
 
-@pytest.mark.parametrize("path", ["README.md", IDS])
-def test_someone_elses_file_is_replaced_only_by_force(hub, publish, folder, path):
-    hub.write(REPO, {path: b"theirs", "data.csv": b"theirs"})
-    assert re.search(f"{path}, which tokenmill did not.*--force", publish(folder, status=2))
-    assert not hub.seen(WRITES)
-    publish(folder, "--force")
-    assert_holds(hub, folder, others=["data.csv"])
-
-
-@pytest.mark.parametrize("path", ["README.md", IDS])
-def test_an_edit_made_on_the_hub_is_replaced_with_a_notice(hub, publish, builds, path):
+def test_another_corpus_is_removed_only_by_force(hub, publish, builds, tmp_path, cli):
     publish(builds / "old")
-    assert "written on the Hub" not in publish(builds / "new")
-    edit = hub.write(REPO, {path: hub.read(REPO)[path].swapcase()})
-    assert f"history, at hf://datasets/{REPO}@{edit}/{path}" in publish(builds / "new")
-    assert_holds(hub, builds / "new")
+    assert re.search("the corpus tales.*--force", publish(builds / "sharded", status=2))
+    build = [*build_arguments(builds, "parts"), "-o", tmp_path / "out", "--publish", REPO]
+    assert "--force" in cli(*build, status=2).err
+    assert not snapshot(tmp_path / "out")
+    assert_holds(hub, builds / "old")
+
+
+@pytest.mark.parametrize("ours", ["apache-2.0", "unknown"])
+def test_another_licence_is_replaced_only_by_force(hub, publish, folder, ours):
+    rewrite_manifest(folder, about=manifest.About(license="mit"))
+    publish(folder)
+    rewrite_manifest(folder, about=manifest.About(license=ours))
+    assert re.search(f"licence mit, .* is {ours}.*--force", publish(folder, status=2))
+    publish(folder, "--force")
+    assert licence_on(hub) == ours
 
 
 @pytest.mark.parametrize("path", ["../outside", ".gitattributes", "notes.md"])
@@ -423,7 +491,7 @@ def test_a_commit_that_lacks_a_file_is_no_success(hub, publish, folder):
     assert f"the Hub left {IDS} out" in publish(folder, status=1)
 
 
-STEPS = "whoami create auth-check revision refs tree resolve valid preupload batch storage commit"
+STEPS = "whoami auth-check revision refs tree resolve valid preupload batch storage commit"
 
 
 @pytest.mark.parametrize("after", [False, True], ids=["refused", "reply lost"])
@@ -431,8 +499,8 @@ STEPS = "whoami create auth-check revision refs tree resolve valid preupload bat
 def test_a_passing_fault_at_every_step_costs_no_second_commit(hub, publish, builds, fault, after):
     publish(builds / "old")
     for step in STEPS.split():
-        # A download and an existing repository's 409 are answers that leave no "after".
-        hub.fail(f"/{step}", fault, after=after and step not in ("create", "resolve"))
+        # A download is an answer that leaves no "after".
+        hub.fail(f"/{step}", fault, after=after and step != "resolve")
     publish(builds / "new")
     assert not any(fault.times for fault in hub.faults)
     assert_holds(hub, builds / "new")

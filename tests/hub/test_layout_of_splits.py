@@ -102,11 +102,33 @@ def config(*entries):
         ("a.xml b.xml c.json", "", None, False),
         ("a.json", config("config_name: a, field: rows"), "json", True),
         ("a.csv", config("config_name: a, sep: ';'"), "csv", False),
-        ("a.csv", config("config_name: a, data_files: 'hf://datasets/a/b/c.csv'"), None, True),
     ],
 )
 def test_what_only_datasets_reads_is_marked(hub, names, card, loader, is_customised):
     assert layout_of(published(hub, names, card), None)[:2] == (loader, is_customised)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "data_files: '{home}/*.txt'",
+        "data_files: [a.txt, 'file://{home}/secret.txt']",
+        "data_files: [{{split: test, path: ['~/secret.txt']}}]",
+        "data_files: '{hub}/datasets/a/b/resolve/main/a.txt'",
+        "data_files: 'hf://datasets/a/b/a.txt'",
+        "data_files: 'data/../../*.txt'",
+        "data_files: 'a.txt::{home}/secret.txt'",
+        "data_dir: '{home}'",
+        "data_dir: .., data_files: a.txt",
+    ],
+)
+@pytest.mark.parametrize("other", [[], ["config_name: default, data_files: a.txt"]])
+def test_a_card_that_points_outside_its_repository_is_refused(hub, cli, tmp_path, entry, other):
+    (tmp_path / "secret.txt").write_text("a private note\n" * 100)
+    entry = entry.format(home=tmp_path, hub=hub.url)
+    published(hub, "a.txt", config(f"config_name: a, {entry}", *other))
+    train = ("train", "hf://datasets/someone/texts", "--vocab-size", 260, "-o", tmp_path / "tok")
+    assert "outside the repository" in cli(*train, status=2).err
 
 
 @pytest.mark.parametrize(

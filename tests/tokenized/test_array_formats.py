@@ -102,7 +102,8 @@ def test_each_format_keeps_its_convention_across_blocks(texts, last, is_closed, 
 
         shards = [read_llmc(path) for path in export("llmc", docs, folder, shard_tokens=shard)]
         assert joined(shards) == joined([END, *text] for text in (*texts, last))
-        assert all(len(full) == shard for full in shards[:-1]) and len(shards[-1]) <= shard
+        assert all(len(full) == shard for full in shards[:-1])
+        assert shard <= len(shards[-1]) < 2 * shard or len(shards) == 1
 
 
 def test_megatron_counts_end_of_text_and_points_in_bytes(tmp_path):
@@ -143,7 +144,9 @@ def test_a_length_never_wraps_around(tmp_path):
         export("megatron", [[1, END]], tmp_path, offsets=[0, 1 << 31])
 
 
-@pytest.mark.parametrize(("size", "most"), [(257, 2**30 - 513), (70_001, 2**29 - 257)])
+@pytest.mark.parametrize(
+    ("size", "most"), [(257, 2**30 - 2**19 - 513), (70_001, 2**29 - 2**19 - 257)]
+)
 def test_an_llmc_shard_stays_under_2_gib(size, most):
     check_format("llmc", model_of(size), most)
     with pytest.raises(InputError, match="cannot seek past 2 GiB"):
@@ -160,9 +163,9 @@ def test_too_many_shards_and_no_tokens_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("format", "shard", "notice"),
     [
-        ("llmc", 600_000, "x_000001.bin holds 11 tokens"),
-        ("llmc", 600_000, "leave that shard out"),
-        ("llmc", 400_000, "raise --shard-tokens"),
+        ("llmc", 600_000, None),
+        ("llmc", 400_000, None),
+        ("llmc", 200_000, "raise --shard-tokens"),
         ("llmc", None, None),
         ("parquet", 600_000, None),
         ("megatron", 9, "no shards"),
@@ -172,6 +175,15 @@ def test_notices_about_shards(tmp_path, format, shard, notice):
     notices = Notices()
     export(format, [[1] * 600_010], tmp_path, shard_tokens=shard, reporter=notices)
     assert [notice in heard for heard in notices.heard] == ([True] if notice else [])
+
+
+@pytest.mark.parametrize(
+    ("remainder", "sizes"),
+    [(5, [600_005]), (2**19, [600_000 + 2**19]), (2**19 + 1, [600_000, 2**19 + 1])],
+)
+def test_a_last_shard_that_llmc_would_refuse_joins_the_one_before(tmp_path, remainder, sizes):
+    shards = export("llmc", [[1] * (599_999 + remainder)], tmp_path, shard_tokens=600_000)
+    assert [len(read_llmc(shard)) for shard in shards] == sizes
 
 
 def test_a_lone_validation_shard_that_is_shorter_than_a_batch_gets_a_notice(tmp_path):
@@ -246,6 +258,32 @@ def test_encode_writes_rows_in_each_format(tmp_path, tokenizer):
     tokenmill(*encode, "llmc", "--shard-tokens", 1000, "-o", tmp_path / "c/web_train.bin")
     shards = [read_llmc(path) for path in sorted(tmp_path.glob("c/web_train_*.bin"))]
     assert len(shards[0]) == 1000 and joined(shards) == joined([END, *doc] for doc in ids)
+
+
+@pytest.mark.parametrize(
+    ("name", "formats"),
+    [
+        *((name, []) for name in ("train.bin", "A.BIN", "a.idx", "a.parquet", "a.pt", "a.npy.gz")),
+        ("a.npy", ["nanogpt"]),
+        ("a.bin", ["parquet"]),
+        ("a.parquet", ["llmc"]),
+        ("a.bin", ["llmc", "nanogpt"]),
+    ],
+)
+def test_encode_refuses_a_name_that_promises_another_format(
+    cli, tmp_path, tokenizer, name, formats
+):
+    source = write_corpus(tmp_path / "a.txt", 3)
+    flags = ["--tokenizer", tokenizer, "-o", tmp_path / name, *(f"--format={f}" for f in formats)]
+    assert "--format" in cli("encode", source, *flags, status=2).err
+    assert list(tmp_path.iterdir()) == [source]
+
+
+@pytest.mark.parametrize(("name", "flags"), [("ids.v2", []), ("a.bin", ["--format", "npy"])])
+def test_npy_goes_under_a_neutral_name_or_on_request(cli, tmp_path, tokenizer, name, flags):
+    source = write_corpus(tmp_path / "a.txt", 3)
+    cli("encode", source, "--tokenizer", tokenizer, "-o", tmp_path / name, *flags)
+    assert np.load(tmp_path / name)[-1] == END
 
 
 def test_encode_refuses_huge_llmc_shards(tmp_path, tokenizer):

@@ -67,7 +67,8 @@ class Trainer {
         pairs_(budget_),
         layout_(word_lists, options_.symbol_bytes, options_.ties == Ties::first_seen, budget_),
         threads_(std::clamp<size_t>(
-            std::min(options_.threads, layout_.size() / options_.least_shared), 1, kMostThreads)),
+            std::min<u64>(options_.threads, layout_.size() / options_.least_shared), 1,
+            kMostThreads)),
         team_(threads_),
         lefts_(threads_),
         rights_(threads_) {

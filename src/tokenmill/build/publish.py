@@ -1,17 +1,18 @@
 """Publishing a built folder as one commit that holds only what changed."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete
 from msgspec import structs
 
 from tokenmill.build import hub_limits
+from tokenmill.build.destination import CARD, Destination, refuse_losses
 from tokenmill.card.readme import render_readme
 from tokenmill.dataset import manifest
 from tokenmill.dataset.dataset import Dataset
-from tokenmill.dataset.manifest import Manifest
+from tokenmill.dataset.manifest import About, Manifest
 from tokenmill.errors import InputError, TokenmillError, VerificationError
 from tokenmill.hub.branch import MAIN, Branch, check_name
 from tokenmill.hub.cache import Blob
@@ -22,9 +23,6 @@ from tokenmill.runtime.record import FileRecord
 from tokenmill.runtime.workdir import work_folder
 from tokenmill.units import format_size
 from tokenmill.verify import report
-
-_CARD = "README.md"
-_FRESH_FILES = {".gitattributes", _CARD}  # what the Hub's own form puts into a new repository
 
 
 @dataclass(frozen=True)
@@ -51,12 +49,13 @@ class Publication:
     repo_id: str
     branch: str
     plan: Changes
+    private: bool  # whether the repository is
     commit: str | None = None  # the one that holds the dataset; None after a dry run
     url: str | None = None
 
 
 @dataclass(frozen=True)
-class _File:
+class _LocalFile:
     path: Path
     record: FileRecord
 
@@ -66,9 +65,22 @@ class _File:
         return blob == Blob(self.record.bytes, self.record.sha256)
 
 
-def check_access(repo_id: str, *, private: bool = False, revision: str | None = None) -> str:
-    """Makes the repository if need be, proves the right to write to it, and gives its full id."""
-    return Branch.open(repo_id, revision, Reporter(), private=private, create=True).repo_id
+def check_destination(
+    repo_id: str,
+    corpora: Collection[str],
+    about: About,
+    reporter: Reporter,
+    *,
+    public: bool,
+    private: bool,
+    force: bool,
+) -> None:
+    """Makes, before a build, the refusals that need no built dataset. It creates nothing."""
+    branch = Branch.open(repo_id, None, reporter, public=public, private=private)
+    if not force:
+        with work_folder(None) as scratch:
+            destination = Destination.read(branch.at(branch.name), scratch, force=False)
+        refuse_losses(branch.repo_id, destination.losses(corpora, about))
 
 
 def publish(
@@ -76,6 +88,7 @@ def publish(
     repo_id: str,
     reporter: Reporter,
     *,
+    public: bool = False,
     private: bool = False,
     revision: str | None = None,
     tag: str | None = None,
@@ -86,29 +99,35 @@ def publish(
     dataset = _publishable(folder)
     if tag is not None:
         check_name(tag, "--tag")
-    branch = Branch.open(repo_id, revision, reporter, private=private, create=not dry_run)
+    branch = Branch.open(repo_id, revision, reporter, public=public, private=private)
     if tag == branch.name:
         raise InputError(f"{tag} is the branch's name; choose another --tag")
     _check_hashes(dataset, reporter)
     with work_folder(None) as scratch:
-        files = _as_published(dataset, branch.repo_id, scratch)
         head = branch.at(branch.name)
         parent = head or branch.at(MAIN)
-        plan = _changes(dataset.manifest, files, parent, scratch, force=force)
+        destination = Destination.read(parent, scratch, force=force)
+        built = dataset.manifest
+        files = _as_published(dataset, branch.repo_id, destination, scratch)
+        plan = _changes(built, files, destination, parent)
+        if not force:
+            replaced = [*plan.changed, *plan.removed]
+            refuse_losses(branch.repo_id, destination.losses(built.corpora, built.about, replaced))
         if tag and (tagged := branch.at(tag)):
             if tagged != parent or not plan.is_empty:
                 raise InputError(
                     f"{branch.repo_id} already has a tag or branch {tag}; choose another --tag"
                 )
             tag = None
-        if _CARD in plan.uploads:
-            branch.check_card(files[_CARD].path.read_text(encoding="utf-8"))
-        if notice := hub_limits.commit_notice(
-            dataset.manifest, len(plan.uploads) + len(plan.removed)
-        ):
+        if CARD in plan.uploads:
+            branch.check_card(files[CARD].path.read_text(encoding="utf-8"))
+        if notice := hub_limits.commit_notice(built, len(plan.uploads) + len(plan.removed)):
             reporter.notice(notice)
         if dry_run:
-            return Publication(branch.repo_id, branch.name, plan)
+            return Publication(branch.repo_id, branch.name, plan, branch.is_private)
+        if not branch.exists:  # only now, so that no refusal leaves an empty repository
+            branch = branch.create_repository()
+            head, parent = branch.at(branch.name), branch.at(MAIN)
         if not parent:
             raise TokenmillError(f"{branch.repo_id} has no branch {MAIN}; check the repository")
         for warning in plan.warnings:  # now, while the upload can still be stopped
@@ -120,7 +139,7 @@ def publish(
     if tag:
         branch.tag(tag, result)
     url = f"{branch.url}/commit/{result.commit}"
-    return Publication(branch.repo_id, branch.name, plan, result.commit, url)
+    return Publication(branch.repo_id, branch.name, plan, branch.is_private, result.commit, url)
 
 
 def _publishable(folder: Path) -> Dataset:
@@ -154,22 +173,26 @@ def _mismatch(path: Path) -> VerificationError:
     return VerificationError(f"{path} {problem}; rerun `tokenmill build`, then publish")
 
 
-def _as_published(dataset: Dataset, repo_id: str, scratch: Path) -> dict[str, _File]:
+def _as_published(
+    dataset: Dataset, repo_id: str, destination: Destination, scratch: Path
+) -> dict[str, _LocalFile]:
     """The folder's files, but with a card that names the repository and a manifest to match."""
     card, listing = scratch / "card", scratch / "manifest"
-    card.write_bytes(render_readme(dataset, repo_id).encode())
-    records = dataset.manifest.files | {_CARD: FileRecord.of(card)}
+    about = destination.with_kept_licence(dataset.manifest.about)
+    licensed = replace(dataset, manifest=structs.replace(dataset.manifest, about=about))
+    card.write_bytes(render_readme(licensed, repo_id).encode())
+    records = dataset.manifest.files | {CARD: FileRecord.of(card)}
     listing.write_bytes(structs.replace(dataset.manifest, files=records).to_bytes())
-    return {name: _File(dataset.locate(name), record) for name, record in records.items()} | {
-        _CARD: _File(card, records[_CARD]),
-        manifest.PATH: _File(listing, FileRecord.of(listing)),
+    return {name: _LocalFile(dataset.locate(name), record) for name, record in records.items()} | {
+        CARD: _LocalFile(card, records[CARD]),
+        manifest.PATH: _LocalFile(listing, FileRecord.of(listing)),
     }
 
 
 def _changes(
-    built: Manifest, files: dict[str, _File], parent: Snapshot | None, scratch: Path, *, force: bool
+    built: Manifest, files: dict[str, _LocalFile], destination: Destination, parent: Snapshot | None
 ) -> Changes:
-    remote = parent.listing() if parent else {}
+    remote = destination.files
     sizes = {
         name: file.record.bytes
         for name, file in sorted(files.items())
@@ -177,25 +200,9 @@ def _changes(
     }
     added = {name: size for name, size in sizes.items() if name not in remote}
     changed = {name: size for name, size in sizes.items() if name in remote}
-    removed, warnings = [], []
-    if parent and sizes:
-        last = _last_published(parent, remote, scratch, force=force)
-        ours = last.files if last else {}
-        warnings = list(_breakages(last, built, parent)) if last else []
-        removed = sorted(name for name in ours if name in remote and name not in files)
-        others = [name for name in changed if name not in ours and name != manifest.PATH]
-        if others and not force and not remote.keys() <= _FRESH_FILES:
-            more = f" and {len(others) - 1} more" if others[1:] else ""
-            raise InputError(
-                f"{parent.repo_id} holds {others[0]}{more}, which tokenmill did not publish; "
-                "choose another repository, or run `tokenmill publish --force` to replace it"
-            )
-        for name in changed.keys() - {manifest.PATH}:
-            if name not in ours or _is_edited(parent, name, remote[name], ours[name], scratch):
-                parent.reporter.notice(
-                    f"this replaces a {name} that was written on the Hub; it stays in the "
-                    f"history, at {parent.address(name)}"
-                )
+    removed = sorted(destination.our_files.keys() & remote.keys() - files.keys())
+    last = destination.published
+    warnings = list(_breakages(last, built, parent)) if last and parent else []
     return Changes(added, changed, removed, len(files) - len(sizes), warnings)
 
 
@@ -228,34 +235,8 @@ def _meaning_of_ids(built: Manifest, name: str) -> tuple[object, ...]:
     )
 
 
-def _last_published(
-    parent: Snapshot, remote: dict[str, Blob], scratch: Path, *, force: bool
-) -> Manifest | None:
-    if manifest.PATH not in remote:
-        return None
-    copy = parent.download(manifest.PATH, remote[manifest.PATH].size, cache_dir=scratch)
-    try:
-        return manifest.read_manifest(copy)
-    except InputError as error:
-        if force:
-            return None
-        problem = error.message.replace(str(copy), parent.address(manifest.PATH))
-        raise InputError(
-            f"{problem}; `tokenmill publish --force` replaces it, and removes nothing"
-        ) from None
-
-
-def _is_edited(parent: Snapshot, name: str, blob: Blob, record: FileRecord, scratch: Path) -> bool:
-    if not blob.by_git:
-        return blob.digest != record.sha256
-    # Git's hash cannot be compared with ours. Only the card is likely enough to be worth a fetch.
-    if name == _CARD:
-        return not record.matches(parent.download(name, blob.size, cache_dir=scratch))
-    return blob.size != record.bytes
-
-
 def _commit(
-    branch: Branch, parent: Snapshot, files: dict[str, _File], plan: Changes, message: str
+    branch: Branch, parent: Snapshot, files: dict[str, _LocalFile], plan: Changes, message: str
 ) -> Snapshot:
     if branch.reporter.shows_progress:
         branch.reporter.notice(

@@ -15,7 +15,7 @@ from tokenmill.api import build_dataset
 from tokenmill.build.recipe import CORPUS_GROUPS, name_after
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
-from tokenmill.cli.publish import publication_lines
+from tokenmill.cli.publish import add_visibility_flags, publication_lines
 from tokenmill.cli.summary import summarize
 from tokenmill.dataset.manifest import About
 from tokenmill.runtime.resources import Runtime
@@ -50,7 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--no-verify", action="store_true", help="skip the verification")
     add("--full", action="store_true", help=flags.FULL_HELP)
-    add("--private", action="store_true", help="with --publish: make a new repo private")
+    add_visibility_flags(parser)
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
@@ -70,6 +70,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
         no_verify=args.no_verify,
         full=args.full,
         publish=args.publish,
+        public=args.public,
         private=args.private,
         progress=console,
         **flags.given(args),

@@ -24,18 +24,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR", help="a folder that `tokenmill build` finished")
     add("repo_id", metavar="USER/REPO", help="the dataset repository; made if it is absent")
-    add("--private", action="store_true", help="make a new repository private; refuse a public one")
+    add_visibility_flags(parser)
     add("--revision", metavar="BRANCH", help="the branch; made if it is absent (default: main)")
     add("--tag", metavar="NAME", help="tag the commit; an existing tag is never moved")
     add("--message", metavar="TEXT", help="the commit's message")
     add("--dry-run", action="store_true", help="print the plan, and change nothing")
-    add("--force", action="store_true", help="replace files that tokenmill did not publish")
+    add("--force", action="store_true", help="replace another corpus, licence or written card")
+
+
+def add_visibility_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--public", action="store_true", help="make a new repository public (default: private)")
+    add("--private", action="store_true", help="refuse to publish to a public repository")
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
     done = publish_dataset(
         args.folder,
         args.repo_id,
+        public=args.public,
         private=args.private,
         revision=args.revision,
         tag=args.tag,
@@ -55,7 +62,13 @@ def publication_lines(done: "Publication") -> list[str]:
         lines.append(f"already up to date, so no commit was made: {done.url}")
     else:
         lines.append(f"published {done.url}")
-    return lines
+    return [*lines, _visibility_line(done)]
+
+
+def _visibility_line(done: "Publication") -> str:
+    now, other = ("private", "public") if done.private else ("public", "private")
+    flag = "--public applies only to a new one; " if done.private else ""
+    return f"the repository is {now} ({flag}make it {other} under Settings on its page)"
 
 
 def _plan_lines(plan: "Changes") -> list[str]:

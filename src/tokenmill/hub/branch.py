@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from textwrap import shorten
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from huggingface_hub import (
     CommitOperation,
@@ -17,7 +17,7 @@ from huggingface_hub.errors import BadRequestError, RepositoryNotFoundError, Rev
 
 from tokenmill.errors import InputError, TokenmillError
 from tokenmill.hub.address import parse
-from tokenmill.hub.client import ask, send, session
+from tokenmill.hub.client import LOG_IN, ask, send, session
 from tokenmill.hub.snapshot import Snapshot
 from tokenmill.runtime.progress import Reporter
 
@@ -35,44 +35,71 @@ def check_name(name: str, flag: str) -> None:
         raise InputError(f"{flag} {name!r} is not a name that git allows; write one such as v1.0")
 
 
+def _check_may_create(account: dict[str, Any], repo_id: str) -> None:
+    """Only making a repository proves the right to, but `whoami` shows the usual obstacles."""
+    if account.get("auth", {}).get("accessToken", {}).get("role") == "read":
+        raise InputError(
+            f"{repo_id}: the token may only read, and publishing needs write access; {LOG_IN}"
+        )
+    owners = [account["name"], *(org["name"] for org in account.get("orgs", ()))]
+    if "orgs" in account and repo_id.partition("/")[0].lower() not in map(str.lower, owners):
+        raise InputError(
+            f"{repo_id} does not exist, and your login can make a repository only under "
+            f"{', '.join(owners)}; check the name, or {LOG_IN}"
+        )
+
+
 @dataclass(frozen=True)
 class Branch:
     repo_id: str
     name: str
     reporter: Reporter
+    exists: bool = False  # whether the repository does
+    is_private: bool = True  # what the repository is, or else what it will be
 
     @classmethod
     def open(
-        cls, location: str, revision: str | None, reporter: Reporter, *, private: bool, create: bool
+        cls, location: str, revision: str | None, reporter: Reporter, *, public: bool, private: bool
     ) -> "Branch":
-        """Checks the login and the right to write. `create` makes an absent repository."""
-        api = HfApi()
-        user = ask(location, api.whoami, reporter)["name"]
-        address = parse(location if "/" in location else f"{user}/{location}", revision)
+        """Checks the login and, as far as that changes nothing, the right to write."""
+        if public and private:
+            raise InputError("give --public or --private, not both")
+        account = ask(location, HfApi().whoami, reporter)
+        address = parse(location if "/" in location else f"{account['name']}/{location}", revision)
         if address.path_in_repo:
             raise InputError(f"{location} is not a repository's name; write USER/REPO")
-        branch = cls(address.id, address.revision or MAIN, reporter)
+        branch = cls(address.id, address.revision or MAIN, reporter, is_private=not public)
         check_name(branch.name, "--revision")
-        if create:
-            # This proves no right to write: for a readable repository it swallows a refusal.
-            branch._ask(
-                lambda: api.create_repo(
-                    address.id, repo_type="dataset", private=private or None, exist_ok=True
-                )
-            )
-        info = branch._info(MAIN)
-        if not info and not create:
-            return branch
-        branch._ask(lambda: send("GET", f"/api/datasets/{address.id}/auth-check/write"))
-        if private and info and info.private is False:
+        branch = branch._as_on_hub()
+        if not branch.exists:
+            _check_may_create(account, address.id)
+        elif private and not branch.is_private:
             raise InputError(
                 f"{address.id} exists and is public, which --private does not change; make it "
                 "private in its settings, or choose another name"
             )
-        refs = branch._ask(lambda: api.list_repo_refs(address.id, repo_type="dataset"))
-        if any(tag.name == branch.name for tag in refs.tags):
-            raise InputError(f"--revision {branch.name} is a tag of {address.id}; name a branch")
-        return replace(branch, repo_id=info.id) if info else branch  # as the Hub spells it
+        return branch
+
+    def create_repository(self) -> "Branch":
+        self._ask(
+            lambda: HfApi().create_repo(
+                self.repo_id, repo_type="dataset", private=self.is_private, exist_ok=True
+            )
+        )
+        created = self._as_on_hub()
+        if self.is_private and not created.is_private:
+            raise TokenmillError(f"{self.repo_id} was made public meanwhile; look at {self.url}")
+        return created
+
+    def _as_on_hub(self) -> "Branch":
+        """This branch with its repository's visibility and spelling, if we may write to it."""
+        if not (info := self._info(MAIN)):
+            return self
+        self._ask(lambda: send("GET", f"/api/datasets/{self.repo_id}/auth-check/write"))
+        refs = self._ask(lambda: HfApi().list_repo_refs(self.repo_id, repo_type="dataset"))
+        if any(tag.name == self.name for tag in refs.tags):
+            raise InputError(f"--revision {self.name} is a tag of {self.repo_id}; name a branch")
+        return replace(self, repo_id=info.id, exists=True, is_private=info.private is not False)
 
     @property
     def url(self) -> str:

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -66,13 +66,15 @@ _IN_FOLDER_NAME = (
 _IN_FILE_NAME = (f"**/{{}}{_GAP}*", f"**/*{_GAP}{{}}{_GAP}*")
 _SHARD = f"data/{{}}-{'[0-9]' * 5}-of-{'[0-9]' * 5}*.*"
 _WILDCARD = re.compile(r"[*?\[]")
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(\n|$)", re.DOTALL)
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+# An absolute path, a home folder, a URL, a chain of file systems or a step upwards.
+_OUTSIDE = re.compile(r"^\s*([/\\~]|[a-zA-Z][\w+.-]*:)|::|://|(^|[/\\])\.\.([/\\]|$)")
 _LONGEST_CARD = 20_000_000  # bytes
 
 
 class Layout(NamedTuple):
     loader: str | None  # a value of `_LOADERS`, or None for any other of `datasets`' loaders
-    is_customised: bool  # by options in the card, or by files that lie elsewhere
+    is_customised: bool  # by options of the loader in the card
     paths: dict[str, list[str]]  # of each split, in order
     blobs: dict[str, Blob]
 
@@ -89,6 +91,12 @@ class _Config(msgspec.Struct):
     data_dir: str | None = None
 
 
+def split_card(card: str) -> tuple[str, str]:
+    """A card's YAML front matter, and all that follows it."""
+    match = _FRONT_MATTER.match(card)
+    return (match[1], card[match.end() :]) if match else ("", card)
+
+
 def layout_of(snapshot: Snapshot, config: str | None) -> Layout:
     name = snapshot.address()
     if snapshot.remembered_listing(script := f"{snapshot.repo_id.partition('/')[2]}.py"):
@@ -103,8 +111,6 @@ def layout_of(snapshot: Snapshot, config: str | None) -> Layout:
         options.remove("sep")
     folder = PurePosixPath(chosen.data_dir or "")
     patterns = _declared_patterns(chosen) or _usual_patterns(snapshot, folder)
-    if any(re.match(r"/|\w+://", pattern) for group in patterns.values() for pattern in group):
-        return Layout(None, True, patterns, {})
     splits = {split: _data_files(snapshot, folder, group) for split, group in patterns.items()}
     blobs = {path: blob for files in splits.values() for path, blob in files}
     if not blobs:
@@ -139,12 +145,13 @@ def _loader(paths: list[str]) -> str | None:
 
 def _declared_config(snapshot: Snapshot, asked: str | None) -> dict[str, Any]:
     name = snapshot.address()
-    front = _FRONT_MATTER.match(_text(snapshot, "README.md"))
-    sources = (front[1] if front else "", _text(snapshot, ".huggingface.yaml"))
+    sources = (split_card(_text(snapshot, "README.md"))[0], _text(snapshot, ".huggingface.yaml"))
     card: dict[str, Any] = {}
     for source in sources:
         card = {**card, **(yaml.safe_load(source) or {})}
     configs = {str(entry["config_name"]): entry for entry in card.get("configs") or ()}
+    for entry in configs.values():  # `datasets` looks at the files of other configs too
+        _refuse_outside_paths(name, msgspec.convert(entry, _Config))
     names = list(configs) or ["default"]
     if asked is None:
         defaults = [
@@ -156,6 +163,16 @@ def _declared_config(snapshot: Snapshot, asked: str | None) -> dict[str, Any]:
     if asked not in names:
         raise InputError(f"{name} has no config {asked!r}; {nearest(asked, names)}")
     return dict(configs.get(asked, {}))
+
+
+def _refuse_outside_paths(name: str, config: _Config) -> None:
+    """Following such a card would put local files, or another host's, into the dataset."""
+    for path in chain([config.data_dir or ""], *_declared_patterns(config).values()):
+        if _OUTSIDE.search(path):
+            raise InputError(
+                f"{name}: its card names {path!r}, which is outside the repository; if you want "
+                "those files, name them yourself as the source"
+            )
 
 
 def _text(snapshot: Snapshot, path: str) -> str:

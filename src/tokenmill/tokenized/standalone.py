@@ -12,7 +12,13 @@ from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.encoding import encode
-from tokenmill.tokenized.exports import SHARDED_FORMATS, Output, check_format, export_array
+from tokenmill.tokenized.exports import (
+    SHARDED_FORMATS,
+    Output,
+    check_ending,
+    check_format,
+    export_array,
+)
 from tokenmill.tokenized.npy import NpyFiles, existing_shards, offsets_path
 from tokenmill.tokenized.writing import Target
 from tokenmill.tokenizer.model import Model
@@ -27,6 +33,7 @@ def check_target(target: Path, model: Model, output: Output, *, force: bool) -> 
     """The refusals that need no text."""
     if target.is_dir():
         raise InputError(f"{target} is a folder; name a file")
+    check_ending(target, output)
     check_format(_format(output), model, output.shard_tokens)
     is_taken = _format(output) == "npy" and target.exists() and target.stat().st_size
     if is_taken and not (force or _earlier_array(target)):
@@ -80,8 +87,7 @@ def encode_to_file(
 
 
 def _format(output: Output) -> str:
-    """A lone array has one format: the last that was given."""
-    return output.format[-1] if output.format else "npy"
+    return output.format[0] if output.format else "npy"
 
 
 def _refuse_other_shards(shards: list[Path]) -> None:

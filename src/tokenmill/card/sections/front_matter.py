@@ -44,8 +44,7 @@ def front_matter(facts: Facts) -> Iterator[str]:
     fields = {
         "pretty_name": one_line(facts.title),
         "license": about.license.lower(),
-        # The Hub takes only a slug here.
-        "license_name": "-".join(re.findall(r"[a-z0-9.]+", about.license_name.lower())),
+        "license_name": licence_slug(about.license_name),
         "language": about.language,
         "task_categories": ["text-generation"],
         "tags": ["pretokenized", "bpe", "tokenmill"],
@@ -54,6 +53,11 @@ def front_matter(facts: Facts) -> Iterator[str]:
     given = {key: value for key, value in fields.items() if value}
     dumped = yaml.safe_dump(given, allow_unicode=True, sort_keys=False, width=limits.RECIPE_BYTES)
     yield f"---\n{dumped}---"
+
+
+def licence_slug(name: str) -> str:
+    """The Hub takes only a slug as a licence's name."""
+    return "-".join(re.findall(r"[a-z0-9.]+", name.lower()))
 
 
 def _by_hub_split(files: dict[str, str | list[str]]) -> dict[str, str | list[str]]:

@@ -31,6 +31,21 @@ _EXPORTED = {
 FORMATS = ("npy", *_EXPORTED)
 SHARDED_FORMATS = tuple(name for name, format in _EXPORTED.items() if format.has_shards)
 
+_BARE_IDS = ("nanogpt", "llmc", "megatron")
+_FOREIGN_ENDINGS = (
+    ".7z .arrow .avro .bz2 .csv .db .ds .feather .gz .h5 .hdf5 .joblib .json .jsonl .lz4 .mat .md "
+    ".mds .msgpack .ndjson .npz .orc .pickle .pkl .pt .pth .safetensors .sqlite .tar .tfrecord "
+    ".tfrecords .tgz .tsv .txt .xz .zarr .zip .zst"
+)
+# The endings that promise a reader some layout, each with those of our formats that have it.
+_PROMISED_FORMATS: dict[str, tuple[str, ...]] = {
+    ".npy": ("npy",),
+    ".idx": ("megatron",),
+    **dict.fromkeys((".parquet", ".pq"), ("parquet",)),
+    **dict.fromkeys((".bin", ".dat", ".raw", ".memmap", ".mmap", ".u16", ".uint16"), _BARE_IDS),
+    **dict.fromkeys(_FOREIGN_ENDINGS.split(), ()),
+}
+
 
 @group("output")
 class Output:
@@ -49,6 +64,23 @@ class Output:
     @property
     def exports(self) -> list[str]:
         return [name for name in dict.fromkeys(self.format) if name in _EXPORTED]
+
+
+def check_ending(target: Path, output: Output) -> None:
+    """Refuses a file name that would make a reader take the array for another format."""
+    if len(set(output.format)) > 1:
+        raise InputError("one file has one --format; run the command once for each")
+    format = output.format[0] if output.format else "npy"
+    promised = _PROMISED_FORMATS.get(target.suffix.lower(), FORMATS)
+    if format not in promised and "npy" not in output.format:
+        remedy = (
+            f"give --format {' or '.join(promised)}, or" if promised else "no --format fits, so"
+        )
+        ending = ".npy" if format == "npy" else Path(_EXPORTED[format].file_name).suffix
+        raise InputError(
+            f"{target} would hold the {format} format, which a reader of {target.suffix} files "
+            f"misreads; {remedy} end the name in {ending}"
+        )
 
 
 def check_format(format: str, model: Model, shard_tokens: int | None) -> None:

@@ -1,6 +1,7 @@
 """The shards of llm.c and modded-nanogpt, in which a token opens each document."""
 
 import struct
+from itertools import pairwise
 from pathlib import Path
 
 from tokenmill import limits
@@ -16,7 +17,7 @@ _USUAL_BATCH = 1 << 19  # 8 processes, 64 sequences of 1,024 tokens
 
 
 def check(model: Model, shard_tokens: int | None) -> None:
-    most = (2 * limits.GIB - 1 - _HEADER.size) // model.id_bytes
+    most = (2 * limits.GIB - 1 - _HEADER.size) // model.id_bytes - _USUAL_BATCH  # see `_shards`
     if (shard_tokens or 0) > most:
         raise InputError(
             f"llm.c cannot seek past 2 GiB, so a shard of {shard_tokens:,} tokens is too large; "
@@ -26,8 +27,7 @@ def check(model: Model, shard_tokens: int | None) -> None:
 
 def write(export: Export) -> list[Path]:
     stream = _stream(export)
-    starts = export.shard_starts(len(stream), _SHARD_TOKENS)
-    shards = [range(start, min(start + starts.step, len(stream))) for start in starts]
+    shards = _shards(export, len(stream))
     first = int(export.split == TRAIN)  # llm.c's own script gives the number 0 to validation
     paths = [Path(f"{export.prefix}_{first + i:06}.bin") for i in range(len(shards))]
     for path, shard in zip(paths, shards, strict=True):
@@ -38,13 +38,21 @@ def write(export: Export) -> list[Path]:
         export.reporter.notice(
             "these ids need uint32 shards, which in llm.c only train_llama3.py reads"
         )
-    if len(shards[-1]) <= _USUAL_BATCH:
+    if len(shards[0]) <= _USUAL_BATCH:
         export.reporter.notice(
-            f"{paths[-1].name} holds {len(shards[-1]):,} tokens, and llm.c refuses a shard that is "
+            f"{paths[0].name} holds {len(shards[0]):,} tokens, and llm.c refuses a shard that is "
             f"not longer than one batch over all processes (often {_USUAL_BATCH:,}); "
             f"{_remedy(export, shards)}, or train with smaller batches"
         )
     return paths
+
+
+def _shards(export: Export, tokens: int) -> list[range]:
+    """llm.c refuses a shard shorter than a batch, so a short remainder joins the shard before."""
+    starts = export.shard_starts(tokens, _SHARD_TOKENS)
+    if len(starts) > 1 and 0 < tokens % starts.step <= _USUAL_BATCH:
+        starts = starts[:-1]
+    return [range(start, stop) for start, stop in pairwise([*starts, tokens])]
 
 
 def _stream(export: Export) -> Stream:
@@ -56,8 +64,6 @@ def _stream(export: Export) -> Stream:
 
 
 def _remedy(export: Export, shards: list[range]) -> str:
-    if len(shards[0]) > _USUAL_BATCH:
-        return "leave that shard out"
     if len(shards) > 1:
         return "raise --shard-tokens"
     return (
