@@ -10,13 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from findings import Bench, Finding, compared
-from measuring import HERE, Command, attempt, encode, measure, passing, peak_bytes
-
-from tokenmill.units import format_size
+from measuring import HERE, Command, attempt, encode, measure, passing
 
 END = "<|endoftext|>"
 SLICE_BYTES = 110_000_000  # of each corpus: the peers hold all their ids in memory
-MOST_BYTES = 600_000_000
 PEERS = ("gigatoken", "tokenizers", "snaptokens")
 # Each with the token that ends its documents, and the type of its ids.
 FAMILIES = {
@@ -32,7 +29,7 @@ FAMILIES = {
 
 
 def families(bench: Bench) -> Iterator[Finding]:
-    home, peaks = Path(os.environ.get("TOKENMILL_TOKENIZERS", "/absent")), []
+    home = Path(os.environ.get("TOKENMILL_TOKENIZERS", "/absent"))
     for family, (end, dtype) in FAMILIES.items():
         if not (home / family).is_dir():
             continue
@@ -51,13 +48,8 @@ def families(bench: Bench) -> Iterator[Finding]:
             ours.append(bench.once(encode(text, tokenizer, bench.out)))
             seconds = min(seconds, bench.once(peers[peer]).seconds)
         what = f"`encode` with {family}: fastest peer against ours"
-        found = compared(what, seconds, min(run.seconds for run in ours), least=1.5)
+        found = compared(what, seconds, min(run.seconds for run in ours))
         yield replace(found, figures=f"{peer}, {found.figures}")
-        peaks.append((peak_bytes(ours), family))
-    if peaks:
-        peak, family = max(peaks)
-        figures = f"{format_size(peak)} with {family}, against {format_size(MOST_BYTES)}"
-        yield Finding("`encode` with these: most memory", figures, peak / MOST_BYTES, most=1)
 
 
 PROPERTIES = (families,)

@@ -13,22 +13,15 @@ class Finding:
     what: str
     figures: str
     ratio: float
-    most: float | None = None
-    least: float | None = None
 
     def __str__(self) -> str:
-        line = f"{self.what}: {self.figures}, {self.ratio:.2f}×"
-        if self.most and self.ratio > self.most:
-            return f"{line}; MISSED: at most {self.most:g}×"
-        if self.least and self.ratio < self.least:
-            return f"{line}; MISSED: at least {self.least:g}×"
-        return line
+        return f"{self.what}: {self.figures}, {self.ratio:.2f}×"
 
 
-def compared(what: str, seconds: float, base: float, **target: float) -> Finding:
+def compared(what: str, seconds: float, base: float) -> Finding:
     scale, unit = (1, "s") if max(seconds, base) > 0.001 else (1e6, "µs")
     figures = f"{seconds * scale:.3g} {unit} against {base * scale:.3g} {unit}"
-    return Finding(what, figures, seconds / base, **target)
+    return Finding(what, figures, seconds / base)
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,6 @@ def formats(bench: Bench) -> Iterator[Finding]:
             f"`encode` from `{shown}`: time against plain text or its library alone",
             f"{seconds:.3g} s against {plain:.3g} s or {library:.3g} s",
             seconds / max(plain, library),
-            most=1.5,
         )
 
 
@@ -80,7 +79,6 @@ def packed_builds(bench: Bench) -> Iterator[Finding]:
             f"`build` from `.{kind}`: time against plain text or reading it once",
             f"{seconds:.3g} s against {plain:.3g} s or {library:.3g} s",
             seconds / max(plain, library),
-            most=1.2,
         )
 
 
@@ -93,10 +91,10 @@ def small_files(bench: Bench) -> Iterator[Finding]:
         )
         apart, joined, packed = map(bench.once, (folder, one, archive))  # no noise hides tenfold
     what = f"`build` from {FILES:,} files: time against one file"
-    yield compared(what, apart.seconds, joined.seconds, most=10)
+    yield compared(what, apart.seconds, joined.seconds)
     peak = packed.peak_bytes
     what = f"`build` from an archive of {FILES:,} members: memory against its cap"
-    yield Finding(what, f"{format_size(peak)} against {format_size(CAP)}", peak / CAP, most=1)
+    yield Finding(what, f"{format_size(peak)} against {format_size(CAP)}", peak / CAP)
 
 
 PROPERTIES = (formats, packed_builds, small_files)

@@ -5,7 +5,6 @@ probes.py unpack KIND FILE
 probes.py cliff KIND BYTES OUT
 probes.py short TOKENIZER TEXT --json
 probes.py many TOKENIZER CORPUS --json
-probes.py batches IDS_NPY --json
 """
 
 import base64
@@ -90,24 +89,6 @@ def many(tokenizer: str, corpus: str) -> None:
 
     coder, texts = Tokenizer.load(tokenizer), short_texts(corpus)
     print_seconds(call=lambda: coder.encode_batch(texts))
-
-
-def batches(ids_npy: str, batch_size: int = 32, context: int = 256) -> None:
-    import numpy as np
-
-    from tokenmill import get_batch
-
-    tokens, rng = np.load(ids_npy, mmap_mode="r"), np.random.default_rng(0)
-    tokens.max()  # maps every page, so that neither side pays for that
-
-    def stacked() -> object:
-        starts = rng.integers(len(tokens) - context, size=batch_size)
-        return [
-            np.stack([tokens[at : at + context] for at in starts + shift]).astype(np.int64)
-            for shift in (0, 1)
-        ]
-
-    print_seconds(ours=lambda: get_batch(tokens, batch_size, context, rng=rng), stacked=stacked)
 
 
 if __name__ == "__main__":

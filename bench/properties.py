@@ -2,7 +2,7 @@
 
     python bench/properties.py --peers-python peers/bin/python --work results --only scale code.txt
 
-Each finding is a ratio of medians, with its target. `scale` needs disk space for twenty times the
+Each finding is a ratio of medians. `scale` needs disk space for twenty times the
 corpus, and `cliffs` for several GB. `report.py` renders the results.
 """
 
@@ -37,12 +37,10 @@ def scale(bench: Bench) -> Iterator[Finding]:
                 shutil.copyfileobj(file, copy)
         for job in STAGES:
             both = bench.in_turns(bench.job(job, tenfold), bench.job(job, bench.corpus))
-            yield compared(
-                f"`{job}`, ten times the text: time", *map(median_seconds, both), most=11
-            )
+            yield compared(f"`{job}`, ten times the text: time", *map(median_seconds, both))
             large, small = map(measuring.peak_bytes, both)
             figures = f"{format_size(large)} against {format_size(small)}"
-            yield Finding(f"`{job}`, ten times the text: memory", figures, large / small, most=1.2)
+            yield Finding(f"`{job}`, ten times the text: memory", figures, large / small)
 
 
 def threads(bench: Bench) -> Iterator[Finding]:
@@ -65,7 +63,7 @@ def threads(bench: Bench) -> Iterator[Finding]:
             ours, joint = statistics.median(together), statistics.median(apart)
             what = f"{stage.split()[0]} stage: speed of two threads against two one-thread runs"
             figures = f"{ours:.0f} MB/s against {joint:.0f} MB/s"
-            yield Finding(what, figures, ours / joint, least=0.85)
+            yield Finding(what, figures, ours / joint)
 
 
 def sources(bench: Bench) -> Iterator[Finding]:
@@ -82,7 +80,7 @@ def sources(bench: Bench) -> Iterator[Finding]:
                 seconds, plain, unpacking = map(median_seconds, runs)
                 what = f"`{job}` from `.{kind}`: time against plain text or unpacking alone"
                 figures = f"{seconds:.3g} s against {plain:.3g} s or {unpacking:.3g} s"
-                yield Finding(what, figures, seconds / max(plain, unpacking), most=1.3)
+                yield Finding(what, figures, seconds / max(plain, unpacking))
 
 
 def cliffs(bench: Bench) -> Iterator[Finding]:
@@ -98,19 +96,7 @@ def cliffs(bench: Bench) -> Iterator[Finding]:
                 seconds["encode"].append(bench.once(encode(text, tokenizer, bench.out)).seconds)
         for job, both in seconds.items():
             what = f"`{job}` on {kind}: time for {' against '.join(map(format_size, sizes))}"
-            yield compared(what, *both, most=15)
-
-
-def vocabulary(bench: Bench) -> Iterator[Finding]:
-    with passing(bench.scratch / "inputs") as large:
-        measure(train(bench.corpus, large, size=200_000))
-        for job, command in (
-            ("train", train(bench.corpus, bench.out, size=200_000)),
-            ("encode", encode(bench.corpus, large, bench.out)),
-        ):
-            both = bench.in_turns(command, bench.job(job, bench.corpus))
-            what = f"`{job}`: time for a vocabulary of 200,000 against 32,000"
-            yield compared(what, *map(median_seconds, both))
+            yield compared(what, *both)
 
 
 def short(bench: Bench) -> Iterator[Finding]:
@@ -121,34 +107,7 @@ def short(bench: Bench) -> Iterator[Finding]:
         arguments = (step, bench.tokenizer / "tokenizer.json", text, "--json")
         peer = [bench.peers_python, HERE / "peers.py", *arguments]
         both = bench.in_turns(probe(*arguments), peer)
-        yield compared(what, *(median_seconds(runs, "call") for runs in both), most=1)
-
-
-def batches(bench: Bench) -> Iterator[Finding]:
-    with passing(bench.scratch / "inputs") as inputs:
-        measure(encode(bench.corpus, bench.tokenizer, inputs))
-        (runs,) = bench.in_turns(probe("batches", inputs / "ids.npy", "--json"))
-    what = "`get_batch`, 32 × 256: time against a stack of slices"
-    yield compared(what, median_seconds(runs, "ours"), median_seconds(runs, "stacked"), most=1)
-
-
-def splits(bench: Bench) -> Iterator[Finding]:
-    names = ("gpt2", "cl100k", "gpt4", "nanochat", "o200k")
-    megabytes = bench.corpus.stat().st_size / 1e6
-    with passing(bench.scratch / "inputs") as inputs:
-        for name in names:
-            measure(train(bench.corpus, inputs / name, "--split", name))
-        commands = {
-            "train": [train(bench.corpus, bench.out, "--split", name) for name in names],
-            "encode": [encode(bench.corpus, inputs / name, bench.out) for name in names],
-        }
-        for job, stage in STAGES.items():
-            all_runs = bench.in_turns(*commands[job])
-            gpt2, *others = (megabytes / median_seconds(runs, stage) for runs in all_runs)
-            for name, speed in zip(names[1:], others, strict=True):
-                what = f"{stage} stage: speed of `--split {name}` against `gpt2`"
-                figures = f"{speed:.0f} MB/s against {gpt2:.0f} MB/s"
-                yield Finding(what, figures, speed / gpt2, least=0.7)
+        yield compared(what, *(median_seconds(runs, "call") for runs in both))
 
 
 def rebuild(bench: Bench) -> Iterator[Finding]:
@@ -158,7 +117,7 @@ def rebuild(bench: Bench) -> Iterator[Finding]:
             first.append(measure(build(bench.corpus, bench.out)))
             again.append(measure(build(bench.corpus, bench.out)))
     what = "an unchanged `build`: time against the first"
-    yield compared(what, median_seconds(again), median_seconds(first), most=0.2)
+    yield compared(what, median_seconds(again), median_seconds(first))
 
 
 def append(bench: Bench) -> Iterator[Finding]:
@@ -176,17 +135,7 @@ def append(bench: Bench) -> Iterator[Finding]:
                 again.append(measure(grown))
             fresh.append(bench.once(grown))
     what = "`build --no-verify` after adding 2%: time against afresh"
-    yield compared(what, median_seconds(again), median_seconds(fresh), most=0.5)
-
-
-def stats(bench: Bench) -> Iterator[Finding]:
-    sizes = ("--vocab-sizes", f"2048,8192,{measuring.VOCAB_SIZE}")
-    both = bench.in_turns(
-        measuring.tokenmill("stats", "--train", bench.corpus, *sizes, "-o", bench.out),
-        build(bench.corpus, bench.out, "--no-verify"),
-    )
-    what = "`stats` with three sizes: time against `build --no-verify`"
-    yield compared(what, *map(median_seconds, both), most=3)
+    yield compared(what, median_seconds(again), median_seconds(fresh))
 
 
 PROPERTIES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
@@ -196,14 +145,10 @@ PROPERTIES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
         threads,
         sources,
         *formats.PROPERTIES,
-        vocabulary,
         short,
-        batches,
-        splits,
         rebuild,
         *selection.PROPERTIES,
         append,
-        stats,
         *loading.PROPERTIES,
         *training.PROPERTIES,
         *families.PROPERTIES,

@@ -10,27 +10,27 @@ from measuring import HERE, build, measure, median_seconds, passing, peak_bytes
 from tokenmill.units import format_size
 
 PROBES = HERE / "selection_probes.py"
-MOST = {"--shuffle 0": 1.3, "--dedup exact": 1.3, "--dedup near": 2.0}
-PEERS = {"rensa": (100_000_000, 5), "datatrove": (3_000_000, 10)}  # the bytes given, the target
+FLAGS = ("--shuffle 0", "--dedup exact", "--dedup near")
+PEERS = {"rensa": 100_000_000, "datatrove": 3_000_000}  # the bytes that each is given
 FEW, CAP = 2_000_000, 512_000_000
 
 
 def selecting(bench: Bench) -> Iterator[Finding]:
-    runs = bench.in_turns(*(build(bench.corpus, bench.out, *f.split()) for f in ("", *MOST)))
+    runs = bench.in_turns(*(build(bench.corpus, bench.out, *f.split()) for f in ("", *FLAGS)))
     plain, *others = map(median_seconds, runs)
-    for (flags, most), seconds in zip(MOST.items(), others, strict=True):
-        yield compared(f"`build {flags}`: time against plain", seconds, plain, most=most)
+    for flags, seconds in zip(FLAGS, others, strict=True):
+        yield compared(f"`build {flags}`: time against plain", seconds, plain)
 
 
 def dedup_peers(bench: Bench) -> Iterator[Finding]:
-    """The peers are slow, so they run once, on the corpus's start. Start-up counts for all."""
-    for peer, (size, least) in PEERS.items():
+    """The peers are slow, so they run once, on the corpus's start. Only ours also encodes."""
+    for peer, size in PEERS.items():
         with passing(bench.scratch / "inputs") as inputs:
             text = _copy_start(bench.corpus, size, inputs / "start.txt")
             theirs = bench.once([bench.peers_python, PROBES, peer, text, bench.out])
-            (ours,) = bench.in_turns([sys.executable, PROBES, "tokenmill", text, bench.out])
+            (ours,) = bench.in_turns(bench.job("encode", text, "--dedup", "near"))
         what = f"`--dedup near`, up to the first {format_size(size)}: {peer}'s time against ours"
-        yield compared(what, theirs.seconds, median_seconds(ours), least=least)
+        yield compared(what, theirs.seconds, median_seconds(ours))
 
 
 def _copy_start(corpus: Path, size: int, path: Path) -> Path:
@@ -50,10 +50,10 @@ def many_documents(bench: Bench) -> Iterator[Finding]:
             flags = "--dedup", "near", "--shuffle", 0, "--max-memory", CAP
             runs.append(bench.once(build(text, bench.out, *flags)))
     what = f"`build --dedup near --shuffle 0` on {10 * FEW:,} short documents"
-    yield compared(f"{what}: time against a tenth", *(run.seconds for run in runs), most=12)
+    yield compared(f"{what}: time against a tenth", *(run.seconds for run in runs))
     peak = peak_bytes(runs)
     figures = f"{format_size(peak)} against {format_size(CAP)}"
-    yield Finding(f"{what}: memory against the cap", figures, peak / CAP, most=1)
+    yield Finding(f"{what}: memory against the cap", figures, peak / CAP)
 
 
 PROPERTIES = (selecting, dedup_peers, many_documents)

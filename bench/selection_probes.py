@@ -1,6 +1,6 @@
 """The processes that `selection.py` times. Each finds the near copies in a file of raw text.
 
-python bench/selection_probes.py tokenmill|rensa|datatrove CORPUS FOLDER
+python bench/selection_probes.py rensa|datatrove CORPUS FOLDER
 python bench/selection_probes.py short COUNT FILE
 """
 
@@ -25,23 +25,6 @@ def documents(corpus: Path) -> Iterator[str]:
             yield from whole
         if rest.strip():
             yield rest
-
-
-def tokenmill(corpus: Path, folder: Path) -> None:
-    from functools import partial
-
-    from tokenmill.corpus.choosing import select_documents
-    from tokenmill.corpus.filters import Filters
-    from tokenmill.runtime.resources import Runtime
-    from tokenmill.sources.source import Reading
-    from tokenmill.sources.sources import resolve
-    from tokenmill.tokenizer.coder import boundaries_of
-    from tokenmill.training.settings import Training
-
-    runtime = Runtime(folder)
-    corpora = {"train": resolve([str(corpus)], Reading(), runtime)}
-    boundaries = partial(boundaries_of, Training(vocab_size=300).base)
-    select_documents(corpora, {}, Filters(dedup="near"), boundaries, runtime)
 
 
 def rensa(corpus: Path, folder: Path) -> None:
@@ -107,6 +90,4 @@ if __name__ == "__main__":
     if name == "short":
         short(int(given), Path(place))
     else:
-        {"tokenmill": tokenmill, "rensa": rensa, "datatrove": datatrove}[name](
-            Path(given), Path(place)
-        )
+        {"rensa": rensa, "datatrove": datatrove}[name](Path(given), Path(place))

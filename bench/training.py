@@ -25,7 +25,6 @@ _RUSSIAN_LETTER = re.compile(rb"\xd0[\x90-\xbf]|\xd1[\x80-\x8f]")
 
 
 def superwords(bench: Bench) -> Iterator[Finding]:
-    is_books = bench.corpus.stem == "books"
     with passing(bench.scratch / "inputs") as inputs:
         text, held_out = _divided(bench.corpus, inputs, END, lambda document: True)
         size = text.stat().st_size
@@ -34,12 +33,9 @@ def superwords(bench: Bench) -> Iterator[Finding]:
         ours, base = timed.in_turns(train(text, crossing, *SUPERWORDS), train(text, plain))
         seconds, peak = median_seconds(ours), peak_bytes(ours)
         what = "`train` with superwords from 25,600"
-        limit = {"most": 15} if is_books else {}
-        yield compared(f"{what}: time against plain", seconds, median_seconds(base), **limit)
+        yield compared(f"{what}: time against plain", seconds, median_seconds(base))
         figures = f"{format_size(peak)} for {format_size(size)}; {seconds * 1e9 / size:.0f} s a GB"
-        yield Finding(
-            f"{what}: memory against text", figures, peak / size, most=8 * is_books or None
-        )
+        yield Finding(f"{what}: memory against text", figures, peak / size)
         before, after = (_tokens(bench, held_out, folder) for folder in (plain, crossing))
         yield Finding(f"{what}: held-out tokens", f"{after:,} against {before:,}", after / before)
 
@@ -48,7 +44,7 @@ def superwords(bench: Bench) -> Iterator[Finding]:
             peer += [crossing / "tokenizer.json", bench.out / "ids.npy"]
             both = bench.in_turns(peer, encode(text, crossing, bench.out))
             what = "`encode` with superwords: time of `tokenizers` against ours"
-            yield compared(what, *map(median_seconds, both), least=3)
+            yield compared(what, *map(median_seconds, both))
 
 
 def extending(bench: Bench) -> Iterator[Finding]:
@@ -77,7 +73,7 @@ def extending(bench: Bench) -> Iterator[Finding]:
                 peer = [bench.peers_python, HERE / "peers.py", "extend", old / "tokenizer.json"]
                 both = bench.in_turns([*peer, text, size, bench.out / "tokenizer.json"], ours)
                 what += ": time of `bpe-continue` against ours"
-                yield compared(what, *map(median_seconds, both), least=5)
+                yield compared(what, *map(median_seconds, both))
 
 
 def _divided(

@@ -16,6 +16,7 @@ from tokenmill.corpus.reader import Reader
 from tokenmill.tokenized.writing import ArrayWriter
 
 pytestmark = [
+    pytest.mark.newest_only,
     pytest.mark.filterwarnings("ignore::UserWarning"),
     pytest.mark.usefixtures("small_blocks"),
 ]

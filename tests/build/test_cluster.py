@@ -18,7 +18,7 @@ from tokenmill.runtime import executor
 from tokenmill.sources import pieces
 
 distributed = pytest.importorskip("distributed")
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.integration]
 
 BUILD = [
     "build",
@@ -86,6 +86,7 @@ def test_appending_on_a_cluster_gives_the_bytes_of_a_fresh_build(cli, cluster):
 
 
 @pytest.mark.parametrize("sign", ["*.run", "*.npy"])
+@pytest.mark.newest_only
 def test_a_worker_killed_midway(cli, cluster, sign):
     cli(*BUILD, "-o", "one")
     killed = []

@@ -76,6 +76,7 @@ def test_a_limit_sets_the_known_answers_aside_and_says_so(cli, stand_ins, tmp_pa
 
 
 @pytest.mark.slow
+@pytest.mark.integration
 def test_the_mixture_recipe_runs_unchanged_on_stand_ins(cli, hub, tmp_path):
     pages, stories = documents(6000, 1), documents(2000, 2)
     question = (
@@ -131,6 +132,7 @@ PACKERS = {
 @pytest.mark.parametrize(
     ("suffix", "where"), [*((suffix, "/data") for suffix in PACKERS), ("parquet", "?split=train")]
 )
+@pytest.mark.integration
 def test_a_limit_fetches_only_a_slice(hub, tmp_path, suffix, where):
     texts = documents(500) * 120
     content = PACKERS[suffix](texts)

@@ -15,7 +15,7 @@ from support import EOT, documents, snapshot, write_corpus
 from tokenmill import InputError, Tokenizer, build_dataset, open_dataset, verify_dataset
 from tokenmill.errors import VerificationError
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.newest_only, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 WEB = [f"web {i} {text}" for i, text in enumerate(documents(300, 1))]
 CODE = [f"code {i} {text}" for i, text in enumerate(documents(100, 2))]

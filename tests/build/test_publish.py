@@ -116,6 +116,7 @@ print(json.dumps([tokens.tolist(), x.tolist(), y.tolist(), rows]))
 
 
 @pytest.mark.slow
+@pytest.mark.integration
 def test_build_publishes_and_a_reader_needs_only_the_card(hub, builds, tmp_path):
     said = tokenmill(*build_arguments(builds, "tales"), "-o", tmp_path / "out", "--publish", REPO)
     commit = hub.repos[REPO].branches["main"]
@@ -552,6 +553,7 @@ def test_another_writers_commit_stops_ours(hub, publish, builds):
     ("step", "after", "holds"),
     [("PUT", False, "old"), (COMMIT, False, "old"), (COMMIT, True, "new")],
 )
+@pytest.mark.integration
 def test_a_kill_leaves_one_whole_dataset(hub, publish, builds, tmp_path, step, after, holds):
     publish(builds / "old")
     reached = threading.Event()

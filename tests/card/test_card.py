@@ -140,6 +140,7 @@ def only_the_packages(names, folder):
 
 
 @pytest.mark.parametrize("formats", [[], pytest.param(FORMATS, marks=pytest.mark.slow)], ids=len)
+@pytest.mark.integration
 def test_a_published_cards_code_needs_only_what_its_pip_line_names(hub, tmp_path, formats):
     source = write_corpus(tmp_path / "x.txt")
     done = build_dataset(
@@ -278,6 +279,7 @@ def test_the_preview_is_the_start_of_the_array(built):
 
 
 @pytest.mark.slow
+@pytest.mark.integration
 def test_datasets_reads_the_previews_by_the_yaml(built, tmp_path):
     script = (
         "import datasets, json, sys\n"

@@ -21,7 +21,7 @@ from tokenmill.build.recipe import CorpusRecipe
 from tokenmill.cli import main
 from tokenmill.dataset.manifest import About
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*CRLF")
+pytestmark = [pytest.mark.newest_only, pytest.mark.filterwarnings("ignore:.*CRLF")]
 
 TRAINED = {"train": ["a.txt", "rows.jsonl"], "holdout": 0.2, "vocab_size": 330}
 BASES = {

@@ -314,6 +314,7 @@ def test_threads_memory_and_tasks_change_no_byte(long_documents, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.integration
 def test_a_cluster_changes_no_byte(long_documents):
     distributed = pytest.importorskip("distributed")
     corpus = write_all_kinds()

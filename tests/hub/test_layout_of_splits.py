@@ -66,6 +66,7 @@ def published(hub, names, card="", repo="someone/texts"):
 
 
 @pytest.mark.slow
+@pytest.mark.integration
 def test_the_files_of_each_split_are_those_that_datasets_finds(hub):
     pytest.importorskip("datasets")
     asked, ours = [], []

@@ -246,6 +246,7 @@ print(json.dumps([outcome.documents, outcome.blocks[0].columns]))
 
 
 @pytest.mark.slow
+@pytest.mark.integration
 def test_a_layout_with_options_is_streamed_by_datasets(hub):
     pytest.importorskip("datasets")
     card = b"---\nconfigs:\n- config_name: a\n  data_files: a.csv\n  names: [body, score]\n---\n"

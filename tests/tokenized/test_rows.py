@@ -77,6 +77,7 @@ print(json.dumps(found))
 
 
 @pytest.mark.slow
+@pytest.mark.integration
 def test_load_dataset_gives_the_ids_of_a_published_dataset(hub, tmp_path):
     built = build_dataset(
         tmp_path / "out",

@@ -160,6 +160,7 @@ def test_an_export_that_cannot_hold_a_family_is_refused(tmp_path, family, format
 
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("--bos", END, "--eos", BOS), ("--special-token", "<e>")])
+@pytest.mark.integration
 def test_transformers_reads_a_datasets_tokenizer_as_it_reads_the_original(tmp_path, cli, flags):
     load_pretrained = pytest.importorskip("transformers").AutoTokenizer.from_pretrained
     tree = FAMILIES["mistral"]()

@@ -131,6 +131,7 @@ def test_encoding_again_finds_a_token_that_is_spelled_out(tmp_path, name):
 
 @pytest.mark.usefixtures("judge")
 @pytest.mark.parametrize("as_rows", [False, True])
+@pytest.mark.newest_only
 def test_the_walk_with_hf_passes_just_what_encoding_again_does(path, model, tmp_path, as_rows):
     (tmp_path / "words.json").write_text(hf.for_judging(path.read_bytes(), "merging"))
     judge, coder, rng = hf_encoder(tmp_path / "words.json"), Coder(model), random.Random(0)

@@ -27,6 +27,8 @@ from tokenmill.training.record import merges_digest
 from tokenmill.training.reference import train as reference_train
 from tokenmill.training.settings import Training
 
+pytestmark = pytest.mark.newest_only
+
 ROOT = Path(__file__).parents[2]
 BACKENDS = range(len(_kernel.backends()))
 COMMON = [
