@@ -83,9 +83,7 @@ def test_without_special_tokens_files_train_but_do_not_join(cli, tmp_path):
     Tokenizer.train(paths, 258, []).save(tmp_path / "tok")
     assert Tokenizer.load(tmp_path / "tok").merges == [(b"x", b"a"), (b"xa", b"b")]
     flags = ["--tokenizer", tmp_path / "tok", "-o", tmp_path / "o.npy"]
-    assert "--special-token" in cli("encode", *paths, *flags, status=2).err
-    cli("encode", *paths, *flags, "--special-token", EOT)
-    assert np.load(tmp_path / "o.npy").tolist() == [257, 258, 257]
+    assert "--eos" in cli("encode", *paths, *flags, status=2).err
 
 
 def test_saved_loaded_and_pickled_it_agrees_with_hf(tokenizer, tmp_path):

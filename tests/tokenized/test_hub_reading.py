@@ -13,7 +13,7 @@ from tokenmill.cli import main
 from tokenmill.dataset import manifest
 from tokenmill.errors import InputError, TokenmillError, VerificationError
 from tokenmill.hub.cache import Blob
-from tokenmill.hub.reading import model_file
+from tokenmill.hub.models import ModelRepository
 
 REPO = "tester/tales"
 AT = f"hf://datasets/{REPO}"
@@ -189,6 +189,9 @@ def test_what_is_no_dataset_of_ours_is_explained(hub, commit, monkeypatch):
 
 
 def test_a_models_file_is_fetched_or_known_to_be_absent(hub, go_offline):
+    def model_file(address, name):
+        return ModelRepository(address).find(name)
+
     first = hub.write("org/model", {"vocab.json": b"first"})
     assert model_file("org/model", "added.json") is None
     hub.write("org/model", {"vocab.json": b"second", "added.json": b"later"})

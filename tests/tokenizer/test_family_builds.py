@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow.parquet
 import pytest
 from families import BOS, END, FAMILIES, IS_OLD_HF, nasty, write_family
-from support import hf_encoder
 
 from tokenmill import Tokenizer, open_dataset
 from tokenmill.runtime.files import sha256
@@ -58,13 +57,13 @@ def record():
     "family", [f if f in QUICK else pytest.param(f, marks=pytest.mark.slow) for f in FAMILIES]
 )
 def test_a_build_verifies_and_holds_each_documents_ids(build, family, rows):
-    printed = build(family, "--full", "--bos", BOS, rows=rows)
+    is_judged = IS_OLD_HF or family != "falcon"
+    if not is_judged:
+        assert "tokenizers<1" in build(family, rows=rows, status=1).err
+    printed = build(family, "--full" if is_judged else "--no-verify", "--bos", BOS, rows=rows)
     ours = Tokenizer.load("tok")
     model = ours._coder.model
     assert f"open with <s> ({model.specials[BOS]}) and end with {model.separator}" in printed.out
-    is_judged = IS_OLD_HF or family != "falcon"
-    assert ("not verified" not in printed.out) == is_judged
-    assert ("tokenizers 0.23 can" not in printed.err) == is_judged
     kept = Path("out/tokenizer/a/tokenizer.json")
     assert kept.read_bytes() == Path("tok/tokenizer.json").read_bytes()
     alone = ours.encode_batch(TEXTS, special=not rows)
@@ -133,9 +132,6 @@ def test_a_trained_tokenizer_takes_both_flags_and_encode_names_them(cli):
 
 def test_a_token_that_the_tokenizer_lacks(build):
     assert "--eos: '<e>' is no special token" in build("qwen2", "--eos", "<e>", status=2).err
-    notice = build("qwen2", "--special-token", "<e>", rows=True).err
-    assert "lacks '<e>'" in notice and "--separator" in notice and "--eos" in notice
-    assert hf_encoder("out/tokenizer/a/tokenizer.json")("<e>") == documents()[0][-1:]
 
 
 def test_marks_that_releases_of_hf_normalise_differently_verify(build):

@@ -50,10 +50,9 @@ def test_hf_reproduces_every_split(tmp_path, split):
 
 @pytest.mark.parametrize("like", CONVENTIONS)
 def test_the_order_of_specials_survives(tmp_path, like):
-    model = trained(like, specials=("<pad>", EOT, "<a b>")).with_specials(["<a b>"])
+    model = trained(like, specials=("<pad>", EOT, "<a b>")).with_document_tokens(None, "<a b>")
     round_trip(model, tmp_path, "x<a b><pad>" + SAMPLE)
-    (tmp_path / "tokenizer_config.json").unlink()
-    assert list(load(tmp_path).specials) == ["<a b>", "<pad>", EOT]
+    assert list(load(tmp_path).specials) == ["<a b>", EOT, "<pad>"]
 
 
 def test_no_merges_and_no_specials(tmp_path):

@@ -240,12 +240,10 @@ def failing_with(message):
 def test_where_the_judge_saw_nothing_the_dataset_is_not_verified(build, cli, tmp_path, monkeypatch):
     giving_up = failing_with("Error executing regex: Max stack size exceeded for backtracking")
     monkeypatch.setattr(judge.Judge, "_tokenizer", giving_up)
-    assert "judged nothing" in build("some text", status=0)
-    report = json.loads((tmp_path / "new/verify/report.json").read_text())
-    assert report["passed"] is None and "agreed" not in str(report)
-    assert {check["check"] for check in report["checked"]}.isdisjoint({"pre-tokens", "documents"})
-    assert json.loads((tmp_path / "new" / MANIFEST).read_text())["verified"] is False
-    assert "not verified" in cli("verify", tmp_path / "new").out.splitlines()[-1]
+    assert "--no-verify" in build("some text", status=1)
+    assert not (tmp_path / "new" / MANIFEST).exists()
+    cli("build", tmp_path / "c.txt", "--vocab-size", 300, "-o", tmp_path / "new", "--no-verify")
+    assert "is not verified" in cli("verify", tmp_path / "new", status=1).err
 
 
 def test_an_unknown_exception_from_the_judge_is_a_failure(build, monkeypatch):

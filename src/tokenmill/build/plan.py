@@ -71,8 +71,6 @@ def _plan_group(recipe: Recipe, name: str, owner: GroupPlan | None, runtime: Run
     head, how = tables[name], tables[name].tokenizer
     base = owner.base if owner else base_model(how, recipe.base)
     _check_output(tables, base)
-    for notice in how.notices(base) if isinstance(how, Loading) and not owner else ():
-        runtime.reporter.notice(notice)
 
     def part(member: str, sources: Mapping[str, Sequence[str]]) -> Part:
         table = tables[member]

@@ -60,7 +60,7 @@ def _load(args: argparse.Namespace, location: str) -> Model:
         return flags.load_model(args, location)
     except TokenMadeTwiceError as error:
         given = options.make(Loading, flags.given(args))
-        model = error.model.with_specials(given.special_token or ())
+        model = error.model
         return replace(model, pre_tokenizer=given.given_pre_tokenizer() or model.pre_tokenizer)
 
 

@@ -40,8 +40,6 @@ def run(args: argparse.Namespace, console: Console) -> None:
     filters, loading = options.make(Filters, values), options.make(Loading, values)
     with console.stage("load", 1, "tokenizer"):
         model = loading.load()
-    for notice in loading.notices(model):
-        console.notice(notice)
     check_target(args.output, model, output, force=args.force)
     with open_runtime(values, console, args.output) as runtime:
         corpus = resolve(

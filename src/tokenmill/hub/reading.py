@@ -1,18 +1,16 @@
-"""Published datasets and tokenizers."""
+"""Published datasets."""
 
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
-from huggingface_hub import try_to_load_from_cache
 
 from tokenmill import limits
 from tokenmill.errors import InputError, UnfinishedError
 from tokenmill.hub.address import parse
 from tokenmill.hub.cache import Blob
-from tokenmill.hub.client import UnreachableError, ask
-from tokenmill.hub.revisions import resolve
-from tokenmill.hub.snapshot import Snapshot, download_if_present
+from tokenmill.hub.client import UnreachableError
+from tokenmill.hub.snapshot import Snapshot
 from tokenmill.runtime import files
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.record import MANIFEST_PATH, FileRecord, Record
@@ -68,16 +66,3 @@ def _manifest_file(snapshot: Snapshot) -> Path:
             f"{MANIFEST_PATH}; check the name and the revision"
         )
     return snapshot.fetch(MANIFEST_PATH, blob)
-
-
-def model_file(repo_id: str, name: str) -> Path | None:
-    """A file of the model repository `ORG/NAME[@REVISION]`, or None if it has no such file."""
-    model, _, revision = repo_id.partition("@")
-    commit = resolve(repo_id, model, "model", revision or None, Reporter())
-
-    def call() -> Path | None:
-        if cached := try_to_load_from_cache(model, name, revision=commit):
-            return Path(cached) if isinstance(cached, str) else None  # known to be absent
-        return download_if_present(model, name, lambda done: None, revision=commit)
-
-    return ask(repo_id, call, Reporter())

@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,11 +26,11 @@ from tokenmill.tokenizer.formats import (
     tiktoken,
 )
 from tokenmill.tokenizer.formats.checks import brief, expect, utf8
-from tokenmill.tokenizer.model import Model, Original
+from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.options import TokenizerOptions
-from tokenmill.tokenizer.pretokenizers import GPT2, PreTokenizer
+from tokenmill.tokenizer.pretokenizers import PreTokenizer
 
-Find = Callable[[str], Path | None]  # a file of a folder or a repository, if it is there
+Find = Callable[[str], Path | None]  # A file or folder of a tokenizer, if it is there.
 
 TOKENIZER_HELP = "a tokenizer's folder or file, or a model or a dataset on the Hub"
 
@@ -61,7 +60,9 @@ class Loading(TokenizerOptions):
         default=None, help="how an ambiguous vocab.json spells bytes", choices=pair.SPELLINGS
     )
 
-    def load(self, base: Path = Path(), revision: str | None = None) -> Model:
+    def load(
+        self, base: Path = Path(), revision: str | None = None, *, may_add_tokens: bool = False
+    ) -> Model:
         """A relative path starts at `base`."""
         nearby = base / os.path.expanduser(self.tokenizer)
         model = load(
@@ -70,19 +71,9 @@ class Loading(TokenizerOptions):
             pre_tokenizer=self.given_pre_tokenizer(),
             spelling=self.spelling,
             revision=revision,
+            may_add_tokens=may_add_tokens,
         )
         return model.with_document_tokens(self.bos, self.eos)
-
-    def notices(self, model: Model) -> list[str]:
-        """What the user should know of the model that `load` gave."""
-        had = model.original.outline[0] if model.original else model.size
-        return [
-            f"{self.tokenizer} lacks {token!r}, so that gets the new id {model.specials[token]}, "
-            "for which a trained model has no embedding. If it only parts your documents, give "
-            "it to --separator instead; --eos chooses the token that ends each"
-            for token in dict.fromkeys(self.special_token or ())
-            if model.specials[token] >= had
-        ]
 
 
 class _Given(NamedTuple):
@@ -100,7 +91,11 @@ def load(
     pre_tokenizer: PreTokenizer | None = None,
     spelling: str | None = None,
     revision: str | None = None,
+    may_add_tokens: bool = False,
 ) -> Model:
+    """Files that list no special tokens take any `special_tokens`. Others must have them already,
+    unless `may_add_tokens` is set, since a trained model has no embedding for a new id.
+    """
     given = _Given(list(special_tokens or ()), pre_tokenizer, spelling)
     for token in given.specials:
         utf8(token)
@@ -123,6 +118,12 @@ def load(
             f"{location} has its own split ({model.pre_tokenizer.name}), and another would "
             "change its ids; leave out --split and --split-pattern"
         )
+    for token in () if may_add_tokens else given.specials:
+        model.check_has(
+            "--special-token",
+            token,
+            "give it to --separator, if it only parts your documents, or add it with --extend",
+        )
     return model.with_specials(given.specials) if given.specials else model
 
 
@@ -139,8 +140,8 @@ def _on_hub(location: str | os.PathLike[str], revision: str | None) -> Find:
             f"{text}: no such file or folder; on the Hub, a tokenizer is ORG/MODEL, such as "
             "openai-community/gpt2, or a dataset's USER/REPO[/tokenizer/NAME]"
         )
-    from tokenmill.hub import reading
     from tokenmill.hub.client import NoRepositoryError, UnreachableError
+    from tokenmill.hub.models import ModelRepository
 
     def as_dataset() -> Find | None:
         if in_dataset and not text.startswith("hf://"):
@@ -150,7 +151,7 @@ def _on_hub(location: str | os.PathLike[str], revision: str | None) -> Find:
 
     if in_model and not (in_dataset and in_dataset[3]):
         pin = f"@{revision}" if revision and not in_model[2] else ""
-        find = partial(reading.model_file, in_model[1] + pin)
+        find = ModelRepository(in_model[1] + pin).find
         try:
             if _first(find, _MAIN_NAMES):
                 return find
@@ -244,17 +245,17 @@ def _from_file(path: Path, given: _Given, find: Find | None = None) -> Model:
             return _from_json(content, path, find)
         if re.search(rb'"default_vocab_size"\s*:', content):
             with naming(path):
-                return _with_config(tekken.read(content), find)
+                return hf.with_config(tekken.read(content), _config(find))
         stem = re.sub("(?i)vocab", "merges", path.stem)
         beside = [stem + ".json", stem + ".txt"] if stem != path.stem else []
         return _from_pair(path, _first(find, (*beside, *_MERGES_NAMES)), find, given)
     with naming(path):
         if start.startswith(b"minbpe"):
-            return minbpe.read(path)
+            return minbpe.read(path).with_specials(given.specials)
         if name.endswith(".tiktoken") or re.match(rb"[\w+/]+=* \d+\r?\n", start):
             return tiktoken.read(path, given.pre_tokenizer, given.specials)
         if sentencepiece.is_one(start):
-            return _with_config(sentencepiece.read(path), find)
+            return hf.with_config(sentencepiece.read(path), _config(find))
     kind = "text or a WordPiece vocabulary" if name.endswith(".txt") else "no tokenizer"
     raise InputError(f"{path} looks like {kind}; tokenmill reads BPE from {_WANTED}")
 
@@ -282,13 +283,20 @@ def _config(find: Find) -> dict[str, Any]:
     if "added_tokens_decoder" not in config:
         for key, token in _settings(find("special_tokens_map.json")).items():
             config[key] = token | {"__type": "AddedToken"} if isinstance(token, dict) else token
-    if template := find("chat_template.jinja"):
-        config["chat_template"] = files.read_text(template, limits.TOKENIZER_SETTINGS_BYTES)
+    templates = _chat_templates(find)
+    if list(templates) == ["default"]:
+        config["chat_template"] = templates["default"]
+    elif templates:
+        config["chat_template"] = [{"name": n, "template": t} for n, t in templates.items()]
     return config
 
 
-def _with_config(model: Model, find: Find) -> Model:
-    return replace(model, original=Original(None, hf_config.kept(_config(find)), model.outline))
+def _chat_templates(find: Find) -> dict[str, str]:
+    paths = {"default": find("chat_template.jinja")}
+    if folder := find("additional_chat_templates/"):
+        paths |= {path.stem: path for path in sorted(folder.glob("*.jinja"))}
+    limit = limits.TOKENIZER_SETTINGS_BYTES
+    return {name: files.read_text(path, limit) for name, path in paths.items() if path}
 
 
 def _from_json(content: bytes, path: Path, find: Find) -> Model:
@@ -303,7 +311,8 @@ def _from_pair(vocab: Path, merges: Path | None, find: Find, given: _Given) -> M
     config = _config(find)
     if config.get("add_prefix_space"):
         raise InputError(f"{find(_CONFIG)} sets add_prefix_space, which changes text")
-    if (added := find("added_tokens.json")) and _tree(added):
+    added = None if "added_tokens_decoder" in config else find("added_tokens.json")
+    if added and _tree(added):
         raise InputError(f"{added} does not say how its tokens match; name a tokenizer.json")
     owner = str(config.get("tokenizer_class") or "GPT2Tokenizer")
     if given.pre_tokenizer is None and not _GPT2_CLASSES.fullmatch(owner):
@@ -312,11 +321,10 @@ def _from_pair(vocab: Path, merges: Path | None, find: Find, given: _Given) -> M
             "tokenizer.json, or add --split"
         )
     model = pair.read(vocab, merges, given.spelling, given.specials)
-    return (
-        replace(model, pre_tokenizer=given.pre_tokenizer)
-        if given.pre_tokenizer not in (None, GPT2)
-        else model
-    )
+    if given.pre_tokenizer:
+        model = replace(model, pre_tokenizer=given.pre_tokenizer)
+    with naming(vocab):
+        return hf.with_config(model, config) if config else model
 
 
 def disagreements(folder: Path) -> Iterator[str]:
@@ -334,9 +342,8 @@ def disagreements(folder: Path) -> Iterator[str]:
     except InputError as error:
         yield error.message
         return
-    if config and hf_config.is_only_ours(
-        config
-    ):  # a file that was kept as it came may hold anything
+    # Files that were kept as they came may hold anything.
+    if config is not None and not hf_config.is_kept(config):
         file = hf.parse(content)
         wanted = hf_pipeline.pipeline_json(model)["decoder"]
         if not isinstance(file.decoder, dict) or file.decoder.get("type") != wanted["type"]:
@@ -344,14 +351,12 @@ def disagreements(folder: Path) -> Iterator[str]:
         for key in ("truncation", "padding", "post_processor"):
             if getattr(file, key):
                 yield f"{main}: its {key} would change the ids in HF"
-    del content
-
-    if config is not None:
         # Release 0.1 did not state the names of the inputs.
         wanted = hf_config.of(model)
         found = {key: config.get(key) for key in wanted} | {"model_input_names": None}
         if found != (wanted := wanted | {"model_input_names": None}):
             yield f"{folder / _CONFIG} disagrees with tokenizer.json: {_difference(found, wanted)}"
+    del content
     for name in ("vocab.json", "merges.json", "merges.txt"):
         try:
             if difference := _difference_from_written(folder / name, model):

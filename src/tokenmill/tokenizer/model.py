@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError, nearest
 from tokenmill.tokenizer.caching import cached
+from tokenmill.tokenizer.end_token import end_first, put_first
 from tokenmill.tokenizer.normalizers import IDENTITY, METASPACE, Normalizer
 from tokenmill.tokenizer.pretokenizers import GPT2, PreTokenizer
 from tokenmill.tokenizer.table import TokenTable
@@ -258,7 +259,10 @@ class Model:
         )
 
     def with_specials(self, tokens: Iterable[str]) -> "Model":
-        """Puts `tokens` first among the special tokens, with new ids for those that have none."""
+        """Makes `tokens` special, with new ids for those that have none.
+
+        The end token stays. If there is none, one of `tokens` becomes it.
+        """
         specials: dict[str, int] = {}
         appended: list[bytes] = []
         for token in dict.fromkeys(tokens):
@@ -272,13 +276,24 @@ class Model:
         if self.size + len(appended) > limits.VOCAB_SIZE:
             raise InputError(f"token ids must be from 0 to {limits.VOCAB_SIZE - 1:,}")
         added = (t._replace(special=True) if t.content in specials else t for t in self.added)
+        end = self.separator or next(iter(end_first(specials)), None)
         return replace(
             self,
             table=self.table.appended(appended),
-            specials=specials | self.specials,
+            specials=put_first(self.specials | specials, end),
             added=tuple(added),
             has_end=self.has_end or bool(specials),
         )
+
+    def check_has(self, flag: str, token: str, advice: str) -> None:
+        """Refuses a token that would need a new id to be special."""
+        if self._id_to_lend(token) is None:
+            known = list(self.specials)[:8]
+            raise InputError(
+                f"{flag}: {token!r} is no special token of this tokenizer; "
+                + (f"{nearest(token, known)} Or " if known else "")
+                + advice
+            )
 
     def _id_to_lend(self, token: str) -> int | None:
         """A base symbol or a part of a merge has other work to do, so it cannot turn special."""
@@ -297,18 +312,12 @@ class Model:
         if bos is None and eos is None:
             return self
         for flag, token in (("--bos", bos), ("--eos", eos)):
-            if token is not None and self._id_to_lend(token) is None:
-                known = list(self.specials)[:8]
-                raise InputError(
-                    f"{flag}: {token!r} is no special token of this tokenizer; "
-                    + (f"{nearest(token, known)} Or " if known else "")
-                    + "add it with --special-token"
-                )
+            if token is not None:
+                self.check_has(flag, token, "add it in training, with --special-token")
         end = eos or self.separator
-        model = self.with_specials(
-            [*([end] if end else []), *self.specials, *([bos] if bos else [])]
-        )
-        return replace(model, bos=bos or self.bos, has_end=end is not None)
+        model = self.with_specials(filter(None, (bos, eos)))
+        specials = put_first(model.specials, end)
+        return replace(model, specials=specials, bos=bos or self.bos, has_end=end is not None)
 
     def extended(
         self, characters: Sequence[bytes], lefts: Sequence[int] = (), rights: Sequence[int] = ()

@@ -11,7 +11,7 @@ from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
 class TokenizerOptions:
     special_token: tuple[str, ...] | None = option(
         default=None,
-        help=f"the first is end-of-text (in training, default: {END_OF_TEXT})",
+        help=f"a token that is matched whole; repeats (in training, default: {END_OF_TEXT})",
         metavar="TEXT",
         kw_only=True,
     )

@@ -99,8 +99,6 @@ def _train(
     if training.extend is not None:
         from tokenmill.training.stages import extend
 
-        for notice in training.loading.notices(training.base):
-            loop.runtime.reporter.notice(notice)
         model, merge_counts, extension = extend(counts[0], loop)
         return _with_notices(Trained(model, merge_counts, None, extension), training, loop.runtime)
 

@@ -9,6 +9,7 @@ from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.options import group, keys_of, option
 from tokenmill.tokenizer.caching import cached
+from tokenmill.tokenizer.end_token import end_first
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.options import TokenizerOptions
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
@@ -156,7 +157,7 @@ class Training(TokenizerOptions):
         """The tokenizer before its first new merge. It cuts text as the result will."""
         if self.extend is None:
             return self.model([])
-        model = self.loading.load(self.folder)
+        model = self.loading.load(self.folder, may_add_tokens=True)
         if self.vocab_size <= model.size:
             raise InputError(
                 f"{self.extend} has {model.size:,} entries already, and --vocab-size is the new "
@@ -216,7 +217,7 @@ class Training(TokenizerOptions):
             moved = ([ids[i] for i in side] for side in (lefts, rights))
             table = TokenTable(b"", b"").appended(tokens).merged(*moved)
         model = Model(
-            specials={token: first + i for i, token in enumerate(self.special_tokens)},
+            specials=end_first({token: first + i for i, token in enumerate(self.special_tokens)}),
             pre_tokenizer=self.pre_tokenizer,
             table=table,
         )

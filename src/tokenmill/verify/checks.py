@@ -62,9 +62,6 @@ def verify(
             if is_probed and (compared := probes.check_reading(coder, hf, path)):
                 detail = f"{judge.NAME} gives the same ids for {compared} awkward texts."
                 report.add("reading", path, detail)
-            if hf.cannot_load:
-                report.not_checked.append(f"{judge.NAME} cannot load {path}; tokenizers 0.23 can.")
-                runtime.reporter.notice(report.not_checked[-1])
     _check_expectations(dataset, report)
     if any(corpus.exports for corpus in manifest.corpora.values()):
         report.not_checked.append(
@@ -148,6 +145,11 @@ def _check_array(
         "offsets", record.offsets, f"Its {record.documents:,} documents agree with the separators."
     )
     tally = documents.compare(array, hf, runtime, full=full)
+    if not (tally.tokens or words.agreed):
+        raise VerificationError(
+            f"{name} is not verified: {judge.NAME} gave up on all of its text, or has no room for "
+            "it; raise --max-memory, train with --max-token-length, or build with --no-verify"
+        )
     _report_judging(array, tally, words, report, full)
     if words.unjudged or tally.unjudged:
         runtime.reporter.notice(report.not_checked[-1])
@@ -162,13 +164,9 @@ def _report_judging(
 ) -> None:
     name, agreed = array.name, tally.offered - len(tally.unjudged)
     report.judged[name] = Judged(agreed, tally.tokens, len(tally.unjudged), words.unjudged)
-    saw_some = bool(tally.tokens or words.agreed)
-    if saw_some:
-        which = f" but {words.unjudged:,}" if words.unjudged else ""
-        detail = f"{judge.NAME} gives the same ids for every distinct pre-token{which}."
-        report.add("pre-tokens", name, detail)
-    else:
-        report.passed = None
+    which = f" but {words.unjudged:,}" if words.unjudged else ""
+    detail = f"{judge.NAME} gives the same ids for every distinct pre-token{which}."
+    report.add("pre-tokens", name, detail)
     if agreed:
         which = (
             "all" if agreed == array.record.documents else f"a sample (seed {documents.SEED}) of"
@@ -187,14 +185,11 @@ def _report_judging(
             f"{how}, not whole."
         )
     if words.unjudged or tally.unjudged:
-        rest = (
-            "It agreed on the rest." if saw_some else "It judged nothing, so this is not verified."
-        )
         report.not_checked.append(
             f"{name}: {judge.NAME} gave up on, or has no room for, "
             f"{counted(words.unjudged, 'pre-token')} and "
             f"{counted(len(tally.unjudged), 'document')}, "
-            f"which were only decoded and encoded again. {rest}"
+            f"which were only decoded and encoded again. It agreed on the rest."
         )
 
 

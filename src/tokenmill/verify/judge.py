@@ -30,6 +30,7 @@ _GIVING_UP = re.compile(
     r"stack size exceeded for backtracking|backtrack.*limit|limit(-in-\w+)? over"
 )
 _CANNOT_LOAD = "tokenizers v1 cannot load this tokenizer"  # of a file that 0.23 loads
+_OLDER_RELEASE = "; run `pip install 'tokenizers<1'`, which can, or build with --no-verify"
 # By content, for as long as some judge holds them. So a build can begin to load before it verifies.
 _shared_loads: WeakValueDictionary[tuple[bytes, bool], Background[Any]] = WeakValueDictionary()
 
@@ -85,18 +86,11 @@ class Judge:
                 try:
                     self._loaded[key] = self._load(steps, sees_specials)
                 except Exception as error:
-                    if _CANNOT_LOAD not in str(error):
-                        raise VerificationError(
-                            f"{self._label}: {NAME} cannot load it: {error}"
-                        ) from None
-                    self._loaded[key] = None
-        if self._loaded[key] is None:
-            raise GaveUp(_CANNOT_LOAD)
+                    why = _OLDER_RELEASE if _CANNOT_LOAD in str(error) else f": {error}"
+                    raise VerificationError(
+                        f"{self._label} is not verified: {NAME} cannot load it{why}"
+                    ) from None
         return self._loaded[key]
-
-    @property
-    def cannot_load(self) -> bool:
-        return any(tokenizer is None for tokenizer in self._loaded.values())
 
     def _load(self, steps: hf.Steps, sees_specials: bool) -> Any:
         content = hf.for_judging(self._path.read_bytes(), steps)

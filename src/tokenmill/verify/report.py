@@ -28,7 +28,7 @@ class Judged:
 
 @dataclass
 class Report:
-    # None where the judge was not asked, or saw nothing of some array. A failure is an error.
+    # None under --no-verify. It is never False, since a failure raises an error.
     passed: bool | None = None
     judge: str | None = None
     checked: list[Check] = field(default_factory=list)

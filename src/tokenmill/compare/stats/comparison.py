@@ -47,6 +47,7 @@ def compare(
     for name, model in request.loaded.items():
         # Each is given the same separator, or they would not see the same documents.
         separated = model.with_specials(request.specials)
+        separated = separated.with_document_tokens(None, request.specials[0])
         splits = encode_splits(texts, texts.selections(separated, runtime), separated, runtime)
         groups.append(CandidateGroup([Candidate(name, model.size, model)], splits))
     return _measure(groups, request, projection), groups

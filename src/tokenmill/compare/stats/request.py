@@ -9,6 +9,7 @@ from typing import Any
 from tokenmill import options
 from tokenmill.compare.stats.settings import Settings
 from tokenmill.errors import InputError
+from tokenmill.tokenizer.end_token import default_end
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import END_OF_TEXT, Model
 from tokenmill.training.settings import Training
@@ -85,9 +86,10 @@ class Request:
             else replace(unchanged, tokenizer=location).load()
             for label, location in _by_label(locations).items()
         }
+        named = given.special_token or ()
         separator = methods[0].trainings[0].base.separator if methods else given.eos
-        separator = separator or next(iter(given.special_token or ()), END_OF_TEXT)
-        specials = list(dict.fromkeys([separator, *(given.special_token or ())]))
+        separator = separator or default_end(named) or next(iter(named), END_OF_TEXT)
+        specials = list(dict.fromkeys([separator, *named]))
         return cls(methods, loaded, specials, options.make(Settings, values), naive)
 
     @property

@@ -9,11 +9,6 @@ from tokenmill.errors import InputError
 
 T = TypeVar("T")
 
-_END_NAMES = (
-    r"(?i)\W+end[\W_]?of[\W_]?(text|sentence|sequence|document)\W+",
-    r"(?i)\W+eo[sd]\W+",
-    "</s>",
-)
 _KINDS = {dict: "an object", list: "a list", str: "a string", int: "a whole number"}
 
 
@@ -62,27 +57,3 @@ def by_id(ids: Iterable[Any], tokens: Iterable[T]) -> dict[int, T]:
 def without_repeats(merges: list[T]) -> list[T]:
     """A merge that is listed twice has its last rank, in HF as in OpenAI's encoder."""
     return list(dict.fromkeys(reversed(merges)))[::-1]
-
-
-def end_of_text_first(specials: dict[str, int], stated: object = None) -> dict[str, int]:
-    """A pretraining name beats the `stated` one, which in a chat model only ends a turn."""
-    usual = [name for name in specials if name in ("<|endoftext|>", "<|end_of_text|>", "</s>")]
-    choices = [*sorted(usual, key=specials.__getitem__), stated, "<eos>", "[EOS]"]
-    return put_first(specials, next((n for n in choices if n in list(specials)), None))
-
-
-def own_end_of_text(
-    specials: dict[str, int], stated: object = None, closing: object = None
-) -> str | None:
-    """The token that ends a model's documents, if any sign points to one.
-
-    `closing` is what its files put after each text, and `stated` is their `eos_token`, which in a
-    chat model only ends a turn.
-    """
-    usual = [name for form in _END_NAMES for name in specials if re.fullmatch(form, name)]
-    choices = [closing, stated if stated in usual else None, *usual, stated]
-    return next((name for choice in choices for name in specials if name == choice), None)
-
-
-def put_first(specials: dict[str, int], first: object) -> dict[str, int]:
-    return dict(sorted(specials.items(), key=lambda item: item[0] != first))

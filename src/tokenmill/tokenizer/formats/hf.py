@@ -9,13 +9,11 @@ import msgspec
 
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
+from tokenmill.tokenizer.end_token import default_end, put_first
 from tokenmill.tokenizer.formats import gpt2, hf_config, hf_pipeline
 from tokenmill.tokenizer.formats.checks import (
     brief,
-    end_of_text_first,
     expect,
-    own_end_of_text,
-    put_first,
     utf8,
 )
 from tokenmill.tokenizer.formats.hf_pipeline import Tree, steps_of, unsupported
@@ -24,8 +22,6 @@ from tokenmill.tokenizer.normalizers import IDENTITY
 from tokenmill.tokenizer.table import TokenTable
 
 Steps = Literal["all", "splitting", "merging"]
-
-_FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 
 
 class _Bpe(msgspec.Struct):
@@ -67,6 +63,9 @@ def read(content: bytes, config: Tree) -> Model:
     file = parse(content)
     if file.version not in ("1.0", "2.0"):
         raise InputError(f"layout {brief(file.version)} is unknown; 1.0 and 2.0 can be read")
+    if changes := _changes_by_config(file, config):
+        content = msgspec.json.encode(_members(content) | changes)
+        file = parse(content)
     is_ours = file.post_processor is msgspec.UNSET and hf_config.is_only_ours(config)
     try:
         model = _model(file, is_ours)
@@ -84,6 +83,33 @@ def read(content: bytes, config: Tree) -> Model:
             json.dumps(file.post_processor or None).encode(),
         ),
     )
+
+
+def with_config(model: Model, config: Tree) -> Model:
+    """Completes a tokenizer that came in another format than tokenizer.json."""
+    listed = hf_config.listed_tokens(config)
+    if missing := [token for token in listed if token["content"] not in model.added_ids]:
+        converted = bytearray()
+        write(model, converted.extend)
+        added = [*map(_entry, model.added_tokens), *missing]
+        return read(msgspec.json.encode(_members(converted) | {"added_tokens": added}), config)
+    return replace(model, original=Original(None, hf_config.kept(config), model.outline))
+
+
+def _members(content: bytes | bytearray | msgspec.Raw) -> dict[str, Any]:
+    """An object's members, left unparsed."""
+    return msgspec.json.decode(content, type=dict[str, msgspec.Raw])
+
+
+def _changes_by_config(file: File, config: Tree) -> Tree:
+    """The parts of the file that `transformers` changes as it applies the config."""
+    entries = _added_entries(file.added_tokens)
+    changed = {
+        token["content"]: token
+        for token in hf_config.listed_tokens(config)
+        if any(entries.get(token["content"], {}).get(f) != token[f] for f in hf_config.FLAGS)
+    }
+    return {"added_tokens": list((entries | changed).values())} if changed else {}
 
 
 def _model(file: File, is_ours: bool) -> Model:
@@ -121,7 +147,7 @@ def _model(file: File, is_ours: bool) -> Model:
     except _kernel.InvalidUtf8:
         raise InputError("it is not UTF-8; save it as UTF-8") from None
     added = [
-        AddedToken(content, i, *(bool(entry.get(flag)) for flag in _FLAGS), is_ordinary)  # type: ignore[call-arg]
+        AddedToken(content, i, *(bool(entry.get(flag)) for flag in hf_config.FLAGS), is_ordinary)  # type: ignore[call-arg]
         for (content, entry), i, is_ordinary in zip(entries.items(), ids, are_ordinary, strict=True)
     ]
     model = Model(
@@ -183,15 +209,14 @@ def _reaches(first: str, second: str) -> bool:
 
 def _with_end_first(model: Model, file: File, config: Tree) -> Model:
     stated = hf_config.named_token(config, "eos_token")
-    # Release 0.1 read these, and its choice of the end token stands.
-    was_read = model.is_plain and (model.pre_tokenizer.name != "deepseek")
-    if file.post_processor is msgspec.UNSET and (was_read or hf_config.is_marked(config)):
-        return model  # our own file, in our own order
-    if hf_config.is_only_ours(config):  # ours, saved again by HF in order of id
-        return replace(model, specials=put_first(model.specials, stated))
-    if was_read:
-        return replace(model, specials=end_of_text_first(model.specials, stated))
-    end = own_end_of_text(model.specials, stated, _closing_token(file.post_processor or None))
+    is_written_by_us = file.post_processor is msgspec.UNSET
+    if hf_config.is_marked(config):
+        # We list the end token first, but HF saves the file again in order of id.
+        first = None if is_written_by_us else stated
+        return replace(model, specials=put_first(model.specials, first))
+    end = default_end(model.specials, stated, _closing_token(file.post_processor or None))
+    if end is None and (is_written_by_us or not model.specials):
+        return model
     return replace(model, specials=put_first(model.specials, end), has_end=end is not None)
 
 
@@ -232,15 +257,14 @@ def _entry(token: AddedToken) -> Tree:
 
 def _appended_to(original: Original, model: Model) -> bytes:
     """The old tokens and merges are not parsed, which would take longer than extending does."""
-    members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-    tree = members(original.tokenizer_json or b"")
-    bpe, (size, merge_count, _) = members(tree["model"]), original.outline
+    tree = _members(original.tokenizer_json or b"")
+    bpe, (size, merge_count, _) = _members(tree["model"]), original.outline
     listed = json.loads(bytes(tree.get("added_tokens", b"null")))
     entries = {entry["content"]: entry for entry in listed or []}
     new_ids = sorted(token.id for token in model.added_tokens if token.content not in entries)
     # HF numbers an added token that "vocab" lacks from the length of that, whatever its entry says.
     if new_ids != list(range(size, model.size)) or size != max(
-        [len(members(bpe["vocab"])), *(model.added_ids[c] + 1 for c in entries if c)]
+        [len(_members(bpe["vocab"])), *(model.added_ids[c] + 1 for c in entries if c)]
     ):
         vocab = bytearray()
         gpt2.write_vocab(model, vocab.extend)
@@ -258,7 +282,7 @@ def _appended_to(original: Original, model: Model) -> bytes:
 
 def for_judging(content: bytes, steps: Steps) -> str:
     """The file without truncation and padding, and without the steps before those named."""
-    parts = msgspec.json.decode(content, type=dict[str, msgspec.Raw])
+    parts = _members(content)
     changes: Tree = {"truncation": None, "padding": None}
     if steps != "all":
         listed = steps_of(json.loads(bytes(parts.get("pre_tokenizer", b"null"))), "pretokenizers")

@@ -5,20 +5,29 @@ from dataclasses import replace
 from typing import Any
 
 from tokenmill.errors import InputError
-from tokenmill.tokenizer.formats.checks import brief, put_first
+from tokenmill.tokenizer.end_token import put_first
+from tokenmill.tokenizer.formats.checks import brief, expect, number
 from tokenmill.tokenizer.model import Model
 
 Config = dict[str, Any]
 
 NAME = "tokenizer_config.json"
+FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")  # of an added token
 _MARK = {"saved_by": "tokenmill"}
 # A loaded tokenizer's `eos_token` is left alone, since its chat template may use it.
 _END, _START = "document_end_text", "document_start_text"
 _GENERAL_CLASS = "PreTrainedTokenizerFast"
+# These keys would make `transformers` build another tokenizer than the one in tokenizer.json.
+_OVERRIDES = ("tokenizer_class", "auto_map", "from_slow", "add_prefix_space")
 
 
 def is_marked(config: object) -> bool:
     return isinstance(config, dict) and _MARK.items() <= config.items()
+
+
+def is_kept(config: Config) -> bool:
+    """Whether tokenmill saved it for a tokenizer that it loaded."""
+    return is_marked(config) and _END in config
 
 
 def is_only_ours(config: Config) -> bool:
@@ -29,6 +38,21 @@ def is_only_ours(config: Config) -> bool:
 def named_token(config: Config, key: str) -> object:
     stated = config.get(key)
     return stated.get("content") if isinstance(stated, dict) else stated
+
+
+def listed_tokens(config: Config) -> list[Config]:
+    """The added tokens of a makers' config, in order of id, as a tokenizer.json lists them.
+
+    `transformers` adds these to the tokenizer. In a folder that tokenmill saved, that is done.
+    """
+    listed = {} if is_marked(config) else config.get("added_tokens_decoder") or {}
+    tokens = []
+    for key, token in expect(listed, dict, f"added_tokens_decoder in {NAME}").items():
+        content = expect(expect(token, dict, "an added token").get("content"), str, '"content"')
+        usual = dict.fromkeys(FLAGS, False) | {"normalized": not token.get("special")}
+        flags = {flag: bool(token.get(flag, usual[flag])) for flag in FLAGS}
+        tokens.append({"id": number(key, "an added token's id"), "content": content, **flags})
+    return sorted(tokens, key=lambda token: token["id"])
 
 
 def kept(config: Config) -> bytes:
@@ -51,7 +75,7 @@ def with_recorded_tokens(model: Model, config: Config) -> Model:
 
 def of(model: Model) -> Config:
     config: Config = {
-        # `GPT2Tokenizer` would swap any other split for GPT-2's, silently.
+        # A model's own class, such as `GPT2Tokenizer`, puts its split in place of the file's.
         "tokenizer_class": _GENERAL_CLASS,
         "eos_token": model.separator,
         "clean_up_tokenization_spaces": False,
@@ -61,12 +85,13 @@ def of(model: Model) -> Config:
     }
     if model.original:
         theirs = json.loads(model.original.config)
-        # A class of the makers' needs their code, or the container that they used.
-        if theirs.pop("auto_map", None) or not model.original.tokenizer_json:
-            theirs.pop("tokenizer_class", None)
         config |= {
-            key: value for key, value in theirs.items() if value is not None or key not in config
+            key: value
+            for key, value in theirs.items()
+            if key not in _OVERRIDES and (value is not None or key not in config)
         }
+        if model.normalizer.prefix == "missing" and not model.is_character_level:
+            config["add_prefix_space"] = True  # Otherwise transformers 4 turns the prefix off.
         config[_END] = model.separator
     elif not model.has_end:
         config[_END] = None

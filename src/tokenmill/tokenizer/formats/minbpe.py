@@ -7,6 +7,7 @@ from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.runtime import files
 from tokenmill.tokenizer.dialects import pre_tokenizer_from
+from tokenmill.tokenizer.end_token import end_first
 from tokenmill.tokenizer.formats.checks import by_id, number, utf8
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
@@ -46,7 +47,7 @@ def read(path: Path) -> Model:
     return Model(
         by_id([*range(len(tokens)), *specials.values()], [*tokens, *map(utf8, specials)]),
         [(tokens[left], tokens[right]) for left, right in pairs],
-        specials,
+        end_first(specials),
         pre_tokenizer_from(lines[1]) if lines[1] else PreTokenizer.named("none"),
     )
 

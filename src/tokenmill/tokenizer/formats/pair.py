@@ -12,10 +12,10 @@ from tokenmill import limits
 from tokenmill.errors import InputError, naming, nearest
 from tokenmill.runtime import files
 from tokenmill.tokenizer.display import readable
+from tokenmill.tokenizer.end_token import default_end, end_first
 from tokenmill.tokenizer.formats.checks import (
     brief,
     by_id,
-    end_of_text_first,
     expect,
     number,
     utf8,
@@ -54,7 +54,7 @@ SPELLINGS: dict[str, Callable[[Any], bytes]] = {
 
 
 def read(vocab_path: Path, merges_path: Path, spelling: str | None, named: Sequence[str]) -> Model:
-    """The special tokens are those `named`, or else the bracketed tokens that no merge makes."""
+    """The special tokens are the bracketed ones that no merge makes, or those `named`."""
     both = f"{vocab_path} with {merges_path.name}"
     with naming(vocab_path):
         vocab = _read_vocab(vocab_path)
@@ -72,8 +72,7 @@ def read(vocab_path: Path, merges_path: Path, spelling: str | None, named: Seque
         twice = made_twice(merges) if len(first_ids) < len(tokens) else None
         if twice:
             tokens = {i: token for i, token in tokens.items() if first_ids[token] == i}
-        model = Model(tokens, merges)
-        model = model if named else _with_bracketed_specials(model, vocab)
+        model = _with_specials(Model(tokens, merges), vocab, named)
     if twice:
         error = TokenMadeTwiceError(
             f"{both}: {twice}, so it has two ids; `tokenmill diff` opens such files"
@@ -96,7 +95,7 @@ def made_twice(merges: Sequence[Merge]) -> str | None:
     return None
 
 
-def _with_bracketed_specials(model: Model, vocab: dict[int, Spelled]) -> Model:
+def _with_specials(model: Model, vocab: dict[int, Spelled], named: Sequence[str]) -> Model:
     made = {result for _, _, result in model.merge_ids}
     specials = {}
     for i in sorted(model.vocab.keys() - made):
@@ -106,8 +105,11 @@ def _with_bracketed_specials(model: Model, vocab: dict[int, Spelled]) -> Model:
             name = str(vocab[i]) if vocab[i][0] == "<" else ""
         if _BRACKETED.fullmatch(name):
             specials[name] = i
+    if named:  # They replace the bracketed tokens, but the vocabulary keeps its end token.
+        end = default_end(specials)
+        specials = {end: specials[end]} if end else {}
     tokens = model.vocab | {i: utf8(name) for name, i in specials.items()}
-    return Model(tokens, model.merges, end_of_text_first(specials))
+    return Model(tokens, model.merges, end_first(specials)).with_specials(named)
 
 
 def merge_entries(path: Path) -> list[Any]:

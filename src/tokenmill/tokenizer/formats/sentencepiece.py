@@ -10,7 +10,8 @@ from typing import Any
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.runtime import files
-from tokenmill.tokenizer.formats.checks import brief, own_end_of_text, put_first, utf8
+from tokenmill.tokenizer.end_token import default_end, put_first
+from tokenmill.tokenizer.formats.checks import brief, utf8
 from tokenmill.tokenizer.formats.hf_pipeline import unsupported
 from tokenmill.tokenizer.model import AddedToken, Model
 from tokenmill.tokenizer.normalizers import METASPACE, Normalizer
@@ -116,7 +117,7 @@ def _model(fields: list[tuple[int, Any]]) -> Model:
     specials = {token.content: token.id for token in added if token.special}
     stated = trainer.get(_EOS_PIECE, b"</s>").decode()
     is_unprefixed = normalizer.prefix == "always" and any(token.normalized for token in added)
-    end = own_end_of_text(specials, stated, stated)
+    end = default_end(specials, stated, stated)
     return Model(
         None,
         None,

@@ -5,8 +5,9 @@ import msgspec
 from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.tokenizer.dialects import pre_tokenizer_from
+from tokenmill.tokenizer.end_token import end_first
 from tokenmill.tokenizer.formats import tiktoken
-from tokenmill.tokenizer.formats.checks import by_id, own_end_of_text, put_first
+from tokenmill.tokenizer.formats.checks import by_id
 from tokenmill.tokenizer.model import Model
 
 # The names that Mistral's own code gives where a file lists none.
@@ -53,6 +54,6 @@ def read(content: bytes) -> Model:
     used = file.vocab[: size - first]
     return tiktoken.from_ranks(
         by_id([token.rank + first for token in used], [token.token_bytes for token in used]),
-        put_first(specials, own_end_of_text(specials)),
+        end_first(specials),
         pre_tokenizer_from(file.config.pattern),
     )

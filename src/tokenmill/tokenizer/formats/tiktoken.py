@@ -14,12 +14,11 @@ from tokenmill import _kernel, limits
 from tokenmill.errors import InputError, naming
 from tokenmill.runtime import files
 from tokenmill.tokenizer.dialects import WHOLE_TEXT, pre_tokenizer_from
+from tokenmill.tokenizer.end_token import end_first
 from tokenmill.tokenizer.formats.checks import (
     by_id,
     expect,
     number,
-    own_end_of_text,
-    put_first,
     utf8,
 )
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
@@ -93,21 +92,19 @@ def read(path: Path, pre_tokenizer: PreTokenizer | None, named: Sequence[str]) -
     if usual := _USUAL.get(digest):
         pre_tokenizer = pre_tokenizer or PreTokenizer.named(usual.split)
         form = usual.form if pre_tokenizer.name == usual.split else None
-        own = _usual_specials(usual, len(vocab))
-        if not known and own.keys() >= set(named):
-            specials = own
+        if not known:
+            specials = _usual_specials(usual, len(vocab))
     if pre_tokenizer is None:
         raise InputError(
             "a tiktoken file does not say how text is split; add --split or --split-pattern, and "
             "--special-token for each special token"
         )
-    if re.search("(?i)begin|start|bos|^<s>", next(iter(specials), "")):
-        specials = put_first(specials, own_end_of_text(specials))
     if new := [token for token in dict.fromkeys(named) if token not in specials]:
         taken, ordinary = {*vocab, *specials.values()}, set(vocab.values())
         free = (i for i in itertools.count() if i not in taken)
         specials |= {token: next(free) for token in new if utf8(token) not in ordinary}
-    return replace(from_ranks(vocab, specials, pre_tokenizer), normalizer=Normalizer(form))
+    model = from_ranks(vocab, end_first(specials), pre_tokenizer)
+    return replace(model, normalizer=Normalizer(form)).with_specials(named)
 
 
 def _usual_specials(usual: _Usual, first: int) -> dict[str, int]:

@@ -1,0 +1,32 @@
+"""The one rule for which special token ends a document, unless `--eos` names another."""
+
+import re
+from collections.abc import Collection
+
+_END_NAMES = (
+    r"(?i)\W+end[\W_]?of[\W_]?(text|sentence|sequence|document)\W+",
+    r"(?i)\W+eo[sd]\W+",
+    "</s>",
+)
+
+
+def default_end(
+    specials: Collection[str], stated: object = None, closing: object = None
+) -> str | None:
+    """The token that ends a model's documents, if any sign points to one.
+
+    `closing` is the token that its files put after each text. `stated` is their `eos_token`, which
+    comes after the usual names because in a chat model it only ends a turn.
+    """
+    usual = [name for form in _END_NAMES for name in specials if re.fullmatch(form, name)]
+    choices = [closing, stated if stated in usual else None, *usual, stated]
+    return next((name for choice in choices for name in specials if name == choice), None)
+
+
+def put_first(specials: dict[str, int], first: object) -> dict[str, int]:
+    return dict(sorted(specials.items(), key=lambda item: item[0] != first))
+
+
+def end_first(specials: dict[str, int]) -> dict[str, int]:
+    """For a bare list of tokens. If none is named like an end, its first token is the end."""
+    return put_first(specials, default_end(specials))
