@@ -1,6 +1,8 @@
 """What the command line forgives."""
 
 import json
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -29,11 +31,35 @@ def test_a_flag_given_twice_gets_a_notice(cli):
     assert "--vocab-size takes one value" in printed.err and "280" in printed.out
 
 
-def test_help_opens_with_the_few_flags_that_most_need(cli, capsys):
+def flags_in_help(cli, capsys, *arguments):
     with pytest.raises(SystemExit):
-        cli("build", "--help")
-    first_group = capsys.readouterr().out.partition("\noptions:")[2].partition("\n\n")[0]
-    assert "--vocab-size" in first_group and first_group.count("\n  -") <= 8
+        cli(*arguments)
+    return set(re.findall(r"^  (?:-\w[^,]*, )?(--[\w-]+)", capsys.readouterr().out, re.MULTILINE))
+
+
+@pytest.mark.parametrize("command", ["build", "train", "encode", "stats"])
+def test_the_short_help_has_the_common_flags_and_the_long_one_all(cli, capsys, command):
+    short, whole = (flags_in_help(cli, capsys, command, flag) for flag in ("-h", "--help"))
+    assert "--output" in short and len(short) <= 15
+    assert short < whole and "--max-memory" in whole - short
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [
+        ("bui", "build"),
+        ("build --vocab-s", "--vocab-size"),
+        ("encode --format nano", "nanogpt"),
+        ("train corp", "corpus.txt"),
+    ],
+)
+def test_bash_completes_commands_flags_choices_and_files(cli, words, offered):
+    script = cli("completion", "bash").out
+    script += f"COMP_WORDS=(tokenmill {words}); COMP_CWORD={len(words.split())}\n"
+    script += '_shtab_tokenmill; echo "${COMPREPLY[@]}"'
+    assert subprocess.run(
+        ["bash"], input=script, capture_output=True, text=True
+    ).stdout.split() == [offered]
 
 
 def test_a_limit_sets_aside_the_known_answers(cli):

@@ -23,7 +23,7 @@ from markdown_it import MarkdownIt
 from support import COMMAND, documents, tokenmill, write_corpus
 
 from tokenmill.build.recipe import ABOUT_KEYS, CORPUS_KEYS, Mix
-from tokenmill.cli import COMMANDS
+from tokenmill.cli.parser import COMMANDS
 from tokenmill.options import keys_of
 
 ROOT = Path(__file__).parents[1]
@@ -111,7 +111,7 @@ def files_of_the_manual(tmp_path_factory):
     for seed, name in enumerate(["web", "test", "questions"], 10):
         write_rows(folder / f"{name}.jsonl", 1500 if name == "web" else 20, seed)
     write_parquet(folder / "data/train.parquet", 20)
-    write_parquet(folder / "base_data/shard_00000.parquet", 21)
+    write_parquet(folder / "base_data_climbmix/shard_00000.parquet", 21)
     for checkout in ("nanoGPT/data", "llm.c", "examples"):
         (folder / checkout).mkdir(parents=True)
     (folder / "recipe.toml").write_text('[corpus.stories]\ntrain = "train.txt"\nvocab_size = 400\n')

@@ -16,6 +16,7 @@ from support import EOT, documents, hf_encoder, refusal, tokenmill, write_corpus
 
 from tokenmill import InputError, limits, options
 from tokenmill.runtime.progress import Reporter
+from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenized import exports as formats
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.exports import check_format, export_array
@@ -77,7 +78,7 @@ def export(format, docs, folder, model=None, name="x.bin", dtype=None, offsets=N
     np.save(folder / "ids.npy", np.array(joined(docs), dtype or f"<u{model.id_bytes}"))
     np.save(folder / "offsets.npy", np.array(offsets or np.cumsum([0, *map(len, docs)]), "<u8"))
     arrays = (NpyFiles([folder / name]) for name in ("ids.npy", "offsets.npy"))
-    options.setdefault("reporter", Reporter())
+    options["runtime"] = Runtime(folder, reporter=options.pop("reporter", Reporter()))
     return export_array(
         format, TokenArray(*arrays, separators=0), model, folder / "out" / name, **options
     )
@@ -199,7 +200,7 @@ def test_every_split_gets_files_of_its_own(tmp_path):
     splits = dict.fromkeys(["valid", "val", "test"], array)
     for format in formats.FORMATS[1:]:
         written = formats.export_corpus(
-            format, "a", splits, model_of(), tmp_path, shard_tokens=None, reporter=Reporter()
+            format, "a", splits, model_of(), tmp_path, shard_tokens=None, runtime=Runtime(tmp_path)
         )
         assert len({paths[0] for paths in written.values()}) == 3
 
@@ -284,6 +285,22 @@ def test_npy_goes_under_a_neutral_name_or_on_request(cli, tmp_path, tokenizer, n
     source = write_corpus(tmp_path / "a.txt", 3)
     cli("encode", source, "--tokenizer", tokenizer, "-o", tmp_path / name, *flags)
     assert np.load(tmp_path / name)[-1] == END
+
+
+@pytest.mark.parametrize("command", ["encode", "build"])
+def test_megatrons_documents_end_with_the_eos_token_that_it_looks_for(cli, tmp_path, command):
+    source, chat = write_corpus(tmp_path / "a.txt", 50), tmp_path / "chat"
+    specials = ("--special-token", EOT, "--special-token", "<|im_end|>")
+    cli("train", source, "--vocab-size", 270, *specials, "-o", chat)
+    (chat / "tokenizer_config.json").write_text('{"eos_token": {"content": "<|im_end|>"}}')
+    rows = tmp_path / "rows.jsonl"
+    rows.write_text("".join(json.dumps({"text": text}) + "\n" for text in documents(200)))
+    run = (command, rows, "--tokenizer", chat, "--format", "megatron", "-o", tmp_path / "out")
+    assert "--eos '<|im_end|>'" in cli(*run, status=2).err
+    assert not list(tmp_path.rglob("*.npy"))
+    cli(*run, "--eos", "<|im_end|>")
+    index = min(tmp_path.rglob("*.idx"))
+    assert {document[-1] for document in read_megatron(index.with_suffix(""))} == {END + 1}
 
 
 def test_encode_refuses_huge_llmc_shards(tmp_path, tokenizer):

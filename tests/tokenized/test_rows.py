@@ -1,6 +1,7 @@
 """`--format parquet` gives back exactly the array's documents."""
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 from support import write_corpus
 
 from tokenmill import InputError, build_dataset
-from tokenmill.runtime.progress import Reporter
+from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.exports import export, export_array, parquet
 from tokenmill.tokenized.npy import NpyFiles
@@ -25,12 +26,17 @@ from tokenmill.tokenizer.model import Model
 WIDE = Model({0: b"a", 70_000: b"b"}, [])
 
 
-def write(folder, documents, **options):
+def write(folder, documents, max_memory=256_000_000, **options):
     np.save(folder / "ids.npy", np.concatenate(documents).astype("<u4"))
     np.save(folder / "offsets.npy", np.cumsum([0, *map(len, documents)]).astype("<u8"))
     array = TokenArray(NpyFiles([folder / "ids.npy"]), NpyFiles([folder / "offsets.npy"]), 0)
     return export_array(
-        "parquet", array, WIDE, folder / "x.parquet", reporter=Reporter(), **options
+        "parquet",
+        array,
+        WIDE,
+        folder / "x.parquet",
+        runtime=Runtime(folder, max_memory=max_memory),
+        **options,
     )
 
 
@@ -63,6 +69,16 @@ def test_a_document_too_long_for_a_row_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "ROW_TOKENS", 3)
     with pytest.raises(InputError, match=r"document 1 has 4 tokens.*separator"):
         write(tmp_path, [[1, 2, 3], [1, 2, 3, 4]])
+
+
+def test_a_row_too_long_for_the_memory_is_refused_with_the_cap_that_does(tmp_path):
+    documents = [[1], np.ones(3_000_000, "<u4")]
+    with pytest.raises(InputError, match="document 1 has 3,000,000 tokens") as refusal:
+        write(tmp_path, documents)
+    assert not list(tmp_path.glob("*.parquet"))
+    megabytes = int(re.search(r"--max-memory (\d+)MB", refusal.value.message)[1])
+    (path,) = write(tmp_path, documents, max_memory=megabytes * 10**6)
+    assert pq.read_metadata(path).num_rows == 2
 
 
 READER = """

@@ -249,6 +249,6 @@ def export(
         _in_memory(context, tokenizer).model,
         context.stage,
         shard_tokens=shard_tokens,
-        reporter=context.runtime.reporter,
+        runtime=context.runtime,
     )
     return Made(written, [path for paths in written.values() for path in paths])

@@ -4,7 +4,6 @@ Each command is a module with `configure(parser)` and `run(args, console)`. `run
 needs, so that `--help` stays quick, and returns the exit status or None for 0.
 """
 
-import argparse
 import errno
 import gc
 import io
@@ -12,26 +11,12 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from typing import NoReturn
 
-from tokenmill import __version__
 from tokenmill.cli.console import Console
-from tokenmill.cli.parsing import Parser, repeated_flags
+from tokenmill.cli.parser import parse, repeated_flags
 from tokenmill.errors import InputError, TokenmillError
 
-COMMANDS = {
-    "build": "turn text into a verified dataset folder",
-    "train": "train a tokenizer",
-    "encode": "encode text into a token array",
-    "decode": "turn a token array back into text",
-    "verify": "check a dataset against HF tokenizers and its manifest",
-    "publish": "publish a dataset to the Hugging Face Hub, in one commit",
-    "stats": "compare vocabulary sizes from one training run",
-    "show": "show how a text is tokenized",
-    "diff": "find the first merge at which two tokenizers part",
-    "export": "write a tokenizer in another tool's format",
-}
 _WRONG_PATH = (
     errno.ENOENT,
     errno.ENOTDIR,
@@ -43,36 +28,10 @@ _WRONG_PATH = (
 )
 
 
-def _parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = chosen = Parser(
-        prog="tokenmill",
-        description="Raw text in, a verified Hugging Face dataset of BPE token arrays out.",
-        epilog="Try it: tokenmill build demo -o demo",
-    )
-    parser.add_argument("--version", action="version", version=f"tokenmill {__version__}")
-    commands = parser.add_subparsers(
-        dest="command", metavar="COMMAND", required=True, prog="tokenmill"
-    )
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary)
-        if name in argv[:1]:
-            chosen, module = command, import_module(f"{__name__}.{name}")
-            command.description = module.__doc__
-            module.configure(command)
-            output = command.add_argument_group("messages")
-            output.add_argument("-q", "--quiet", action="store_true", help="print errors only")
-            output.add_argument("--json", action="store_true", help="print the result as JSON")
-            command.set_defaults(run=module.run)
-    args, unknown = parser.parse_known_args(argv)
-    if unknown:
-        chosen.refuse(unknown)
-    return args
-
-
 def main(argv: Sequence[str]) -> int:
     console = Console()
     try:
-        args = _parse(argv)
+        args = parse(argv)
         console = Console(quiet=args.quiet, as_json=args.json)
         for flag in repeated_flags(args):
             console.notice(f"{flag} takes one value, and was given several; the last one counts")

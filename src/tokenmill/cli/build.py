@@ -32,9 +32,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("-o", "--output", type=Path, metavar="DIR", help="default: SRC-dataset")
     add("--name", help="the corpus's name in file names (default: from the first source)")
+    add("--dry-run", action="store_true", help="show what would be read, and build nothing")
     add("--publish", metavar="USER/REPO", help="then publish the dataset to the Hub")
-    first = ("vocab_size", "tokenizer", "valid")
-    flags.add(parser, *CORPUS_GROUPS, About, Runtime, first=first)
+    common = ("vocab_size", "tokenizer", "valid", "column", "separator", "dedup", "format")
+    flags.add(parser, *CORPUS_GROUPS, About, Runtime, common=common)
     add = parser.add_argument_group("steps").add_argument
     add(
         "--only",
@@ -43,14 +44,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="build just this corpus; repeats",
     )
-    add(
-        "--dry-run",
-        action="store_true",
-        help="list the sources, what is left out and the first documents, and build nothing",
-    )
     add("--no-verify", action="store_true", help="skip the verification")
     add("--full", action="store_true", help=flags.FULL_HELP)
-    add_visibility_flags(parser)
+    add_visibility_flags(parser.add_argument_group("with --publish"))
 
 
 def run(args: argparse.Namespace, console: Console) -> None:

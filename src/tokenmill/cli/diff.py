@@ -1,20 +1,29 @@
-"""Find the first merge at which two tokenizers part. Exits with 1 if they differ.
+"""Say how two tokenizers, or two datasets, differ. Exits with 1 if they do.
 
-With the text that they were trained on, it also gives both pairs' counts and the likely cause.
+For tokenizers it finds the first merge at which they part. With the text that they were trained
+on, it also gives both pairs' counts and the likely cause. For datasets it lists the settings,
+sources, counts and tokenizers that differ.
 
   tokenmill diff my_homework/ out/tokenizer/tinystories --corpus train.txt
+  tokenmill diff out hf://datasets/USER/REPO@v1
 """
 
 import argparse
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from tokenmill import options
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
 from tokenmill.compare import differences
+from tokenmill.compare.datasets import dataset_differences
 from tokenmill.compare.diagnosis import diagnose
 from tokenmill.compare.differences import readable_merge
+from tokenmill.dataset import manifest
+from tokenmill.dataset.dataset import Dataset, is_on_hub, open_dataset
+from tokenmill.errors import TokenmillError
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.sources.source import SOURCE_HELP, Reading
 from tokenmill.sources.sources import resolve
@@ -22,15 +31,52 @@ from tokenmill.tokenizer.formats.pair import TokenMadeTwiceError
 from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
 from tokenmill.tokenizer.model import Model
 
+_MOST_LINES = 20  # under one topic
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("a", metavar="A", help=TOKENIZER_HELP)
+    parser.add_argument("a", metavar="A", help=f"a dataset, or {TOKENIZER_HELP}")
     parser.add_argument("b", metavar="B", help="another")
     parser.add_argument("--corpus", action="append", metavar="SRC", help=f"repeats; {SOURCE_HELP}")
     flags.add(parser, Loading, Reading, Runtime, without=["tokenizer", "scheduler"])
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
+    a = None if args.corpus else _dataset(args.a, console)
+    if a and (b := _dataset(args.b, console)):
+        return _compare_datasets(a, b, args, console)
+    return _compare_tokenizers(args, console)
+
+
+def _dataset(location: str, console: Console) -> Dataset | None:
+    if Path(location, manifest.PATH).expanduser().is_file():
+        return open_dataset(location)
+    if is_on_hub(location):
+        # The same form may name a model, whose loading then reports any fault of the Hub.
+        with suppress(TokenmillError):
+            return open_dataset(location, progress=console)
+    return None
+
+
+def _compare_datasets(a: Dataset, b: Dataset, args: argparse.Namespace, console: Console) -> int:
+    found = list(dataset_differences(a, b))
+    lines = [f"A: {args.a}", f"B: {args.b}"]
+    for topic in dict.fromkeys(each.topic for each in found):
+        texts = [
+            f"  {each.corpus}: {each.text}" if each.corpus else f"  {each.text}"
+            for each in found
+            if each.topic == topic
+        ]
+        lines += [topic, *texts[:_MOST_LINES]]
+        if more := len(texts[_MOST_LINES:]):
+            lines.append(f"  and {more:,} more, which --json lists")
+    if not found:
+        lines.append("The datasets are the same.")
+    console.result(lines, {"same": not found, "differences": list(map(asdict, found))})
+    return 1 if found else 0
+
+
+def _compare_tokenizers(args: argparse.Namespace, console: Console) -> int:
     a, b = _load(args, args.a), _load(args, args.b)
     at = differences.first_difference(a.merges, b.merges)
     others = list(differences.other_differences(a, b))

@@ -31,7 +31,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("sources", nargs="+", metavar="SRC", help=SOURCE_HELP)
     add("-o", "--output", type=Path, required=True, metavar="FILE")
     add("--force", action="store_true", help="replace files that tokenmill did not write")
-    flags.add(parser, Loading, Output, Reading, Filters, Runtime, required=["tokenizer"])
+    common = ("format", "column", "separator")
+    flags.add(
+        parser, Loading, Output, Reading, Filters, Runtime, common=common, required=["tokenizer"]
+    )
 
 
 def run(args: argparse.Namespace, console: Console) -> None:

@@ -16,13 +16,13 @@ FULL_HELP = "have HF tokenizers encode every document, not a sample"
 def add(
     parser: argparse.ArgumentParser,
     *groups: type,
-    first: Collection[str] = (),
+    common: Collection[str] = (),
     required: Collection[str] = (),
     without: Collection[str] = (),
 ) -> None:
     """Adds the groups' options, each under its group's heading. `given` reads them back.
 
-    Those that are `first` or `required` open the help instead.
+    Those that are `common` or `required` open the help instead, and are all that `-h` shows.
     """
     headings: dict[str, Any] = {"": parser}
     keys = {
@@ -31,7 +31,7 @@ def add(
         if key.metadata["help"] is not None and name not in without
     }
     for name, key in keys.items():
-        title = "" if name in first or name in required else options.TITLES[name]
+        title = "" if name in common or name in required else options.TITLES[name]
         if title not in headings:
             headings[title] = parser.add_argument_group(title)
         flag = "--" + name.replace("_", "-")

@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="replace another corpus, licence or written card")
 
 
-def add_visibility_flags(parser: argparse.ArgumentParser) -> None:
+def add_visibility_flags(parser: argparse._ActionsContainer) -> None:
     add = parser.add_argument
     add("--public", action="store_true", help="make a new repository public (default: private)")
     add("--private", action="store_true", help="refuse to publish to a public repository")

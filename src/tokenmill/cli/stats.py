@@ -68,7 +68,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--naive", action="store_true", help="project the time of a plain-Python trainer")
     groups = (Splits, Settings, Training, Loading, Reading, Filters, Runtime)
     own = ["vocab_size", "split", "superword_from", "tokenizer"]
-    flags.add(parser, *groups, first=["valid"], without=[*own, "test", "tokenizer_train"])
+    flags.add(parser, *groups, common=["valid"], without=[*own, "test", "tokenizer_train"])
 
 
 def run(args: argparse.Namespace, console: Console) -> None:

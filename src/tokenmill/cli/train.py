@@ -35,7 +35,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="also write each merge with its pair's count, as tab-separated text",
     )
-    flags.add(parser, Training, Reading, Filters, Runtime, required=["vocab_size"])
+    common = ("special_token", "split", "extend", "column", "separator")
+    flags.add(parser, Training, Reading, Filters, Runtime, common=common, required=["vocab_size"])
 
 
 def run(args: argparse.Namespace, console: Console) -> None:

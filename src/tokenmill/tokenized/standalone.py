@@ -67,7 +67,7 @@ def encode_to_file(
             model,
             staged,
             shard_tokens=output.shard_tokens,
-            reporter=runtime.reporter,
+            runtime=runtime,
         )
 
     earlier = _earlier_array(target) if is_npy else []

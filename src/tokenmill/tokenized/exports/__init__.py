@@ -8,7 +8,7 @@ from tokenmill.corpus.rules import TRAIN, VALID
 from tokenmill.errors import InputError
 from tokenmill.options import group, option
 from tokenmill.runtime import files
-from tokenmill.runtime.progress import Reporter
+from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.exports import llmc, megatron, nanogpt, parquet
 from tokenmill.tokenized.exports.export import Export
@@ -25,7 +25,7 @@ class _Format(NamedTuple):
 _EXPORTED = {
     "nanogpt": _Format(nanogpt.write, "{short}.bin", check=nanogpt.check),
     "llmc": _Format(llmc.write, "{name}_{short}.bin", has_shards=True, check=llmc.check),
-    "megatron": _Format(megatron.write, "{name}_{split}_text_document.bin"),
+    "megatron": _Format(megatron.write, "{name}_{split}_text_document.bin", check=megatron.check),
     "parquet": _Format(parquet.write, "{split}.parquet", has_shards=True),
 }
 FORMATS = ("npy", *_EXPORTED)
@@ -97,18 +97,20 @@ def export_array(
     *,
     shard_tokens: int | None = None,
     split: str | None = None,
-    reporter: Reporter,
+    runtime: Runtime,
 ) -> list[Path]:
     """Writes `target`, or files named after it. `split` is given for an array of a dataset."""
     check_format(format, model, shard_tokens)
     if not array.tokens:
         raise InputError(f"there is no token to write as {format}; check the sources")
     if shard_tokens and format not in SHARDED_FORMATS:
-        reporter.notice(f"the {format} format has no shards, so its tokens go into one file")
+        runtime.reporter.notice(
+            f"the {format} format has no shards, so its tokens go into one file"
+        )
     files.require_space(target.parent, array.tokens * model.id_bytes, f"the {format} export")
     target.parent.mkdir(parents=True, exist_ok=True)
-    with reporter.stage(f"export {format}", array.tokens, "tokens") as advance:
-        export = Export(array, model, target, shard_tokens, split, reporter, advance)
+    with runtime.reporter.stage(f"export {format}", array.tokens, "tokens") as advance:
+        export = Export(array, model, target, shard_tokens, split, runtime, advance)
         return _EXPORTED[format].write(export)
 
 
@@ -120,7 +122,7 @@ def export_corpus(
     folder: Path,
     *,
     shard_tokens: int | None,
-    reporter: Reporter,
+    runtime: Runtime,
 ) -> dict[str, list[str]]:
     """Writes each split under the name that its trainer expects, and gives the relative paths."""
     written = {}
@@ -135,7 +137,7 @@ def export_corpus(
                 folder / "tokenized" / format / name / file_name,
                 shard_tokens=shard_tokens,
                 split=split,
-                reporter=reporter,
+                runtime=runtime,
             )
             written[split] = [path.relative_to(folder).as_posix() for path in paths]
     return written

@@ -1,4 +1,4 @@
-"""What the formats share: the job that each is given, and the writing of bare ids."""
+"""What the formats share: the export that each is asked for, and the writing of bare ids."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tokenmill import limits
 from tokenmill.errors import InputError
-from tokenmill.runtime.progress import Advance, Reporter
+from tokenmill.runtime.progress import Advance
+from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.npy import NpyFiles
 from tokenmill.tokenizer.model import Model
@@ -24,7 +25,7 @@ class Export(NamedTuple):
     target: Path
     shard_tokens: int | None
     split: str | None  # None for an array outside a dataset
-    reporter: Reporter
+    runtime: Runtime
     advance: Advance
 
     @property

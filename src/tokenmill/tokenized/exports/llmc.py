@@ -35,11 +35,11 @@ def write(export: Export) -> list[Path]:
         stream.write(path, shard, export.advance, header)
 
     if stream.id_bytes > 2:
-        export.reporter.notice(
+        export.runtime.reporter.notice(
             "these ids need uint32 shards, which in llm.c only train_llama3.py reads"
         )
     if len(shards[0]) <= _USUAL_BATCH:
-        export.reporter.notice(
+        export.runtime.reporter.notice(
             f"{paths[0].name} holds {len(shards[0]):,} tokens, and llm.c refuses a shard that is "
             f"not longer than one batch over all processes (often {_USUAL_BATCH:,}); "
             f"{_remedy(export, shards)}, or train with smaller batches"

@@ -3,12 +3,26 @@
 import struct
 from pathlib import Path
 
+from tokenmill.errors import InputError
 from tokenmill.tokenized.exports.export import Export, Stream, blocks, fitted
 from tokenmill.tokenized.npy import NpyFiles
+from tokenmill.tokenizer.formats import hf_config
+from tokenmill.tokenizer.model import Model
 
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, dtype, sequences, documents + 1
 _UINT16_BELOW = 65_500
 _DTYPE_CODES = {"<u2": 8, "<i4": 4}
+
+
+def check(model: Model, shard_tokens: int | None) -> None:
+    """Megatron finds the ends of documents by `eos_token`, which in a chat model ends a turn."""
+    eos_token = hf_config.named_token(hf_config.of(model), "eos_token")
+    if model.separator is not None and eos_token != model.separator:
+        raise InputError(
+            f"documents would end with {model.separator!r}, but Megatron looks for this "
+            f"tokenizer's eos_token, {eos_token!r}; give --eos {eos_token!r}, or a tokenizer whose "
+            f"eos_token is {model.separator!r}, as the base model's usually is"
+        )
 
 
 def write(export: Export) -> list[Path]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from tokenmill.errors import InputError
 from tokenmill.tokenized.exports.export import Export, blocks, fitted
 from tokenmill.tokenized.npy import shard_path
+from tokenmill.units import format_size
 
 if TYPE_CHECKING:
     import numpy as np
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 COLUMN = "input_ids"
 ROW_TOKENS = 1 << 26  # a row is written, and read, whole
 
+_TOKEN_BYTES = 40  # of memory, for each token of the row that Arrow is writing
 _FILE_TOKENS = 200_000_000  # some 350 MB, where the Hub's own files have at most 500
 _GROUP_TOKENS = 1 << 20  # a reader that streams fetches a row group at a time
 
@@ -24,6 +26,7 @@ def write(export: Export) -> list[Path]:
     import pyarrow as pa
     import pyarrow.parquet
 
+    _check_longest_row(export)
     file_tokens = export.shard_starts(export.array.tokens, _FILE_TOKENS).step
     schema = pa.schema({COLUMN: pa.list_(pa.int32())})
     paths: list[Path] = []
@@ -55,18 +58,32 @@ def write(export: Export) -> list[Path]:
     return paths
 
 
+def _check_longest_row(export: Export) -> None:
+    import numpy as np
+
+    tokens = document = 0
+    for first, last in blocks(0, len(export.array)):
+        lengths = np.diff(export.array.offset_files.array(first, last + 1))
+        if lengths.max() > tokens:
+            tokens, document = int(lengths.max()), first + int(lengths.argmax())
+    problem = f"document {document:,} has {tokens:,} tokens"
+    remedy = "cut the text into documents with --separator"
+    if tokens > ROW_TOKENS:
+        raise InputError(f"{problem}, past the limit of {ROW_TOKENS:,} for a Parquet row; {remedy}")
+    if (lacking := tokens * _TOKEN_BYTES - export.runtime.budget) > 0:
+        megabytes = (export.runtime.max_memory + lacking) // 10**6 + 1
+        raise InputError(
+            f"{problem}, too many for a Parquet row in {format_size(export.runtime.max_memory)}; "
+            f"give --max-memory {megabytes}MB, or {remedy}"
+        )
+
+
 def _row_groups(export: Export, file_tokens: int) -> Iterator["NDArray[np.int64]"]:
     """The offsets of each group's documents. A document goes where its first token does."""
     import numpy as np
 
     for first, last in blocks(0, len(export.array)):
         offsets = export.array.offset_files.array(first, last + 1).astype(np.int64)
-        if (lengths := np.diff(offsets)).max() > ROW_TOKENS:
-            raise InputError(
-                f"document {first + lengths.argmax():,} has {lengths.max():,} tokens, past the "
-                f"limit of {ROW_TOKENS:,} for a Parquet row; cut the text into documents with "
-                "--separator"
-            )
         starts = offsets[:-1]
         cuts = np.flatnonzero(np.diff(starts // _GROUP_TOKENS) | np.diff(starts // file_tokens)) + 1
         for begin, end in pairwise([0, *cuts.tolist(), len(starts)]):
