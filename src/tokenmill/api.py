@@ -88,7 +88,7 @@ def build_dataset(
         outcome = pipeline.build(
             chosen,
             space,
-            replace(runtime, scratch=space.scratch),
+            replace(runtime, scratch=space.scratch, output=space.output),
             only=[only] if isinstance(only, str) else only or (),
             depth="full" if full else "none" if no_verify else "sample",
             is_for_hub=bool(publish),

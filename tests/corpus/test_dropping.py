@@ -25,11 +25,12 @@ from support import EOT, snapshot
 from tokenmill import _kernel
 from tokenmill.corpus import duplicates, holdout, indexing
 from tokenmill.corpus.choosing import select_documents
+from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources import bundling, pieces
+from tokenmill.sources import bundles, pieces
+from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
-from tokenmill.sources.sources import resolve
 from tokenmill.tokenizer.coder import boundaries_of
 from tokenmill.training.settings import Training
 
@@ -376,7 +377,7 @@ def test_a_listing_refuses_text_that_is_cut_otherwise(cli, monkeypatch):
 
 @pytest.mark.parametrize("suffix", ["txt", "jsonl"])
 def test_many_small_files_are_named_one_by_one(small_blocks, monkeypatch, suffix):
-    monkeypatch.setattr(bundling, "MANY_SOURCES", 3)
+    monkeypatch.setattr(bundles, "MANY_SOURCES", 3)
     Path("in").mkdir()
     pool = texts(40, length=6)
     for number in range(20):
@@ -386,7 +387,7 @@ def test_many_small_files_are_named_one_by_one(small_blocks, monkeypatch, suffix
         )
     build(train="in", dedup="exact", holdout=0)
     assert dropped() == [
-        (f"in/{n:02}.{suffix}", 1, "exact copy", f"in/{n - 1:02}.{suffix}", 0) for n in range(1, 20)
+        (f"{n:02}.{suffix}", 1, "exact copy", f"{n - 1:02}.{suffix}", 0) for n in range(1, 20)
     ]
     assert account()["read"] == len(documents_of()) + 19
 
@@ -394,7 +395,7 @@ def test_many_small_files_are_named_one_by_one(small_blocks, monkeypatch, suffix
 def test_a_sources_identity_follows_its_own_fates_alone(tmp_path):
     def identities(*names):
         runtime = Runtime(tmp_path)
-        corpus = resolve(names, Reading(), runtime)
+        corpus = Corpus(discover(names, Reading(), runtime).sources)
         boundaries = partial(boundaries_of, Training(vocab_size=300).base)
         found = select_documents(
             {"train": corpus}, {"valid": 0.2}, Filters(dedup="exact"), boundaries, runtime

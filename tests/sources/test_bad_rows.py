@@ -18,10 +18,11 @@ from text_support import (
     write,
 )
 
+from tokenmill.corpus.corpus import Corpus
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.block import UnknownByteError
+from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
-from tokenmill.sources.sources import resolve
 from tokenmill.sources.strings import strings
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -142,7 +143,9 @@ def test_more_than_a_hundredth_is_said_loudly(tmp_path):
 )
 def test_a_byte_that_the_vocabulary_lacks(tmp_path, name, data, place):
     boundaries, runtime = BOUNDARIES._replace(lacking=b"\x04<\xa9"), Runtime(tmp_path)
-    corpus = resolve([str(write(tmp_path, {name: data}) / name)], Reading(), runtime)
+    corpus = Corpus(
+        discover([str(write(tmp_path, {name: data}) / name)], Reading(), runtime).sources
+    )
 
     def encode(block):
         if 4 in block.text:
@@ -181,5 +184,9 @@ def test_every_string_of_every_row(tmp_path):
     files = {name: pack(rows) for name, pack in PACKERS.items()}
     files |= {"a.csv": "q,x,y,z\na,b,c,d\ne\n", "a.txt": EOT.join("abcd") + "\ne"}
     files["indented.json"] = json.dumps(rows, indent=1)
-    corpus = resolve([f"{write(tmp_path, files)}/*"], Reading(), Runtime(tmp_path), columns=None)
+    corpus = Corpus(
+        discover(
+            [f"{write(tmp_path, files)}/*"], Reading(), Runtime(tmp_path), columns=None
+        ).sources
+    )
     assert [list(strings(source, EOT)) for source in corpus.sources] == [expected] * len(files)

@@ -7,7 +7,7 @@ from support import EOT, documents, snapshot
 from text_support import jsonl, parquet, tar, write
 
 import tokenmill
-from tokenmill.sources import bundling
+from tokenmill.sources import bundles
 from tokenmill.tokenized.journal import Journal
 
 DIRTY = jsonl(["a", None]) + b'{"text": "torn\n{"text": "half \\ud800"}\n'
@@ -95,7 +95,7 @@ def test_a_limit_keeps_the_columns_that_a_filter_needs(cli, tmp_path, built, com
 
 @pytest.mark.parametrize("files", [{"a.tar": tar({"a.txt": b"a"})}, dict.fromkeys("abc", "text")])
 def test_no_source_may_lie_in_the_output_folder(cli, tmp_path, monkeypatch, files):
-    monkeypatch.setattr(bundling, "MANY_SOURCES", 2)
+    monkeypatch.setattr(bundles, "MANY_SOURCES", 2)
     write(tmp_path, {"a.jsonl": jsonl(documents(50))})
     cli("build", "a.jsonl", "--vocab-size", 300, "-o", "out")
     write(tmp_path / "out/in", files)

@@ -4,7 +4,7 @@ import errno
 import fcntl
 import json
 import os
-import random
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -15,7 +15,6 @@ from support import COMMAND, EOT, documents, snapshot
 from text_support import (
     BOUNDARIES,
     COMPRESSORS,
-    Listener,
     as_files,
     jsonl,
     parquet,
@@ -27,13 +26,13 @@ from text_support import (
     zipped,
 )
 
-from tokenmill.corpus.look import look
+from tokenmill.corpus.corpus import Corpus
 from tokenmill.errors import TokenmillError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.workdir import work_folder
-from tokenmill.sources import bundling, content
+from tokenmill.sources import bundles
+from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
-from tokenmill.sources.sources import resolve
 
 DATASET = {
     "README.md": b"card",
@@ -69,23 +68,79 @@ def test_what_is_named_outright_is_read(tmp_path):
 
 def test_a_folder_of_notes_keeps_everything(tmp_path):
     notes = {"README.md": "a", "latest.txt": "b", "test/x": "c", "test.txt": "d"}
-    outcome = read(write(tmp_path, notes), column="text")
+    outcome = read(write(tmp_path, notes))
     assert outcome.documents == ["a", "b", "c", "d"] and "left out" not in outcome.notices
 
 
-def test_text_beside_rows_gets_a_notice(tmp_path):
-    write(tmp_path, {"a.jsonl": jsonl(["row"]), "load.py": "import datasets"})
-    assert "load.py is read as plain text, beside the rows" in read(tmp_path).notices
-    assert not read(tmp_path / "a.jsonl", tmp_path / "load.py").notices
+def own_names(paths):
+    """Files whose only document is their own path."""
+    return {path: jsonl([path]) if ".jsonl" in path else path.encode() for path in paths.split()}
 
 
-@pytest.mark.parametrize("pack", [None, zipped])
-def test_texts_that_are_named_for_several_splits_get_a_notice(tmp_path, pack):
-    files = {"README": b"a", "wiki.test.raw": b"b", "wiki.train.raw": b"c"}
+@pytest.mark.parametrize("pack", [None, tar, zipped])
+@pytest.mark.parametrize(
+    ("train", "valid", "others"),
+    [
+        ("art.jsonl dev-ops.jsonl", "", ""),
+        ("art.jsonl", "valid.jsonl", "test-00000-of-00002.jsonl test/0.jsonl"),
+        ("train.txt", "valid.txt", "test.txt README.md"),
+        ("wiki.train.raw", "wiki.valid.raw", "wiki.test.raw"),
+        ("wiki.train", "wiki.valid", "wiki.test"),
+        ("c4-train.00000-of-00002.jsonl", "c4-validation.00000-of-00001.jsonl", ""),
+        ("train/a.txt train/b.txt", "dev/a.txt", "test/a.txt"),
+        ("split=train/part-0.jsonl", "split=valid/part-0.jsonl", "split=test/part-0.jsonl"),
+        ("train/a.py train/test.py", "valid/a.py", ""),
+        ("README.md eval.py test/a.py tests/test_io.py train.py", "", "a.pyc logo.png"),
+        ("a.py b.py c.py eval/a.py train/a.py", "", ""),
+        ("a.jsonl", "", "download.log _temporary/0/a.jsonl a.jsonl~ a.jsonl.sha256 Thumbs.db"),
+        ("a.jsonl", "", "a.jsonl:Zone.Identifier ~$a.csv #a.jsonl# a.jsonl.bak _SUCCESS"),
+        ("a.txt b.txt", "", "cover.png desktop.ini download.log metadata.csv"),
+        ("a.log b.log notes.txt", "", ""),
+    ],
+)
+def test_each_split_gets_its_own_files_and_no_leftovers(tmp_path, pack, train, valid, others):
+    files = own_names(f"{train} {valid} {others}")
     place = write(tmp_path, {"d": pack(files)}) / "d" if pack else write(tmp_path / "d", files)
     outcome = read(place)
-    assert outcome.documents == ["a", "b", "c"]
-    assert "with wiki.test.raw, named for another split" in outcome.notices
+    assert outcome.documents == train.split()
+    assert all(name in outcome.notices for name in others.split())
+    assert not valid or read(place, split="valid").documents == valid.split()
+
+
+def test_a_zip_from_windows_has_folders_too(tmp_path):
+    files = {"data\\train.jsonl": jsonl("a"), "data\\test.jsonl": jsonl("b")}
+    assert read_file(tmp_path, "a.zip", zipped(files)).documents == ["a"]
+
+
+def test_text_beside_rows_is_refused_with_a_glob_that_would_do(tmp_path):
+    write(tmp_path, {"a.jsonl": jsonl(["row"]), "get.py": "import datasets"})
+    message = refused(read, tmp_path)
+    assert "get.py is text beside" in message and f"'{tmp_path}/*.jsonl'" in message
+    assert len(read(tmp_path / "a.jsonl", tmp_path / "get.py").documents) == 2
+    assert len(read(tmp_path / "**").documents) == 2
+
+
+def test_json_among_texts_is_text(tmp_path):
+    files = {"a.py": "a" * 99, "fixture.jsonl": '{"a": 1}', "package.json": '{\n"a": 1}'}
+    files |= {"pom.xml": "<?xml version='1.0'?>", "test_io.py": "b"}
+    assert read(write(tmp_path, files)).documents == list(files.values())
+
+
+def test_a_file_beside_its_compressed_copy_is_read_once(tmp_path):
+    write(tmp_path, {"a.jsonl": jsonl("ab"), "a.jsonl.gz": COMPRESSORS["gz"](jsonl("ab"))})
+    assert read(tmp_path).documents == read(tmp_path / "a.*").documents == ["a", "b"]
+    assert read(tmp_path / "a.jsonl", tmp_path / "a.jsonl").documents == ["a", "b"] * 2
+    assert "differ" in refused(read, write(tmp_path, {"a.jsonl": jsonl("a")}))
+
+
+@pytest.mark.parametrize("command", ["build", "train"])
+def test_the_output_may_lie_in_the_folder_that_is_read(cli, tmp_path, command):
+    write(tmp_path, {"a.jsonl": jsonl(documents(50))})
+    results = []
+    for _ in range(2):
+        cli(command, tmp_path, "--vocab-size", 300, "-o", tmp_path / "out")
+        results.append(snapshot(tmp_path / "out"))
+    assert results[0] == results[1]
 
 
 @pytest.mark.slow
@@ -112,27 +167,51 @@ def test_each_member_is_a_source_and_its_name_only_a_name(tmp_path, pack):
     before = snapshot(tmp_path)
     outcome = read(tmp_path / "in/a")
     assert outcome.documents == ["b", "up", "x"]
-    assert outcome.names == ["a/b.txt", "a/../up.txt", f"a{tmp_path}/x"]
+    assert outcome.names == ["b.txt", "up.txt", "x"]
     assert snapshot(tmp_path) == before
 
 
 def test_a_link_in_an_archive_is_not_followed(tmp_path):
     outcome = read_file(tmp_path, "a.tar", tar({"a.txt": b"a", "link": None}))
-    assert outcome.documents == ["a"] and "left out a.tar/link: a link" in outcome.notices
+    assert outcome.documents == ["a"] and "a.tar/link: a link" in outcome.notices
 
 
 def test_archives_within_archives_have_a_limit(tmp_path):
     deepest = zipped({"b.tar": tar({"c.zip": zipped({"a.txt": b"deep"})})})
-    assert read_file(tmp_path, "a.zip", deepest).names == ["a.zip/b.tar/c.zip/a.txt"]
+    assert read_file(tmp_path, "a.zip", deepest).names == ["a.txt"]
     assert "limit of 3 archives" in refused(read_file, tmp_path, "a.tar", tar({"a.zip": deepest}))
 
 
-def test_a_compressed_archive_is_not_unpacked_again_for_each_member(tmp_path, monkeypatch):
-    rng, opened, chunks = random.Random(0), [], content.Archive._chunks
-    monkeypatch.setattr(content.Archive, "_chunks", lambda self: opened.append(1) or chunks(self))
-    members = {f"{i}.parquet": parquet([rng.randbytes(300_000).hex()]) for i in range(12)}
-    assert len(read_file(tmp_path, "a.tgz", igzip.compress(tar(members))).documents) == 12
-    assert len(opened) <= 6
+def test_a_copy_stops_before_the_disk_is_full(tmp_path, monkeypatch):
+    nearly_full = shutil.disk_usage(tmp_path)._replace(free=257 << 20)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: nearly_full)
+    assert read_file(tmp_path, "a.tgz", igzip.compress(tar({"a": b"a"}))).documents == ["a"]
+    with pytest.raises(TokenmillError, match=r"a\.tgz must be copied .* make room"):
+        read_file(tmp_path, "a.tgz", igzip.compress(tar({"a": b"a" * 2_000_000})))
+
+
+def test_an_updated_member_is_read_once_and_a_hard_link_is_read(tmp_path):
+    link = tarfile.TarInfo("c.txt")
+    link.type, link.linkname = tarfile.LNKTYPE, "b.txt"
+    data = tar({"a.txt": b"old", "b.txt": b"b"})[:2048] + link.tobuf() + tar({"./a.txt": b"new"})
+    assert read_file(tmp_path, "a.tar", data).documents == ["new", "b", "b"]
+
+
+@pytest.mark.parametrize(
+    ("headers", "words"), [({"GNU.sparse.size": "1"}, "sparse"), ({"a": "a" * 2**21}, "a header")]
+)
+def test_a_tar_header_that_is_not_read_is_refused(tmp_path, headers, words):
+    header = tarfile.TarInfo("a")
+    header.pax_headers = headers
+    assert words in refused(read_file, tmp_path, "a.tar", header.tobuf() + bytes(1024))
+
+
+def test_no_name_holds_a_folder_that_all_share(tmp_path):
+    members = {"home/ann/en/a.txt": b"a", "home/ann/de/a.txt": b"b", "home/ann/c.txt": b"c"}
+    write(tmp_path, {"1.tar": tar(members), "2.tar": tar(members), **members})
+    assert read(tmp_path / "1.tar").names == ["en/a.txt", "de/a.txt", "c.txt"]
+    assert read(tmp_path / "home/**/*.txt").names == ["c.txt", "de/a.txt", "en/a.txt"]
+    assert read(tmp_path / "*.tar").names[2::3] == ["1.tar/c.txt", "2.tar/c.txt"]
 
 
 def zeros_in_a_tar(name, size):
@@ -191,60 +270,38 @@ def test_bundled_files_give_what_they_give_apart(cli, tmp_path, monkeypatch, kin
     write(tmp_path / "d", small_files(kind))
     built = []
     for many in (1000, 2):
-        monkeypatch.setattr(bundling, "MANY_SOURCES", many)
+        monkeypatch.setattr(bundles, "MANY_SOURCES", many)
         out = tmp_path / str(many)
         cli("build", "--train", tmp_path / "d", "--vocab-size", 300, "-o", out, *flags.split())
         corpus = json.loads((out / "build/manifest.json").read_text())["corpora"]["d"]
         files = snapshot(out / "tokenized"), (out / "tokenizer/d/merges.txt").read_bytes()
         built.append((files, corpus["arrays"]["train"]["sources"]))
-    (apart, each), (joined, bundles) = built
+    (apart, each), (joined, listed) = built
     assert joined == apart
-    assert len(bundles) < len(each) / 4
-    assert sum(source.get("files", 1) for source in bundles) == len(each)
+    assert len(listed) < len(each) / 4
+    assert sum(source.get("files", 1) for source in listed) == len(each)
     cli("verify", out, "--full")
 
 
 def test_a_bundle_names_its_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(bundling, "MANY_SOURCES", 2)
+    monkeypatch.setattr(bundles, "MANY_SOURCES", 2)
     rows = write(
         tmp_path / "r",
         {"a.jsonl": jsonl(["a", None]), "b.jsonl": jsonl("bc"), "c.jsonl": jsonl("d")},
     )
     (block,) = read(rows, columns=["id"]).blocks
-    assert block.files == [("r/a.jsonl", 0, 0), ("r/b.jsonl", 1, 2), ("r/c.jsonl", 3, 4)]
+    assert block.files == [("a.jsonl", 0, 0), ("b.jsonl", 1, 2), ("c.jsonl", 3, 4)]
     assert (block.columns, block.file_around(2)) == ({"id": [0, 0, 1, 0]}, (1, 3))
 
     texts = write(tmp_path / "t", as_files("abc"))
     assert len(read(texts).blocks) == 1
     apart = read(texts, boundaries=BOUNDARIES._replace(joins_text=False))
     assert (len(apart.blocks), apart.documents) == (3, ["a", "b", "c"])
-    corpus = resolve([str(texts)], Reading(), Runtime(tmp_path))
-    write(texts, {"00001.txt": b"b\xff"})
+    corpus = Corpus(discover([str(texts)], Reading(), Runtime(tmp_path)).sources)
+    write(texts, {"00001.txt": b"\xff"})
     with pytest.raises(TokenmillError, match="changed during the run"):
         list(corpus.reader(Runtime(tmp_path)).blocks(BOUNDARIES))
-    assert "00001.txt: the byte at offset 1" in refused(read, texts)
-
-
-def test_a_look_at_a_corpus(tmp_path):
-    write(
-        tmp_path,
-        {
-            **{f"d/{name}": data for name, data in DATASET.items()},
-            "a.txt.gz": COMPRESSORS["gz"](f"one{EOT}{'x' * 400}{EOT}three".encode()),
-        },
-    )
-    seen = look(["d", "a.txt.gz"], Reading(), Runtime(tmp_path, reporter=Listener()), tmp_path)
-    assert [source[:2] for source in seen.sources] == [
-        ("d/data/train-00000-of-00001.parquet", "parquet"),
-        ("a.txt.gz", "text, gzip"),
-    ]
-    assert seen.sources[1].size == (tmp_path / "a.txt.gz").stat().st_size
-    assert ("d/data/test-00000-of-00001.parquet", "named for the test split") in seen.left_out
-    assert [found[1:] for found in seen.documents] == [
-        ("train", False),
-        ("one", False),
-        ("x" * 300, True),
-    ]
+    assert "00001.txt: the byte at offset 0" in refused(read, texts)
 
 
 def test_a_file_system_without_flock(cli, tmp_path, monkeypatch, recwarn):

@@ -34,10 +34,11 @@ from text_support import (
 )
 
 from tokenmill import Tokenizer
+from tokenmill.runtime.resources import Runtime
 from tokenmill.sources import pieces
 from tokenmill.sources.cutting import Boundaries
-from tokenmill.sources.kinds import by_name
-from tokenmill.sources.source import Reading, Source
+from tokenmill.sources.discovery import discover
+from tokenmill.sources.source import Reading
 from tokenmill.sources.strings import strings
 
 STORIES = [f"Story {i}." for i in range(400)]
@@ -73,8 +74,9 @@ def every_form(texts):
         ),
         "rows.zip": zipped({"a.arrow": arrow(texts[:half]), "b.parquet": parquet(texts[half:])}),
         "nested.tar.zst": COMPRESSORS["zst"](
-            tar({"a.zip": zipped({"a.jsonl.gz": gzip.compress(jsonl(texts))}, zipfile.ZIP_BZIP2)})
+            tar({"a.zip": zipped({"a.jsonl.gz": gzip.compress(jsonl(texts))})})
         ),
+        "bzip2.zip": zipped({"a.jsonl": jsonl(texts)}, zipfile.ZIP_BZIP2),
         "joined.tar": tar({"a.jsonl": jsonl(texts[:half])})
         + tar({"b.csv": delimited(texts[half:])}),
         "unnamed-parquet": parquet(texts),
@@ -130,21 +132,29 @@ def test_rows_under_a_name_that_says_nothing(tmp_path, monkeypatch, name, data):
 
     rows = run(column="text")
     assert (rows.documents, rows.notices) == (STORIES, "")
-    assert len(run().documents) == 1 and "--input-format json" in run().notices
-    assert "--input-format" not in run(input_format="text").notices
+    assert run().documents == STORIES
+    assert len(run(input_format="text").documents) == 1
 
 
-def test_a_name_that_says_text_is_believed_with_a_notice(tmp_path):
-    outcome = read_file(tmp_path, "a.txt", ROWS, column="text")
-    assert outcome.documents == [ROWS.decode()]
-    assert "--input-format jsonl" in outcome.notices and "--column is not used" in outcome.notices
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'{{"text": "The first document is JSON."}}\n{EOT}The second is not.',
+        '{"text": "a line of JSON"}\nand a line of prose\n',
+        "On the word, text, and its uses\nIt is short.\nIt is old.\n",
+        "\x1b[31merror\x1b[0m at start\0\n" + "an ordinary line of a log\n" * 9,
+    ],
+)
+@pytest.mark.parametrize("name", ["a.txt", "a"])
+def test_text_that_only_resembles_rows_or_a_binary_is_text(tmp_path, name, text):
+    assert read_file(tmp_path, name, text).documents == text.split(EOT)
 
 
-def test_an_option_that_no_source_uses_gets_a_notice(tmp_path):
-    notices = read_file(tmp_path, "a.jsonl", ROWS, separator="line", quoting="none").notices
-    assert "--separator is not used" in notices and "--quoting is not used" in notices
-    write(tmp_path, {"b.txt": "text"})
-    assert read(tmp_path / "a.jsonl", tmp_path / "b.txt", column="text").notices == ""
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize(("name", "text"), [("a.txt", "Слово"), ("a.csv", "text\nСлово")])
+def test_a_byte_order_mark_decides_the_encoding(tmp_path, name, text, encoding):
+    for flags in ({}, {"encoding": "latin-1"}):
+        assert read_file(tmp_path, name, text.encode(encoding), **flags).documents == ["Слово"]
 
 
 @pytest.mark.parametrize(
@@ -173,7 +183,19 @@ def test_text_that_starts_like_a_format_is_text(tmp_path, text):
         ("a.pdf", b"%PDF-1.4\n1 0 obj", "a .pdf file"),
         ("a.docx", zipped({"word/document.xml": b"<w/>"}), "a .docx file"),
         ("a.gz", gzip.compress(gzip.compress(ROWS)), "compressed twice"),
-        ("a.zip", zipped({"a.txt": b"a", "b.png": b"\x89PNG\r\n\x1a\n\0"}), "b.png is a .png file"),
+        ("a.zip", zipped({"a.txt": b"a", "b.pdf": b"%PDF-1.4"}), "b.pdf is a .pdf file"),
+        ("a.png", b"\x89PNG\r\n\x1a\n\0", "a .png file"),
+        ("a.bin", random.Random(0).randbytes(5000), "control characters"),
+        ("a.warc", "WARC/1.0\r\nWARC-Type: response\r\n", "is WARC"),
+        ("wiki.xml.bz2", COMPRESSORS["bz2"](b'<mediawiki xmlns="x">\n<page>'), "is XML"),
+        ("wiki_00", '<doc id="1" title="A">\nA\n</doc>', "is XML"),
+        ("a.txt", r"{\rtf1\ansi A letter}", "is RTF"),
+        ("a.txt", ROWS, "--input-format jsonl"),
+        ("a.txt", json_array(STORIES * 9, indent=1), "--input-format json "),
+        ("a.txt", delimited(STORIES), "--input-format csv"),
+        ("a.txt", b"Export\n\n" + delimited(STORIES, delimiter="\t"), "--input-format tsv"),
+        ("a.txt", "text\none\ntwo\n", "--input-format csv"),
+        ("shard", jsonl([{"body": "a"}]), "--column"),
         (
             "a.parquet",
             f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 12\n",
@@ -184,10 +206,8 @@ def test_text_that_starts_like_a_format_is_text(tmp_path, text):
             f"version https://git-lfs.github.com/spec/v1\r\noid sha256:{'a' * 64}\r\nsize 1",
             "git lfs pull",
         ),
-        ("a.txt", "Слово\n".encode("utf-16"), "UTF-16 text, not UTF-8; give --encoding utf-16"),
-        ("a.txt", "one two".encode("utf-16-be"), "--encoding utf-16-be"),
-        ("a.txt", ("Слово и дело\n" * 9).encode("utf-16-le"), "--encoding utf-16-le"),
-        ("a.csv.gz", gzip.compress("text\nx".encode("utf-32")), "--encoding utf-32"),
+        ("a.txt", "one two".encode("utf-16-be"), "--encoding utf-16"),
+        ("a.txt", ("Слово и дело\n" * 9).encode("utf-16-le"), "--encoding utf-16"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
 )
@@ -280,7 +300,7 @@ def test_joined_files_are_refused_by_a_limit_and_as_a_benchmark(tmp_path, name):
     pack = parquet if name == "a.parquet" else lambda texts: arrow(texts, pa.ipc.new_file)
     joined = pack(["one"]) + pack(["two"])
     assert "joined end to end" in refused(read_file, tmp_path, name, joined, limit=1000)
-    source = Source(tmp_path / name, name, name, by_name(name)[0], None, Reading())
+    (source,) = discover([str(tmp_path / name)], Reading(), Runtime(tmp_path)).sources
     assert "joined end to end" in refused(list, strings(source, EOT))
 
 
@@ -294,12 +314,6 @@ def test_a_row_that_lacks_later_fields_gets_a_notice(tmp_path):
     outcome = read_file(tmp_path, "a.csv", "id,text,score\n1,whole,3\n2,cut sh")
     assert outcome.documents == ["whole", "cut sh"]
     assert "line 3 has 2 of the header's 3 fields" in outcome.notices
-
-
-def test_an_unknown_binary_file_gets_a_notice(tmp_path):
-    assert "control characters" in read_file(tmp_path, "a", bytes(5000)).notices
-    assert not read_file(tmp_path, "a", bytes(5000), input_format="text").notices
-    assert not read_file(tmp_path, "a", "A bell \a in a line of ordinary text.").notices
 
 
 def plainly_separated(text, separator):

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import pytest
 from hub_server import Drop, Reply, hub_fixture  # noqa: F401
-from text_support import Listener, delimited, json_array, jsonl, parquet, read, refused, tar
+from text_support import delimited, json_array, jsonl, parquet, read, refused, tar
 
-from tokenmill.corpus.look import look
 from tokenmill.errors import InputError, TokenmillError, VerificationError
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.hub_sources import names_rows, remote_files
+from tokenmill.sources.discovery import discover
+from tokenmill.sources.hub import by_path, names_dataset
+from tokenmill.sources.preview import first_documents
 from tokenmill.sources.source import Reading
 
 REPO = "someone/texts"
@@ -25,6 +26,14 @@ PATHS = ["a.txt", "b[1].txt", "d/.hidden.txt", "d/.git/x.txt", "d/e/z.txt", "d/y
 @pytest.fixture
 def commit(hub):
     return hub.write(REPO, {path: f"text of {path}".encode() for path in reversed(PATHS)})
+
+
+def remote_files(spec, reporter):
+    return [file.blob for file in by_path(spec, reporter).files]
+
+
+def downloaded(blob):
+    return Path(blob.fetched().path)
 
 
 def only(path, at=AT):
@@ -51,23 +60,23 @@ def only(path, at=AT):
 def test_a_path_is_resolved_in_order_at_one_commit_without_a_download(hub, commit, pattern, paths):
     found = remote_files(f"{AT}/{pattern}", Reporter())
     assert [file.name for file in found] == [f"{AT}@{commit}/{path}" for path in paths]
-    assert {file.revision for file in found} == {commit}
+    assert {file.version for file in found} == {commit}
     assert not hub.seen("/resolve/")
 
 
 def test_a_later_commit_does_not_change_what_was_resolved(hub, commit):
     file = only("a.txt")
     hub.write(REPO, {"a.txt": b"newer"})
-    assert file.download().read_bytes() == b"text of a.txt"
-    assert only("a.txt").download().read_bytes() == b"newer"
-    assert only("a.txt", f"{AT}@{commit}").download().read_bytes() == b"text of a.txt"
+    assert downloaded(file).read_bytes() == b"text of a.txt"
+    assert downloaded(only("a.txt")).read_bytes() == b"newer"
+    assert downloaded(only("a.txt", f"{AT}@{commit}")).read_bytes() == b"text of a.txt"
 
 
 def test_a_pinned_source_in_the_cache_needs_no_request(hub, commit):
-    path = only("d/y.gz", f"{AT}@{commit}").download()
+    path = downloaded(only("d/y.gz", f"{AT}@{commit}"))
     hub.requests.clear()
     again = only("d/y.gz", f"{AT}@{commit}")
-    assert again.download() == path
+    assert downloaded(again) == path
     with again.open() as stream:
         assert stream.read() == b"text of d/y.gz"
     assert not hub.requests
@@ -94,7 +103,7 @@ def test_a_missing_source_is_explained(commit, spec, words):
 def test_a_gated_source_is_explained(hub, commit):
     hub.repos[REPO].gated = True
     file = only("a.txt")
-    for fetch in (file.download, lambda: file.open().read(1)):
+    for fetch in (file.fetched, lambda: file.open().read(1)):
         with pytest.raises(InputError, match=r"is gated; accept its terms.*hf auth login"):
             fetch()
 
@@ -104,7 +113,7 @@ def test_a_gated_source_is_explained(hub, commit):
 def test_a_passing_fault_is_ridden_out(hub, commit, where, fault, monkeypatch):
     monkeypatch.setattr("time.sleep", lambda seconds: None)
     hub.fail(where, fault)
-    assert only("a.txt").download().read_bytes() == b"text of a.txt"
+    assert downloaded(only("a.txt")).read_bytes() == b"text of a.txt"
     assert hub.faults[0].times == 0
 
 
@@ -113,14 +122,14 @@ def test_a_download_is_checked_against_the_hubs_hash(hub, commit, path):
     stored = hub.store / hub.repos[REPO].tree()[path].sha256
     stored.write_bytes(stored.read_bytes().upper())
     with pytest.raises(VerificationError, match="does not match its recorded hash"):
-        only(path).download()
+        downloaded(only(path))
 
 
 def test_disk_space_is_checked_before_a_download(hub, commit, monkeypatch):
     nearly_full = shutil.disk_usage(hub.folder)._replace(free=20)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: nearly_full)
     with pytest.raises(TokenmillError, match=r"needs about 29 B .* make room"):
-        remote_files(f"{AT}/*.txt", Reporter())[0].download()
+        downloaded(remote_files(f"{AT}/*.txt", Reporter())[0])
     assert not hub.seen("/resolve/")
 
 
@@ -144,9 +153,9 @@ def test_a_stream_refuses_a_server_that_ignores_ranges(hub):
         only("big.bin").open().read(1)
 
 
-def test_only_an_address_without_a_path_names_rows():
-    assert all(map(names_rows, [AT, f"{AT}/", f"{AT}@v1?split=a", f"{AT}?config=sample/10BT"]))
-    assert not any(map(names_rows, [f"{AT}/a.txt", f"{AT}/?.txt", f"{AT}@v1/lang=en/?.txt"]))
+def test_only_an_address_without_a_path_names_dataset():
+    assert all(map(names_dataset, [AT, f"{AT}/", f"{AT}@v1?split=a", f"{AT}?config=sample/10BT"]))
+    assert not any(map(names_dataset, [f"{AT}/a.txt", f"{AT}/?.txt", f"{AT}@v1/lang=en/?.txt"]))
 
 
 def test_an_unknown_option_for_rows_is_refused():
@@ -179,7 +188,8 @@ def test_a_dataset_by_its_name_config_and_split(hub):
     assert read(f"{AT}?split=test&config=en").documents == ["four"]
     assert read(f"{AT}@main?config=de").documents == ["eins"]
     assert read(AT, split=None).documents == ["one\r\n", "three", "four"]
-    assert "?split=NAME" in read(AT, split="valid").notices
+    assert "?split=NAME" in refused(read, AT, split="valid")
+    assert read(AT, split="test").documents == ["four"]
     assert "mean 'test'?" in refused(read, f"{AT}?split=tset")
     assert "(it has 'id', 'text')" in refused(read, AT, column="body")
 
@@ -201,6 +211,14 @@ def test_a_rerun_by_name_fetches_nothing(hub, name, data, texts, limit):
     hub.requests.clear()
     assert read(f"{AT}@{commit}", limit=limit).documents == texts
     assert not hub.requests
+
+
+def test_a_dataset_of_text_is_read_as_its_owner_meant(hub):
+    stories = b"One\nstory.\n<|endoftext|>\nAnother.\n<|endoftext|>"
+    hub.write(REPO, {"corpus.txt": stories, "metadata.csv": b"file_name,text\ncorpus.txt,no"})
+    assert read(AT).documents == ["One\nstory.\n", "\nAnother.\n"]
+    hub.write("someone/split", {"train.txt": stories, "validation.txt": b"a\nb"})
+    assert read("hf://datasets/someone/split", split="valid").documents == ["a", "b"]
 
 
 def test_a_limit_fetches_only_the_text_column(hub):
@@ -230,9 +248,10 @@ def test_a_file_on_the_hub_is_not_the_users_to_mend(hub):
 def test_a_look_fetches_only_the_first_documents(hub, tmp_path):
     data = jsonl([f"row {i} " * 100 for i in range(10_000)])
     hub.write(REPO, {f"train-{n}.jsonl": data for n in range(3)})
-    seen = look([AT], Reading(), Runtime(tmp_path, reporter=Listener()))
-    assert [source[1:3] for source in seen.sources] == [("jsonl", len(data))] * 3
-    assert [document.text[:5] for document in seen.documents] == ["row 0", "row 1", "row 2"]
+    sources = discover([AT], Reading(), Runtime(tmp_path), is_preview=True).sources
+    assert [(source.format, source.size) for source in sources] == [("jsonl", len(data))] * 3
+    documents = first_documents(sources, None, 1 << 30)
+    assert [document.text[:5] for document in documents] == ["row 0", "row 1", "row 2"]
     assert hub.bytes_served < len(data) / 4
 
 

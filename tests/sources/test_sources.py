@@ -178,8 +178,7 @@ def test_crlf_is_kept_with_a_notice_or_folded(encode, hf):
 
 
 def test_other_encodings(encode, hf):
-    assert "UTF-16" in encode({"t.txt": TEXT.encode("utf-16")}, status=2)
-    assert encode({"t.txt": TEXT.encode("utf-16")}, "--encoding", "UTF-16") == hf(TEXT)
+    assert encode({"t.txt": TEXT.encode("utf-16-be")}, "--encoding", "UTF-16BE") == hf(TEXT)
     assert encode({"t.txt": b"ok\xffok"}, "--errors", "replace") == hf("ok\ufffdok")
 
 

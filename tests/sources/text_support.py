@@ -17,13 +17,14 @@ import pyarrow.parquet as pq
 import pyzstd
 from support import EOT
 
+from tokenmill.corpus.corpus import Corpus
 from tokenmill.errors import InputError
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.counts import ReadCounts
 from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
-from tokenmill.sources.sources import resolve
 
 BOUNDARIES = Boundaries.without_tokenizer(EOT)
 COMPRESSORS = {
@@ -120,8 +121,10 @@ class Outcome:
 def read(*specs, split="train", columns=(), boundaries=BOUNDARIES, max_memory=1 << 30, **reading):
     with tempfile.TemporaryDirectory() as scratch:
         runtime = Runtime(Path(scratch), 2, max_memory, reporter=Listener())
-        corpus = resolve(
-            list(map(str, specs)), Reading(**reading), runtime, split=split, columns=columns
+        corpus = Corpus(
+            discover(
+                list(map(str, specs)), Reading(**reading), runtime, split=split, columns=columns
+            ).sources
         )
         outcome = Outcome(names=[source.name for source in corpus.sources])
 

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from support import EOT, write_corpus
 from tokenizer_support import command
 
+from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.rules import Selection
 from tokenmill.runtime.resources import Runtime
+from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
-from tokenmill.sources.sources import resolve
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.loading import load
 from tokenmill.tokenizer.pretokenizers import PATTERNS
@@ -136,7 +137,7 @@ def test_retraining(tmp_path, like, options, trainer):
         pytest.importorskip("rustbpe")
     runtime = Runtime(tmp_path)
     path = write_corpus(tmp_path / "corpus.txt", 40)
-    corpus = resolve([str(path)], Reading(), runtime)
+    corpus = Corpus(discover([str(path)], Reading(), runtime).sources)
     training = Training(330, like=like, **options)
     model = train(corpus, Selection(), training, runtime).model
 

@@ -13,13 +13,14 @@ import pytest
 from support import EOT, documents, hf_encoder, snapshot, write_corpus
 
 from tokenmill import Tokenizer
+from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.rules import Selection
 from tokenmill.dataset.manifest import PATH
 from tokenmill.errors import InputError
 from tokenmill.runtime.record import FileRecord
 from tokenmill.runtime.resources import Runtime
+from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
-from tokenmill.sources.sources import resolve
 from tokenmill.tokenizer import reference as encoding
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.loading import load
@@ -45,7 +46,9 @@ def written(path, texts, separator=EOT):
 
 def trained(path, training):
     runtime = Runtime(path.parent)
-    return train(resolve([str(path)], Reading(), runtime), Selection(), training, runtime)
+    return train(
+        Corpus(discover([str(path)], Reading(), runtime).sources), Selection(), training, runtime
+    )
 
 
 def merged_words(texts, model):
@@ -184,7 +187,7 @@ def test_extending_with_byte_fallback(cli, tmp_path, with_fallback, more):
     assert "ક".encode() in new.ids or more == 1
 
     training, runtime = Training(size, extend=str(with_fallback)), Runtime(tmp_path)
-    corpus = resolve([str(path)], Reading(), runtime)
+    corpus = Corpus(discover([str(path)], Reading(), runtime).sources)
     assert retrain_problem(corpus, Selection(), training, new, runtime)[1] is None
 
 
@@ -216,7 +219,7 @@ def test_real_tokenizers_on_real_text(cli, tmp_path, corpora, family):
     cli("train", path, "--extend", folder, "--vocab-size", old.size + 2000, "-o", tmp_path / "new")
     new = check_extension(folder, tmp_path / "new", texts)
     training, runtime = Training(new.size, extend=str(folder)), Runtime(tmp_path)
-    corpus = resolve([str(path)], Reading(), runtime)
+    corpus = Corpus(discover([str(path)], Reading(), runtime).sources)
     assert retrain_problem(corpus, Selection(), training, new, runtime)[1] is None
 
 

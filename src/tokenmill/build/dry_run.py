@@ -6,18 +6,20 @@ from typing import NamedTuple
 from tokenmill.build.pipeline import wanted_corpora
 from tokenmill.build.plan import base_model
 from tokenmill.build.recipe import Recipe
-from tokenmill.corpus.look import Look, look
 from tokenmill.corpus.rules import TRAIN
 from tokenmill.runtime.resources import Runtime
+from tokenmill.sources.discovery import Discovery, discover
+from tokenmill.sources.preview import DocumentStart, first_documents
 
 
-class Text(NamedTuple):
+class SplitPreview(NamedTuple):
     corpus: str
     split: str  # or "tokenizer_train"
-    seen: Look
+    found: Discovery
+    documents: list[DocumentStart]
 
 
-def texts(recipe: Recipe, only: Sequence[str], runtime: Runtime) -> Iterator[Text]:
+def preview(recipe: Recipe, only: Sequence[str], runtime: Runtime) -> Iterator[SplitPreview]:
     for notice in recipe.notices:
         runtime.reporter.notice(notice)
     owners = {name: recipe.tokenizer_owner(name) for name in wanted_corpora(recipe, only)}
@@ -26,10 +28,13 @@ def texts(recipe: Recipe, only: Sequence[str], runtime: Runtime) -> Iterator[Tex
         for owner in dict.fromkeys(owners.values())
     }
     for name, owner in owners.items():
-        table = recipe.corpora[name]
+        table, ending = recipe.corpora[name], bases[owner].separator
         named = [(split, split, specs) for split, specs in table.splits.sources.items()]
         if name == owner and table.splits.tokenizer_train:
             named.append(("tokenizer_train", TRAIN, table.splits.tokenizer_train))
         for title, split, specs in named:
-            seen = look(specs, table.reading, runtime, recipe.base, bases[owner].separator, split)
-            yield Text(name, title, seen)
+            found = discover(
+                specs, table.reading, runtime, recipe.base, ending, split=split, is_preview=True
+            )
+            documents = first_documents(found.sources, ending, runtime.budget)
+            yield SplitPreview(name, title, found, documents)

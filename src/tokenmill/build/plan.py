@@ -20,7 +20,7 @@ from tokenmill.dataset.manifest import Manifest
 from tokenmill.errors import InputError
 from tokenmill.options import off_default
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.sources import resolve
+from tokenmill.sources.discovery import discover
 from tokenmill.tokenized.exports import check_format
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import Model
@@ -158,15 +158,17 @@ def find_sources(
     runtime: Runtime,
 ) -> Corpus:
     columns = table.filters.columns
-    return resolve(
-        specs,
-        table.reading,
-        runtime,
-        folder,
-        base.separator,
-        split=split,
-        columns=columns,
-        joins_text=base.joins_text,
+    return Corpus(
+        discover(
+            specs,
+            table.reading,
+            runtime,
+            folder,
+            base.separator,
+            split=split,
+            columns=columns,
+            joins_text=base.joins_text,
+        ).sources
     )
 
 

@@ -23,10 +23,10 @@ from tokenmill.training.record import TokenizerRecord, describe
 
 
 def check_apart(group: GroupPlan, space: Workspace) -> None:
-    inside, spooled = (os.path.join(path.absolute(), "") for path in (space.output, space.scratch))
+    inside = os.path.join(os.path.abspath(space.output), "")
     corpora = (corpus for planned in group.corpora.values() for corpus in planned.corpora.values())
     for source in (source for corpus in corpora for source in corpus.sources):
-        if any(path.startswith(inside) and not path.startswith(spooled) for path in source.paths):
+        if any(file.blob.name.startswith(inside) for file in source.files):
             raise InputError(
                 f"the source {source.label} lies inside the output folder; keep the two apart"
             )

@@ -18,7 +18,7 @@ from tokenmill.runtime import files
 from tokenmill.runtime.record import FileRecord
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import Background, run_in_order
-from tokenmill.sources.content import digest_of
+from tokenmill.sources.blobs import digest_of
 
 T = TypeVar("T")
 # No manifest lists a temporary file, so it gets an XXH3, several times as quick as SHA-256.

@@ -21,12 +21,13 @@ from tokenmill.compare import differences
 from tokenmill.compare.datasets import dataset_differences
 from tokenmill.compare.diagnosis import diagnose
 from tokenmill.compare.differences import readable_merge
+from tokenmill.corpus.corpus import Corpus
 from tokenmill.dataset import manifest
 from tokenmill.dataset.dataset import Dataset, is_on_hub, open_dataset
 from tokenmill.errors import TokenmillError
 from tokenmill.runtime.resources import Runtime, open_runtime
+from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import SOURCE_HELP, Reading
-from tokenmill.sources.sources import resolve
 from tokenmill.tokenizer.formats.pair import TokenMadeTwiceError
 from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
 from tokenmill.tokenizer.model import Model
@@ -121,7 +122,9 @@ def _parting(
         console.notice("--corpus is not used: only plain byte-level training can be replayed")
     elif args.corpus:
         with open_runtime(flags.given(args), console) as runtime:
-            corpus = resolve(args.corpus, options.make(Reading, flags.given(args)), runtime)
+            corpus = Corpus(
+                discover(args.corpus, options.make(Reading, flags.given(args)), runtime).sources
+            )
             found = diagnose(a, b, at, corpus, runtime)
 
     for side, model, other in (("A", a, b), ("B", b, a)):

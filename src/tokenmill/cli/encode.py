@@ -12,12 +12,13 @@ from tokenmill import options
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
 from tokenmill.corpus.choosing import select_documents
+from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
 from tokenmill.corpus.rules import TRAIN
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.sources.counts import phrases
+from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import SOURCE_HELP, Reading
-from tokenmill.sources.sources import resolve
 from tokenmill.tokenized.exports import Output
 from tokenmill.tokenized.standalone import check_target, encode_to_file
 from tokenmill.tokenizer.coder import Coder
@@ -45,13 +46,15 @@ def run(args: argparse.Namespace, console: Console) -> None:
         model = loading.load()
     check_target(args.output, model, output, force=args.force)
     with open_runtime(values, console, args.output) as runtime:
-        corpus = resolve(
-            args.sources,
-            reading,
-            runtime,
-            end_of_text=model.separator,
-            columns=filters.columns,
-            joins_text=model.joins_text,
+        corpus = Corpus(
+            discover(
+                args.sources,
+                reading,
+                runtime,
+                end_of_text=model.separator,
+                columns=filters.columns,
+                joins_text=model.joins_text,
+            ).sources
         )
         selection = select_documents(
             {TRAIN: corpus}, {}, filters, lambda: Coder(model).boundaries, runtime

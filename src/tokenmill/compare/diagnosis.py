@@ -9,8 +9,8 @@ from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.rules import Selection
 from tokenmill.runtime.progress import Advance, Reporter
 from tokenmill.runtime.resources import Runtime
+from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
-from tokenmill.sources.sources import resolve
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
 from tokenmill.training import reference
@@ -127,7 +127,7 @@ def _hypotheses(a: Model, b: Model, corpus: Corpus, runtime: Runtime) -> Iterato
         with path.open("w", encoding="utf-8", newline="") as file:
             for text in passages(corpus, Selection(), plain, runtime):
                 file.write(text.replace("\n", line_end) + _CUT)
-        lines = resolve([str(path)], Reading(), runtime)
+        lines = Corpus(discover([str(path)], Reading(), runtime).sources)
         yield _Hypothesis("line ends", words, lines, base((_CUT,)))
 
     for name in _USUAL_SPLITS:

@@ -11,8 +11,8 @@ from tokenmill import _kernel
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
+from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading, Source
-from tokenmill.sources.sources import resolve
 from tokenmill.sources.strings import strings
 from tokenmill.units import format_size
 
@@ -46,7 +46,7 @@ class Items:
 
 def find_benchmarks(specs: Sequence[str], folder: Path, runtime: Runtime) -> Corpus:
     with _advising_no_flag():
-        return resolve(specs, Reading(), runtime, folder, split=None, columns=None)
+        return Corpus(discover(specs, Reading(), runtime, folder, split=None, columns=None).sources)
 
 
 def _strings(source: Source, end_of_text: str | None) -> Iterator[tuple[int, str]]:

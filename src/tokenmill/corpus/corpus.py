@@ -177,9 +177,11 @@ def _describe(
 
     def describe(source: Source) -> SourceRecord:
         if verbatim := source.is_plain and not (source.has_rows or source.reading.transcodes):
-            with source.open() as file:
+            with source.blob.open() as file:
                 verbatim = file.read(3) != codecs.BOM_UTF8
-        if (stored := (source.content, source.stamp)) not in runtime.fingerprints:
+        if (
+            stored := (source.blob.name, source.blob.version, source.digest)
+        ) not in runtime.fingerprints:
             runtime.fingerprints[stored] = source.fingerprint()
         return SourceRecord(
             source.name,
@@ -188,7 +190,7 @@ def _describe(
             source.has_rows,
             source.revision,
             verbatim,
-            source.file_count,
+            len(source.files),
         )
 
     records: list[SourceRecord] = []

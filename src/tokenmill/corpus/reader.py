@@ -115,7 +115,7 @@ class Reader:
                 run_in_order(items, work_on, finish_one, workers)
         finally:  # a changed file also explains any error that it caused
             for piece in self.pieces:
-                piece.source.check_unchanged()
+                piece.source.blob.check_unchanged()
         self.at_end(self.counts, self.survey)
 
     def _find_blocks(self, cutter: Cutter, columns: Sequence[str]) -> Iterator[_Due]:

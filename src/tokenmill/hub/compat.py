@@ -85,12 +85,6 @@ class _Requests:
         session.send = send_in_time
         return session
 
-    def get(self, url: str, headers: dict[str, str]) -> Any:
-        return _utils.get_session().get(url, headers=headers, stream=True)
-
-    def body(self, response: Any) -> bytes:
-        return bytes(response.content)
-
 
 class _Httpx:
     def __init__(self, module: str) -> None:
@@ -121,12 +115,6 @@ class _Httpx:
     def _limit(self, request: Any) -> None:
         asked = request.extensions["timeout"]
         request.extensions["timeout"] = {step: _limited(asked[step], request.url) for step in asked}
-
-    def get(self, url: str, headers: dict[str, str]) -> Any:
-        return _utils.get_session().stream("GET", url, headers=headers)
-
-    def body(self, response: Any) -> bytes:
-        return bytes(response.read())
 
 
 _MAJOR = int(huggingface_hub.__version__.partition(".")[0])

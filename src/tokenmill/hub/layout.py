@@ -7,8 +7,7 @@ We do not ask `datasets`: requiring it would make pip replace the Hub client tha
 import re
 from collections import Counter
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
-from itertools import chain, takewhile
+from itertools import chain
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ import yaml
 from tokenmill.errors import InputError, nearest
 from tokenmill.hub.cache import Blob
 from tokenmill.hub.snapshot import Snapshot
+from tokenmill.runtime.globs import fixed_folder, matches
 
 _LOADERS = {
     ".parquet": "parquet",
@@ -39,6 +39,7 @@ _METADATA = {
     "dataset_infos.json",
     "dummy_data.zip",
 }
+_LABELS = {"metadata.csv", "metadata.jsonl", "metadata.parquet"}  # these never choose the loader
 # Any other key of a config is an option of its loader.
 _NOT_OPTIONS = {
     "batch_size",
@@ -138,7 +139,8 @@ def _data_files(
 
 
 def _loader(paths: list[str]) -> str | None:
-    counts = Counter(map(_suffix, paths))
+    data = [path for path in paths if PurePosixPath(path).name not in _LABELS] or paths
+    counts = Counter(map(_suffix, data))
     commonest = max(counts, key=lambda s: (counts[s], [s == p for p in _PREFERRED], s))
     return None if ".zip" in counts else _LOADERS.get(commonest)
 
@@ -213,29 +215,15 @@ def _usual_patterns(snapshot: Snapshot, folder: PurePosixPath) -> dict[str, list
 
 def _glob(snapshot: Snapshot, pattern: PurePosixPath) -> list[tuple[str, Blob]]:
     """Hidden files, folders such as `__pycache__` and metadata match only where they are named."""
-    fixed = takewhile(lambda part: not _WILDCARD.search(part), pattern.parts)
-    listing = snapshot.remembered_listing("/".join(fixed))
+    listing = snapshot.remembered_listing(fixed_folder(str(pattern)))
     return [
         (path, listing[path])
         for path in sorted(listing)
         for parts in [path.split("/")]
-        if _matches(pattern.parts, parts)
+        if matches(str(pattern), path)
         and _hidden(parts) == _hidden(pattern.parts)
         and (parts[-1] not in _METADATA or parts[-1] == pattern.name)
     ]
-
-
-def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:
-    left = {0}  # how many parts the pattern so far may have taken
-    for number, step in enumerate(pattern, 1):
-        if step == "**":
-            least = min(left) + (number == len(pattern))
-            left = set(range(least, len(parts) + 1))
-        else:
-            left = {at + 1 for at in left if at < len(parts) and fnmatchcase(parts[at], step)}
-        if not left:
-            return False
-    return len(parts) in left
 
 
 def _hidden(parts: Sequence[str]) -> tuple[int, int]:

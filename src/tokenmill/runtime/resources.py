@@ -75,6 +75,7 @@ class Runtime:
         default=None, help="count and encode on this Dask cluster", metavar="ADDRESS"
     )
     reporter: Reporter = field(default_factory=Reporter)
+    output: Path | None = None  # where the job writes, which may lie within a folder of sources
     # The hashes of the files read so far, since one may serve both the tokenizer and a split.
     fingerprints: dict[object, str] = field(default_factory=dict, compare=False)
 
@@ -113,4 +114,4 @@ def open_runtime(
 ) -> Iterator[Runtime]:
     """The runtime that flags or keywords ask for, with a scratch folder beside `output`."""
     with work_folder(output) as scratch:
-        yield make(Runtime, values, scratch=scratch, reporter=reporter)
+        yield make(Runtime, values, scratch=scratch, reporter=reporter, output=output)

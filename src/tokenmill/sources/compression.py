@@ -31,10 +31,6 @@ def _open(
 
         unpacked = igzip.open(file, "rb")  # type: ignore[no-untyped-call]
         return _chunks(unpacked), (EOFError, igzip.BadGzipFile, isal_zlib.error)  # type: ignore[return-value]
-    if compression == "deflate":
-        from isal import igzip_lib
-
-        return _streams(file, igzip_lib.IgzipDecompressor), (EOFError, igzip_lib.error)  # type: ignore[return-value]
     if compression == "xz":
         import lzma
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cache
 
 from tokenmill.sources.block import Block
-from tokenmill.sources.content import Bundle
 from tokenmill.sources.cutting import Boundaries, Cutter
 from tokenmill.sources.formats import format_of
 from tokenmill.sources.pieces import whole
@@ -53,7 +52,7 @@ def _characters(lacking: bytes) -> re.Pattern[bytes]:
 def first_place(byte: int, source: Source, cutter: Cutter) -> str:
     """The file, and its offset or row, where a byte first stands. The source is read again."""
     before = 0  # bytes, or rows
-    if not (source.has_rows or isinstance(source.content, Bundle)):
+    if not (source.has_rows or source.bundle):
         before = text_start(open_view(source))
     for lazy in format_of(source).blocks(whole(source), cutter, ()):
         block = lazy.block()

@@ -2,7 +2,30 @@
 
 import glob
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from tokenmill.sources.source import Source
+from tokenmill.units import counted
+
+
+def with_short_names(groups: Sequence[Sequence[Source]]) -> list[list[Source]]:
+    """Names the sources of all the groups together, such as those of a recipe's splits.
+
+    A file on the Hub keeps its address, since that is what a reader needs to find it.
+    """
+    files = (file for sources in groups for source in sources for file in source.files)
+    names = short_names(file.blob.name for file in files if not file.revision)
+
+    def named(source: Source) -> Source:
+        name = names.get(source.blob.name, source.blob.name)
+        if not source.bundle:
+            return replace(source, name=name)
+        bundle = source.bundle._replace(files=list(map(named, source.bundle.files)))
+        more = counted(len(bundle.files) - 1, "more file")
+        return replace(source, name=f"{name} and {more}", bundle=bundle)
+
+    return [list(map(named, sources)) for sources in groups]
 
 
 def short_names(paths: Iterable[str], globs: Collection[str] = ()) -> dict[str, str]:

@@ -79,10 +79,7 @@ def into_tasks(pieces: Sequence[Piece], slots: int) -> list[list[Piece]]:
     tasks: list[list[Piece]] = []
     size = target
     for piece in pieces:
-        # Whoever starts within a compressed archive must first unpack all that comes before.
-        archive = piece.source.compressed_archive
-        goes_on = tasks and archive and archive is tasks[-1][-1].source.compressed_archive
-        if size >= target and not goes_on:
+        if size >= target:
             tasks.append([])
             size = 0
         tasks[-1].append(piece)

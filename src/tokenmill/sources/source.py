@@ -1,24 +1,13 @@
 """One file of text, and the options for reading it."""
 
 import codecs
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
-from tokenmill.errors import InputError, TokenmillError
+from tokenmill.errors import InputError
 from tokenmill.options import group, option
-from tokenmill.sources.content import (
-    Archive,
-    Bundle,
-    Content,
-    changed,
-    compressed_archive,
-    digest_of,
-    open_content,
-    path_of,
-    stamp_of,
-)
+from tokenmill.sources.blobs import Blob, digest_of
 
 HUB_PREFIX = "hf://"
 SOURCE_HELP = (
@@ -108,25 +97,46 @@ class Spooled(NamedTuple):
     replacements: int = 0
 
 
-@dataclass(frozen=True)
+class SmallText(NamedTuple):
+    """The decompressed bytes of a file that is small enough for a bundle."""
+
+    size: int
+    digest: int
+    can_join: bool
+
+
+class Bundle(NamedTuple):
+    """Small files that are read as one source, in blocks of whole files."""
+
+    files: list["Source"]
+    blocks: list[tuple[int, int, int]]  # each one's number of files, their size and their hash
+    end_of_text: str | None  # the token with which these texts can be joined
+
+
+@dataclass(frozen=True, slots=True)
 class Source:
-    content: Content | Bundle
-    name: str  # for the manifest: it holds no folder above the one that the user named
+    """A blob and how to read it. The blob of a bundle is that of its first file."""
+
+    blob: Blob
+    name: str  # for the manifest
     label: str  # for messages
     format: str
     compression: str | None
     reading: Reading
-    revision: str | None = None
+    revision: str | None = None  # the Hub's commit
+    partitions: tuple[tuple[str, str | None], ...] = ()  # columns that its folders' names give
+    small: SmallText | None = None
+    bundle: Bundle | None = None
     spooled: Spooled | None = None  # for a copy of part of it, which is decoded already
     digest: str | None = None  # its fingerprint, where that is known
-    stamp: tuple[int, ...] = field(init=False)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "stamp", stamp_of(self.content))
+    @property
+    def files(self) -> list["Source"]:
+        return self.bundle.files if self.bundle else [self]
 
     @property
     def size(self) -> int:
-        return self.stamp[0]
+        return sum(size for _, size, _ in self.bundle.blocks) if self.bundle else self.blob.size
 
     @property
     def has_rows(self) -> bool:
@@ -138,61 +148,14 @@ class Source:
 
     @property
     def is_plain(self) -> bool:
-        """Whether any byte range of it can be read as it stands."""
-        return isinstance(self.content, Path) and not (self.compression or self.transcodes)
-
-    @property
-    def paths(self) -> list[str]:
-        """The files on this machine that it is read from."""
-        return list(dict.fromkeys(filter(None, map(path_of, self._contents))))
-
-    @property
-    def file_count(self) -> int:
-        return len(self._contents)
-
-    @property
-    def compressed_archive(self) -> Archive | None:
-        """The archive that holds it, if that can only be read from its start."""
-        content = self.content
-        return compressed_archive(
-            content.files[0].content if isinstance(content, Bundle) else content
-        )
-
-    @property
-    def _contents(self) -> list[Content]:
-        content = self.content
-        return (
-            [file.content for file in content.files] if isinstance(content, Bundle) else [content]
-        )
-
-    def open(self) -> BinaryIO:
-        assert not isinstance(self.content, Bundle)
-        try:
-            return open_content(self.content)
-        except FileNotFoundError:
-            raise changed(self.label) from None
-
-    def open_unpacked(self) -> BinaryIO:
-        """For a format that is not read from its start."""
-        assert not isinstance(self.content, Bundle)
-        if self.compression:
-            return Archive(self.content, self.compression, self.label).open()
-        return self.open()
+        """Whether any byte range of it can be read cheaply, as it stands."""
+        is_near = self.blob.is_seekable and not self.blob.is_remote
+        return is_near and not (self.compression or self.transcodes or self.bundle)
 
     def fingerprint(self) -> str:
         if self.digest:
             return self.digest
-        with self.open() as file:
+        with self.blob.open() as file:
             digest = digest_of(file)
-        self.check_unchanged()
+        self.blob.check_unchanged()
         return digest
-
-    def changed(self) -> TokenmillError:
-        return changed(self.label)
-
-    def check_unchanged(self) -> None:
-        try:
-            if stamp_of(self.content) != self.stamp:
-                raise self.changed()
-        except FileNotFoundError:
-            raise self.changed() from None

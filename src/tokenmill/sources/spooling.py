@@ -2,52 +2,47 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tokenmill.errors import EmptyError, InputError
+from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources import bundling
+from tokenmill.sources import bundles
+from tokenmill.sources.blobs import LocalBlob
 from tokenmill.sources.block import BAD_ROW, Block
 from tokenmill.sources.cutting import Boundaries, Cutter
-from tokenmill.sources.finding import Found
 from tokenmill.sources.formats import format_of
 from tokenmill.sources.formats.rows import places_of_rows
 from tokenmill.sources.pieces import whole
 from tokenmill.sources.source import Reading, Source, Spooled
 
-if TYPE_CHECKING:
-    from tokenmill.sources.hub_sources import Streamed
-
 _REPLACEMENT = "\ufffd".encode()
 
 
 def first_bytes(
-    files: Iterable[Found],
+    sources: Iterable[Source],
     reading: Reading,
     end_of_text: str | None,
     columns: Sequence[str],
     runtime: Runtime,
-) -> Iterator[Found | Source]:
+) -> Iterator[Source]:
     """The whole documents among the first `limit` bytes of text. No more than that is read."""
     assert reading.limit
     boundaries = Boundaries.without_tokenizer(end_of_text)
     cutter = Cutter.within(runtime.budget, boundaries)
     left, taken, first = reading.limit, 0, None
     with runtime.reporter.stage("read slice", left) as advance:
-        for found in files:
-            source = found.source(reading)
+        for source in sources:
             first = first or source
             lazies = format_of(source).blocks(whole(source), cutter, columns)
             blocks: Iterable[Block] = (lazy.block() for lazy in lazies)
-            if found.small and taken >= bundling.MANY_SOURCES:  # one that fits needs no copy
+            if source.small and taken >= bundles.MANY_SOURCES:  # one that fits needs no copy
                 blocks = list(blocks)
-                if (size := sum(len(block.text) for block in blocks)) <= left:
+                if 0 < (size := sum(len(block.text) for block in blocks)) <= left:
                     advance(size)
                     left -= size
-                    yield found
+                    yield source
                     continue
             spool = _Spool(source, left, columns, runtime)
             if source.has_rows:
@@ -65,47 +60,6 @@ def first_bytes(
         raise _too_small(first.label, reading.limit)
 
 
-def spool_streamed(
-    streamed: "Streamed", reading: Reading, columns: Sequence[str] | None, runtime: Runtime
-) -> Source:
-    """The text and `columns` up to the limit, if there is one; with None, all of every row."""
-    import pyarrow.ipc
-
-    name, revision, batches = streamed
-    source = Source(b"", name, name, "arrow", None, reading, revision)
-    with runtime.reporter.stage("stream rows", reading.limit) as advance, closing(batches):
-        if columns is None:
-            with (path := runtime.scratch_file(".spool").absolute()).open("wb") as file:
-                for batch in batches:  # a stream for each, since the splits' schemas may differ
-                    with pyarrow.ipc.new_stream(file, batch.schema) as writer:
-                        writer.write_batch(batch)
-            return replace(source, content=path)
-
-        def blocks() -> Iterator[Block]:
-            for block in streamed_blocks(batches, source, columns):
-                advance(len(block.text))
-                yield block
-
-        spool = _Spool(source, reading.limit or 1 << 62, columns, runtime)
-        spool.take_rows(blocks())
-    if copy := spool.result():
-        return copy
-    if spool.is_full:
-        raise _too_small(name, spool.left)
-    raise EmptyError(f"{name} is empty; name a source that holds text")
-
-
-def streamed_blocks(
-    batches: Iterable[Any], source: Source, columns: Sequence[str]
-) -> Iterator[Block]:
-    from tokenmill.sources.formats.columnar import Columns
-
-    rows = 0
-    for batch in batches:
-        yield Columns.of(batch.schema, source, columns).load([batch], rows)
-        rows += batch.num_rows
-
-
 def spool_texts(texts: Iterable[str], runtime: Runtime) -> Source:
     """Strings from memory, each as a row."""
     path = runtime.scratch_file(".spool").absolute()
@@ -114,7 +68,7 @@ def spool_texts(texts: Iterable[str], runtime: Runtime) -> Source:
             if not isinstance(text, str):
                 raise TypeError(f"text {number} is {type(text).__name__}, where a str should be")
             file.write(f'{{"text": {json.dumps(text)}}}\n')
-    return Source(path, "texts", "the iterator", "jsonl", None, Reading())
+    return Source(LocalBlob.of(path, "texts"), "texts", "the iterator", "jsonl", None, Reading())
 
 
 def _too_small(label: str, limit: int) -> InputError:
@@ -139,7 +93,8 @@ class _Spool:
         # The copy is clean UTF-8, with its line ends already as they were asked for.
         return replace(
             self._source,
-            content=self._path,
+            blob=LocalBlob.of(self._path, self._source.blob.name),
+            small=None,
             format="parquet" if self._source.has_rows else "text",
             compression=None,
             reading=Reading(errors=self._source.reading.errors),

@@ -4,7 +4,6 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 
 from tokenmill.sources.block import Block
-from tokenmill.sources.content import Bundle
 from tokenmill.sources.cutting import Boundaries
 from tokenmill.sources.pieces import Piece
 from tokenmill.sources.source import USUAL_END_OF_TEXT, Source
@@ -27,7 +26,7 @@ class Survey:
         if index in self.separated or block.row_ends is not None:
             return
         is_short = block.opens_source and len(block.text) < LONG_TEXT
-        if is_short or isinstance(piece.source.content, Bundle):  # a block is longer, or the last
+        if is_short or piece.source.bundle:  # a block is longer, or the last
             return
         follows_ending = not (block.opens_source or block.continues)
         holds_ending = ending and block.text.find(ending, 0, -1) >= 0

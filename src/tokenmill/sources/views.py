@@ -1,8 +1,6 @@
 """A source's UTF-8 bytes by position: straight from the file, or decompressed on demand."""
 
 import codecs
-import os
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -30,19 +28,11 @@ class View(Protocol):
 
 
 class FileView:
-    """Reads rather than maps: mapped pages count as memory, and a file that shrinks is SIGBUS."""
-
     def __init__(self, source: Source) -> None:
-        self._source = source
-        self._file = source.open()
-        weakref.finalize(self, self._file.close)  # `read_later` may outlive this view's user
+        self._blob = source.blob
 
     def read(self, start: int, stop: int) -> bytes:
-        size = max(min(stop, self._source.size) - start, 0)
-        data = os.pread(self._file.fileno(), size, start)
-        if len(data) < size:
-            raise self._source.changed()
-        return data
+        return self._blob.read_at(start, stop - start)
 
     def read_later(self, start: int, stop: int) -> Callable[[], bytes]:
         return partial(self.read, start, stop)
@@ -65,7 +55,7 @@ class _Stream:
     def __iter__(self) -> Iterator[bytes]:
         source = self._source
         decoder = Decoder(source.reading, source.label) if source.transcodes else None
-        with source.open() as file:
+        with source.blob.open() as file:
             try:
                 for chunk in chain(decompressed(file, source.compression, source.label), [b""]):
                     self.stored = file.tell()
@@ -74,7 +64,7 @@ class _Stream:
                         self.replacements += replacements
                     yield chunk
             except InputError:
-                source.check_unchanged()
+                source.blob.check_unchanged()
                 raise
 
 

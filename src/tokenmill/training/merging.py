@@ -13,8 +13,8 @@ from tokenmill.corpus.rules import TRAIN, Selection
 from tokenmill.errors import InputError, TokenmillError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import Background
+from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
-from tokenmill.sources.sources import resolve
 from tokenmill.tokenizer import saving
 from tokenmill.tokenizer.coder import MergedWords, boundaries_of
 from tokenmill.tokenizer.model import Model
@@ -44,7 +44,11 @@ def train_on_sources(
     specs: Sequence[str], reading: Reading, filters: Filters, training: Training, runtime: Runtime
 ) -> tuple[Corpus, Trained]:
     base = training.base
-    corpus = resolve(specs, reading, runtime, end_of_text=base.separator, columns=filters.columns)
+    corpus = Corpus(
+        discover(
+            specs, reading, runtime, end_of_text=base.separator, columns=filters.columns
+        ).sources
+    )
     chosen = select_documents({TRAIN: corpus}, {}, filters, partial(boundaries_of, base), runtime)
     return corpus, train(corpus, chosen[TRAIN], training, runtime)
 

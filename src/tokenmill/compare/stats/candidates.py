@@ -13,8 +13,8 @@ from tokenmill.corpus.rules import TRAIN, VALID, Selection
 from tokenmill.corpus.splits import Splits
 from tokenmill.errors import EmptyError
 from tokenmill.runtime.resources import Runtime
+from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
-from tokenmill.sources.sources import resolve
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.encoding import encode, scratch_targets
 from tokenmill.tokenizer.coder import boundaries_of
@@ -33,14 +33,14 @@ class Texts:
     ) -> "Texts":
         corpora, valid = {}, []
         find = partial(
-            resolve,
+            discover,
             reading=reading,
             runtime=runtime,
             end_of_text=end_of_text,
             columns=filters.columns,
         )
         if splits.train:
-            corpora[TRAIN] = find(splits.train)
+            corpora[TRAIN] = Corpus(find(splits.train).sources)
         for spec in splits.valid:
             try:
                 valid += find([spec], split=VALID).sources

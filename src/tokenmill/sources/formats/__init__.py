@@ -5,7 +5,6 @@ from functools import cache
 from importlib import import_module
 from typing import Protocol, cast
 
-from tokenmill.sources.content import Bundle
 from tokenmill.sources.cutting import Cutter
 from tokenmill.sources.pieces import LazyBlock, Piece
 from tokenmill.sources.source import Source
@@ -29,7 +28,7 @@ class Format(Protocol):
 
 
 def format_of(source: Source) -> Format:
-    if isinstance(source.content, Bundle):
+    if source.bundle:
         return _module("bundle")
     if source.format == "text":
         return _module("separated" if source.has_rows else "plain")
@@ -43,6 +42,4 @@ def _module(name: str) -> Format:
 
 def is_serial(source: Source) -> bool:
     """Whether a piece's blocks come from one reader, one after another."""
-    if isinstance(source.content, Bundle):
-        return source.compressed_archive is not None
-    return not source.is_plain or format_of(source).IS_SERIAL
+    return not source.bundle and (not source.is_plain or format_of(source).IS_SERIAL)

@@ -11,7 +11,6 @@ import pyarrow
 import pyarrow.ipc
 
 from tokenmill.sources import pieces
-from tokenmill.sources.content import RemoteFile
 from tokenmill.sources.cutting import Cutter
 from tokenmill.sources.formats import columnar
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range
@@ -50,7 +49,7 @@ def _tables(file: Any, source: Source) -> Iterator[tuple[Any, Iterator[Any]]]:
     options = pyarrow.ipc.IpcReadOptions(use_threads=False)
     if file.read(6) == b"ARROW1":
         reader = pyarrow.ipc.open_file(file, options=options)
-        if not isinstance(source.content, RemoteFile):
+        if not source.blob.is_remote:
             columnar.refuse_joined(file, source, "Arrow", _unaccounted(file), _SEAM)
         yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
         return

@@ -9,13 +9,13 @@ import xxhash
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError
+from tokenmill.sources.blobs import MemoryBlob, changed
 from tokenmill.sources.block import Block, FileStart, first_bad_byte, undecodable
-from tokenmill.sources.content import Bundle, File, changed, read_start
 from tokenmill.sources.cutting import Cutter
 from tokenmill.sources.decoding import Decoder
-from tokenmill.sources.formats import format_of, is_serial
+from tokenmill.sources.detection import read_head
+from tokenmill.sources.formats import format_of
 from tokenmill.sources.formats.plain import is_ended
-from tokenmill.sources.kinds import HEAD_BYTES
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range, whole
 from tokenmill.sources.source import Reading, Source
 
@@ -30,7 +30,10 @@ def can_join(data: bytes, reading: Reading, end_of_text: str | None, label: str)
     """
     if not end_of_text:
         return False
-    text, ending = _text(data, reading, label)[0], end_of_text.encode()
+    try:
+        text, ending = _text(data, reading, label)[0], end_of_text.encode()
+    except InputError:
+        return False
     if text.endswith(ending):
         return bool(text.replace(ending, b"").strip())
     return not is_ended(text, False, ending)
@@ -42,8 +45,8 @@ def chained_hash(before: int, digest: int) -> int:
 
 def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
     source, boundaries = piece.source, cutter.boundaries
-    bundle = source.content
-    assert isinstance(bundle, Bundle)
+    bundle = source.bundle
+    assert bundle
     ending = boundaries.end_of_text
     is_joinable = boundaries.joins_text and ending == (bundle.end_of_text or "").encode()
     start = reached = 0
@@ -51,32 +54,25 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
         files = bundle.files[start : start + count]
         start, reached = start + count, reached + size
         is_followed = piece.is_followed or start < len(bundle.files)
-        contents: Iterator[bytes] | list[bytes] = _contents(files, digest, source)
-        if is_serial(source):
-            contents = list(contents)
+        contents = _contents(files, digest)
         if source.has_rows:
-            load = partial(_joined_rows, files, contents, source, cutter, columns)
+            load = partial(_joined_rows, files, contents, cutter, columns)
             yield LazyBlock(load, reached, size)
         elif ending and is_joinable:
             load = partial(_joined_text, files, contents, source.reading, ending, is_followed)
             yield LazyBlock(load, reached, size)
         else:  # another tokenizer than the one for which the files were bundled
             for file, data in zip(files, list(contents), strict=True):
-                alone = whole(_alone(file, data, source))
+                alone = whole(_in_memory(file, data))
                 alone = replace(alone, is_followed=is_followed or file is not files[-1])
                 for lazy in format_of(alone.source).blocks(alone, cutter, columns):
                     block = replace(lazy.block(), files=[FileStart(file.name, 0)])
                     yield LazyBlock.ready(block, reached)
 
 
-def _contents(files: Sequence[File], expected: int, source: Source) -> Iterator[bytes]:
+def _contents(files: Sequence[Source], expected: int) -> Iterator[bytes]:
     """The files' bytes, which must be those that were found at first."""
-    try:
-        contents = [
-            read_start(file.content, source.compression, HEAD_BYTES, file.label) for file in files
-        ]
-    except FileNotFoundError as error:
-        raise changed(error.filename) from None
+    contents = [read_head(file.blob, file.compression, file.label) for file in files]
     digest = 0
     for data in contents:
         digest = chained_hash(digest, xxhash.xxh3_128_intdigest(data))
@@ -91,8 +87,8 @@ def _text(data: bytes, reading: Reading, label: str) -> tuple[bytes, int]:
 
 
 def _joined_text(
-    files: Sequence[File],
-    contents: Iterator[bytes] | list[bytes],
+    files: Sequence[Source],
+    contents: Iterator[bytes],
     reading: Reading,
     ending: bytes,
     is_followed: bool,
@@ -117,14 +113,14 @@ def _joined_text(
     )
 
 
-def _alone(file: File, data: bytes, source: Source) -> Source:
-    return Source(data, file.name, file.label, source.format, None, source.reading, file.revision)
+def _in_memory(file: Source, data: bytes) -> Source:
+    blob = MemoryBlob(file.blob.name, len(data), file.blob.version, data)
+    return replace(file, blob=blob, compression=None)
 
 
 def _joined_rows(
-    files: Sequence[File],
-    contents: Iterator[bytes] | list[bytes],
-    source: Source,
+    files: Sequence[Source],
+    contents: Iterator[bytes],
     cutter: Cutter,
     columns: Sequence[str],
 ) -> Block:
@@ -134,7 +130,7 @@ def _joined_rows(
     size = rows = 0
     for file, data in zip(files, contents, strict=True):
         starts.append(FileStart(file.name, rows, rows + len(passed_over)))
-        alone = _alone(file, data, source)
+        alone = _in_memory(file, data)
         for lazy in format_of(alone).blocks(whole(alone), cutter, columns):
             parts.append(part := lazy.block())
             before = rows + len(passed_over)

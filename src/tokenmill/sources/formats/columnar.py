@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy
@@ -16,6 +15,7 @@ import pyarrow
 
 from tokenmill import limits
 from tokenmill.errors import InputError
+from tokenmill.sources.blobs import positioned_file
 from tokenmill.sources.block import BAD_ROW, BLOCK_BYTES, NULL, Block, first_bad_byte
 from tokenmill.sources.decoding import Decoder
 from tokenmill.sources.formats.rows import (
@@ -38,15 +38,17 @@ FieldPath = tuple[str, ...]
 @contextmanager
 def opened(source: Source, kind: str) -> Iterator[Any]:
     """The file for Arrow to read. Whatever it finds wrong there becomes an InputError."""
+    blob = source.blob
     try:
-        is_own = isinstance(source.content, Path) and not source.compression
         # Arrow reads a file of its own without the interpreter lock.
         with (
-            pyarrow.OSFile(os.fsencode(str(source.content))) if is_own else source.open_unpacked()
+            pyarrow.OSFile(os.fsencode(blob.path))
+            if blob.path
+            else positioned_file(blob.read_at, blob.size)
         ) as file:
             yield file
     except (pyarrow.ArrowException, OSError, UnicodeError, OverflowError, MemoryError) as error:
-        source.check_unchanged()
+        blob.check_unchanged()
         raise unreadable(source, kind, error) from None
 
 
@@ -84,7 +86,7 @@ class Columns(NamedTuple):
     @classmethod
     def of(cls, schema: Any, source: Source, asked: Sequence[str]) -> "Columns":
         wanted = source.reading.text_column
-        if (text := _find(schema, wanted)) is None:
+        if (text := find_field(schema, wanted)) is None:
             structs = [field for field in schema if pyarrow.types.is_struct(field.type)]
             inner = [f"{field.name}.{child.name}" for field in structs for child in field.type]
             raise no_column([*schema.names, *inner], source)
@@ -104,7 +106,7 @@ class Columns(NamedTuple):
                 "--column"
             )
         names = [SPOOLED_COLUMNS] if source.spooled and asked else asked
-        others = {name: path for name in names if (path := _find(schema, name))}
+        others = {name: path for name in names if (path := find_field(schema, name))}
         return cls(source, text, others, asked)
 
     @property
@@ -154,6 +156,17 @@ class Columns(NamedTuple):
         return without_undecodable(replace(block, explain_bad_utf8=explain_bad_utf8), source)
 
 
+def text_bytes(table: Any, path: FieldPath) -> int:
+    """The bytes of text in a column, or 0 if it holds no text."""
+    try:
+        columns = [
+            _column(batch, path).cast(pyarrow.large_binary()) for batch in table.to_batches()
+        ]
+    except pyarrow.ArrowException:
+        return 0
+    return sum(int(numpy.ptp(row_ends(column))) for column in columns if len(column))
+
+
 def row_ends(texts: Any) -> Any:
     """Where each of an array's strings ends in its data, after where the first starts."""
     width = numpy.int64 if str(texts.type).startswith("large") else numpy.int32
@@ -194,14 +207,14 @@ def regrouped(
         yield held, rows, size
 
 
-def _find(fields: Any, wanted: str) -> FieldPath | None:
+def find_field(fields: Any, wanted: str) -> FieldPath | None:
     """A column that really has the name wins over a nested one."""
     fields = list(fields)
     if (name := match_column([field.name for field in fields], wanted)) is not None:
         return (name,)
     for field in fields:
         is_outer = pyarrow.types.is_struct(field.type) and wanted.startswith(f"{field.name}.")
-        if is_outer and (rest := _find(field.type, wanted[len(field.name) + 1 :])):
+        if is_outer and (rest := find_field(field.type, wanted[len(field.name) + 1 :])):
             return field.name, *rest
     return None
 

@@ -13,7 +13,6 @@ import pyarrow.parquet
 
 from tokenmill.sources import pieces
 from tokenmill.sources.block import BLOCK_BYTES, Block
-from tokenmill.sources.content import RemoteFile
 from tokenmill.sources.cutting import Cutter
 from tokenmill.sources.formats import columnar
 from tokenmill.sources.pieces import LazyBlock, Piece
@@ -31,7 +30,7 @@ _SEAM = re.compile(rb"\0.{4}PAR1PAR1\x15", re.DOTALL)  # a footer's end, and the
 
 @contextmanager
 def _opened(source: Source) -> Iterator[Any]:
-    buffer = 8 * BLOCK_BYTES if isinstance(source.content, RemoteFile) else BLOCK_BYTES
+    buffer = 8 * BLOCK_BYTES if source.blob.is_remote else BLOCK_BYTES
     with columnar.opened(source, "Parquet") as file:
         yield pyarrow.parquet.ParquetFile(
             file, buffer_size=buffer, pre_buffer=False, page_checksum_verification=True
@@ -53,7 +52,7 @@ def piece_ranges(source: Source) -> list[tuple[int, int]]:
 
 def _refuse_joined(source: Source, metadata: Any) -> None:
     """The row groups and the footer account for all of a file's bytes but its indexes."""
-    if not metadata.num_row_groups or isinstance(source.content, RemoteFile):
+    if not metadata.num_row_groups or source.blob.is_remote:
         return
     with columnar.opened(source, "Parquet") as file:
         group = metadata.row_group(metadata.num_row_groups - 1)
