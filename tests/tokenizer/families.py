@@ -98,6 +98,7 @@ GPT2, BYTES = byte_level(use_regex=True), byte_level()
 NFC, NFKC = {"type": "NFC"}, {"type": "NFKC"}
 SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
 LLAMA2 = [{"type": "Prepend", "prepend": "▁"}, SPACES]
+EXTRA_SPACES = SPACES | {"pattern": {"Regex": r"(?<![ ▁])[ ▁]+\z|\A +|(?<= ) +"}, "content": ""}
 RUNS = [added(" " * n, "normalized") for n in (2, 3, 4)]
 DIGITS = {"type": "Digits", "individual_digits": False}
 PUNCTUATION = {"type": "Punctuation", "behavior": "Contiguous"}
@@ -133,6 +134,7 @@ FAMILIES = {
     ),
     "llama2": lambda: tree_of([], LLAMA2),
     "llama2-normalized": lambda: tree_of([], LLAMA2, [added("<t>", "normalized")]),
+    "llama2.c": lambda: tree_of([], [EXTRA_SPACES, *LLAMA2]),
     "phi3": lambda: tree_of(
         [], LLAMA2, [added(END, "rstrip"), added("<|endoftext|>", "special", "rstrip")]
     ),

@@ -53,6 +53,9 @@ def sentencepiece_model(path, **settings):
     [
         {},
         {"add_dummy_prefix": False},
+        {"remove_extra_whitespaces": True},
+        {"remove_extra_whitespaces": True, "add_dummy_prefix": False},
+        {"remove_extra_whitespaces": True, "user_defined_symbols": ["<t>"]},
         {"user_defined_symbols": ["<t>", "\n\n"], "control_symbols": ["<m>"]},
         {"split_by_whitespace": False, "split_digits": True},
     ],
@@ -66,8 +69,13 @@ def test_a_sentencepiece_model_gives_sentencepieces_ids(tmp_path, settings):
     saved = hf_encoder(tmp_path / "saved/tokenizer.json")
     # HF cannot put the prefix before a user's symbol that is all the text between two tokens.
     symbols = set(settings.get("user_defined_symbols", ()))
-    texts = [text for text in TEXTS if symbols.isdisjoint(re.split("</?s>|<m>|<unk>", text))]
+    texts = [
+        text
+        for text in TEXTS
+        if symbols.isdisjoint(re.split(" *(?:</?s>|<m>|<unk>) *", text.strip(" ▁")))
+    ]
     assert len(texts) > 350 and list(map(saved, texts)) == ours.encode_batch(texts)
+    assert Tokenizer.load(tmp_path / "saved").encode_batch(TEXTS) == ours.encode_batch(TEXTS)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +84,7 @@ def test_a_sentencepiece_model_gives_sentencepieces_ids(tmp_path, settings):
         ({"model_type": "unigram"}, "Unigram"),
         ({"byte_fallback": False}, "without byte_fallback"),
         ({"normalization_rule_name": "nmt_nfkc"}, "nmt_nfkc"),
-        ({"remove_extra_whitespaces": True}, "remove_extra_whitespaces"),
+        ({"remove_extra_whitespaces": True, "user_defined_symbols": ["▁▁"]}, "with the symbol"),
     ],
 )
 def test_other_sentencepiece_models_are_refused_by_name(tmp_path, settings, name):

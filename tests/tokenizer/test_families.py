@@ -183,7 +183,7 @@ def test_what_is_appended_is_saved_into_the_original(path, model, tmp_path):
         assert (
             hf_encoder(folder / "tokenizer.json")(text) == ids == Coder(load(folder)).encode(text)
         )
-        assert load(folder).separator == "<new>"
+        assert load(folder).separator == model.separator
         assert list(disagreements(folder)) == []
         kept = json.loads((folder / "tokenizer.json").read_bytes())
         assert kept["normalizer"] == json.loads(path.read_bytes())["normalizer"]

@@ -73,11 +73,11 @@ void bind_split(nb::module_& m) {
       .def(
           "__init__",
           [](Normalizer* self, std::optional<NormalForm::Kind> form, Metaspace metaspace,
-             Prefix prefix, bool strips_prefix) {
+             Prefix prefix, bool strips_prefix, bool removes_extra_spaces) {
             new (self) Normalizer{form ? std::make_shared<NormalForm>(*form) : nullptr, metaspace,
-                                  prefix, strips_prefix};
+                                  prefix, strips_prefix, removes_extra_spaces};
           },
-          nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
+          nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
 
   nb::class_<Joins>(m, "Joins").def("__init__", [](Joins* self, nb::tuple parts, nb::handle flags) {
     const TableView view(parts);

@@ -4,6 +4,7 @@
 // it is the rare U+2581 of the text that has to be replaced.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "split/normal_form.hpp"
@@ -27,15 +28,19 @@ struct Normalizer {
   std::shared_ptr<const NormalForm> form = nullptr;
   Metaspace metaspace = Metaspace::never;
   Prefix prefix = Prefix::never;
-  bool strips_prefix = false;  // decoding drops the space that opens a document
+  bool strips_prefix = false;         // decoding drops the space that opens a document
+  bool removes_extra_spaces = false;  // SentencePiece's `remove_extra_whitespaces`
 
   bool is_identity() const {
-    return !form && metaspace == Metaspace::never && prefix == Prefix::never;
+    return !form && metaspace == Metaspace::never && prefix == Prefix::never &&
+           !removes_extra_spaces;
   }
 
   // The steps that come before normalised tokens are matched. `scratch` may hold the result.
   Bytes early(Bytes text, bool is_continued, std::string& scratch) const {
     if (form) text = form->apply(text, scratch);
+    if (removes_extra_spaces) text = without_extra_spaces(text, is_continued, scratch);
+    if (text.empty()) return text;
     if (metaspace == Metaspace::early) text = with_spaces(text, scratch);
     return prefix == Prefix::always && !is_continued ? prefixed(text, scratch) : text;
   }
@@ -52,6 +57,19 @@ struct Normalizer {
     if (text.data() != as_bytes(scratch).data()) scratch = as_text(text);
     scratch.insert(scratch.begin(), ' ');
     return as_bytes(scratch);
+  }
+
+  // SentencePiece trims the end after it has written spaces as U+2581, so that goes there too.
+  static Bytes without_extra_spaces(Bytes bytes, bool is_continued, std::string& scratch) {
+    std::string_view text = as_text(bytes);
+    while (text.ends_with(' ') || text.ends_with(kMetaspace)) {
+      text.remove_suffix(text.ends_with(' ') ? 1 : kMetaspace.size());
+    }
+    while (!is_continued && text.starts_with(' ')) text.remove_prefix(1);
+    std::string kept(text);
+    const auto is_extra = [](char before, char next) { return before == ' ' && next == ' '; };
+    kept.erase(std::unique(kept.begin(), kept.end(), is_extra), kept.end());
+    return kept.size() == bytes.size() ? bytes : as_bytes(scratch = std::move(kept));
   }
 
   static size_t find_metaspace(Bytes text, size_t at) {

@@ -191,6 +191,14 @@ class Splitter {
         as_text({first, stop}).find(Normalizer::kMetaspace) != std::string::npos) {
       return false;
     }
+    // Where the ends of a text are trimmed, a cut must leave no space at the end of a part.
+    if (normalizer.removes_extra_spaces) {
+      const std::string_view before = as_text({first, p}), after = as_text({p, stop});
+      if (before.ends_with(' ') || before.ends_with(Normalizer::kMetaspace) || after.size() < 2 ||
+          after[1] == ' ' || after.substr(after[0] == ' ').starts_with(Normalizer::kMetaspace)) {
+        return false;
+      }
+    }
     try {
       std::string scratch, around(as_text(normalizer.early({first, p}, true, scratch)));
       const size_t cut = around.size();

@@ -58,7 +58,13 @@ def normalization_knows(code_point: int, /) -> bool: ...
 
 class Normalizer:
     def __init__(
-        self, form: NormalForm | None, metaspace: Metaspace, prefix: Prefix, strips_prefix: bool, /
+        self,
+        form: NormalForm | None,
+        metaspace: Metaspace,
+        prefix: Prefix,
+        strips_prefix: bool,
+        removes_extra_spaces: bool,
+        /,
     ) -> None: ...
 
 class Joins:

@@ -48,7 +48,9 @@ def _sources(text: str, model: Model, special: bool) -> Iterator[Span]:
             yield from of_token(token, start, stop)
             continue
         normal = normalizer.early(text[start:stop])
-        spans = prefixed(normal, [(at, at + 1) for at in _origins(text, start, stop, normalizer)])
+        removed = normalizer.removed_places(normalizer.in_form(text[start:stop]))
+        origins = enumerate(_origins(text, start, stop, normalizer))
+        spans = prefixed(normal, [(at, at + 1) for place, at in origins if place not in removed])
         for first, last, token in reference.find_added(normal, model, special, normalized=True):
             if token:
                 yield from of_token(token, spans[first][0], spans[last - 1][1])

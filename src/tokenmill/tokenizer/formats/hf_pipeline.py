@@ -22,6 +22,11 @@ from tokenmill.tokenizer.pretokenizers import (
 Tree = dict[str, Any]
 
 REPLACE_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": METASPACE}
+_REMOVE_EXTRA_SPACES = {
+    "type": "Replace",
+    "pattern": {"Regex": r"(?<![ ▁])[ ▁]+\z|\A +|(?<= ) +"},
+    "content": "",
+}
 _SCHEMES: dict[str, Prefix] = {"always": "missing", "first": "first", "never": "never"}
 _GPT2_STAGE = Stage(str(GPT2.pattern))
 
@@ -45,7 +50,7 @@ def read_normalizer(steps: list[Tree], is_byte_level: bool, unprefixed: Tree) ->
     """`unprefixed` is the step that `unprefix_step` gives for this file's tokens."""
     found = Normalizer()
     space = " " if is_byte_level else METASPACE
-    for step in steps:
+    for step in map(_in_first_layout, steps):
         match step.get("type"):
             case "NFC" | "NFKC" | "NFD" | "NFKD" as form if found == Normalizer(found.form):
                 # Of two forms the later says whether to compose, and either may ask for the K.
@@ -55,11 +60,23 @@ def read_normalizer(steps: list[Tree], is_byte_level: bool, unprefixed: Tree) ->
                 found = replace(found, prefix="always")
             case "Replace" if step == REPLACE_SPACES and not is_byte_level:
                 found = replace(found, metaspace="early")
+            case "Replace" if (
+                step == _REMOVE_EXTRA_SPACES and found == Normalizer() and not is_byte_level
+            ):
+                found = Normalizer(removes_extra_spaces=True)
             case "Replace" if step == unprefixed and found.prefix == "always":
                 found = replace(found, prefixes_tokens=False)
             case kind:
                 raise unsupported(f"the normaliser {brief(kind)}")
     return found
+
+
+def _in_first_layout(step: Tree) -> Tree:
+    """Layout 2.0 names the syntax of a pattern, which in layout 1.0 is always Oniguruma's."""
+    match step:
+        case {"pattern": {"Regex": {"pattern": pattern, "syntax": "oniguruma"}}}:
+            return step | {"pattern": {"Regex": pattern}}
+    return step
 
 
 def unprefix_step(contents: list[str]) -> Tree:
@@ -221,6 +238,7 @@ def pipeline_json(model: Model) -> Tree:
     """The normalizer, the pre-tokenizer and the decoder, of which a missing one is left out."""
     normalizer, split = model.normalizer, model.pre_tokenizer
     steps: list[Tree] = [{"type": normalizer.form}] if normalizer.form else []
+    steps += [_REMOVE_EXTRA_SPACES] * normalizer.removes_extra_spaces
     if normalizer.prefix == "always":
         steps.append({"type": "Prepend", "prepend": METASPACE if model.is_character_level else " "})
     steps += [REPLACE_SPACES] * (normalizer.metaspace == "early")

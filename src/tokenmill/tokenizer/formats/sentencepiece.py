@@ -71,14 +71,17 @@ def _normalizer(trainer: dict[int, Any], settings: dict[int, Any]) -> Normalizer
         (not trainer.get(_BYTE_FALLBACK), "BPE on characters without byte_fallback"),
         (trainer.get(_SPACE_AS_SUFFIX), "treat_whitespace_as_suffix"),
         (settings.get(_CHARACTER_MAP), f"the rule {brief(settings.get(_NAME, b'').decode())}"),
-        (settings.get(_REMOVES_SPACES, True), "remove_extra_whitespaces"),
         (not settings.get(_ESCAPES_SPACES, True), "spaces that are not escaped"),
     ):
         if is_used:
             raise unsupported(feature)
-    if settings.get(_ADDS_PREFIX, True):
-        return Normalizer(None, "early", "always", strips_prefix=True)
-    return Normalizer(None, "early")
+    adds_prefix = bool(settings.get(_ADDS_PREFIX, True))
+    return Normalizer(
+        metaspace="early",
+        prefix="always" if adds_prefix else "never",
+        strips_prefix=adds_prefix,
+        removes_extra_spaces=bool(settings.get(_REMOVES_SPACES, True)),
+    )
 
 
 def _model(fields: list[tuple[int, Any]]) -> Model:
@@ -100,12 +103,13 @@ def _model(fields: list[tuple[int, Any]]) -> Model:
             scores[i] = struct.unpack("<f", piece.get(_SCORE, bytes(4)))[0]
         elif kind in (_UNKNOWN, _CONTROL, _USER_DEFINED) and utf8(text):
             is_plain = kind == _USER_DEFINED
+            if is_plain and normalizer.removes_extra_spaces and {" ", METASPACE} & set(text):
+                raise unsupported(f"remove_extra_whitespaces with the symbol {brief(text)}")
             added.append(AddedToken(text, i, special=not is_plain, normalized=is_plain))
         else:
             raise unsupported(f"the unused or malformed piece {brief(text)}")
-    if len({*map(vocab.get, scores), *(token.content for token in added)}) < len(scores) + len(
-        added
-    ):
+    distinct = {*map(vocab.get, scores), *(token.content for token in added)}
+    if len(distinct) < len(scores) + len(added):
         raise InputError("a piece is listed twice")
 
     table = TokenTable.of(vocab)
