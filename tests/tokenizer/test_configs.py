@@ -69,6 +69,18 @@ def test_a_token_that_only_the_config_lists_is_kept(tmp_path, cli, format):
     assert next(iter(Tokenizer.load(out).special_tokens)) == EOT
 
 
+@pytest.mark.parametrize("flags", [(), ("--eos", "<m>")])
+def test_a_chat_models_build_verifies_whichever_token_ends_its_documents(tmp_path, cli, flags):
+    specials = ["<pad>", EOT, "<m>", "<|im_end|>"]
+    export(trained().with_specials(specials), "hf", tmp_path / "tokenizer.json")
+    tree = json.loads((tmp_path / "tokenizer.json").read_text()) | {"post_processor": None}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tree))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<|im_end|>"}))
+    corpus, out = write_corpus(tmp_path / "a.txt", 30), tmp_path / "out"
+    printed = cli("build", corpus, "--tokenizer", tmp_path, "-o", out, *flags).out
+    assert "verified against" in printed and f"end with {flags[1] if flags else EOT}" in printed
+
+
 def test_every_chat_template_is_kept_from_a_folder_and_from_the_hub(tmp_path, hub, monkeypatch):
     add_templates(folder := model_folder(tmp_path / "model", "qwen2"))
     hub.write("org/model", snapshot(folder))

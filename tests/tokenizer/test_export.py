@@ -18,7 +18,7 @@ from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.exporting import export
 from tokenmill.tokenizer.formats.tiktoken import recover_merges
 from tokenmill.tokenizer.loading import load
-from tokenmill.tokenizer.model import Model
+from tokenmill.tokenizer.model import AddedToken, Model
 from tokenmill.tokenizer.pretokenizers import GPT2, PATTERNS
 from tokenmill.tokenizer.saving import save
 from tokenmill.training.settings import CONVENTIONS
@@ -142,7 +142,13 @@ def reversed_ids(model):
         ("tiktoken", by_hand(["b c", "a b", "ab c"]), "any two neighbours"),
         ("tiktoken", reversed_ids(by_hand(["a b", "c d"])), "another order"),
         ("gpt2", replace(by_hand([]), pre_tokenizer=GPT2.named("o200k")), "o200k"),
-        ("gpt2", replace(by_hand([]).with_specials(["<m>"]), left_stripping={"<m>"}), "swallow"),
+        (
+            "gpt2",
+            replace(
+                by_hand([]).with_specials(["<m>"]), added=(AddedToken("<m>", 256, lstrip=True),)
+            ),
+            "swallow",
+        ),
     ],
 )
 def test_an_export_that_would_change_an_id_is_refused(tmp_path, format, model, named):

@@ -19,6 +19,7 @@ from tokenmill.errors import InputError
 from tokenmill.tokenizer import dialects, reference
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.loading import disagreements, load
+from tokenmill.tokenizer.model import AddedToken
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
 from tokenmill.tokenizer.saving import FILE_NAMES, save
 from tokenmill.tokenizer.spelling import spell
@@ -61,7 +62,7 @@ def test_no_merges_and_no_specials(tmp_path):
 
 def test_whole_words_and_left_stripping(tmp_path):
     model = by_hand(["b c", "a b", "ab c"], whole_words=True).with_specials(["<m>"])
-    model = replace(model, left_stripping=frozenset(["<m>"]))
+    model = replace(model, added=(AddedToken("<m>", 259, lstrip=True),))
     ids = round_trip(model, tmp_path, "abc \u2003\n<m>\x1c<m>abcd")
     assert ids == [258, 259, 28, 259, 97, 256, 100]
 

@@ -2,7 +2,7 @@
 
 import operator
 from array import array
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -66,7 +66,6 @@ class Model:
         specials: dict[str, int] | None = None,
         pre_tokenizer: PreTokenizer = GPT2,
         whole_words: bool = False,
-        left_stripping: Collection[str] = (),
         **others: Any,
     ) -> None:
         """Takes `vocab` (special tokens too) and `merges` (in order of priority), or a `table`."""
@@ -75,8 +74,7 @@ class Model:
         state.update(
             others, specials=specials, pre_tokenizer=pre_tokenizer, whole_words=whole_words
         )
-        flagged = [*self.added, *(AddedToken(t, specials[t], lstrip=True) for t in left_stripping)]
-        unusual = (token for token in flagged if token != AddedToken(*token[:2]))
+        unusual = (token for token in self.added if token != AddedToken(*token[:2]))
         state["added"] = tuple(sorted(unusual, key=lambda token: token.id))
         if vocab is None and merges is not None:
             raise TypeError("merges need the vocab whose tokens they join")

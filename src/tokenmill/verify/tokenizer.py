@@ -29,12 +29,11 @@ def check_tokenizer(dataset: Dataset, folder: str, model: Model) -> None:
     found = structs.replace(describe(model), **history)
     if model.is_plain and stated.changes is None:  # release 0.1 did not state them
         found = structs.replace(found, changes=None)
-    for field in structs.fields(stated):
-        # `repr`, since the order of the special tokens matters too.
-        if repr(getattr(found, field.name)) != repr(getattr(stated, field.name)):
+    for name in (*stated.__struct_fields__, "eos"):
+        if getattr(found, name) != getattr(stated, name):
             raise VerificationError(
                 f"{folder}/tokenizer.json is not the tokenizer that the manifest describes: its "
-                f"{field.name} differs"
+                f"{name} differs"
             )
     if stated.extension:
         _check_new_tokens(dataset, f"{folder}/{NEW_TOKENS}", model, stated.extension.old_size)

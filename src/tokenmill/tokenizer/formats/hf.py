@@ -211,8 +211,9 @@ def _with_end_first(model: Model, file: File, config: Tree) -> Model:
     stated = hf_config.named_token(config, "eos_token")
     is_written_by_us = file.post_processor is msgspec.UNSET
     if hf_config.is_marked(config):
-        # We list the end token first, but HF saves the file again in order of id.
-        first = None if is_written_by_us else stated
+        # We list the end token first, but HF saves the file again in order of id. The config of
+        # a loaded tokenizer records the end token apart from the makers' `eos_token`.
+        first = None if is_written_by_us or hf_config.is_kept(config) else stated
         return replace(model, specials=put_first(model.specials, first))
     end = default_end(model.specials, stated, _closing_token(file.post_processor or None))
     if end is None and (is_written_by_us or not model.specials):
