@@ -8,7 +8,6 @@ from hypothesis import HealthCheck, settings
 from support import documents, write_corpus
 
 from tokenmill.cli import main
-from tokenmill.sources import pieces
 
 settings.register_profile(
     "seeded",
@@ -75,8 +74,8 @@ def cli(capsys):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a small text take every path that a large one does."""
-    monkeypatch.setattr(pieces, "BLOCK_BYTES", 1500)
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 8000)
+    monkeypatch.setenv("TOKENMILL_BLOCK_BYTES", "1500")
+    monkeypatch.setenv("TOKENMILL_PIECE_BYTES", "8000")
 
 
 @pytest.fixture(scope="session")

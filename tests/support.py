@@ -59,10 +59,15 @@ def write_corpus(path, count=300, seed=0):
     return path
 
 
-def snapshot(folder):
-    """Every file below a folder, by its relative path."""
-    paths = (path for path in Path(folder).rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+def snapshot(folder, *, with_results=False):
+    """Every file below a folder, by its relative path, but for what a build keeps on the side."""
+    aside = (".replaced-tokenizers/", *([] if with_results else [".tokenmill/steps/"]))
+    paths = {path.relative_to(folder).as_posix(): path for path in Path(folder).rglob("*")}
+    return {
+        name: path.read_bytes()
+        for name, path in paths.items()
+        if path.is_file() and not name.startswith(aside)
+    }
 
 
 def hf_encoder(tokenizer_json):

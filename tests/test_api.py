@@ -71,7 +71,7 @@ def test_malformed_bytes_decode_to_the_replacement_character(tokenizer):
 
 
 def test_running_out_of_pairs_says_so(tmp_path):
-    (tmp_path / "t.txt").write_text("   ")
+    (tmp_path / "t.txt").write_text("   <|endoftext|>")
     with pytest.warns(UserWarning, match="pairs ran out"):
         assert len(Tokenizer.train(tmp_path / "t.txt", 300).merges) == 2
 
@@ -177,9 +177,8 @@ def test_shards_index_like_one_array():
 def test_positions_past_32_bits(tmp_path):
     """On sparse files: two shards, the second of which starts at 2^32."""
     writer = NpyWriter(tmp_path / "x.npy", 2, shard_items=2**32)
-    writer.length = 2**32 - 2
-    writer.append(np.arange(1, 6, dtype=np.uint16).tobytes())
-    paths = writer.finish()
+    writer.write(2**32 - 2, np.arange(1, 6, dtype=np.uint16).tobytes())
+    paths = writer.finish(2**32 + 3).paths
     assert NpyFiles(paths).array(2**32 - 2, 2**33).tolist() == [1, 2, 3, 4, 5]
     tokens = ShardedTokens([np.load(path, mmap_mode="r") for path in paths])
     assert len(tokens) == 2**32 + 3

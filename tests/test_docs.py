@@ -22,7 +22,8 @@ from hub_server import USER, hub_fixture  # noqa: F401
 from markdown_it import MarkdownIt
 from support import COMMAND, documents, tokenmill, write_corpus
 
-from tokenmill.build.recipe import ABOUT_KEYS, CORPUS_KEYS, Mix
+from tokenmill.build.recipe import ABOUT_KEYS
+from tokenmill.build.tables import CORPUS_KEYS, Mix
 from tokenmill.cli.parser import COMMANDS
 from tokenmill.options import keys_of
 

@@ -31,7 +31,7 @@ def imports(source, modules):
             assert not node.level, "a relative import"
             names = [f"{node.module}.{alias.name}" for alias in node.names]
         for top, _, name in (name.partition(".") for name in names):
-            if top == "tokenmill" and name != "__version__":
+            if top == "tokenmill" and name not in ("", "__version__"):
                 yield name if name in modules else name.rpartition(".")[0] or name
 
 

@@ -23,7 +23,7 @@ __all__ = [
     "publish_dataset",
     "verify_dataset",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that the command line starts without NumPy.
 _HOMES = {

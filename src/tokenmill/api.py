@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tokenmill import options
-from tokenmill.build.recipe import ABOUT_KEYS, CORPUS_KEYS, choose_recipe
+from tokenmill.build.recipe import ABOUT_KEYS, choose_recipe
+from tokenmill.build.tables import CORPUS_KEYS
 from tokenmill.corpus.splits import Splits
-from tokenmill.dataset.dataset import Dataset, Location, open_dataset
+from tokenmill.dataset.dataset import Dataset, FolderFiles, Location, open_dataset
 from tokenmill.dataset.manifest import NewerFormatError
 from tokenmill.errors import InputError, VerificationError
 from tokenmill.runtime.progress import Reporter, reporter_for
@@ -25,12 +26,14 @@ if TYPE_CHECKING:
 class BuiltDataset(Dataset):
     """A dataset, with what the build that has just ended did to it. It serves as its folder."""
 
+    folder: Path
     reused: list[str]  # the names of the steps that an earlier run had done
     changed: bool
+    replaced_tokenizers: dict[str, Path]  # where each is kept, by the folder that it had
     publication: "Publication | None"
 
     def __fspath__(self) -> str:
-        return os.fspath(self.locate("."))
+        return os.fspath(self.folder)
 
 
 def build_dataset(
@@ -41,6 +44,7 @@ def build_dataset(
     only: str | Sequence[str] | None = None,
     no_verify: bool = False,
     full: bool = False,
+    force: bool = False,
     publish: str | None = None,
     public: bool = False,
     private: bool = False,
@@ -52,7 +56,7 @@ def build_dataset(
     Give a recipe, or `train` with `vocab_size` or `tokenizer`. Each key of a recipe is a keyword,
     and so is each flag of `tokenmill build` but `--dry-run`.
     """
-    from tokenmill.build import pipeline
+    from tokenmill.build.build import build
     from tokenmill.build.workspace import open_workspace
 
     resources = options.keys_of(Runtime)
@@ -85,21 +89,30 @@ def build_dataset(
         raise InputError("--public and --private go with --publish")
 
     with open_workspace(folder) as space:
-        outcome = pipeline.build(
+        outcome = build(
             chosen,
             space,
             replace(runtime, scratch=space.scratch, output=space.output),
             only=[only] if isinstance(only, str) else only or (),
             depth="full" if full else "none" if no_verify else "sample",
             is_for_hub=bool(publish),
+            force=force,
         )
     publication = None
     if publish:
         publication = publish_dataset(
             folder, publish, public=public, private=private, progress=reporter
         )
-    locate = folder.absolute().joinpath
-    return BuiltDataset(outcome.manifest, locate, outcome.reused, outcome.changed, publication)
+    files = FolderFiles(folder.absolute(), outcome.manifest)
+    return BuiltDataset(
+        outcome.manifest,
+        files.locate,
+        files.folder,
+        outcome.reused,
+        outcome.changed,
+        outcome.replaced_tokenizers,
+        publication,
+    )
 
 
 def _check_arguments(folder: Path, recipe: object, keywords: Mapping[str, Any]) -> None:

@@ -12,8 +12,11 @@ MANIFEST_BYTES = 1 * GIB
 NESTING = 100
 ARCHIVE_DEPTH = 3
 SHARDS = 9_000
+SPLITS = 100
 EPOCHS = 1_000
 THREADS = 1_024
 HUB_FILE_BYTES = 500 * 10**9
 TOKENIZER_SETTINGS_BYTES = 16 * MIB
 SPECIAL_TOKEN_BYTES = 1_024
+# No longer document is held out by its hash. That decides the released arrays, so it never changes.
+WHOLE_DOCUMENT_BYTES = 4 * MIB

@@ -4,8 +4,8 @@
     class Reading:
         newlines: str = option(default="keep", help="lf folds CRLF", choices=("keep", "lf"))
 
-That one line makes the flag `--newlines`, the recipe's key, Python's keyword and, where the value
-is not the default, a part of the reuse key of each step that is given the group.
+That one line makes the flag `--newlines`, the recipe's key, Python's keyword, a line of the saved
+recipe, and a part of the reuse key of each step that is given the group.
 """
 
 import numbers
@@ -22,6 +22,7 @@ from tokenmill.units import parse_count, parse_size
 
 T = TypeVar("T")
 
+AUTO = "auto"  # stands for None, where that leaves the choice to the source or the tokenizer
 TITLES: dict[str, str] = {}  # the heading in `--help` of each option
 _PLURALS = {"special_tokens": "special_token", "formats": "format"}
 _KINDS = {str: "a string", int: "a whole number", float: "a number", bool: "true or false"}
@@ -37,18 +38,23 @@ def option(
     choices: Collection[str] | None = None,
     is_size: bool = False,
     is_count: bool = False,
+    is_automatic: bool = False,
     example: object = None,
 ) -> Any:
     """A field of a group. Without `help`, it is no flag.
 
     `is_size` lets a number be typed as `512MB`, and `is_count` as `32k` or `10B`. `example` is a
     value that the tests of rebuilding try, where neither `choices` nor `metavar` suggests one.
+
+    An option that `is_automatic` depends on the source while it is None, and that is spelled
+    `auto`. An option with choices and the default None is automatic without being told.
     """
     declared = {
         "help": help,
         "metavar": metavar,
         "choices": choices,
         "parse": parse_size if is_size else parse_count if is_count else None,
+        "is_automatic": is_automatic or bool(choices and default is None),
         "example": example,
     }
     return field(
@@ -84,16 +90,18 @@ def value_type(key: Field[Any]) -> Any:
 def tidy(table: Mapping[str, Any], keys: Mapping[str, Field[Any]]) -> dict[str, Any]:
     """Takes keys and values as people type them: `Vocab-Size`, `"2GB"`, one source for a list.
 
-    The result is in the order of `keys`. A value of None counts as not given.
+    The result is in the order of `keys`. None counts as not given, and `auto` gives None.
     """
-    values = {}
+    values: dict[str, Any] = {}
     for typed, value in table.items():
         name = key_name(typed)
         if name not in keys:
             raise InputError(f"the key {typed!r} is unknown here; {nearest(name, keys)}")
         if name in values:
             raise InputError(f"the key {name!r} is given twice")
-        if value is not None:
+        if keys[name].metadata["is_automatic"] and isinstance(value, str) and value.lower() == AUTO:
+            values[name] = None
+        elif value is not None:
             values[name] = _convert(value, value_type(keys[name]), keys[name])
     return {name: values[name] for name in keys if name in values}
 
@@ -118,6 +126,13 @@ def check_keywords(function: str, keywords: Iterable[str], known: Collection[str
                 f"{function}() got an unexpected keyword argument {keyword!r}; "
                 + nearest(keyword, known)
             )
+
+
+def settings(instance: Any) -> dict[str, Any]:
+    """A group's options as they apply. Its `implied()`, if any, says what unset ones come to."""
+    values = {name: getattr(instance, name) for name in keys_of(instance)}
+    implied = instance.implied() if hasattr(instance, "implied") else {}
+    return {name: implied.get(name) if value is None else value for name, value in values.items()}
 
 
 def off_default(instance: Any) -> dict[str, Any]:

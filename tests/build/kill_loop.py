@@ -15,10 +15,10 @@ import tokenizers  # noqa: F401
 from mixture_support import write_mixture
 from support import snapshot
 
-from tokenmill.build import dataset_steps, pipeline  # noqa: F401
+from tokenmill.build import runner  # noqa: F401
+from tokenmill.card import readme, writing  # noqa: F401
 from tokenmill.cli import main
 from tokenmill.corpus import dropped, indexing  # noqa: F401
-from tokenmill.sources import pieces
 from tokenmill.verify import checks  # noqa: F401
 
 FILE_EVENTS = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}
@@ -62,8 +62,7 @@ def mixture():
 
 
 def loop(kills, earlier, build):
-    pieces.BLOCK_BYTES, pieces.PIECE_BYTES = 1500, 8000
-    dataset_steps.preload_card()
+    os.environ.update(TOKENMILL_BLOCK_BYTES="1500", TOKENMILL_PIECE_BYTES="8000")
     assert run(*earlier, "-o", "old")[1] == 0
     shutil.copytree("old", "new")
     events, _ = run(*build, "-o", "new")

@@ -12,8 +12,8 @@ from hub_server import hub_fixture  # noqa: F401
 from support import EOT, documents, snapshot, write_corpus
 
 from tokenmill import Tokenizer, build_dataset, publish_dataset
-from tokenmill.corpus.reader import Reader
-from tokenmill.tokenized.writing import ArrayWriter
+from tokenmill.tokenized.output import Output
+from tokenmill.tokenized.writer import ArrayWriter
 
 pytestmark = [
     pytest.mark.newest_only,
@@ -43,18 +43,17 @@ def write_rows(name, texts):
 @pytest.fixture
 def encoded(monkeypatch):
     """The bytes of each source that have been encoded, by its name."""
-    sizes, run = {}, Reader.run
+    sizes, write = {}, Output.write
 
-    def spy(reader, boundaries, whole_up_to, work, *more, **keywords):
-        def counting(block):
-            name = next(p for p in reader.pieces if p.index == block.place.piece).source.name
-            sizes[name] = sizes.get(name, 0) + len(block.text)
-            return work(block)
+    def spy(output, pieces, keys, blocks):
+        def counted(block):
+            name = block.piece.source.name
+            sizes[name] = sizes.get(name, 0) + block.log["text_bytes"]
+            return block
 
-        is_encoding = work.__name__ == "encode_parts"
-        run(reader, boundaries, whole_up_to, counting if is_encoding else work, *more, **keywords)
+        write(output, pieces, keys, map(counted, blocks))
 
-    monkeypatch.setattr(Reader, "run", spy)
+    monkeypatch.setattr(Output, "write", spy)
     return sizes
 
 
@@ -87,7 +86,7 @@ def test_only_new_and_changed_sources_are_encoded(encoded, is_loaded):
 
 
 @pytest.mark.parametrize("size", [24_001, 24_100, 30_000])  # its last piece may hold no cut
-def test_a_text_that_is_no_longer_last_has_only_its_end_encoded_again(encoded, size):
+def test_a_text_that_is_no_longer_alone_has_only_its_end_encoded_again(encoded, size):
     Path("b.txt").write_text(EOT.join(documents(200, 2)).encode()[:size].decode(errors="ignore"))
     build("b.txt")
     for train in (["b.txt", "e.jsonl"], ["b.txt"]):
@@ -131,7 +130,7 @@ def test_damaged_tokens_are_not_copied(name, damage):
 @pytest.mark.parametrize("writes", [3, 20, 45, 70])
 def test_an_append_that_was_cut_short_goes_on(monkeypatch, writes):
     build(["a.txt", "d.jsonl"])
-    write, left = ArrayWriter._write, iter(range(writes))
+    write, left = ArrayWriter.write, iter(range(writes))
 
     def failing(*arguments):
         if next(left, None) is None:
@@ -140,14 +139,14 @@ def test_an_append_that_was_cut_short_goes_on(monkeypatch, writes):
 
     train = ["a.txt", "c.txt.gz", "d.jsonl"]
     with monkeypatch.context() as patch, pytest.raises(OSError, match="full"):
-        patch.setattr(ArrayWriter, "_write", failing)
+        patch.setattr(ArrayWriter, "write", failing)
         build(train)
     build(train)
     assert_as_if_fresh(train)
 
 
 def test_a_trained_tokenizer_that_is_replaced_says_so():
-    assert not build("a.txt", vocab_size=400).manifest.corpora["n"].arrays["train"].pieces
+    build("a.txt", vocab_size=400)
     with pytest.warns(UserWarning, match="every id has changed.*tokenizer_train"):
         build(["a.txt", "b.txt"], vocab_size=400)
 

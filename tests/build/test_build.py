@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 from support import EOT, documents, hf_encoder, snapshot, write_corpus
 
-from tokenmill import Tokenizer, load_tokens
-from tokenmill.corpus import holdout
+from tokenmill import Tokenizer, limits, load_tokens
 
 RECIPE = """
 title = "Two"
@@ -54,6 +53,7 @@ def test_the_folder_and_its_ids(build, cli, tmp_path):
     manifest = json.loads(files["build/manifest.json"])
     assert set(manifest["files"]) == set(files) - {"build/manifest.json"}
     assert {path.name for path in Path("out").iterdir()} == {
+        ".tokenmill",
         "README.md",
         "build",
         "card",
@@ -74,7 +74,7 @@ def test_threads_and_place_change_no_byte(build, tmp_path):
     flags = ["--vocab-size", 400, "--holdout", 0.1]
     build("--train", "a.txt", *flags, "--threads", 1)
     build("--train", tmp_path / "a.txt", *flags, "--threads", 7, out="other")
-    assert snapshot("out") == snapshot("other")
+    assert snapshot("out", with_results=True) == snapshot("other", with_results=True)
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -94,7 +94,7 @@ def test_held_out_documents_are_whole_and_unseen(build, kind):
 
 @pytest.mark.usefixtures("small_blocks")
 def test_a_document_longer_than_a_block_is_never_held_out_in_part(build, monkeypatch):
-    monkeypatch.setattr(holdout, "LONGEST_HELD_OUT", 500)
+    monkeypatch.setattr(limits, "WHOLE_DOCUMENT_BYTES", 500)
     build("--train", "a.txt", "--vocab-size", 300, "--holdout", 0.9)
     texts = Path("a.txt").read_text().split(EOT)
     parts = [text for split in ("train", "valid") for text in text_of("a", split).split(EOT)[:-1]]
@@ -106,7 +106,7 @@ def test_a_document_longer_than_a_block_is_never_held_out_in_part(build, monkeyp
     "text", ["one two", "".join(documents(99)), f"a b{EOT}c d{EOT}\n"], ids=range(3)
 )
 def test_too_few_documents_hold_out_the_tail(cli, monkeypatch, text):
-    monkeypatch.setattr(holdout, "LONGEST_HELD_OUT", 500)
+    monkeypatch.setattr(limits, "WHOLE_DOCUMENT_BYTES", 500)
     Path("c.txt").write_text(text)
     assert "tail" in cli("build", "--train", "c.txt", "--vocab-size", 300, "-o", "out").err
     train, valid = text_of("c", "train"), text_of("c", "valid")
@@ -182,7 +182,7 @@ def test_a_rerun_redoes_only_what_changed(build):
     assert reused == ["tokenizer a", "encode a train", "tokenizer b", "encode b train"]
 
     Path("r.toml").write_text(RECIPE.partition("[corpus.b]")[0])
-    build("r.toml")
+    build("r.toml", "--force")
     build("r.toml", out="fresh")
     assert snapshot("out") == snapshot("fresh") and not Path("out/tokenizer/b").exists()
 
@@ -201,7 +201,7 @@ def test_only_leaves_the_other_corpora(build):
     assert not Path("out/tokenizer/a").exists()
     build("r.toml", "--only", "a")
     build("r.toml", out="whole")
-    assert snapshot("out") == snapshot("whole")
+    assert snapshot("out", with_results=True) == snapshot("whole", with_results=True)
 
 
 def test_corpora_share_or_bring_a_tokenizer(build, cli):
@@ -266,7 +266,7 @@ def test_a_bad_recipe_leaves_the_dataset_as_it_was(build, cli, built, old, new, 
     Path("bad.txt").write_bytes(b"ok\xffok")
     Path("r.toml").write_text(RECIPE.replace(old, new))
     assert cause in cli("build", "r.toml", "-o", "out", status=2).err
-    assert snapshot("out") == snapshot(built)
+    assert snapshot("out", with_results=True) == snapshot(built, with_results=True)
     if "output" not in cause:
         cli("build", "r.toml", "-o", "new/out", status=2)
         assert not Path("new").exists()
@@ -307,7 +307,7 @@ def test_a_dataset_of_format_version_1_opens(cli):
 def test_a_later_format_is_refused(cli, built):
     shutil.copytree(built, "out")
     path = Path("out/build/manifest.json")
-    path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 99'))
+    path.write_text(path.read_text().replace('"format_version": 3', '"format_version": 99'))
     assert "upgrade" in cli("build", "r.toml", "-o", "out", status=2).err
 
 

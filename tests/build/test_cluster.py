@@ -15,7 +15,6 @@ from support import documents, snapshot, write_corpus
 
 from tokenmill.corpus import duplicates
 from tokenmill.runtime import executor
-from tokenmill.sources import pieces
 
 distributed = pytest.importorskip("distributed")
 pytestmark = [pytest.mark.slow, pytest.mark.integration]
@@ -44,7 +43,7 @@ def cluster():
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 50_000)
+    monkeypatch.setenv("TOKENMILL_PIECE_BYTES", "50000")
     Path("text").mkdir()
     write_corpus(Path("text/a.txt"), 3000)
     Path("text/b.jsonl").write_text(

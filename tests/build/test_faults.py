@@ -19,8 +19,8 @@ from support import COMMAND, EOT, refusal, snapshot, write_corpus
 from tokenmill import Tokenizer
 from tokenmill.build.workspace import open_workspace
 from tokenmill.runtime import resources
-from tokenmill.runtime.threads import run_in_order
-from tokenmill.tokenized.writing import ArrayWriter
+from tokenmill.runtime.threads import ordered_map
+from tokenmill.tokenized.writer import ArrayWriter
 from tokenmill.training import counting, merging
 
 BUILD = ["build", "--train", "c.txt", "--valid", "v.txt", "--vocab-size", "300", "--no-verify"]
@@ -244,5 +244,5 @@ def test_results_come_in_order_and_the_earliest_error_wins(threads):
 
     finished = []
     with pytest.raises(ValueError, match=r"^50$"):
-        run_in_order(range(10**9), work, finished.append, threads)
+        finished.extend(ordered_map(work, range(10**9), threads))
     assert finished == list(range(50))

@@ -63,7 +63,6 @@ def test_a_shuffle_changes_only_the_order_of_the_training_documents():
     assert sorted(before) == sorted(after) and before != after
     assert texts(plain, "code", "valid") == texts(shuffled, "code", "valid")
     assert snapshot("plain/tokenizer") == snapshot("out/tokenizer")
-    assert (plain.manifest.format_version, shuffled.manifest.format_version) == (1, 2)
     exported = np.fromfile("out/tokenized/nanogpt/code/train.bin", "<u2")
     assert np.array_equal(exported, shuffled.array().ids)
 
@@ -265,7 +264,7 @@ def test_verify_fails_on_one_wrong_document_though_every_figure_fits(kind, damag
 
 
 def test_text_that_the_encoder_lost_is_not_shuffled_into_a_verified_array(monkeypatch):
-    from tokenmill.tokenized.writing import ArrayWriter
+    from tokenmill.tokenized.writer import ArrayWriter
 
     write = ArrayWriter._write
     monkeypatch.setattr(

@@ -1,43 +1,83 @@
 """Reuse keys, and what a rerun makes of an older folder."""
 
+import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import snapshot
+import pytest
+from mixture_support import write_mixture
+from support import snapshot, write_corpus
 
-from tokenmill import build_dataset, open_dataset
-from tokenmill.build.step import Made, step
+from tokenmill import TokenmillError, build_dataset, open_dataset
+from tokenmill.build.kept import KeptCorpora
+from tokenmill.build.plan import plan
+from tokenmill.build.recipe import read_recipe
+from tokenmill.build.runner import Runner
+from tokenmill.build.step import StepResult, step
 from tokenmill.runtime.resources import Runtime
+from tokenmill.training import settings
 
 
-def key(function, version=1, **arguments):
-    return step(version, bool)(function)("name", **arguments).key(Runtime(Path()))
+def key(function, name="name", **arguments):
+    return step(bool)(function)(name, **arguments).key(Runtime(Path()))
 
 
-def test_a_new_option_at_its_default_changes_no_key():
-    @dataclass
-    class Old:
-        size: int = 1
+def test_a_key_holds_the_release_the_name_and_every_default(monkeypatch):
+    def keys_under(default):
+        @dataclass
+        class Settings:
+            size: int = default
 
-    @dataclass
-    class New(Old):
-        added: str = ""
+        def given_settings(context, *, settings):
+            return StepResult(True)
 
-    def old(context, *, settings):
-        return Made(True)
+        def given_nothing(context, *, size=default):
+            return StepResult(True)
 
-    def new(context, *, settings, added=None):
-        return Made(True)
+        assert key(given_nothing) == key(given_nothing, size=default) != key(given_nothing, "other")
+        return {key(given_settings, settings={"a": [0, Settings()]}), key(given_nothing)}
 
-    assert key(old, settings=Old(2)) == key(new, settings=New(2), added=None)
-    others = [
-        key(old, settings=Old(3)),
-        key(old, version=2, settings=Old(2)),
-        key(new, settings=New(2, "x")),
-        key(new, settings=New(2), added=0),
-    ]
-    assert len({key(old, settings=Old(2)), *others}) == 5
+    first = keys_under(1)
+    assert first == keys_under(1) and first.isdisjoint(keys_under(2))
+    monkeypatch.setattr("tokenmill.__version__", "99.0")
+    assert first.isdisjoint(keys_under(1))
+
+
+def test_a_changed_default_reuses_no_stale_tokenizer(tmp_path, monkeypatch):
+    how = {"train": write_corpus(tmp_path / "c.txt"), "vocab_size": 300}
+    before = build_dataset(tmp_path / "out", **how).tokenizer().merges
+    changed = settings.CONVENTIONS["cs336"]._replace(pre_tokenizer="none")
+    monkeypatch.setitem(settings.CONVENTIONS, "cs336", changed)
+    with pytest.warns(UserWarning, match="is replaced"):
+        rebuilt = build_dataset(tmp_path / "out", **how)
+    assert not rebuilt.reused and rebuilt.tokenizer().merges != before
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_plan_lists_the_steps_in_the_order_of_running(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recipe = read_recipe(write_mixture(60, format="nanogpt"), {})
+    kept = KeptCorpora({}, {}, {}, {})
+    planned = plan(recipe, list(recipe.corpora), kept, Runtime(tmp_path), "sample").steps
+    ran, run = [], Runner._run
+    monkeypatch.setattr(Runner, "_run", lambda self, step: (ran.append(step.name), run(self, step)))
+    build_dataset("out", "mixture.toml")
+    assert ran == [step.name for step in planned]
+    assert ran[-4:] == ["statistics", "verify", "recipe", "card"]
+
+    stored = [json.loads(path.read_bytes()) for path in Path("out/.tokenmill").rglob("*.*")]
+    lasting = [step for step in planned if step.kind.record_type and not step.kind.is_temporary]
+    assert sorted(each["step"] for each in stored) == sorted(step.name for step in lasting)
+
+
+def test_a_build_that_fails_costs_the_last_one_none_of_its_results(tmp_path, monkeypatch):
+    how = {"train": write_corpus(tmp_path / "c.txt"), "holdout": 0.1}
+    build_dataset(tmp_path / "out", vocab_size=300, **how)
+    with pytest.raises(TokenmillError, match="train_tokens"):
+        build_dataset(tmp_path / "out", vocab_size=280, expect={"train_tokens": 1}, **how)
+    again = build_dataset(tmp_path / "out", vocab_size=300, **how)
+    assert again.reused[1:] == ["tokenizer c", "encode c train", "statistics", "verify", "card"]
 
 
 def test_a_rerun_in_a_folder_of_release_0_1_gives_the_files_of_a_fresh_build(tmp_path):

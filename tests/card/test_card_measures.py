@@ -31,7 +31,9 @@ def split_of(folder, name, documents, closed=True):
     np.save(ids, np.concatenate(rows).astype("<u2"))
     np.save(offsets, np.array([0, *accumulate(map(len, rows))], "<u8"))
     separators = sum(row[-1] == END for row in rows)
-    return MeasuredArray(TokenArray(NpyFiles([ids]), NpyFiles([offsets]), separators), TABLE, END)
+    return MeasuredArray(
+        TokenArray({"ids": NpyFiles([ids])}, NpyFiles([offsets]), separators), TABLE, END
+    )
 
 
 @pytest.fixture(params=[3, 1 << 18])

@@ -17,7 +17,7 @@ from released_text import EOT, texts, write_source
 from support import snapshot
 
 from tokenmill import Tokenizer, _kernel
-from tokenmill.build.recipe import CorpusRecipe
+from tokenmill.build.tables import CorpusRecipe
 from tokenmill.cli import main
 from tokenmill.dataset.manifest import About
 
@@ -26,6 +26,7 @@ pytestmark = [pytest.mark.newest_only, pytest.mark.filterwarnings("ignore:.*CRLF
 TRAINED = {"train": ["a.txt", "rows.jsonl"], "holdout": 0.2, "vocab_size": 330}
 BASES = {
     "trained": TRAINED,
+    "rows": TRAINED | {"train": ["rows.jsonl"]},
     "interrupted": TRAINED,  # leaves its counts behind, which no finished build does
     "loaded": {"train": ["rows.jsonl"], "valid": ["b.txt"], "tokenizer": "one/vocab.json"},
 }
@@ -61,9 +62,11 @@ def keys_of(kind):
     found = {}
     for key in fields(kind):
         groups = list(filter(is_dataclass, get_args(key.type) or [key.type]))
+        if not key.compare:
+            continue
         if groups and key.name != "expect":
             found |= {inner.name: inner for group in groups for inner in keys_of(group)}
-        elif key.compare:
+        else:
             found[key.name] = key
     return list(found.values())
 
@@ -84,7 +87,7 @@ def build(home, out, corpus, about=None):
     recipe = home / f"{out.name}.toml"
     recipe.write_text(tomli_w.dumps({**(about or {}), "corpus": {"c": corpus}}))
     status = main(["build", str(recipe), "-o", str(out), "--quiet"])
-    return status, None if status else snapshot(out)
+    return status, None if status else snapshot(out, with_results=True)
 
 
 @pytest.fixture(scope="module")

@@ -55,7 +55,7 @@ def test_a_fresh_build_has_the_released_hashes(cli, tmp_path, case):
     source, out = write_source(tmp_path / f"c.{ending}", documents), tmp_path / "out"
     cli("build", "--train", source, "--vocab-size", 700, *flags.split(), "-o", out)
     assert hashes_of(out) == json.loads((HERE / "hashes.json").read_text())[case]
-    assert json.loads((out / "build/manifest.json").read_text())["format_version"] == 1
+    assert json.loads((out / "build/manifest.json").read_text())["format_version"] == 3
 
 
 def test_a_dataset_of_release_0_1_opens_verifies_and_rebuilds(cli, tmp_path, monkeypatch):

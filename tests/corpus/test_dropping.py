@@ -3,7 +3,6 @@
 import errno
 import random
 import re
-from functools import partial
 from pathlib import Path
 
 import pyarrow.parquet
@@ -22,16 +21,16 @@ from selection_support import (
 )
 from support import EOT, snapshot
 
-from tokenmill import _kernel
-from tokenmill.corpus import duplicates, holdout, indexing
-from tokenmill.corpus.choosing import select_documents
+from tokenmill import TokenmillError, _kernel, limits
+from tokenmill.corpus import accounting, duplicates
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
+from tokenmill.corpus.select import select_documents
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources import bundles, pieces
+from tokenmill.sources import bundles
 from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
-from tokenmill.tokenizer.coder import boundaries_of
+from tokenmill.training.counting import passages
 from tokenmill.training.settings import Training
 
 FLAGS = ["--vocab-size", 260, "--no-verify", "-o", "out"]
@@ -45,7 +44,7 @@ def in_a_new_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def long_documents(small_blocks, monkeypatch):
     """Makes a document of a few kilobytes lie across blocks, and one of ten across pieces."""
-    monkeypatch.setattr(holdout, "LONGEST_HELD_OUT", 700)
+    monkeypatch.setattr(limits, "WHOLE_DOCUMENT_BYTES", 700)
 
 
 def build_in_tasks(monkeypatch, **corpus):
@@ -288,13 +287,13 @@ def write_all_kinds():
     rng = random.Random(0)
     pool = [*texts(150, length=100), *texts(2, 1, 4000)]
     pool += [altered(text, rng.uniform(0.6, 0.99), rng) for text in pool]
-    write("a.txt", rng.choices(pool, k=250) + pool[150:152] * 2)
+    write("a.parquet", [{"text": t, "n": 1} for t in rng.choices(pool, k=250) + pool[150:152] * 2])
     write(
         "b.jsonl", [{"text": text, "n": i % 4} for i, text in enumerate(rng.choices(pool, k=250))]
     )
     write("bench.jsonl", [text[:200] for text in pool[:5]])
     return {
-        "train": ["a.txt", "b.jsonl"],
+        "train": ["a.parquet", "b.jsonl"],
         "where": "n > 0",
         "dedup": "near",
         "decontaminate": "bench.jsonl",
@@ -335,14 +334,14 @@ def test_a_rerun_after_a_failure_does_not_index_again(small_blocks, monkeypatch)
     with monkeypatch.context() as patch, pytest.raises(AssertionError):
         patch.setattr(_kernel, "train", disk_full)
         build(**corpus)
-    monkeypatch.setattr(indexing, "index_documents", disk_full)
+    monkeypatch.setattr(accounting, "index_documents", disk_full)
     build(**corpus)
     assert snapshot("out") == snapshot("fresh")
     build(**corpus)
 
 
 def test_a_plain_build_reads_no_text_for_an_index(monkeypatch):
-    monkeypatch.delattr(indexing, "index_documents")
+    monkeypatch.delattr(accounting, "index_documents")
     build(train=write("a.txt", texts(99)), holdout=0.1, splits={"probe": 0.1})
     assert account() is None
 
@@ -362,17 +361,15 @@ def test_the_tokenizers_text_may_be_plain_where_rows_are_filtered():
     assert documents_of() == texts(4)[2:]
 
 
-def test_a_listing_refuses_text_that_is_cut_otherwise(cli, monkeypatch):
-    index_documents = indexing.index_documents
+def test_a_listing_refuses_text_that_is_cut_otherwise(tmp_path):
+    def corpus(runtime):
+        return Corpus(discover([source], Reading(), runtime).sources)
 
-    def then_cut_otherwise(*args, **keywords):
-        found = index_documents(*args, **keywords)
-        monkeypatch.setattr(pieces, "BLOCK_BYTES", 1500)
-        return found
-
-    monkeypatch.setattr(indexing, "index_documents", then_cut_otherwise)
-    flags = "--train", write("a.txt", texts(99)), "--dedup", "exact"
-    assert "not cut as it was" in cli("build", *flags, *FLAGS, status=1).err
+    source, base = write("a.txt", texts(99)), Training(vocab_size=300).base
+    runtime, other = Runtime(tmp_path), Runtime(tmp_path, block_bytes=1500)
+    found = select_documents({"train": corpus(runtime)}, {}, Filters(dedup="exact"), base, runtime)
+    with pytest.raises(TokenmillError, match="not cut as it was"):
+        list(passages(corpus(other), found["train"], base, other))
 
 
 @pytest.mark.parametrize("suffix", ["txt", "jsonl"])
@@ -396,11 +393,11 @@ def test_a_sources_identity_follows_its_own_fates_alone(tmp_path):
     def identities(*names):
         runtime = Runtime(tmp_path)
         corpus = Corpus(discover(names, Reading(), runtime).sources)
-        boundaries = partial(boundaries_of, Training(vocab_size=300).base)
+        base = Training(vocab_size=300).base
         found = select_documents(
-            {"train": corpus}, {"valid": 0.2}, Filters(dedup="exact"), boundaries, runtime
+            {"train": corpus}, {"valid": 0.2}, Filters(dedup="exact"), base, runtime
         )
-        return dict(zip(names, found["train"].identities(corpus), strict=True))
+        return dict(zip(names, map(found["train"].identity, corpus.pieces(runtime)), strict=True))
 
     a, new, copies = (
         write("a.txt", texts(50)),

@@ -31,8 +31,10 @@ def test_the_tail_of_a_document_without_a_safe_cut_is_held_out(cli, tmp_path, fl
     assert "tail" in cli("build", "--train", "c.txt", *flags, "-o", "out").err
     tokenizer = Tokenizer.load("out/tokenizer/c")
     train, valid = (tokenizer.decode(load_tokens("out", "c", s)) for s in ("train", "valid"))
-    assert train + valid == text + ending
-    assert 0.04 < len(valid.encode()) / len(text.encode()) < 0.06
+    # Only a file that spells the end token keeps exactly the ids of its text.
+    assert train + valid == text + ending if ending else (train + valid).count(EOT) == 2
+    assert (train + valid).replace(EOT, "") == text + ending.replace(EOT, "")
+    assert 0.04 < len(valid.replace(EOT, "").encode()) / len(text.encode()) < 0.06
 
 
 def test_splits_come_by_source_or_by_share_in_a_fixed_order():

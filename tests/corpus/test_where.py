@@ -123,22 +123,13 @@ def test_rows_that_the_reader_passes_over_are_accounted_for():
         ("a.jsonl", "scor > 1", "no row of a.jsonl has a column 'scor'"),
         ("a.parquet", "scor > 1", "no row of a.parquet has a column 'scor'"),
         ("a.jsonl", "score > 9", "90 of 90 documents are dropped"),
-        ("a.jsonl", "score == '3'", "holds values such as"),
-        ("a.txt", "score > 1", "plain text"),
+        ("a.jsonl", "score == '3'", "90 of 90 documents are dropped"),
+        ("a.txt", "score > 1", "no row of a.txt has a column"),
     ],
 )
 def test_a_filter_that_cannot_be_meant_is_refused(cli, source, where, cause):
     write(source, texts(9) if source == "a.txt" else ROWS)
     assert cause in cli("build", "--train", source, "--where", where, *FLAGS, status=2).err
-
-
-def test_doubtful_sources_get_a_notice(cli):
-    write("a.jsonl", [*ROWS, {"text": "odd", "score": "n/a"}])
-    sources = "a.jsonl", write("b.jsonl", texts(3, 1)), write("c.txt", texts(2, 2))
-    flags = "--where", "score > 3", "--holdout", 0, "--name", "c"
-    notes = cli("build", "--train", *sources, *flags, *FLAGS).err
-    assert "no row of b.jsonl" in notes and "'n/a'" in notes and "passes all of c.txt" in notes
-    assert documents_of() == [row["text"] for row in ROWS if row["score"] == 4] + texts(2, 2)
 
 
 @pytest.mark.parametrize("limit", [{}, {"limit": "1MB"}], ids=["whole", "limit"])

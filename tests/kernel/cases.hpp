@@ -97,6 +97,7 @@ struct Sample {
     const std::vector<u64> ends = some_ends(dice, source, 40);
     std::unique_copy(ends.begin(), ends.end(), std::back_inserter(cuts));
     block = {text, std::nullopt, cuts};
+    if (dice.one_in(3) && !row_ends.empty()) row_ends.pop_back();  // leaves the last row open
     if (dice.one_in(3)) block.row_ends = row_ends;
   }
   Sample(const Sample&) = delete;

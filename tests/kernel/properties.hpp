@@ -273,10 +273,9 @@ void encoder_matches_a_loop(Dice& dice, Text text) {
       const Block& block = job.sample.block;
       const Passages passages = split.splitter.passages(block);
       std::vector<Id> ids(Encoder<Id>::capacity(passages));
-      typename Encoder<Id>::Output output{.ids = ids.data(), .closing = kEndOfText};
-      const auto refusal = thrown<InvalidUtf8>([&] {
-        encoder.encode({split.splitter, block, passages}, output);
-      });
+      typename Encoder<Id>::Output output{.ids = ids.data(), .frame = {{}, kEndOfText}};
+      const auto refusal =
+          thrown<InvalidUtf8>([&] { encoder.encode({split.splitter, block, passages}, output); });
       CHECK(!refusal == job.is_valid);
       ids.resize(output.size);
       CHECK(refusal || (ids == job.ids && output.document_ends == job.document_ends));
@@ -306,7 +305,7 @@ void decoder_restores_the_text(Dice& dice, Text text) {
   std::vector<u64> ends = {3, 3};
   std::vector<Id> ids;
   std::string expected;
-  std::vector<u64> expected_row_ends;
+  std::vector<u64> expected_ends;
   while (!text.empty()) {
     const Text token = text.substr(0, 1 + dice.size_up_to(40));
     text.remove_prefix(token.size());
@@ -315,21 +314,26 @@ void decoder_restores_the_text(Dice& dice, Text text) {
     expected += token;
     while (dice.one_in(4)) {
       ids.push_back(separator);
-      has_rows ? expected_row_ends.push_back(expected.size()) : void(expected += "<s>");
+      if (!has_rows) expected += "<s>";
+      expected_ends.push_back(expected.size());
     }
   }
   const Decoder decoder({bytes_of(tokens), ends, {}});
   const Decoder::Output output =
-      decoder.decode<Id>(ids, {.closing = separator, .as_rows = has_rows});
-  CHECK(text_of(output.text.bytes()) == expected && output.row_ends == expected_row_ends);
+      decoder.decode<Id>(ids, {.frame = {{}, separator}, .as_rows = has_rows});
+  CHECK(text_of(output.text.bytes()) == expected && output.document_ends == expected_ends);
 
   const size_t place = dice.below(ids.size() + 1);
   const Id top_bit = Id(-1) / 2 + 1;  // is a known id if it is cut down to a narrower type
   ids.insert(ids.begin() + place,
              dice.pick<Id>({unused, Id(ends.size()), Id(kNoId), top_bit, Id(-1)}));
-  CHECK(thrown<UnknownId>([&] {
-          decoder.decode<Id>(ids, {.closing = separator, .continues = dice.one_in(2)});
-        }) == std::to_string(place));
+  std::optional<size_t> refused_at;
+  try {
+    decoder.decode<Id>(ids, {.frame = {{}, separator}, .continues = dice.one_in(2)});
+  } catch (const UnknownId& error) {
+    refused_at = error.position;
+  }
+  CHECK(refused_at == place);
 }
 
 // The merges join what the text's pieces spell, so a cut in a wrong place would change an id.

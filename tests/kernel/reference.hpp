@@ -92,6 +92,7 @@ inline Pieces split(const Block& block, Pattern pattern, const std::vector<Added
       add_passage(std::exchange(start, stop), stop);
       pieces.push_back({{}, kEndOfText, true});
     }
+    add_passage(start, text.size());
     return pieces;
   }
   for (size_t at = 0; at < text.size();) {

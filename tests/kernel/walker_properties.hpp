@@ -74,7 +74,7 @@ void walker_holds_ids_to_the_split(Dice& dice, Text text) {
   sound.cut_again(dice, *pieces);
   const Passages passages = split.splitter.passages(sample.block);
   const auto walk = [&](Walker<Id>& walker, const std::vector<Id>& ids) {
-    return walker.walk({split.splitter, sample.block, passages}, kNoId, kEndOfText, ids);
+    return walker.walk({split.splitter, sample.block, passages}, {{}, kEndOfText}, ids);
   };
 
   const size_t seam = sound.seams[dice.below(sound.seams.size())];

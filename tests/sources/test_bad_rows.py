@@ -6,7 +6,6 @@ import pyarrow as pa
 import pytest
 from support import EOT, documents
 from text_support import (
-    BOUNDARIES,
     arrow,
     delimited,
     json_array,
@@ -19,11 +18,15 @@ from text_support import (
 )
 
 from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.reader import Reader
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.block import UnknownByteError
+from tokenmill.sources.block import FIRST_REASON, SKIP_REASONS
+from tokenmill.sources.cutting import Boundaries
 from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
 from tokenmill.sources.strings import strings
+from tokenmill.tokenizer.coder import Coder, UnknownByteError
+from tokenmill.tokenizer.model import Model
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -33,11 +36,8 @@ LIMITS = pytest.mark.parametrize("limit", [None, 10**9])
 
 
 def passed_over(outcome):
-    found, before = [], 0
-    for block in outcome.blocks:
-        found += [(before + place, why) for place, why in block.passed_over]
-        before += len(block) + len(block.passed_over)
-    return found
+    fates = b"".join(block.fates for block in outcome.blocks)
+    return [(row, SKIP_REASONS[fate - FIRST_REASON]) for row, fate in enumerate(fates) if fate]
 
 
 @LIMITS
@@ -57,9 +57,8 @@ def test_a_slice_counts_only_what_lies_within_it(tmp_path):
         + b'{"text": "\xff"}'
     )
     outcome = read_file(tmp_path, "a.jsonl", data, limit=5, errors="replace", bad_rows="skip")
-    counts = outcome.counts
     assert outcome.documents == ["a", "\ufffd"]
-    assert (counts.null_rows, counts.skipped_rows, counts.replacements) == (1, 1, 1)
+    assert outcome.log.stated == {"null_rows": 1, "skipped_rows": 1, "replacements": 1}
 
 
 GOOD = jsonl(TEXTS)
@@ -103,7 +102,7 @@ def test_a_bad_first_row_is_skipped_too(tmp_path):
 
 def test_a_quote_that_never_closes_costs_one_row(tmp_path):
     outcome = read_file(tmp_path, "a.csv", 'id,text\n1,"open\n2,b\n3,c\n', bad_rows="skip")
-    assert (outcome.documents, outcome.counts.skipped_rows) == (["b", "c"], 1)
+    assert (outcome.documents, outcome.log["skipped_rows"]) == (["b", "c"], 1)
 
 
 @LIMITS
@@ -123,13 +122,15 @@ def test_a_quote_that_never_closes_costs_one_row(tmp_path):
 def test_every_kind_of_malformed_text_is_replaced(tmp_path, name, data, encoding, limit):
     assert name in refused(read_file, tmp_path, name, data, encoding=encoding, limit=limit)
     outcome = read(tmp_path / name, errors="replace", encoding=encoding, limit=limit)
-    assert (outcome.documents, outcome.counts.replacements) == (["a" + "\ufffd" * 3], 2)
+    assert (outcome.documents, outcome.log["replacements"]) == (["a" + "\ufffd" * 3], 2)
 
 
 def test_more_than_a_hundredth_is_said_loudly(tmp_path):
     for good, is_loud in ((98, True), (99, False)):
         rows = read_file(tmp_path, "a.jsonl", jsonl(["a"] * good) + b"{", bad_rows="skip")
-        text = read_file(tmp_path, "a.txt", b"a" * good + b"\xff", errors="replace")
+        text = read_file(
+            tmp_path, "a.txt", b"a" * good + b"\xff", errors="replace", separator="none"
+        )
         assert ("WARNING" in rows.notices, "WARNING" in text.notices) == (is_loud, is_loud)
 
 
@@ -142,7 +143,8 @@ def test_more_than_a_hundredth_is_said_loudly(tmp_path):
     ids=["text", "rows"],
 )
 def test_a_byte_that_the_vocabulary_lacks(tmp_path, name, data, place):
-    boundaries, runtime = BOUNDARIES._replace(lacking=b"\x04<\xa9"), Runtime(tmp_path)
+    model = Model(dict(enumerate(bytes([b]) for b in range(256) if b not in b"\x04<\xa9")))
+    boundaries, runtime = Boundaries.of(Coder(model.with_specials([EOT]))), Runtime(tmp_path)
     corpus = Corpus(
         discover([str(write(tmp_path, {name: data}) / name)], Reading(), runtime).sources
     )
@@ -151,11 +153,11 @@ def test_a_byte_that_the_vocabulary_lacks(tmp_path, name, data, place):
         if 4 in block.text:
             raise UnknownByteError(4)
 
-    message = refused(corpus.reader(runtime).run, boundaries, 0, encode)
+    message = refused(list, Reader(corpus.pieces(runtime), runtime).map(encode, boundaries))
     assert f"{place} holds the byte 0x04" in message and "--errors replace" in message
     outcome = read(tmp_path / name, boundaries=boundaries, errors="replace")
     assert outcome.documents[-2].endswith("\ufffd \ufffd") and outcome.documents[-1] == "\ufffd"
-    assert outcome.counts.replacements == 3
+    assert outcome.log["replacements"] == 3
 
 
 @LIMITS
@@ -168,7 +170,13 @@ def test_other_columns_stay_beside_their_rows(tmp_path, name, limit):
     columns, kept = ("n", "meta.lang", "text", "absent"), [row for row in rows if row["text"]]
     blocks = read_file(tmp_path, name, PACKERS[name](rows), columns=columns, limit=limit).blocks
     found = {
-        key: [value for block in blocks for value in block.columns.get(key, ())] for key in columns
+        key: [
+            value
+            for block in blocks
+            for value, fate in zip(block.columns.get(key, ()), block.fates, strict=False)
+            if not fate
+        ]
+        for key in columns
     }
     assert found == {
         "n": [row["n"] for row in kept],

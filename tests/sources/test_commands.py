@@ -8,7 +8,7 @@ from text_support import jsonl, parquet, tar, write
 
 import tokenmill
 from tokenmill.sources import bundles
-from tokenmill.tokenized.journal import Journal
+from tokenmill.tokenized import output
 
 DIRTY = jsonl(["a", None]) + b'{"text": "torn\n{"text": "half \\ud800"}\n'
 LENIENT = "--bad-rows", "skip", "--errors", "replace"
@@ -64,14 +64,14 @@ def test_train_and_encode_give_the_counts(cli, tmp_path, built, command):
 def test_a_resumed_build_counts_each_row_once(cli, tmp_path, monkeypatch):
     write(tmp_path, {"a.jsonl": b"".join(jsonl([text]) + DIRTY for text in documents(300))})
     build = "build", "a.jsonl", "--vocab-size", 300, "-o", "out", "--json", *LENIENT
-    note, notes = Journal.note, []
+    note, notes = output.append_to_journal, []
 
     def interrupt_the_third(*args):
         notes.append(note(*args))
         if len(notes) == 3:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Journal, "note", interrupt_the_third)
+    monkeypatch.setattr(output, "append_to_journal", interrupt_the_third)
     cli(*build, status=130)
     printed = cli(*build)
     assert "reused the pieces" in printed.err
@@ -99,7 +99,7 @@ def test_no_source_may_lie_in_the_output_folder(cli, tmp_path, monkeypatch, file
     write(tmp_path, {"a.jsonl": jsonl(documents(50))})
     cli("build", "a.jsonl", "--vocab-size", 300, "-o", "out")
     write(tmp_path / "out/in", files)
-    printed = cli("build", "out/in", "--vocab-size", 300, "-o", "out", status=2)
+    printed = cli("build", "out/in", "--name", "a", "--vocab-size", 300, "-o", "out", status=2)
     assert "lies inside the output folder" in printed.err
 
 

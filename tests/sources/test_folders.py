@@ -27,10 +27,12 @@ from text_support import (
 )
 
 from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.reader import Reader
 from tokenmill.errors import TokenmillError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.workdir import work_folder
 from tokenmill.sources import bundles
+from tokenmill.sources.cutting import Boundaries
 from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
 
@@ -290,21 +292,22 @@ def test_a_bundle_names_its_files(tmp_path, monkeypatch):
         {"a.jsonl": jsonl(["a", None]), "b.jsonl": jsonl("bc"), "c.jsonl": jsonl("d")},
     )
     (block,) = read(rows, columns=["id"]).blocks
-    assert block.files == [("a.jsonl", 0, 0), ("b.jsonl", 1, 2), ("c.jsonl", 3, 4)]
-    assert (block.columns, block.file_around(2)) == ({"id": [0, 0, 1, 0]}, (1, 3))
+    assert block.files == [("a.jsonl", 0), ("b.jsonl", 2), ("c.jsonl", 4)]
+    assert block.columns["id"][2:] == [0, 1, 0]
 
     texts = write(tmp_path / "t", as_files("abc"))
     assert len(read(texts).blocks) == 1
-    apart = read(texts, boundaries=BOUNDARIES._replace(joins_text=False))
+    apart = read(texts, boundaries=Boundaries.without_tokenizer(None))
     assert (len(apart.blocks), apart.documents) == (3, ["a", "b", "c"])
     corpus = Corpus(discover([str(texts)], Reading(), Runtime(tmp_path)).sources)
     write(texts, {"00001.txt": b"\xff"})
     with pytest.raises(TokenmillError, match="changed during the run"):
-        list(corpus.reader(Runtime(tmp_path)).blocks(BOUNDARIES))
+        list(Reader(corpus.pieces(runtime := Runtime(tmp_path)), runtime).blocks(BOUNDARIES))
     assert "00001.txt: the byte at offset 0" in refused(read, texts)
 
 
-def test_a_file_system_without_flock(cli, tmp_path, monkeypatch, recwarn):
+@pytest.mark.filterwarnings("ignore:flock")
+def test_a_file_system_without_flock(cli, tmp_path, monkeypatch):
     def no_flock(*args):
         raise OSError(errno.ENOSYS, "Function not implemented")
 
@@ -314,4 +317,3 @@ def test_a_file_system_without_flock(cli, tmp_path, monkeypatch, recwarn):
     with work_folder(tmp_path / "x"), pytest.raises(TokenmillError, match="already running"):
         work_folder(tmp_path / "x").__enter__()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.jsonl", "out"]
-    assert not recwarn

@@ -35,8 +35,6 @@ from text_support import (
 
 from tokenmill import Tokenizer
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources import pieces
-from tokenmill.sources.cutting import Boundaries
 from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
 from tokenmill.sources.strings import strings
@@ -108,8 +106,8 @@ def every_form(texts):
 
 @pytest.mark.parametrize("count", [60, pytest.param(10_000, marks=pytest.mark.slow)])
 def test_every_format_and_container_gives_the_same_arrays(cli, tmp_path, monkeypatch, count):
-    monkeypatch.setattr(pieces, "BLOCK_BYTES", 25 * count)
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 100 * count)
+    monkeypatch.setenv("TOKENMILL_BLOCK_BYTES", str(25 * count))
+    monkeypatch.setenv("TOKENMILL_PIECE_BYTES", str(100 * count))
     texts = ['"' + re.sub("[\n\t,]", "\\\\", text) for text in documents(count)]
     tokenizer = Tokenizer.train_from_iterator(texts[:60], vocab_size=300)
     tokenizer.save(tmp_path / "tokenizer")
@@ -241,7 +239,7 @@ def test_nested_columns(tmp_path, pack):
     ]
     for column, texts in (("doc.text", ["a"]), ("doc.in.most", ["x"])):
         outcome = read_file(tmp_path, "a", pack(rows), column=column)
-        assert (outcome.documents, outcome.counts.null_rows) == (texts, 2)
+        assert (outcome.documents, outcome.log["null_rows"]) == (texts, 2)
     both = [{"doc": {"text": "nested"}, "doc.text": "named so"}]
     assert read_file(tmp_path, "a", pack(both), column="doc.text").documents == ["named so"]
     assert "'doc.text'" in refused(read_file, tmp_path, "a", pack(rows), column="doc.body")
@@ -339,34 +337,10 @@ def plainly_separated(text, separator):
 def test_separated_text_is_the_same_wherever_blocks_end(
     tmp_path, monkeypatch, text, separator, size
 ):
-    monkeypatch.setattr(pieces, "BLOCK_BYTES", size)
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 2 * size + 1)
+    monkeypatch.setenv("TOKENMILL_BLOCK_BYTES", str(size))
+    monkeypatch.setenv("TOKENMILL_PIECE_BYTES", str(2 * size + 1))
     found = read_file(tmp_path, "a.txt", f"{text}.", separator=separator).documents
     assert found == plainly_separated(f"{text}.", separator)
-
-
-def test_a_long_text_without_a_separator_gets_a_notice(tmp_path):
-    articles = [f"Article {i} is about {'a thing ' * 12}" for i in range(20_000)]
-    text = "\n".join(articles)
-    notice = read_file(tmp_path, "a.txt", text).notices
-    assert "one document" in notice and "--separator line" in notice
-    outcome = read(tmp_path / "a.txt", separator="line")
-    assert (outcome.documents, outcome.notices) == (articles, "")
-    assert "does not hold the --separator" in read(tmp_path / "a.txt", separator=r"\n").notices
-    assert "one document" in read_file(tmp_path, "a.txt", text + EOT).notices
-    for fine in (text[:900_000], f"{text}{EOT}more"):
-        assert read_file(tmp_path, "a.txt", fine).notices == ""
-
-
-def test_an_end_token_that_the_tokenizer_lacks_gets_a_notice(tmp_path):
-    llama = Boundaries.without_tokenizer("<|end_of_text|>")
-    assert (
-        f"--separator '{EOT}'"
-        in read_file(tmp_path, "a.txt", EOT.join(STORIES), boundaries=llama).notices
-    )
-    outcome = read(tmp_path / "a.txt", boundaries=llama, separator=EOT)
-    assert (outcome.blocks[0].rows(), outcome.notices) == (list(map(str.encode, STORIES)), "")
-    assert read(tmp_path / "a.txt").notices == ""
 
 
 @pytest.mark.slow

@@ -30,7 +30,9 @@ from msgspec import structs
 from support import EOT, documents, write_corpus
 
 from tokenmill import limits
-from tokenmill.build.recipe import CORPUS_KEYS, read_recipe
+from tokenmill.build import saved_recipe
+from tokenmill.build.recipe import read_recipe
+from tokenmill.build.tables import CORPUS_KEYS
 from tokenmill.cli import main
 from tokenmill.dataset import manifest
 from tokenmill.errors import InputError
@@ -211,7 +213,8 @@ def try_recipe(path, content):
     """Only parses: no source or tokenizer that the recipe names is opened."""
     path.write_bytes(content)
     with suppress(InputError):
-        return read_recipe(str(path), {}).to_bytes()
+        recipe = read_recipe(str(path), {})
+        return saved_recipe.to_bytes(recipe, recipe.corpora, {})
 
 
 def test_the_undamaged_recipe_is_read(tmp_path):

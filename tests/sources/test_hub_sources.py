@@ -183,7 +183,7 @@ def test_a_dataset_by_its_name_config_and_split(hub):
         REPO, contents | {"de/only.parquet": parquet(["eins"]), "README.md": CONFIGS}
     )
     train = read(AT)
-    assert (train.documents, train.counts.null_rows) == (["one\r\n", "three"], 1)
+    assert (train.documents, train.log["null_rows"]) == (["one\r\n", "three"], 1)
     assert train.names == [f"{AT}@{commit}/en/train-{n}.parquet" for n in range(2)]
     assert read(f"{AT}?split=test&config=en").documents == ["four"]
     assert read(f"{AT}@main?config=de").documents == ["eins"]
@@ -250,7 +250,7 @@ def test_a_look_fetches_only_the_first_documents(hub, tmp_path):
     hub.write(REPO, {f"train-{n}.jsonl": data for n in range(3)})
     sources = discover([AT], Reading(), Runtime(tmp_path), is_preview=True).sources
     assert [(source.format, source.size) for source in sources] == [("jsonl", len(data))] * 3
-    documents = first_documents(sources, None, 1 << 30)
+    documents = first_documents(sources, None, Runtime(tmp_path))
     assert [document.text[:5] for document in documents] == ["row 0", "row 1", "row 2"]
     assert hub.bytes_served < len(data) / 4
 

@@ -32,14 +32,12 @@ def lines(draw):
 
 
 def parse(data, columns=(b"text",), bounds=None, folds_crlf=False, replaces=False, skips=False):
-    text, ends, *rest = _kernel.json_rows(
-        data, bounds, columns, DEEPEST, folds_crlf, replaces, skips
-    )
-    return Block(text, ends).rows(), *rest
+    return _kernel.json_rows(data, bounds, columns, DEEPEST, folds_crlf, replaces, skips)
 
 
 def read(data, folds_crlf=False):
-    return parse(data, folds_crlf=folds_crlf)[0]
+    rows = parse(data, folds_crlf=folds_crlf)
+    return Block(rows.text, rows.ends, fates=rows.fates).take().texts()
 
 
 def plain_read(line):
@@ -86,8 +84,9 @@ def test_the_refusal_gives_the_offset_of_the_row():
 
     good = nested(DEEPEST) + b"\n "
     for bad in (nested(DEEPEST + 1), b'{"text": "a", "text": "b"}', b'{"text":\n"a"}'):
-        with pytest.raises(_kernel.BadRow, match=f"^{len(good)}$"):
+        with pytest.raises(_kernel.BadRow) as refusal:
             read(good + bad)
+        assert refusal.value.offset == len(good)
 
 
 @given(st.lists(VALUES, max_size=6), st.sampled_from([None, 1]), st.data())
@@ -105,6 +104,6 @@ def test_an_array_has_the_rows_that_json_finds_in_it(values, indent, data):
 
 @given(st.lists(lines(), min_size=1, max_size=4))
 def test_other_columns_equal_those_of_json(rows):
-    values = parse(b"\n".join(rows), [b"text", b"Text", b"absent"])[3]
+    values = parse(b"\n".join(rows), [b"text", b"Text", b"absent"]).values
     expected = json.dumps([json.loads(row)["Text"] for row in rows])
     assert (json.dumps(json.loads(b"[%s]" % values[0])), values[1]) == (expected, None)

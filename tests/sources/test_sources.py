@@ -16,10 +16,7 @@ import pytest
 import pyzstd
 from support import EOT, documents, hf_encoder, snapshot, tokenmill, write_corpus
 
-from tokenmill import Tokenizer
-from tokenmill.runtime.files import WriteBehind
-from tokenmill.sources import pieces
-from tokenmill.tokenized.npy import NpyWriter, limits
+from tokenmill import Tokenizer, limits
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -108,12 +105,12 @@ def test_a_text_file_is_one_string(encode, hf, suffix, threads):
 def test_every_block_boundary(encode, hf, monkeypatch):
     text = f"it's  a\n\n b{EOT}{EOT} 中文，123x\n.\ny{EOT}\n"
     for size in range(1, len(text.encode()) + 1):
-        monkeypatch.setattr(pieces, "BLOCK_BYTES", size)
-        monkeypatch.setattr(pieces, "PIECE_BYTES", size + 3)
-        assert encode({"t.txt": text, "u.txt": text[:9]}) == hf(text) + hf(text[:9])
+        monkeypatch.setenv("TOKENMILL_BLOCK_BYTES", str(size))
+        monkeypatch.setenv("TOKENMILL_PIECE_BYTES", str(size + 3))
+        assert encode({"t.txt": text, "u.txt": text[:9]}) == hf(text[:-1]) + hf(text[:9] + EOT)
 
 
-def test_files_are_joined_by_one_separator(encode, hf):
+def test_each_file_ends_with_one_separator(encode, hf):
     files = {
         "d/1.txt": "one",
         "d/2.txt": f"two{EOT} \n",
@@ -121,14 +118,14 @@ def test_files_are_joined_by_one_separator(encode, hf):
         "d/sub/4.txt": "four\n",
         "d/.hidden": "no",
     }
-    expected = hf(f"one{EOT}two{EOT} \n") + hf("four\n")
+    expected = hf(f"one{EOT}two{EOT}four\n{EOT}")
     assert encode(files, names=["d"]) == encode({}, names=["d/**/*.txt"]) == expected
 
 
 def test_many_packed_files_run_in_lanes(encode, hf):
     texts = documents(9, seed=8)
     files = {f"{i}.txt.gz": gzip.compress(text.encode()) for i, text in enumerate(texts)}
-    assert encode(files, "--threads", 16) == hf(EOT.join(texts))
+    assert encode(files, "--threads", 16) == hf(EOT.join(texts) + EOT)
     assert len(encode.offsets) == 10
 
 
@@ -172,14 +169,13 @@ def test_an_ascii_terminal_shows_any_token(folder):
 def test_crlf_is_kept_with_a_notice_or_folded(encode, hf):
     text = TEXT.replace("\n", "\r\n")
     assert encode({"t.txt": text}) == hf(text)
-    assert encode.printed.err.count("--newlines lf") == 1
     assert encode({"t.txt": text}, "--newlines", "lf") == hf(TEXT)
     assert encode({"t.jsonl": as_jsonl(["a\r\nb"])}, "--newlines", "lf") == hf(f"a\nb{EOT}")
 
 
 def test_other_encodings(encode, hf):
     assert encode({"t.txt": TEXT.encode("utf-16-be")}, "--encoding", "UTF-16BE") == hf(TEXT)
-    assert encode({"t.txt": b"ok\xffok"}, "--errors", "replace") == hf("ok\ufffdok")
+    assert encode({"t.txt": b"ok\xffok"}, "--errors", "replace") == hf(f"ok\ufffdok{EOT}")
 
 
 def test_a_pipe_is_read_once(folder, hf, tmp_path, cli):
@@ -199,24 +195,10 @@ def test_a_limit_ends_on_a_document(encode, hf, row_ids):
         i for row in row_ids[:7] for i in row
     ]
     assert encode({"d/1": "one", "d/2": "two", "d/3": "three"}, "--limit", 8, names=["d"]) == hf(
-        f"one{EOT}two"
+        f"one{EOT}two{EOT}"
     )
-    assert encode({"one.txt": "one two three"}, "--limit", 9) == hf("one two")
+    assert encode({"one.txt": "one two three"}, "--limit", 9) == hf(f"one two{EOT}")
     assert "raise the limit" in encode({"r.jsonl": as_jsonl(ROWS)}, "--limit", 1, status=2)
-
-
-@pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="this system takes no such advice")
-def test_only_a_large_array_leaves_the_page_cache(encode, hf, monkeypatch):
-    advised, advise = threading.Event(), os.posix_fadvise
-    monkeypatch.setattr(os, "posix_fadvise", lambda *args: (advise(*args), advised.set()))
-    assert encode({"t.txt": TEXT}) == hf(TEXT)
-    assert not advised.is_set()
-
-    seal = NpyWriter.finish  # the file must not be renamed before the spare thread has opened it
-    monkeypatch.setattr(NpyWriter, "finish", lambda self: advised.wait(10) and seal(self))
-    monkeypatch.setattr(WriteBehind, "KEPT", 100)
-    assert encode({"t.txt": TEXT}) == hf(TEXT)
-    assert advised.is_set()
 
 
 GOOD = as_jsonl(ROWS[:40])

@@ -21,9 +21,9 @@ from tokenmill.corpus.corpus import Corpus
 from tokenmill.errors import InputError
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.counts import ReadCounts
 from tokenmill.sources.cutting import Boundaries
 from tokenmill.sources.discovery import discover
+from tokenmill.sources.log import ReadLog
 from tokenmill.sources.source import Reading
 
 BOUNDARIES = Boundaries.without_tokenizer(EOT)
@@ -114,7 +114,7 @@ class Outcome:
     documents: list = field(default_factory=list)
     blocks: list = field(default_factory=list)
     names: list = field(default_factory=list)
-    counts: ReadCounts = field(default_factory=ReadCounts)
+    log: ReadLog = field(default_factory=ReadLog)
     notices: str = ""
 
 
@@ -129,24 +129,21 @@ def read(*specs, split="train", columns=(), boundaries=BOUNDARIES, max_memory=1 
         outcome = Outcome(names=[source.name for source in corpus.sources])
 
         def checked(block):
-            [text.decode() for text in block.rows() or [block.text]]
+            [text.decode() for text in block.texts()]
             return block
 
         def job(reader):
-            reader.run(
-                boundaries, 0, checked, lambda *done: outcome.blocks.append(done[2]), columns
-            )
+            return [each.value for each in reader.map(checked, boundaries, columns=columns)]
 
-        with corpus.open_pass(runtime, "read") as text_pass:
-            list(text_pass.run(job))
-    text = b"".join(
-        block.text
-        if block.row_ends is None
-        else b"".join(row + EOT.encode() for row in block.rows())
-        for block in outcome.blocks
-    )
-    outcome.documents = text.decode().removesuffix(EOT).split(EOT) if text else []
-    outcome.counts, outcome.notices = text_pass.counts, "\n".join(runtime.reporter.notices)
+        with corpus.open_executor(runtime) as executor:
+            tasks = corpus.map(job, executor, lambda done: None)
+            outcome.blocks = [block for blocks in tasks for block in blocks]
+    for block in (each.take() for each in outcome.blocks):
+        texts = [text.decode() for text in block.texts()]
+        if block.continues and texts:
+            outcome.documents[-1] += texts.pop(0)
+        outcome.documents += texts
+    outcome.log, outcome.notices = corpus.log, "\n".join(runtime.reporter.notices)
     return outcome
 
 

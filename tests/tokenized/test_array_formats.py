@@ -77,10 +77,14 @@ def export(format, docs, folder, model=None, name="x.bin", dtype=None, offsets=N
     model = model or model_of()
     np.save(folder / "ids.npy", np.array(joined(docs), dtype or f"<u{model.id_bytes}"))
     np.save(folder / "offsets.npy", np.array(offsets or np.cumsum([0, *map(len, docs)]), "<u8"))
-    arrays = (NpyFiles([folder / name]) for name in ("ids.npy", "offsets.npy"))
+    arrays = [NpyFiles([folder / name]) for name in ("ids.npy", "offsets.npy")]
     options["runtime"] = Runtime(folder, reporter=options.pop("reporter", Reporter()))
     return export_array(
-        format, TokenArray(*arrays, separators=0), model, folder / "out" / name, **options
+        format,
+        TokenArray({"ids": arrays[0]}, arrays[1], separators=0),
+        model,
+        folder / "out" / name,
+        **options,
     )
 
 
@@ -196,7 +200,9 @@ def test_a_lone_validation_shard_that_is_shorter_than_a_batch_gets_a_notice(tmp_
 
 def test_every_split_gets_files_of_its_own(tmp_path):
     export("nanogpt", [[1, END]], tmp_path)
-    array = TokenArray(*(NpyFiles([tmp_path / name]) for name in ("ids.npy", "offsets.npy")), 1)
+    array = TokenArray(
+        {"ids": NpyFiles([tmp_path / "ids.npy"])}, NpyFiles([tmp_path / "offsets.npy"]), 1
+    )
     splits = dict.fromkeys(["valid", "val", "test"], array)
     for format in formats.FORMATS[1:]:
         written = formats.export_corpus(

@@ -14,33 +14,23 @@ from tokenmill.tokenized import mixing
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.npy import NpyFiles
 from tokenmill.tokenized.record import Stretch
-from tokenmill.tokenized.writing import Target
+from tokenmill.tokenized.writer import Target
 
 MODEL, END, WORD = by_hand([]).with_specials(["<end>"]), 256, 2**64
 
 
 def array_of(folder, name, documents, dtype="<u2"):
-    """A document that lacks the end token is the last of its source."""
     ids = [i for document in documents for i in document]
-    ends = [at + 1 for at, i in enumerate(ids) if i == END]
-    reached = list(accumulate(map(len, documents)))
-    seams = sorted({len(ids), *reached} - set(ends) | {len(ids)})
-    stretches = [
-        Stretch(n, b - a, 0, "") for n, (a, b) in enumerate(zip([0, *seams], seams, strict=False))
-    ]
+    ends, stretches = list(accumulate(map(len, documents))), [Stretch(0, len(ids), 0, "")]
     np.save(folder / f"{name}.npy", np.array(ids, dtype))
-    np.save(folder / f"{name}_offsets.npy", np.array(sorted({0, *ends, len(ids)}), "<u8"))
-    files = (NpyFiles([folder / f"{name}{kind}.npy"]) for kind in ("", "_offsets"))
-    return TokenArray(*files, len(ends), len(ids) - len(ends), stretches)
+    np.save(folder / f"{name}_offsets.npy", np.array([0, *ends], "<u8"))
+    files = [NpyFiles([folder / f"{name}{kind}.npy"]) for kind in ("", "_offsets")]
+    return TokenArray({"ids": files[0]}, files[1], len(ends), len(ids) - len(ends), stretches)
 
 
 def some_documents(rng, count):
     sizes = [rng.choice([0, 1, 3, 9, 30, rng.randrange(400)]) for _ in range(count)]
-    return [rng.choices(range(256), k=n) + [END] * (not n or rng.random() < 0.9) for n in sizes]
-
-
-def closed(documents):
-    return [document + [END] * (document[-1] != END) for document in documents]
+    return [[*rng.choices(range(256), k=n), END] for n in sizes]
 
 
 def mix(folder, arrays, threads=2, **how):
@@ -81,7 +71,7 @@ def test_a_shuffle_is_a_sort_by_key(tmp_path, seed):
     found, record = mix(tmp_path, {"a": array_of(tmp_path, "a", documents)}, seed + 1, seed=seed)
     salt = xxhash.xxh3_64_intdigest(f"{seed} ".encode())
     order = sorted(range(len(documents)), key=lambda n: scramble(scramble(n) ^ salt))
-    assert found == closed([documents[n] for n in order])
+    assert found == [documents[n] for n in order]
     assert record.parts["a"].document_hash == document_hash(found)
 
 
@@ -96,10 +86,10 @@ def test_a_mixture_has_its_shares_and_repeats_evenly(tmp_path, tokens):
     }
     arrays = {name: array_of(tmp_path, name, documents) for name, documents in parts.items()}
     found, record = mix(tmp_path, arrays, seed=5, weights=weights, tokens=tokens)
-    total = tokens or min(sum(map(len, closed(parts[n]))) * 10 / w for n, w in weights.items())
+    total = tokens or min(sum(map(len, parts[n])) * 10 / w for n, w in weights.items())
     for mark, (name, part) in enumerate(record.parts.items()):
         taken = [document for document in found if document[0] == mark]
-        times = [Counter(map(tuple, taken))[tuple(document)] for document in closed(parts[name])]
+        times = [Counter(map(tuple, taken))[tuple(document)] for document in parts[name]]
         assert sum(times) == len(taken) == part.documents > 0
         assert max(times) - min(times) <= 1 and (tokens or max(times) == 1)
         assert abs(part.tokens - total * weights[name] / 10) <= max(map(len, parts[name]))

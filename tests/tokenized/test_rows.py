@@ -29,7 +29,9 @@ WIDE = Model({0: b"a", 70_000: b"b"}, [])
 def write(folder, documents, max_memory=256_000_000, **options):
     np.save(folder / "ids.npy", np.concatenate(documents).astype("<u4"))
     np.save(folder / "offsets.npy", np.cumsum([0, *map(len, documents)]).astype("<u8"))
-    array = TokenArray(NpyFiles([folder / "ids.npy"]), NpyFiles([folder / "offsets.npy"]), 0)
+    array = TokenArray(
+        {"ids": NpyFiles([folder / "ids.npy"])}, NpyFiles([folder / "offsets.npy"]), 0
+    )
     return export_array(
         "parquet",
         array,

@@ -15,9 +15,9 @@ from support import hf_encoder
 
 from tokenmill import InputError, Tokenizer, _kernel
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.block import Block
 from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer.documents import Documents
 from tokenmill.tokenizer.formats import hf
 from tokenmill.tokenizer.loading import disagreements, load
 from tokenmill.tokenizer.normalizers import Normalizer
@@ -43,6 +43,11 @@ def judge(path):
 @pytest.fixture(scope="module")
 def model(path):
     return load(path)
+
+
+def as_stream(text, continues=False):
+    """The encoder finds where such a text's documents end."""
+    return Documents(text, continues=continues, parses_specials=True)
 
 
 def ids_of(encoding):
@@ -77,10 +82,10 @@ def test_no_cut_changes_an_id(model):
     coder, cuts = Coder(model), 0
     for text in TEXTS[:100]:
         data, splitter = text.encode(), coder.splitter
-        whole = ids_of(coder.encode_block(Block(data)))
+        whole = ids_of(coder.encode_block(as_stream(data)))
         for cut in {splitter.find_cut(data, at, len(data)) for at in range(len(data))} - {None}:
             continues = splitter.find_break(data, cut, cut + 1) is None
-            parts = Block(data[:cut]), Block(data[cut:], continues=continues)
+            parts = as_stream(data[:cut]), as_stream(data[cut:], continues=continues)
             assert [i for part in parts for i in ids_of(coder.encode_block(part))] == whole, text
             cuts += 1
     assert cuts > (300 if model.pre_tokenizer.name != "custom" else 0)
@@ -102,7 +107,7 @@ def test_documents_are_encoded_one_by_one_and_again(model, bos, as_rows):
     texts = [text if as_rows else text.replace("<", "(").replace("> ", "") for text in TEXTS]
     texts = [text + "b" * (not as_rows) + "." for text in texts] + [""]
     rows = [text.encode() for text in texts]
-    block = Block.of_rows(rows) if as_rows else Block(end.encode().join([*rows, b""]))
+    block = Documents.of(rows) if as_rows else as_stream(end.encode().join([*rows, b""]))
     opening = [model.specials[bos]] if bos else []
     alone = [coder.encode(text, special=not as_rows) for text in texts]
 
@@ -116,7 +121,7 @@ def test_documents_are_encoded_one_by_one_and_again(model, bos, as_rows):
 
     again, text = coder.read_back(encoding.ids, 2, as_rows=as_rows)
     assert coder.encode_again(text) == encoding.ids
-    assert (again.text, again.row_ends) == (encoding.decoded.text, encoding.decoded.row_ends)
+    assert (again.text, again.ends) == (encoding.decoded.text, encoding.decoded.ends)
     restored = coder.decode_block(encoding.ids, 2, as_rows=as_rows, continues=False, restores=True)
     assert restored.text == (b"" if as_rows else end.encode()).join([*decoded, b""])
 
@@ -145,7 +150,7 @@ def test_the_walk_with_hf_passes_just_what_encoding_again_does(path, model, tmp_
 
     outcomes = set()
     for text in TEXTS[:60]:
-        block = Block.of_rows([text.encode()]) if as_rows else Block(text.encode())
+        block = Documents.of([text.encode()]) if as_rows else as_stream(text.encode())
         right = array("H", coder.encode_block(block).ids.tobytes())
         at = rng.randrange(len(right) or 1)
         in_bytes = [model.ids.get(bytes([byte]), 0) for byte in coder.spell(right[at : at + 1], 2)]
@@ -209,4 +214,4 @@ def test_the_normal_forms(form):
     else:
         expected = Normalizer(form).in_form(text)
     splitter = _kernel.Splitter(_kernel.Pattern.none, [], 0, Normalizer(form).compiled())
-    assert splitter.prepared((text.encode(), None, None))[0] == expected.encode()
+    assert splitter.prepared(_kernel.Text(text.encode()))[0] == expected.encode()

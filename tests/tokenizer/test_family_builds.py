@@ -11,7 +11,6 @@ from families import BOS, END, FAMILIES, IS_OLD_HF, nasty, write_family
 
 from tokenmill import Tokenizer, open_dataset
 from tokenmill.runtime.files import sha256
-from tokenmill.sources import pieces
 from tokenmill.tokenized import decoding
 from tokenmill.tokenizer.formats import hf_pipeline
 from tokenmill.tokenizer.normalizers import Normalizer
@@ -102,7 +101,7 @@ def test_a_mixture_of_rows_and_text_verifies(build, cli, family, bos):
 @pytest.mark.parametrize("holdout", [0.1, 0.5, 0.73])
 @pytest.mark.parametrize("text", ["a b " * 3000, "ab" * 800 + " a" + "b" * 1600])
 def test_a_tail_that_is_held_out_opens_a_document(build, monkeypatch, holdout, text):
-    monkeypatch.setattr("tokenmill.corpus.holdout.LONGEST_HELD_OUT", pieces.BLOCK_BYTES // 10)
+    monkeypatch.setattr("tokenmill.limits.WHOLE_DOCUMENT_BYTES", 150)
     build("qwen2", "--bos", BOS, "--holdout", holdout, texts=[text])
     opening = Tokenizer.load("tok").special_tokens[BOS]
     assert [ids[0] for ids in documents() + documents("valid")] == [opening] * 2

@@ -16,10 +16,10 @@ from support import EOT, documents, hf_encoder
 
 from tokenmill import Tokenizer, _kernel
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.block import Block
 from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.dialects import WHOLE_TEXT
+from tokenmill.tokenizer.documents import Documents
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
 from tokenmill.training.merging import train_on_mapping
@@ -53,7 +53,7 @@ texts = st.lists(fragments, max_size=120).map("".join)
 def kernel_pieces(text, split, backend):
     splitter = _kernel.Splitter(_kernel.Pattern[split.replace(".", "")], [], backend)
     counter = _kernel.Counter()
-    counter.add_text(splitter, (text.encode(), None, None))
+    counter.add_text(splitter, _kernel.Text(text.encode()))
     return dict(_kernel.unpack_words(counter.drain(1, 1)[0]))
 
 
@@ -69,9 +69,9 @@ def test_each_split_equals_its_regex_in_short_rows(split, backend):
     for _ in range(3000):
         alphabet = rng.sample(COMMON, rng.randint(2, 8)) * 4 + rng.sample(RARE, rng.randint(0, 3))
         rows.append("".join(rng.choices(alphabet, k=rng.randint(0, 50))))
-    block, counter = Block.of_rows([row.encode() for row in rows]), _kernel.Counter()
+    block, counter = Documents.of([row.encode() for row in rows]), _kernel.Counter()
     splitter = _kernel.Splitter(_kernel.Pattern[split.replace(".", "")], [], backend)
-    counter.add_text(splitter, (block.text, block.row_ends, None))
+    counter.add_text(splitter, block.for_kernel())
     expected = Counter()
     for row in rows:
         expected.update(regex_pieces(row, split))
@@ -139,7 +139,7 @@ def test_bad_utf8_is_found_at_every_offset(split, bad):
         for at in range(150):
             text = (b"ab " * 50)[:at] + bad + (b"ab " * 50)[at:]
             with pytest.raises(_kernel.InvalidUtf8):
-                _kernel.Counter().add_text(splitter, (text, None, None))
+                _kernel.Counter().add_text(splitter, _kernel.Text(text))
 
 
 words = (
@@ -224,7 +224,7 @@ def test_merges_in_any_order_of_rank_equal_the_reference(text, rng):
 @pytest.mark.parametrize("letters", ["0123456789", "a", " ", "ab", "中文字词句"])
 def test_a_huge_pre_token_is_merged_as_hf_merges_it(tmp_path, letters):
     text = "".join(random.Random(0).choices(letters, k=50_000))
-    (tmp_path / "a.txt").write_text(text[:20_001], encoding="utf-8")
+    (tmp_path / "a.txt").write_text(text[:20_001] + EOT, encoding="utf-8")
     tokenizer = Tokenizer.train([tmp_path / "a.txt"], 700)
     tokenizer.save(tmp_path / "saved")
     assert tokenizer.encode(text) == hf_encoder(tmp_path / "saved/tokenizer.json")(text)

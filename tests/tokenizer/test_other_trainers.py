@@ -13,7 +13,7 @@ from support import EOT, write_corpus
 from tokenizer_support import command
 
 from tokenmill.corpus.corpus import Corpus
-from tokenmill.corpus.rules import Selection
+from tokenmill.corpus.selection import Selection
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading

@@ -16,7 +16,6 @@ from families import IS_OLD_HF, nasty
 from support import EOT, hf_encoder
 
 from tokenmill import InputError, Tokenizer, open_dataset
-from tokenmill.sources import pieces
 from tokenmill.tokenizer.exporting import export
 from tokenmill.tokenizer.loading import load
 
@@ -108,7 +107,7 @@ def test_no_family_needs_the_regex_module():
 
 @pytest.mark.parametrize("family", REAL if IS_WHOLE else BUILT)
 def test_a_build_with_many_seams_verifies(family, tmp_path, cli, monkeypatch):
-    monkeypatch.setattr(pieces, "BLOCK_BYTES", 1500)
+    monkeypatch.setenv("TOKENMILL_BLOCK_BYTES", "1500")
     ours, end = Tokenizer.load(real(family)), REAL[family][1]
     texts = [text[:3000].replace(end, "") + "." for text in texts_for(ours._coder.model)]
     documents = ["".join(texts[at : at + 20]) for at in range(0, len(texts), 20)]

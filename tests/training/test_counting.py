@@ -81,7 +81,7 @@ def test_a_word_of_two_parts_is_summed_and_an_empty_part_is_passed_over(tmp_path
         combine([parts[0], (parts[1][0], 1e30)], PLAIN, Runtime(tmp_path))
 
 
-@pytest.mark.parametrize("command", [["train"], ["build", "--holdout", "0", "--train"]])
+@pytest.mark.parametrize("command", [["train"], ["build", "--holdout=0", "--no-verify", "--train"]])
 def test_the_cap_covers_the_tokenizer(cli, tmp_path, command):
     (tmp_path / "dna.txt").write_text("".join(random.Random(0).choices("ACGT", k=100_000)))
     line = [*command, tmp_path / "dna.txt", "--vocab-size", 9000, "--max-memory", "256MB"]

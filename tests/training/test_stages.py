@@ -14,7 +14,7 @@ from support import EOT, documents, hf_encoder, snapshot, write_corpus
 
 from tokenmill import Tokenizer
 from tokenmill.corpus.corpus import Corpus
-from tokenmill.corpus.rules import Selection
+from tokenmill.corpus.selection import Selection
 from tokenmill.dataset.manifest import PATH
 from tokenmill.errors import InputError
 from tokenmill.runtime.record import FileRecord

@@ -3,27 +3,21 @@
 
 #include "bindings/buffers.hpp"
 #include "encode/token_table.hpp"
-#include "split/splitter.hpp"
+#include "split/input.hpp"
 
 namespace tokenmill {
 
-// From Python's (text, row_ends, cuts), perhaps followed by (continues, sees_specials, known).
+// Python's `Text`: a block, with its buffers held still.
 struct BlockView {
   View text, row_ends, cuts, known;
   Block block;
 
-  explicit BlockView(nb::tuple parts)
-      : text(parts[0]),
-        row_ends(parts[1]),
-        cuts(parts[2]),
-        known(parts.size() > 3 ? nb::object(parts[5]) : nb::none()) {
-    block = {text.as(), std::nullopt, cuts.as<u32>()};
-    if (!parts[1].is_none()) block.row_ends = row_ends.as<u64>();
-    if (parts.size() > 3) {
-      block.continues = nb::cast<bool>(parts[3]);
-      block.sees_specials = nb::cast<std::optional<bool>>(parts[4]);
-      block.known = known.as<KnownToken>();
-    }
+  BlockView(nb::handle text_buffer, nb::handle ends_buffer, bool continues,
+            nb::handle sees_specials, nb::handle cuts_buffer, nb::handle known_buffer)
+      : text(text_buffer), row_ends(ends_buffer), cuts(cuts_buffer), known(known_buffer) {
+    block = {text.as(), {}, cuts.as<u32>(), continues, {}, known.as<KnownToken>()};
+    if (!sees_specials.is_none()) block.sees_specials = nb::cast<bool>(sees_specials);
+    if (!ends_buffer.is_none()) block.row_ends = row_ends.as<u64>();
   }
 };
 

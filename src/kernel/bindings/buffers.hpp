@@ -97,6 +97,25 @@ nb::bytes to_bytes(const std::vector<T>& items) {
 
 inline nb::bytes to_bytes(Bytes bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 
+// Declares an exception whose Python twin has the member `Field` as its attribute `field`.
+template <class Error, size_t Error::* Field>
+void bind_error(nb::module_& m, const std::string& name, const char* field) {
+  static const char* const attribute = field;
+  const nb::handle type = PyErr_NewException(("tokenmill._kernel." + name).c_str(), 0, 0);
+  m.attr(name.c_str()) = type;
+  const auto translate = [](const std::exception_ptr& thrown, void* python_type) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      const nb::handle kind(static_cast<PyObject*>(python_type));
+      const nb::object raised = kind(error.what());
+      raised.attr(attribute) = error.*Field;
+      PyErr_SetObject(kind.ptr(), raised.ptr());
+    }
+  };
+  nb::register_exception_translator(translate, type.ptr());
+}
+
 inline std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 }  // namespace tokenmill

@@ -10,8 +10,7 @@ void bind_count(nb::module_& m) {
       .def(nb::init<>())
       .def_prop_ro("needed_bytes", &Counter::needed_bytes)
       .def("add_text",
-           [](Counter& self, const Splitter& splitter, nb::tuple parts) {
-             const BlockView view(parts);
+           [](Counter& self, const Splitter& splitter, const BlockView& view) {
              const Unlocked unlocked;
              self.add_text(splitter, view.block);
            })

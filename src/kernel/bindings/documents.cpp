@@ -1,9 +1,8 @@
-// Choosing among a block's documents: by their hash, as copies, and by a benchmark's items.
+// Finding duplicate documents, and those that hold a benchmark's text.
 
 #include <unistd.h>
 
-#include "bindings/block_view.hpp"
-#include "documents/hash_sample.hpp"
+#include "bindings/buffers.hpp"
 #include "documents/items.hpp"
 #include "documents/matcher.hpp"
 #include "documents/min_hash.hpp"
@@ -131,21 +130,6 @@ void bind_matching(nb::module_& m) {
 }  // namespace
 
 void bind_documents(nb::module_& m) {
-  m.def("sample_documents", [](const Splitter& splitter, nb::tuple parts, u64 salt, u64 threshold,
-                               size_t longest, bool skips_first) {
-    const BlockView view(parts);
-    const Unlocked unlocked;
-    return HashSample{salt, threshold, longest, skips_first}.select(splitter, view.block);
-  });
-  m.def("document_ends", [](const Splitter& splitter, nb::tuple parts) {
-    const BlockView view(parts);
-    std::vector<u64> ends;
-    {
-      const Unlocked unlocked;
-      splitter.each_document(view.block, [&](size_t, size_t stop) { ends.push_back(stop); });
-    }
-    return to_bytes(ends);
-  });
   bind_fingerprints(m);
   bind_matching(m);
 }

@@ -26,33 +26,43 @@ Merger make_merger(const TokenTable& table, Bytes is_ordinary,
   return Merger(std::move(merges), std::move(characters), words);
 }
 
+struct Encoded {
+  nb::object ids, document_ends;
+  nb::object decoded = nb::none(), decoded_ends = nb::none();
+  std::vector<u32> changed = {};
+};
+
+struct Decoded {
+  nb::bytes text, document_ends, known;
+};
+
 template <class Id>
-nb::tuple encode_block(Encoder<Id>& self, const Splitter& splitter, const Joins* joins,
-                       nb::tuple parts, u32 opening, u32 closing) {
-  const BlockView view(parts);
+Encoded encode_block(Encoder<Id>& self, const Splitter& splitter, const Joins* joins,
+                     const BlockView& view, const Frame& frame) {
   self.recover_from_fork();
   // Enough for most blocks, so that the interpreter lock need not be taken again midway.
   size_t room = view.block.text.size() * 9 / 8 + view.row_ends.as().size() / 2 + 64;
   Result ids;
   ids.allocate(room * sizeof(Id));
-  typename Encoder<Id>::Output output{.ids = nullptr, .opening = opening, .closing = closing};
+  typename Encoder<Id>::Output output{.ids = nullptr, .frame = frame};
   Passages passages;
   {
     const Unlocked unlocked;
     passages = splitter.passages(view.block);
-    if (const size_t needed = Encoder<Id>::capacity(passages); needed > room) {
+    if (const size_t needed = Encoder<Id>::capacity(passages, frame); needed > room) {
       const nb::gil_scoped_acquire locked;
       ids.allocate(needed * sizeof(Id));
     }
     output.ids = reinterpret_cast<Id*>(ids.data);
     self.encode({splitter, view.block, passages, joins}, output);
   }
-  nb::object decoded = nb::none();
+  Encoded encoded{ids.first(output.size * sizeof(Id)), to_bytes(output.document_ends)};
   if (passages.is_rewritten) {
-    decoded = nb::make_tuple(to_bytes(passages.text), to_bytes(passages.document_stops()));
+    encoded.decoded = to_bytes(passages.text);
+    encoded.decoded_ends = to_bytes(passages.document_stops());
   }
-  return nb::make_tuple(ids.first(output.size * sizeof(Id)), to_bytes(output.document_ends),
-                        decoded, passages.changed);
+  encoded.changed = std::move(passages.changed);
+  return encoded;
 }
 
 // Each word of the list is one pre-token, whatever the splitter's pattern would make of it.
@@ -116,7 +126,7 @@ void bind_encoder(nb::module_& m, const char* name) {
              const Unlocked unlocked;
              self.learn(words.as(), ids.as<u32>());
            })
-      .def("encode", encode_block<Id>, any, nb::arg().none(), any, any, any)
+      .def("encode", encode_block<Id>, any, nb::arg().none(), any, any)
       .def(
           "encode_words",
           [](Self& self, const Joins* joins, nb::handle list) {
@@ -134,21 +144,30 @@ void bind_encoder(nb::module_& m, const char* name) {
 }
 
 template <class Id>
-nb::tuple decode_ids(const Decoder& decoder, nb::handle ids, const Framing& framing,
-                     Bytes is_listed) {
+Decoded decode_ids(const Decoder& decoder, nb::handle ids, const Framing& framing,
+                   Bytes is_listed) {
   const View view(ids);
   Decoder::Output output;
   {
     const Unlocked unlocked;
     output = decoder.decode(view.as<Id>(), framing, is_listed);
   }
-  return nb::make_tuple(to_bytes(output.text.bytes()), to_bytes(output.row_ends),
-                        to_bytes(output.listed));
+  return {to_bytes(output.text.bytes()), to_bytes(output.document_ends), to_bytes(output.listed)};
 }
 
 void bind_encode(nb::module_& m) {
-  nb::exception<UnknownByte>(m, "UnknownByte");
-  nb::exception<UnknownId>(m, "UnknownId");
+  bind_error<UnknownByte, &UnknownByte::byte>(m, "UnknownByte", "byte");
+  bind_error<UnknownId, &UnknownId::position>(m, "UnknownId", "position");
+  nb::class_<Encoded>(m, "Encoded")
+      .def_ro("ids", &Encoded::ids)
+      .def_ro("document_ends", &Encoded::document_ends)
+      .def_ro("decoded", &Encoded::decoded)
+      .def_ro("decoded_ends", &Encoded::decoded_ends)
+      .def_ro("changed", &Encoded::changed);
+  nb::class_<Decoded>(m, "Decoded")
+      .def_ro("text", &Decoded::text)
+      .def_ro("document_ends", &Decoded::document_ends)
+      .def_ro("known", &Decoded::known);
   bind_encoder<u16>(m, "Encoder16");
   bind_encoder<u32>(m, "Encoder32");
   nb::class_<Decoder>(m, "Decoder")
@@ -156,16 +175,16 @@ void bind_encode(nb::module_& m) {
            [](Decoder* self, nb::tuple table) { new (self) Decoder(TableView(table).table); })
       .def(
           "decode",
-          [](const Decoder& self, nb::handle ids, int id_bytes,
-             std::tuple<u32, u32, bool, bool, bool> framing, nb::handle is_listed) {
+          [](const Decoder& self, nb::handle ids, int id_bytes, const Frame& frame, bool as_rows,
+             bool continues, bool strips_prefix, nb::handle is_listed) {
             const auto decode = id_bytes == 2   ? decode_ids<u16>
                                 : id_bytes == 4 ? decode_ids<u32>
                                                 : decode_ids<u64>;
-            const auto [opening, closing, as_rows, continues, strips_prefix] = framing;
-            return decode(self, ids, {opening, closing, as_rows, continues, strips_prefix},
+            return decode(self, ids, {frame, as_rows, continues, strips_prefix},
                           View(is_listed).as());
           },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+          nb::arg(), nb::arg(), nb::arg(), nb::arg("as_rows") = false, nb::arg("continues") = false,
+          nb::arg("strips_prefix") = false, nb::arg("is_listed") = nb::none());
 }
 
 }  // namespace tokenmill

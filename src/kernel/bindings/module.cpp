@@ -12,6 +12,7 @@ void bind_train(nb::module_& m);
 void bind_encode(nb::module_& m);
 void bind_vocabulary(nb::module_& m);
 void bind_rows(nb::module_& m);
+void bind_fates(nb::module_& m);
 void bind_documents(nb::module_& m);
 void bind_arrays(nb::module_& m);
 void bind_statistics(nb::module_& m);
@@ -29,6 +30,7 @@ NB_MODULE(_kernel, m) {
   bind_encode(m);
   bind_vocabulary(m);
   bind_rows(m);
+  bind_fates(m);
   bind_documents(m);
   bind_arrays(m);
   bind_statistics(m);

@@ -8,8 +8,15 @@
 namespace tokenmill {
 namespace {
 
-nb::tuple json_rows(nb::handle json, nb::handle bounds, std::vector<nb::bytes> columns, int deepest,
-                    bool folds_crlf, bool replaces, bool skips) {
+struct ParsedRows {
+  nb::object text;
+  nb::bytes ends, fates;
+  size_t replacements;
+  nb::list values;
+};
+
+ParsedRows json_rows(nb::handle json, nb::handle bounds, std::vector<nb::bytes> columns,
+                     int deepest, bool folds_crlf, bool replaces, bool skips) {
   const View view(json), bounds_view(bounds);
   const bool is_lines = bounds.is_none();
   JsonRows::Options options{{}, deepest, folds_crlf, replaces, skips};
@@ -27,8 +34,8 @@ nb::tuple json_rows(nb::handle json, nb::handle bounds, std::vector<nb::bytes> c
     const bool is_seen = rows.seen >> (i + 1) & 1;
     values.append(is_seen ? nb::object(nb::bytes(column.data(), column.size())) : nb::none());
   }
-  return nb::make_tuple(text.first(rows.ends.empty() ? 0 : rows.ends.back()), to_bytes(rows.ends),
-                        rows.passed_over, rows.replacements, values);
+  return {text.first(rows.ends.empty() ? 0 : rows.ends.back()), to_bytes(rows.ends),
+          to_bytes(rows.fates), rows.replacements, values};
 }
 
 nb::tuple separated(nb::handle whole, auto&& cut) {
@@ -45,10 +52,17 @@ nb::tuple separated(nb::handle whole, auto&& cut) {
 }  // namespace
 
 void bind_rows(nb::module_& m) {
-  nb::exception<BadRow>(m, "BadRow");
+  bind_error<BadRow, &BadRow::offset>(m, "BadRow", "offset");
   m.attr("MOST_JSON_COLUMNS") = JsonRows::kMostColumns;
-  m.def("json_rows", json_rows, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
-        nb::arg(), nb::arg());
+  nb::class_<ParsedRows>(m, "ParsedRows")
+      .def_ro("text", &ParsedRows::text)
+      .def_ro("ends", &ParsedRows::ends)
+      .def_ro("fates", &ParsedRows::fates)
+      .def_ro("replacements", &ParsedRows::replacements)
+      .def_ro("values", &ParsedRows::values);
+  using namespace nb::literals;
+  m.def("json_rows", json_rows, "json"_a, "bounds"_a.none(), "columns"_a, "deepest"_a,
+        "folds_crlf"_a, "replaces"_a, "skips"_a);
 
   using enum JsonState;
   nb::enum_<JsonState>(m, "JsonState")

@@ -4,15 +4,41 @@
 
 namespace tokenmill {
 
-AddedToken to_token(const nb::tuple& parts, bool is_first) {
-  const auto text = [&](size_t i) { return to_string(nb::cast<nb::bytes>(parts[i])); };
-  const auto flag = [&](size_t i) { return nb::cast<bool>(parts[i]); };
-  const u32 id = nb::cast<u32>(parts[1]);
-  if (parts.size() == 3) return {text(0), id, flag(2), is_first};
-  return {text(0), id, flag(2), flag(3), flag(4), flag(5), flag(6), flag(7), text(8)};
+namespace {
+
+void bind_structs(nb::module_& m) {
+  using namespace nb::literals;
+  nb::class_<BlockView>(m, "Text").def(
+      nb::init<nb::handle, nb::handle, bool, nb::handle, nb::handle, nb::handle>(),
+      "text"_a, "ends"_a = nb::none(), "continues"_a = false, "sees_specials"_a = nb::none(),
+      "cuts"_a = nb::none(), "known"_a = nb::none());
+
+  nb::class_<Frame>(m, "Frame")
+      .def(
+          "__init__",
+          [](Frame* self, std::vector<u32> opening, std::optional<u32> closing) {
+            new (self) Frame{std::move(opening), closing.value_or(kNoId)};
+          },
+          "opening"_a = std::vector<u32>(), "closing"_a = nb::none());
+
+  nb::class_<AddedToken>(m, "AddedToken")
+      .def(
+          "__init__",
+          [](AddedToken* self, nb::bytes text, u32 id, bool ends_document, bool lstrip, bool rstrip,
+             bool single_word, bool special, bool normalized, std::optional<nb::bytes> decoded) {
+            new (self) AddedToken{to_string(text), id,         lstrip,
+                                  ends_document,   rstrip,     single_word,
+                                  special,         normalized, decoded ? to_string(*decoded) : ""};
+          },
+          "text"_a, "id"_a, "ends_document"_a = false, "lstrip"_a = false, "rstrip"_a = false,
+          "single_word"_a = false, "special"_a = true, "normalized"_a = false,
+          "decoded"_a = nb::none());
 }
 
+}  // namespace
+
 void bind_split(nb::module_& m) {
+  bind_structs(m);
   nb::exception<InvalidUtf8>(m, "InvalidUtf8");
   m.attr("UNICODE_VERSION") = kUnicodeVersion;
   using enum Pattern;
@@ -91,11 +117,9 @@ void bind_split(nb::module_& m) {
   nb::class_<Splitter>(m, "Splitter")
       .def(
           "__init__",
-          [](Splitter* self, Pattern pattern, const std::vector<nb::tuple>& tokens, size_t backend,
+          [](Splitter* self, Pattern pattern, const std::vector<AddedToken>& tokens, size_t backend,
              const Normalizer* normalizer, const Joins* joins) {
-            std::vector<AddedToken> added;
-            for (const nb::tuple& token : tokens) added.push_back(to_token(token, added.empty()));
-            new (self) Splitter(pattern, added, backends().at(backend),
+            new (self) Splitter(pattern, tokens, backends().at(backend),
                                 normalizer ? *normalizer : Normalizer{},
                                 joins ? std::make_shared<Joins>(*joins) : nullptr);
           },
@@ -107,21 +131,22 @@ void bind_split(nb::module_& m) {
              const View view(text);
              return self.find_break(view.as(), std::min(from, view.as().size()), to, false);
            })
-      .def("find_cut",
-           [](const Splitter& self, nb::handle text, size_t from, size_t to) {
-             const View view(text);
-             return self.find_cut(view.as(), std::min(from, view.as().size()), to);
-           })
+      .def(
+          "find_cut",
+          [](const Splitter& self, nb::handle text, size_t from, size_t to, bool sees_specials) {
+            const View view(text);
+            return self.find_cut(view.as(), std::min(from, view.as().size()), to, sees_specials);
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg("sees_specials") = true)
       .def("passages",
-           [](const Splitter& self, nb::tuple parts) {
+           [](const Splitter& self, const BlockView& view) {
              std::vector<std::pair<size_t, size_t>> spans;
-             self.each_raw_passage(BlockView(parts).block, [&](size_t start, size_t stop, auto) {
+             self.each_raw_passage(view.block, [&](size_t start, size_t stop, auto) {
                spans.emplace_back(start, stop);
              });
              return spans;
            })
-      .def("prepared", [](const Splitter& self, nb::tuple parts) {
-        const BlockView view(parts);
+      .def("prepared", [](const Splitter& self, const BlockView& view) {
         const Passages passages = self.passages(view.block);
         std::vector<std::pair<size_t, size_t>> spans;
         passages.each(

@@ -7,8 +7,7 @@ namespace tokenmill {
 
 template <class Id>
 nb::object walk_block(Walker<Id>& self, const Splitter& splitter, const Joins* joins,
-                      nb::tuple parts, u32 opening, u32 closing, nb::handle ids) {
-  const BlockView view(parts);
+                      const BlockView& view, const Frame& frame, nb::handle ids) {
   const View id_view(ids);
   std::optional<typename Walker<Id>::Found> found;
   {
@@ -17,8 +16,7 @@ nb::object walk_block(Walker<Id>& self, const Splitter& splitter, const Joins* j
     if (passages.text.data() == view.block.text.data()
             ? passages.text.size() == view.block.text.size()
             : std::ranges::equal(passages.text, view.block.text)) {
-      found =
-          self.walk({splitter, view.block, passages, joins}, opening, closing, id_view.as<Id>());
+      found = self.walk({splitter, view.block, passages, joins}, frame, id_view.as<Id>());
     }
   }
   if (!found) return nb::none();
@@ -34,7 +32,7 @@ void bind_walker(nb::module_& m, const char* name) {
            [](Walker<Id>* self, nb::tuple table, std::vector<u32> matched_only, size_t memory) {
              new (self) Walker<Id>(TableView(table).table, matched_only, memory);
            })
-      .def("walk", walk_block<Id>, any, nb::arg().none(), any, any, any, any);
+      .def("walk", walk_block<Id>, any, nb::arg().none(), any, any, any);
 }
 
 void bind_verify(nb::module_& m) {

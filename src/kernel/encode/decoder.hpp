@@ -5,18 +5,18 @@
 #include <string>
 
 #include "encode/token_table.hpp"
-#include "split/passages.hpp"
+#include "split/input.hpp"
 
 namespace tokenmill {
 
 struct UnknownId : std::runtime_error {
-  explicit UnknownId(size_t position) : std::runtime_error(std::to_string(position)) {}
+  size_t position;
+  explicit UnknownId(size_t at) : std::runtime_error("an unknown id"), position(at) {}
 };
 
 // How ids are divided into documents, and what of each is no part of its text.
 struct Framing {
-  u32 opening = kNoId;  // is dropped where it opens a document
-  u32 closing = kNoId;
+  Frame frame = {};      // its opening is dropped where it opens a document
   bool as_rows = false;  // the closing id writes nothing, and ends a row
   bool continues = true;
   bool strips_prefix = false;  // the space that opens a document is dropped
@@ -49,7 +49,7 @@ class Decoder {
  public:
   struct Output {
     TextBuffer text;
-    std::vector<u64> row_ends;
+    std::vector<u64> document_ends;
     std::vector<KnownToken> listed;
   };
 
@@ -78,33 +78,35 @@ class Decoder {
       const Bytes token = TokenTable{bytes_, ends_, {}}[ids[at]];
       return token.empty() ? throw UnknownId(at) : token;
     };
+    const u32 closing = framing.frame.closing;
     bool opens = !framing.continues;
     for (size_t at = 0; at < ids.size();) {
       Bytes token = token_at(at);
-      if (opens && ids[at] == framing.opening) {
-        if (++at == ids.size()) break;
+      if (const auto& opening = framing.frame.opening;
+          opens && ids.size() - at >= opening.size() &&
+          std::ranges::equal(ids.subspan(at, opening.size()), opening)) {
+        if ((at += opening.size()) == ids.size()) break;
         token = token_at(at);
       }
       const Id id = ids[at];
       const u32 place = text.bytes().size();
-      if (id == framing.closing && framing.as_rows) {
-        output.row_ends.push_back(text.bytes().size());
-      } else if (opens && framing.strips_prefix && id != framing.closing) {
+      if (opens && framing.strips_prefix && id != closing) {
         text.append(token.subspan(token[0] == ' '));
-      } else {
+      } else if (id != closing || !framing.as_rows) {
         text.append(token);
         if (!is_listed.empty() && is_listed[id]) {
           output.listed.push_back({place, u32(place + token.size()), u32(id), is_listed[id] == 2});
         }
       }
       ++at;
-      if ((opens = id == framing.closing)) continue;
+      if ((opens = id == closing)) {
+        output.document_ends.push_back(text.bytes().size());
+        continue;
+      }
       const auto some = ids.subspan(at, std::min(kAtOnce, ids.size() - at));
       at += is_listed.empty()
-                ? append_plain(some, text,
-                               [closing = framing.closing](Id id) { return id == closing; })
-                : append_plain(some, text,
-                               [=](Id id) { return id == framing.closing || is_listed[id]; });
+                ? append_plain(some, text, [=](Id id) { return id == closing; })
+                : append_plain(some, text, [=](Id id) { return id == closing || is_listed[id]; });
     }
     return output;
   }

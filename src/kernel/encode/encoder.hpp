@@ -22,9 +22,8 @@ template <class Id>
 class Encoder {
  public:
   struct Output {
-    Id* ids;              // with room for `capacity(passages)`
-    u32 opening = kNoId;  // goes before each document
-    u32 closing = kNoId;  // goes after each row
+    Id* ids;  // with room for `capacity(passages, frame)`
+    Frame frame = {};
     size_t size = 0;
     std::vector<u64> document_ends = {};
   };
@@ -32,8 +31,8 @@ class Encoder {
   Encoder(Merger merger, size_t cache_bytes)
       : merger_(std::move(merger)), cache_bytes_(cache_bytes) {}
 
-  static size_t capacity(const Passages& passages) {
-    return passages.text.size() + 2 * passages.documents + kInline + 1;
+  static size_t capacity(const Passages& passages, const Frame& frame = {}) {
+    return passages.text.size() + (frame.opening.size() + 1) * passages.documents + kInline + 1;
   }
 
   // Another thread may have held a lock, or been growing the cache, when the process forked. So a
@@ -56,7 +55,9 @@ class Encoder {
     };
 
     input.each_passage([&](const Passage& passage, bool opens_document) {
-      if (opens_document && output.opening != kNoId) output.ids[output.size++] = output.opening;
+      if (opens_document) {
+        for (const u32 id : output.frame.opening) output.ids[output.size++] = id;
+      }
       input.fill(batch, passage, flush);
       // Added tokens may be frequent, so they stand in the batch and do not end it.
       if (passage.id != kNoId) {
@@ -65,8 +66,8 @@ class Encoder {
       }
       if (batch.size && (batch.is_full() || passage.id == kNoId || passage.ends_document)) flush();
       if (!passage.ends_document) return;
-      if (input.block.row_ends && output.closing != kNoId) {
-        output.ids[output.size++] = output.closing;
+      if (input.block.row_ends && output.frame.closing != kNoId) {
+        output.ids[output.size++] = output.frame.closing;
       }
       output.document_ends.push_back(output.size);
     });

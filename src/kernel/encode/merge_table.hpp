@@ -11,7 +11,8 @@
 namespace tokenmill {
 
 struct UnknownByte : std::runtime_error {
-  explicit UnknownByte(u8 byte) : std::runtime_error(std::to_string(byte)) {}
+  size_t byte;
+  explicit UnknownByte(u8 value) : std::runtime_error("a byte without a token"), byte(value) {}
 };
 
 class MergeTable {

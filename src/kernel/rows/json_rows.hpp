@@ -12,7 +12,8 @@
 namespace tokenmill {
 
 struct BadRow : std::runtime_error {
-  explicit BadRow(size_t offset) : std::runtime_error(std::to_string(offset)) {}
+  size_t offset;
+  explicit BadRow(size_t at) : std::runtime_error("a bad row"), offset(at) {}
 };
 
 class JsonRows {
@@ -28,9 +29,12 @@ class JsonRows {
     bool skips = false;     // passes over a bad row
   };
 
+  // A row that is passed over stays, without its text. The numbers are those of Python's `Block`.
+  enum Fate : u8 { kKept = 0, kNull = 128, kBad = 129 };
+
   struct Rows {
     std::vector<u64> ends;
-    std::vector<std::pair<size_t, bool>> passed_over;  // its place among all rows; is it bad?
+    std::vector<u8> fates;
     size_t replacements = 0;
     std::vector<std::string> values;  // for each further column, its rows' JSON with commas
     u64 seen = 0;                     // a bit for each column that some row has
@@ -116,24 +120,21 @@ class JsonRows {
 
   // False for a bad row that is passed over.
   bool read_row() {
-    const size_t place = rows_.ends.size() + rows_.passed_over.size();
     u8* const text_start = out_;
     const size_t replacements = rows_.replacements;
+    Fate fate = kBad;
     try {
-      if (read_text()) {
-        rows_.ends.push_back(out_ - text_);
-        copy_values();
-      } else {
-        rows_.passed_over.emplace_back(place, false);
-      }
-      return true;
+      fate = read_text() ? kKept : kNull;
     } catch (Refusal) {
       if (!options_.skips) throw BadRow(row_ - begin_);
       out_ = text_start;
       rows_.replacements = replacements;
-      rows_.passed_over.emplace_back(place, true);
-      return false;
+      std::ranges::fill(matches_, Match());
     }
+    rows_.ends.push_back(out_ - text_);
+    rows_.fates.push_back(fate);
+    copy_values();
+    return fate != kBad;
   }
 
   // False where the text is null.

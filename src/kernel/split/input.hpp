@@ -5,6 +5,12 @@
 
 namespace tokenmill {
 
+// The ids that stand around each document of an array, and are no part of its text.
+struct Frame {
+  std::vector<u32> opening = {};
+  u32 closing = kNoId;  // is added only where the text does not spell it
+};
+
 struct Input {
   const Splitter& splitter;
   const Block& block;
@@ -14,7 +20,7 @@ struct Input {
   // Calls visit(passage, opens_document) for each.
   template <class Visit>
   ALWAYS_INLINE void each_passage(Visit&& visit) const {
-    bool is_next = block.row_ends || !block.continues;
+    bool is_next = !block.continues;
     u32 start = 0;
     for (const Passage& passage : passages.list) {
       const bool is_there = std::exchange(start, passage.token_stop) < passage.token_stop;

@@ -13,10 +13,12 @@ struct KnownToken {
   u32 start, stop, id, ends_document;
 };
 
-// A stream of text, in which special tokens are recognised, or rows, in which they are not.
-// Nothing past the text's end is ever read.
+// Documents, back to back. The first may have begun in an earlier block, and the last may go on in
+// a later one. Nothing past the text's end is ever read.
 struct Block {
   Bytes text;
+  // Where the documents end, if special tokens stay text. Without it they are recognised, and the
+  // end-of-text token ends each document.
   std::optional<std::span<const u64>> row_ends;
   std::span<const u32> cuts;  // for Pattern::custom: where in `Passages::text` pre-tokens end
   bool continues = false;     // the text starts inside a passage
@@ -71,18 +73,13 @@ class PassageFinder {
   static Passages find(const Preparation& preparation, const Block& block) {
     if (block.text.size() >= 1u << 31) throw std::length_error("a block must be under 2 GiB");
     PassageFinder finder(preparation, block);
-    if (block.row_ends) {
-      u64 start = 0;
-      for (const u64 stop : *block.row_ends) {
-        if (stop < start || stop > block.text.size()) throw std::out_of_range("a row's end");
-        finder.add_text(std::exchange(start, stop), stop);
-        finder.end_document(block.text.data() + stop);
-        finder.end_passage({}, kNoId, true);
-      }
-    } else {
-      finder.add_text(0, block.text.size());
-      finder.end_document(block.text.data() + block.text.size());
-      finder.end_passage({}, kNoId, false);
+    u64 start = 0;
+    for (const u64 stop : block.row_ends.value_or(std::span<const u64>{})) {
+      if (stop < start || stop > block.text.size()) throw std::out_of_range("a row's end");
+      finder.add_document(std::exchange(start, stop), stop, true);
+    }
+    if (!block.row_ends || start < block.text.size()) {
+      finder.add_document(start, block.text.size(), false);
     }
     Passages& found = finder.found_;
     found.text = finder.written();
@@ -97,10 +94,16 @@ class PassageFinder {
         block_(block),
         known_(block.known),
         sees_specials_(block.sees_specials.value_or(!block.row_ends)),
-        is_continued_(block.continues && !block.row_ends),
+        is_continued_(block.continues),
         opens_document_(!is_continued_),
         document_(block.text.data()),
         is_whole_document_(!is_continued_) {}
+
+  void add_document(size_t start, size_t stop, bool is_ended) {
+    add_text(start, stop);
+    end_document(block_.text.data() + stop);
+    end_passage({}, kNoId, is_ended);
+  }
 
   void add_text(size_t start, size_t stop) {
     const auto between = [&](size_t to) { return block_.text.subspan(start, to - start); };

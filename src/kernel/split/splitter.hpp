@@ -73,24 +73,12 @@ class Splitter {
       if (stop < start || stop > block.text.size()) throw std::out_of_range("a row's end");
       visit(std::exchange(start, stop), stop, nullptr);
     }
+    if (block.row_ends && start < block.text.size()) visit(start, block.text.size(), nullptr);
     while (!block.row_ends && start < block.text.size()) {
       const auto [found, token] = preparation_.raw.find(text + start, end);
       visit(start, found - text, token);
       start = found - text + (token ? token->text.size() : 0);
     }
-  }
-
-  // Calls visit(start, stop) for each document of the raw text, its end-of-text token included.
-  template <class Visit>
-  void each_document(const Block& block, Visit&& visit) const {
-    size_t start = 0;
-    each_raw_passage(block, [&](size_t, size_t stop, const AddedToken* token) {
-      if (token) stop += token->text.size();
-      if (token ? token->ends_document : block.row_ends.has_value()) {
-        visit(std::exchange(start, stop), stop);
-      }
-    });
-    if (start < block.text.size()) visit(start, block.text.size());
   }
 
   // How much text the next two need on each side of [from, to), unless the stream ends there.
@@ -114,19 +102,22 @@ class Splitter {
     }
   }
 
-  // The first position in [from, to) at which a cut changes no id.
-  std::optional<size_t> find_cut(Bytes text, size_t from, size_t to) const {
+  // The first position in [from, to) at which a cut changes no id. Where special tokens stay text,
+  // the end of one is no such place.
+  std::optional<size_t> find_cut(Bytes text, size_t from, size_t to,
+                                 bool sees_specials = true) const {
     const u8 *begin = text.data(), *end = begin + text.size();
     if (pattern_ < Pattern::none || joins_) {
       for (size_t cut = std::max<size_t>(from, 1); cut < std::min(to, text.size()); ++cut) {
         const u8* p = begin + cut;
         if (may_cut(preparation_.raw, begin, p, end) && may_cut_normalized(begin, p, end)) {
+          if (!sees_specials) return cut;
           const size_t near = std::min(text.size(), cut + context());
           return find_break(text.first(near), from, cut, true).value_or(cut);
         }
       }
     }
-    return find_break(text, from, to, true);
+    return sees_specials ? find_break(text, from, to, true) : std::nullopt;
   }
 
  private:

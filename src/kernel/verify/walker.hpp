@@ -31,7 +31,7 @@ class Walker {
   }
 
   // `input` has the text of `ids`. Gives nothing, and lists nothing, if they do not fit its split.
-  std::optional<Found> walk(const Input& input, u32 opening, u32 closing, std::span<const Id> ids) {
+  std::optional<Found> walk(const Input& input, const Frame& frame, std::span<const Id> ids) {
     if (ids.size() >= 1u << 31) throw std::length_error("a block must be under 2 GiB");
     if (!ids.empty() && greatest(input.splitter.backend(), ids) >= sizes_.size())
       return std::nullopt;
@@ -40,13 +40,15 @@ class Walker {
     Batch batch;
     Splitter::open(batch, input.passages);
     input.each_passage([&](const Passage& passage, bool opens_document) {
-      if (opens_document) walk.take(opening);
+      if (opens_document) {
+        for (const u32 id : frame.opening) walk.take(id);
+      }
       input.fill(batch, passage, [&] { walk.take(batch); });
       if (batch.size) walk.take(batch);
       batch.restart(passage.token_stop);
       walk.take(passage.id);
       if (!passage.ends_document) return;
-      if (input.block.row_ends) walk.take(closing);
+      if (input.block.row_ends) walk.take(frame.closing);
       found.document_ends.push_back(walk.next);
     });
     if (!walk.fits || walk.next != ids.size()) return std::nullopt;

@@ -1,12 +1,12 @@
 from collections.abc import Sequence
 
-from tokenmill._kernel_stubs.buffers import Buffer, Parts
-from tokenmill._kernel_stubs.split import Splitter
+from tokenmill._kernel_stubs.buffers import Buffer
+from tokenmill._kernel_stubs.split import Splitter, Text
 
 class Counter:
     @property
     def needed_bytes(self) -> int: ...
-    def add_text(self, splitter: Splitter, block: Parts, /) -> None: ...
+    def add_text(self, splitter: Splitter, text: Text, /) -> None: ...
     def add_list(self, word_list: Buffer, /) -> None: ...
     def drain(self, parts: int, min_count: int, /) -> tuple[memoryview, list[int]]:
         """Empties the table into word lists, partitioned by a stable hash, and their bounds.

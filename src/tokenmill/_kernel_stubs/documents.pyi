@@ -1,18 +1,9 @@
-from tokenmill._kernel_stubs.buffers import Buffer, Parts
-from tokenmill._kernel_stubs.split import Splitter
+from tokenmill._kernel_stubs.buffers import Buffer
 
 SIGNATURE_BYTES: int
 NO_ITEM: int
 SHORTEST_ITEM: int  # in words
 TRAINING_RANK: int  # added to a training document's number, so that held-out ones rank first
-
-def sample_documents(
-    splitter: Splitter, block: Parts, salt: int, threshold: int, longest: int, skips_first: bool, /
-) -> list[tuple[int, int]]:
-    """The documents whose hash is below `threshold`, as ranges of bytes or of rows."""
-
-def document_ends(splitter: Splitter, block: Parts, /) -> bytes:
-    """The byte after each document and its separator (uint64)."""
 
 class Fingerprinter:
     def __init__(self, signs: bool, passages: Buffer | None, filter: Buffer | None, /) -> None:

@@ -1,20 +1,27 @@
 from collections.abc import Sequence
-from typing import TypeAlias
 
-from tokenmill._kernel_stubs.buffers import Buffer, Parts, Table
-from tokenmill._kernel_stubs.split import Joins, Splitter
+from tokenmill._kernel_stubs.buffers import Buffer, Table
+from tokenmill._kernel_stubs.split import Frame, Joins, Splitter, Text
 
 NO_ID: int
 
-# The ids; each document's end (uint64); the decoded text with its documents' ends, if it is not the
-# block's; and the documents that were changed.
-Encoded: TypeAlias = tuple[memoryview, bytes, tuple[bytes, bytes] | None, list[int]]
+class Encoded:
+    ids: memoryview
+    document_ends: bytes  # uint64, in the ids
+    decoded: bytes | None  # what the ids decode to, if that is not the text
+    decoded_ends: bytes  # uint64, in `decoded`
+    changed: list[int]  # the documents that do not decode to themselves, by index
+
+class Decoded:
+    text: bytes
+    document_ends: bytes  # uint64
+    known: bytes  # the places of the listed tokens, as `Text` takes them
 
 class UnknownByte(Exception):
-    """Its message is the byte's value."""
+    byte: int
 
 class UnknownId(Exception):
-    """Its message is the id's position."""
+    position: int
 
 class Encoder16:
     def __init__(
@@ -32,12 +39,10 @@ class Encoder16:
         self,
         splitter: Splitter,
         joins: Joins | None,
-        block: Parts,
-        opening: int,
-        closing: int,
+        text: Text,
+        frame: Frame,
         /,
-    ) -> Encoded:
-        """`opening` goes before each document and `closing` after each row, unless it is NO_ID."""
+    ) -> Encoded: ...
     def encode_words(self, joins: Joins | None, word_list: Buffer, /) -> bytes: ...
     @staticmethod
     def to_lists(ids: Buffer, ends: Buffer, numbers: list[int], /) -> list[list[int]]: ...
@@ -50,11 +55,14 @@ class Decoder:
         self,
         ids: Buffer,
         id_bytes: int,
-        framing: tuple[int, int, bool, bool, bool],
-        is_listed: Buffer | None,
+        frame: Frame,
         /,
-    ) -> tuple[bytes, bytes, bytes]:
-        """The text, its rows' ends (uint64), and the listed tokens' places.
+        as_rows: bool = False,
+        continues: bool = False,
+        strips_prefix: bool = False,
+        is_listed: Buffer | None = None,
+    ) -> Decoded:
+        """Drops each document's opening and, `as_rows`, its closing.
 
-        `framing` is the opening id, the closing id, as rows, continues, and strips the prefix.
+        `is_listed` is by id: 1 to list the token in `known`, and 2 if it also ends a document.
         """

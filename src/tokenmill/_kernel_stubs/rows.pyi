@@ -6,7 +6,14 @@ from tokenmill._kernel_stubs.buffers import Buffer
 MOST_JSON_COLUMNS: int
 
 class BadRow(Exception):
-    """Its message is the row's offset."""
+    offset: int
+
+class ParsedRows:
+    text: bytes  # of the first column
+    ends: bytes  # uint64
+    fates: bytes  # as a `Block` has them
+    replacements: int
+    values: list[bytes | None]  # for each further column that some row has, JSON with commas
 
 def json_rows(
     json: Buffer,
@@ -16,14 +23,8 @@ def json_rows(
     folds_crlf: bool,
     replaces: bool,
     skips: bool,
-    /,
-) -> tuple[bytes, bytes, list[tuple[int, bool]], int, list[bytes | None]]:
-    """Reads JSON Lines or, given `bounds` by `json_outline`, the rows there.
-
-    It gives the first column's text; each row's end in it (uint64); the places of the rows passed
-    over, each with whether it is bad rather than null; the number of replacements; and for each
-    further column that some row has, the rows' JSON with commas between.
-    """
+) -> ParsedRows:
+    """Reads JSON Lines or, given `bounds` by `json_outline`, the rows there."""
 
 class JsonState(enum.Enum):
     outside = 0

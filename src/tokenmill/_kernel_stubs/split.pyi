@@ -1,15 +1,47 @@
 import enum
 from collections.abc import Sequence
-from typing import TypeAlias
 
-from tokenmill._kernel_stubs.buffers import Buffer, Parts, Table
+from tokenmill._kernel_stubs.buffers import Buffer, Table
 
 UNICODE_VERSION: str
 NORMALIZATION_VERSION: str
 
-# What is matched, the id, strips left, ends a document, strips right, single word, special,
-# normalised, and what it decodes to if that differs.
-Token: TypeAlias = tuple[bytes, int, bool, bool, bool, bool, bool, bool, bytes]
+class Text:
+    """Documents, back to back."""
+    def __init__(
+        self,
+        text: Buffer,
+        ends: Buffer | None = None,
+        continues: bool = False,
+        sees_specials: bool | None = None,
+        cuts: Buffer | None = None,
+        known: Buffer | None = None,
+    ) -> None:
+        """With `ends` (uint64), special tokens stay text, unless `sees_specials` says otherwise.
+
+        Without them, the end-of-text token ends each document. `continues` says that the text
+        starts inside one. `cuts` (uint32) are the ends of a custom split's pre-tokens. `known`
+        places added tokens: each one's start, stop, id and whether it ends a document (uint32).
+        """
+
+class Frame:
+    """The ids around each document. `closing` is added only to a text that has `ends`."""
+    def __init__(self, opening: Sequence[int] = (), closing: int | None = None) -> None: ...
+
+class AddedToken:
+    def __init__(
+        self,
+        text: bytes,
+        id: int,
+        ends_document: bool = False,
+        lstrip: bool = False,
+        rstrip: bool = False,
+        single_word: bool = False,
+        special: bool = True,
+        normalized: bool = False,
+        decoded: bytes | None = None,
+    ) -> None:
+        """The flags are HF's. `decoded` is what it decodes to, if that is not `text`."""
 
 class InvalidUtf8(Exception): ...
 
@@ -75,21 +107,22 @@ class Splitter:
     def __init__(
         self,
         pattern: Pattern,
-        tokens: Sequence[Token | tuple[bytes, int, bool]],
+        tokens: Sequence[AddedToken],
         backend: int,
         /,
         normalizer: Normalizer | None = None,
         joins: Joins | None = None,
-    ) -> None:
-        """A token of three parts is special, and if it is the first it ends documents."""
+    ) -> None: ...
     @property
     def context(self) -> int:
         """The bytes that the two searches need around their range, unless the text ends there."""
     def find_break(self, text: Buffer, start: int, stop: int, /) -> int | None:
         """The first position in the range that follows an end-of-text token."""
-    def find_cut(self, text: Buffer, start: int, stop: int, /) -> int | None:
+    def find_cut(
+        self, text: Buffer, start: int, stop: int, /, sees_specials: bool = True
+    ) -> int | None:
         """The first position in the range at which a cut changes no pre-token."""
-    def passages(self, block: Parts, /) -> list[tuple[int, int]]:
+    def passages(self, text: Text, /) -> list[tuple[int, int]]:
         """The rows, or the raw text between added tokens."""
-    def prepared(self, block: Parts, /) -> tuple[bytes, list[tuple[int, int]]]:
+    def prepared(self, text: Text, /) -> tuple[bytes, list[tuple[int, int]]]:
         """The normalised text, and the parts of it that are to be split."""

@@ -1,5 +1,5 @@
-from tokenmill._kernel_stubs.buffers import Buffer, Parts, Table
-from tokenmill._kernel_stubs.split import Joins, Splitter
+from tokenmill._kernel_stubs.buffers import Buffer, Table
+from tokenmill._kernel_stubs.split import Frame, Joins, Splitter, Text
 
 class Walker16:
     def __init__(self, table: Table, matched_only: list[int], memory: int, /) -> None: ...
@@ -7,9 +7,8 @@ class Walker16:
         self,
         splitter: Splitter,
         joins: Joins | None,
-        block: Parts,
-        opening: int,
-        closing: int,
+        text: Text,
+        frame: Frame,
         ids: Buffer,
         /,
     ) -> tuple[bytes, bytes, bytes] | None:

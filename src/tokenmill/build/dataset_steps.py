@@ -1,63 +1,109 @@
 """The steps that concern the dataset as a whole. Each imports its libraries only if it runs."""
 
-from importlib import import_module
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
-from tokenmill.build import recipe
-from tokenmill.build.step import Context, Made, step
+from msgspec import structs
+
+from tokenmill.build import saved_recipe
+from tokenmill.build.step import Context, Step, StepResult, step
 from tokenmill.dataset.dataset import Dataset
+from tokenmill.dataset.manifest import About, Credit, Expected, Manifest
+from tokenmill.errors import UnexpectedError, VerificationError
+from tokenmill.runtime.record import FileRecord
 from tokenmill.runtime.resources import Runtime
 from tokenmill.verify import report
 
-# For each token, and each byte of one: four times what HF needs, as it loads beside the statistics.
-_JUDGE_BYTES = 1000
+DEPTHS = ("full", "sample", "none")  # of verification, the deepest first
 
 
-def preload_card() -> None:
-    """Imports what the card needs: work for a spare thread."""
-    import_module("tokenmill.card.writing")
-    import_module("tokenmill.card.readme")
+@dataclass(frozen=True)
+class Draft:
+    """The dataset as some steps leave it. A step that is given it has its manifest in its key.
+
+    Each such step is shown only what it needs, so that a new title redoes nothing but the card.
+    """
+
+    contents: Step[Manifest]
+    steps: Sequence[Step[Any]]  # whose files it lists
+    shows_answers: bool = False
+    verification: Step[bool] | None = None  # With it, the draft is whole, the card's words too.
+
+    def manifest(self) -> Manifest:
+        """Waits until the files are hashed."""
+        built = self.contents.record
+        hashes = (item for each in self.steps for item in each.hashes.result().items())
+        listed = built.files | cast(dict[str, FileRecord], dict(hashes))
+        built = structs.replace(built, files=dict(sorted(listed.items())))
+        if self.verification:
+            return structs.replace(built, verified=self.verification.record)
+        corpora = {
+            name: structs.replace(
+                corpus, credit=Credit(), expect=corpus.expect if self.shows_answers else Expected()
+            )
+            for name, corpus in built.corpora.items()
+        }
+        return structs.replace(built, about=About(), corpora=corpora)
+
+    def identity(self, runtime: Runtime) -> Manifest:
+        return self.manifest()
 
 
-def preload_judge(dataset: Dataset, runtime: Runtime) -> object:
-    """Has HF load a new tokenizer on a spare thread. Keep the result until it has been verified."""
-    from tokenmill.verify.judge import Judge
+def plan_dataset(
+    contents: Step[Manifest], corpus_steps: Sequence[Step[Any]], depth: str, recipe: bytes
+) -> tuple[list[Step[Any]], Draft]:
+    """The steps that follow the corpora's, and the dataset that all of them make."""
+    lasting = [each for each in corpus_steps if not each.kind.is_temporary]
+    # The statistics come first, as they need no hashes, and so run beside the arrays' hashing.
+    statistics = measure("statistics", draft=Draft(contents, lasting))
+    checks = verify("verify", draft=Draft(contents, lasting, shows_answers=True), depth=depth)
+    checks.alternatives = [{"depth": deeper} for deeper in DEPTHS[: DEPTHS.index(depth)]]
+    steps: list[Step[Any]] = [statistics, checks, save_recipe("recipe", content=recipe)]
+    draft = Draft(contents, [*lasting, *steps], verification=checks)
+    card = write_card("card", draft=draft)
+    return [*steps, card], replace(draft, steps=[*draft.steps, card])
 
-    for folder, model in list(dataset.models.items())[:1]:
-        if (model.size + len(model.table.tokens)) * _JUDGE_BYTES < runtime.budget:
-            path = f"{folder}/tokenizer.json"
-            return Judge(dataset.locate(path), path, model)
-    return None
 
-
-@step(version=2, record_type=bool)
-def measure(context: Context, *, dataset: Dataset) -> Made[bool]:
+@step(bool)
+def measure(context: Context, *, draft: Draft) -> StepResult[bool]:
     from tokenmill.card.writing import write_card_data
 
+    models, draft.contents.result.in_memory = draft.contents.result.in_memory, None
+    dataset = Dataset(draft.contents.record, context.locate, models=models)
     with context.runtime.reporter.stage("statistics", 1, "card"):
-        return Made(True, write_card_data(dataset, context.stage, context.runtime))
+        return StepResult(True, write_card_data(dataset, context.stage, context.runtime))
 
 
-@step(version=1, record_type=bool)
-def verify(context: Context, *, dataset: Dataset, depth: str) -> Made[bool]:
-    """`depth` is none, sample or full. The record says whether the dataset counts as verified."""
+@step(bool)
+def verify(context: Context, *, draft: Draft, depth: str) -> StepResult[bool]:
+    """The record says whether the dataset counts as verified."""
     findings = report.Report.skipped()
     if depth != "none":
         from tokenmill.verify import checks
 
-        findings = checks.verify(dataset, context.runtime, full=depth == "full", hashes=False)
+        dataset = Dataset(draft.manifest(), context.locate)
+        try:
+            findings = checks.verify(dataset, context.runtime, full=depth == "full", hashes=False)
+        except VerificationError as error:
+            if not isinstance(error, UnexpectedError):
+                shutil.rmtree(context.stage, ignore_errors=True)  # A rerun must not reuse them.
+            raise
     context.staged(report.PATH).write_bytes(findings.to_bytes())
-    return Made(bool(findings.passed), [report.PATH])
+    return StepResult(bool(findings.passed), [report.PATH])
 
 
-@step(version=1, record_type=bool)
-def store_recipe(context: Context, *, content: bytes) -> Made[bool]:
-    context.staged(recipe.PATH).write_bytes(content)
-    return Made(True, [recipe.PATH])
+@step(bool)
+def save_recipe(context: Context, *, content: bytes) -> StepResult[bool]:
+    context.staged(saved_recipe.PATH).write_bytes(content)
+    return StepResult(True, [saved_recipe.PATH])
 
 
-@step(version=2, record_type=bool)
-def write_card(context: Context, *, dataset: Dataset) -> Made[bool]:
+@step(bool)
+def write_card(context: Context, *, draft: Draft) -> StepResult[bool]:
     from tokenmill.card.readme import render_readme
 
+    dataset = Dataset(draft.manifest(), context.locate)
     context.staged("README.md").write_bytes(render_readme(dataset).encode())
-    return Made(True, ["README.md"])
+    return StepResult(True, ["README.md"])

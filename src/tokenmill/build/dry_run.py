@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tokenmill.build.pipeline import wanted_corpora
 from tokenmill.build.plan import base_model
 from tokenmill.build.recipe import Recipe
-from tokenmill.corpus.rules import TRAIN
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.discovery import Discovery, discover
 from tokenmill.sources.preview import DocumentStart, first_documents
@@ -22,7 +21,7 @@ class SplitPreview(NamedTuple):
 def preview(recipe: Recipe, only: Sequence[str], runtime: Runtime) -> Iterator[SplitPreview]:
     for notice in recipe.notices:
         runtime.reporter.notice(notice)
-    owners = {name: recipe.tokenizer_owner(name) for name in wanted_corpora(recipe, only)}
+    owners = {name: recipe.tokenizer_owner(name) for name in recipe.needed_for(only)}
     bases = {
         owner: base_model(recipe.corpora[owner].tokenizer, recipe.base)
         for owner in dict.fromkeys(owners.values())
@@ -36,5 +35,5 @@ def preview(recipe: Recipe, only: Sequence[str], runtime: Runtime) -> Iterator[S
             found = discover(
                 specs, table.reading, runtime, recipe.base, ending, split=split, is_preview=True
             )
-            documents = first_documents(found.sources, ending, runtime.budget)
+            documents = first_documents(found.sources, ending, runtime)
             yield SplitPreview(name, title, found, documents)

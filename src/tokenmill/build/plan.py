@@ -1,174 +1,243 @@
-"""The steps that a recipe needs, in the order of a text's way through them.
+"""Every step that a recipe needs, in the order of running.
 
-Planning finds the sources, but reads none.
+Planning finds the sources, but reads none. Corpora are planned in groups: some mixtures with the
+parts that they share. A lone corpus is a group too, as a mixture whose one part is itself.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from tokenmill.build import steps
-from tokenmill.build.recipe import CorpusRecipe, MixtureRecipe, PartRecipe, Recipe, without_folders
-from tokenmill.build.selecting import Part, SelectionPlan, plan_selection, plan_tokenizer_text
+from tokenmill.build import saved_recipe, steps
+from tokenmill.build.contents import CorpusPlan, describe_contents
+from tokenmill.build.dataset_steps import Draft, plan_dataset
+from tokenmill.build.kept import KeptCorpora
+from tokenmill.build.recipe import Group, Recipe
+from tokenmill.build.selecting import plan_selection
 from tokenmill.build.step import Step
 from tokenmill.build.steps import Arrays
+from tokenmill.build.tables import CorpusRecipe
 from tokenmill.corpus.corpus import Corpus
-from tokenmill.corpus.rules import TRAIN, Selection
-from tokenmill.dataset.manifest import Manifest
+from tokenmill.corpus.select import Request
+from tokenmill.corpus.selection import Selection
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.errors import InputError
 from tokenmill.options import off_default
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.discovery import discover
 from tokenmill.tokenized.exports import check_format
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import Model
 from tokenmill.training.record import TokenizerRecord
 from tokenmill.training.settings import Training
 
-
-@dataclass(frozen=True)
-class CorpusPlan:
-    recipe: CorpusRecipe
-    corpora: dict[str, Corpus]  # by each split that has sources of its own
-    selection: SelectionPlan | None
-    arrays: dict[str, Step[Arrays]] = field(default_factory=dict)  # by the split that each reads
-    mixed: dict[str, Step[Arrays]] = field(default_factory=dict)  # by the split that each writes
-    exports: dict[str, Step[dict[str, list[str]]]] = field(default_factory=dict)  # by format
+T = TypeVar("T")
+Selections = Mapping[str, Step[Selection]]  # by each split that has sources of its own
 
 
-class GroupPlan(NamedTuple):
-    """Corpora that are built together: one alone, or a mixture and its parts."""
-
-    name: str
-    base: Model  # their tokenizer, though without merges if they are yet to be trained
-    tokenizer: Step[TokenizerRecord]
+class Plan(NamedTuple):
+    steps: list[Step[Any]]
     corpora: dict[str, CorpusPlan]
+    dataset: Draft  # what all the steps make
 
     def array_sizes(self) -> Iterator[tuple[int, int | None]]:
         """The bytes of text and the `shard_tokens` of each array whose size can be told now."""
         for planned in self.corpora.values():
-            table = planned.recipe
+            table = planned.table
             if not (off_default(table.filters) or table.reading.limit):
-                for split, corpus in planned.corpora.items():
-                    if not (isinstance(table, PartRecipe) and split == TRAIN):
-                        yield corpus.size, table.output.shard_tokens
+                for split, text in planned.texts.items():
+                    if not (table.part_of and split == TRAIN):
+                        yield text.size, table.output.shard_tokens
 
 
-def plan(recipe: Recipe, names: Sequence[str], runtime: Runtime) -> list[GroupPlan]:
-    """Each group comes after the one whose tokenizer it shares."""
-    groups: dict[str, GroupPlan] = {}
-    for name in sorted(names, key=lambda name: recipe.tokenizer_owner(name) != name):
-        if recipe.group_of(name)[0] == name:
-            owner = groups.get(recipe.tokenizer_owner(name))
-            groups[name] = _plan_group(recipe, name, owner, runtime)
-    return list(groups.values())
+def plan(
+    recipe: Recipe, names: Sequence[str], kept: KeptCorpora, runtime: Runtime, depth: str
+) -> Plan:
+    """The steps that build the corpora named, and then the dataset of them and the kept ones."""
+    planner = _Planner(recipe, runtime)
+    for group in recipe.groups:
+        if group.name in names:
+            planner.add_group(group)
+    contents = describe_contents(
+        "contents", recipe=recipe, tokenizers=planner.tokenizers, corpora=planner.corpora, kept=kept
+    )
+    tables = {name: planned.table for name, planned in planner.corpora.items()}
+    saved = saved_recipe.to_bytes(recipe, tables, kept.tables)
+    last_steps, dataset = plan_dataset(contents, planner.steps, depth, saved)
+    return Plan([*planner.steps, contents, *last_steps], planner.corpora, dataset)
 
 
-def _plan_group(recipe: Recipe, name: str, owner: GroupPlan | None, runtime: Runtime) -> GroupPlan:
-    tables = {member: recipe.corpora[member] for member in recipe.group_of(name)}
-    head, how = tables[name], tables[name].tokenizer
-    base = owner.base if owner else base_model(how, recipe.base)
-    _check_output(tables, base)
+@dataclass
+class _Planner:
+    recipe: Recipe
+    runtime: Runtime
+    steps: list[Step[Any]] = field(default_factory=list)
+    corpora: dict[str, CorpusPlan] = field(default_factory=dict)
+    # These two are by the corpus that owns the tokenizer. A base lacks the merges to be trained.
+    tokenizers: dict[str, Step[TokenizerRecord]] = field(default_factory=dict)
+    bases: dict[str, Model] = field(default_factory=dict)
 
-    def part(member: str, sources: Mapping[str, Sequence[str]]) -> Part:
-        table = tables[member]
-        corpora = {
-            split: find_sources(table, split, specs, base, recipe.base, runtime)
-            for split, specs in sources.items()
+    def add(self, step: Step[T]) -> Step[T]:
+        """Lists a step, after those of its inputs that are not listed yet."""
+        if step not in self.steps:
+            for needed in step.inputs:
+                self.add(needed)
+            self.steps.append(step)
+        return step
+
+    def add_group(self, group: Group) -> None:
+        tables = {name: self.recipe.corpora[name] for name in group.members}
+        self.corpora |= {name: CorpusPlan(table) for name, table in tables.items()}
+        owner = self.recipe.tokenizer_owner(group.name)
+        if owner == group.name:
+            self.bases[owner] = base_model(tables[owner].tokenizer, self.recipe.base)
+        _check_output(tables, self.bases[owner])
+
+        selections = self._select(group, self.bases[owner])
+        if owner == group.name:
+            self.tokenizers[owner] = self.add(self._tokenizer(owner, selections))
+        tokenizer = self.tokenizers[owner]
+        encoded = {name: self._encode(name, selections[name], tokenizer) for name in group.parts}
+        for name in group.mixtures:
+            self._arrange(name, encoded, tokenizer)
+        for name in group.members:
+            self._export(name, tokenizer)
+
+    def _request(
+        self,
+        name: str,
+        sources: Mapping[str, Sequence[str]],
+        base: Model,
+        is_for_tokenizer: bool = False,
+    ) -> Request:
+        table, folder, runtime = self.corpora[name].table, self.recipe.base, self.runtime
+        texts = {
+            split: table.find(split, sources[split], base, folder, runtime) for split in sources
         }
-        return Part(member, table.splits, table.filters, corpora, base)
-
-    # Which split each document goes to.
-    parts = [part(member, t.splits.sources) for member, t in tables.items() if t.splits.train]
-    is_mixture = isinstance(head, MixtureRecipe)
-    selections = plan_selection(parts, recipe.base, runtime, is_mixture=is_mixture)
-    plans = {name: CorpusPlan(head, {}, None)} | {
-        each.name: CorpusPlan(tables[each.name], each.corpora, selections[each.name])
-        for each in parts
-    }
-
-    # The tokenizer.
-    if owner:
-        tokenizer = owner.tokenizer
-    elif isinstance(how, Loading):
-        tokenizer = steps.copy_tokenizer(*_tokenizer_heading(name), name=name, model=base)
-    elif head.splits.tokenizer_train:
-        own = part(name, {TRAIN: head.splits.tokenizer_train})
-        chosen = plan_tokenizer_text(own, own.corpora[TRAIN], recipe.base, runtime)
-        tokenizer = _plan_training(
-            name, how, {name: (own.corpora[TRAIN], chosen.by_split[TRAIN])}, None
+        fractions = table.splits.fractions
+        return Request.of(
+            texts, fractions, table.filters, folder, runtime, is_for_tokenizer=is_for_tokenizer
         )
-    else:
-        texts = {p.name: (p.corpora[TRAIN], selections[p.name].by_split[TRAIN]) for p in parts}
-        tokenizer = _plan_training(name, how, texts, _weights(head))
-        for corpus, _ in texts.values():
-            corpus.expect_several_passes(runtime, len(texts))
 
-    # The arrays in the order of the sources, and then in the order asked for.
-    is_fixed = bool(owner) or isinstance(how, Loading) or bool(head.splits.tokenizer_train)
-    is_shuffled = head.order.shuffle is not None
-    encoded = {
-        each.name: _plan_encoding(each.name, plans[each.name], tokenizer, is_shuffled, is_fixed)
-        for each in parts
-    }
-    for split in dict.fromkeys(s for each in parts for s in each.splits.names):
-        if is_mixture or (is_shuffled and split == TRAIN):
-            plans[name].mixed[split] = steps.mix(
-                *_arrays_heading(f"mix {name} {split}", name, None),
+    def _select(self, group: Group, base: Model) -> dict[str, Selections]:
+        """Finds each part's sources, and plans which split each of their documents goes to."""
+        requests = {
+            name: self._request(name, self.corpora[name].table.splits.sources, base)
+            for name in group.parts
+        }
+        is_mixture = group.parts != group.mixtures
+        chosen = plan_selection(requests, base, self.runtime, is_mixture=is_mixture)
+        for name, request in requests.items():
+            self.corpora[name].texts = request.corpora
+            self.corpora[name].account = self.add(chosen[name].account)
+        return {name: each.by_split for name, each in chosen.items()}
+
+    def _tokenizer(self, name: str, selections: Mapping[str, Selections]) -> Step[TokenizerRecord]:
+        table, base = self.corpora[name].table, self.bases[name]
+        if isinstance(table.tokenizer, Loading):
+            return steps.copy_tokenizer(f"tokenizer {name}", name=name, model=base)
+        if table.splits.tokenizer_train:
+            own = self._request(
+                name, {TRAIN: table.splits.tokenizer_train}, base, is_for_tokenizer=True
+            )
+            (chosen,) = plan_selection({f"{name} tokenizer": own}, base, self.runtime).values()
+            text = own.corpora[TRAIN], chosen.by_split[TRAIN]
+            return _train(name, table.tokenizer, {name: text}, None)
+        texts = {
+            part: (self.corpora[part].texts[TRAIN], selections[part][TRAIN])
+            for part in self.recipe.parts_of(name)
+        }
+        return _train(name, table.tokenizer, texts, table.mix.mix if table.mix else None)
+
+    def _encode(
+        self, name: str, selections: Selections, tokenizer: Step[TokenizerRecord]
+    ) -> dict[str, Step[Arrays]]:
+        """Plans a part's arrays in the order of its sources. Gives the step that writes each."""
+        planned, encoded = self.corpora[name], {}
+        for split, text in planned.texts.items():
+            arguments = {
+                "name": name,
+                "corpus": text,
+                "selection": selections[split],
+                "tokenizer": tokenizer,
+                "shard_tokens": planned.table.output.shard_tokens,
+            }
+            label = f"encode {name} {split}"
+            if split != TRAIN or planned.table.keeps_source_order:
+                encoded[split] = steps.encode(label, **arguments)
+                planned.encoded[split] = self.add(encoded[split])
+            else:
+                encoded[split] = steps.encode_for_mixing(label, folder="unshuffled", **arguments)
+                held_out = steps.keep_held_out(f"hold-out {name}", encoded=encoded[split])
+                planned.encoded[split] = self.add(held_out)
+        return {split: encoded.get(split, encoded[TRAIN]) for split in planned.table.splits.names}
+
+    def _arrange(
+        self,
+        name: str,
+        encoded: Mapping[str, Mapping[str, Step[Arrays]]],
+        tokenizer: Step[TokenizerRecord],
+    ) -> None:
+        """Plans a mixture's arrays. A lone corpus has only its training split shuffled, if that."""
+        planned, parts = self.corpora[name], self.recipe.parts_of(name)
+        table = planned.table
+        for split in dict.fromkeys(split for part in parts for split in encoded[part]):
+            if table.mix or (split == TRAIN and not table.keeps_source_order):
+                shares = table.mix if split == TRAIN else None
+                arrangement = steps.mix(
+                    f"mix {name} {split}",
+                    name=name,
+                    split=split,
+                    parts={part: encoded[part][split] for part in parts if split in encoded[part]},
+                    tokenizer=tokenizer,
+                    seed=table.order.shuffle,
+                    weights=shares and shares.mix,
+                    tokens=shares and shares.tokens,
+                    shard_tokens=table.output.shard_tokens,
+                )
+                planned.arranged[split] = self.add(arrangement)
+
+    def _export(self, name: str, tokenizer: Step[TokenizerRecord]) -> None:
+        planned = self.corpora[name]
+        for format in planned.table.output.exports:
+            export = steps.export(
+                f"export {name} {format}",
                 name=name,
-                split=split,
-                parts={
-                    each.name: encoded[each.name][split if split in each.corpora else TRAIN]
-                    for each in parts
-                    if split in each.splits.names
-                },
-                tokenizer=tokenizer,
-                seed=head.order.shuffle,
-                weights=_weights(head) if split == TRAIN else None,
-                tokens=head.mix.tokens
-                if isinstance(head, MixtureRecipe) and split == TRAIN
-                else None,
-                shard_tokens=head.output.shard_tokens,
-            )
-
-    for member, planned in plans.items():
-        for format in planned.recipe.output.exports:
-            planned.exports[format] = steps.export(
-                f"export {member} {format}",
-                partial(_export_in, member, format),
-                name=member,
                 format=format,
-                arrays={
-                    step.name: step for step in (*planned.mixed.values(), *planned.arrays.values())
-                },
+                arrays=[*planned.arranged.values(), *planned.encoded.values()],
                 tokenizer=tokenizer,
-                shard_tokens=planned.recipe.output.shard_tokens,
+                shard_tokens=planned.table.output.shard_tokens,
             )
-    return GroupPlan(name, base, tokenizer, plans)
+            planned.exports[format] = self.add(export)
 
 
-def find_sources(
-    table: CorpusRecipe,
-    split: str,
-    specs: Sequence[str],
-    base: Model,
-    folder: Path,
-    runtime: Runtime,
-) -> Corpus:
-    columns = table.filters.columns
-    return Corpus(
-        discover(
-            specs,
-            table.reading,
-            runtime,
-            folder,
-            base.separator,
-            split=split,
-            columns=columns,
-            joins_text=base.joins_text,
-        ).sources
+def _train(
+    name: str,
+    training: Training,
+    texts: Mapping[str, tuple[Corpus, Step[Selection]]],
+    weights: dict[str, float] | None,
+) -> Step[TokenizerRecord]:
+    if training.extend is not None:  # The keys hold that tokenizer's content, and not its place.
+        training = training.with_base(training.base, "the tokenizer")
+    counts = {
+        (stage, part): steps.count(
+            f"counts {part}" + (f" stage {stage + 1}" if stage else ""),
+            name=part,
+            corpus=text,
+            selection=selection,
+            how=counting,
+        )
+        for stage, counting in enumerate(training.countings)
+        for part, (text, selection) in texts.items()
+    }
+    first, _ = next(iter(texts.values()))
+    return steps.train(
+        f"tokenizer {name}",
+        name=name,
+        corpus=first,
+        counts=counts,
+        training=training,
+        weights=weights,
     )
 
 
@@ -183,95 +252,5 @@ def _check_output(tables: Mapping[str, CorpusRecipe], base: Model) -> None:
         if table.order.shuffle is not None and base.end_of_text is None:
             raise InputError(
                 f"{name}: shuffled documents must be kept apart, but the tokenizer has no "
-                "end-of-text token; name one with --special-token"
+                "end-of-text token; name one with --eos"
             )
-
-
-def _weights(head: CorpusRecipe) -> dict[str, float] | None:
-    return head.mix.mix if isinstance(head, MixtureRecipe) else None
-
-
-def _plan_training(
-    name: str,
-    training: Training,
-    texts: Mapping[str, tuple[Corpus, Step[Selection]]],
-    weights: dict[str, float] | None,
-) -> Step[TokenizerRecord]:
-    if training.extend is not None:  # the keys hold that tokenizer's content, and not its place
-        training = training.with_base(training.base, without_folders(training.extend))
-    counts = {
-        (stage, part): steps.count(
-            f"counts {part}" + (f" stage {stage + 1}" if stage else ""),
-            name=part,
-            corpus=corpus,
-            selection=selection,
-            how=counting,
-        )
-        for stage, counting in enumerate(training.countings)
-        for part, (corpus, selection) in texts.items()
-    }
-    first, _ = next(iter(texts.values()))
-    return steps.train(
-        *_tokenizer_heading(name),
-        name=name,
-        corpus=first,
-        counts=counts,
-        training=training,
-        weights=weights,
-    )
-
-
-def _plan_encoding(
-    name: str,
-    planned: CorpusPlan,
-    tokenizer: Step[TokenizerRecord],
-    is_shuffled: bool,
-    is_fixed: bool,
-) -> dict[str, Step[Arrays]]:
-    """`is_fixed` says that the tokenizer stays the same when the corpus grows."""
-    assert planned.selection
-    table, encoded = planned.recipe, {}
-    is_kept = not is_shuffled or (isinstance(table, PartRecipe) and table.keeps_training_array)
-    for split, corpus in planned.corpora.items():
-        arguments = {
-            "name": name,
-            "corpus": corpus,
-            "selection": planned.selection.by_split[split],
-            "tokenizer": tokenizer,
-            "shard_tokens": table.output.shard_tokens,
-        }
-        heading = _arrays_heading(f"encode {name} {split}", name, split)
-        if is_kept or split != TRAIN:
-            encoded[split] = steps.encode(*heading, is_appendable=is_fixed, **arguments)
-            planned.arrays[split] = encoded[split]
-        else:
-            encoded[split] = steps.encode_for_mixing(heading[0], folder="unshuffled", **arguments)
-            planned.arrays[split] = steps.keep_held_out(
-                *_arrays_heading(f"hold-out {name}", name, split), encoded=encoded[split]
-            )
-    return encoded
-
-
-# A step's heading is its name, and how to find its record in the manifest of an earlier build.
-
-
-def _tokenizer_heading(name: str) -> tuple[str, Callable[[Manifest], TokenizerRecord]]:
-    return f"tokenizer {name}", lambda manifest: manifest.tokenizers[f"tokenizer/{name}"]
-
-
-def _arrays_heading(
-    step: str, name: str, source_split: str | None
-) -> tuple[str, Callable[[Manifest], Arrays]]:
-    def recorded(manifest: Manifest) -> Arrays:
-        corpus, files = manifest.corpora[name], manifest.steps[step].files
-        return Arrays(
-            {split: array for split, array in corpus.arrays.items() if array.offsets in files},
-            corpus.holdout if source_split == TRAIN else None,
-            corpus.read_counts.get(source_split or "", {}),
-        )
-
-    return step, recorded
-
-
-def _export_in(name: str, format: str, manifest: Manifest) -> dict[str, list[str]]:
-    return manifest.corpora[name].exports[format]

@@ -1,135 +1,50 @@
 """Recipes: what to build. A TOML file, flags and keywords all parse into the same groups."""
 
 import glob
-import math
 import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import Field, dataclass, field, is_dataclass, replace
-from pathlib import Path, PurePath
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from tokenmill import limits, options
-from tokenmill.corpus.filters import Filters
-from tokenmill.corpus.splits import Splits
+from tokenmill.build.credentials import refuse_credentials
+from tokenmill.build.saved_paths import SavedPaths, local_path, map_paths
+from tokenmill.build.tables import (
+    CORPUS_KEYS,
+    TABLE_KEYS,
+    CorpusRecipe,
+    Table,
+    combined,
+    make_corpora,
+)
 from tokenmill.dataset import manifest
-from tokenmill.dataset.manifest import About, Credit, Expected
+from tokenmill.dataset.manifest import About
 from tokenmill.errors import InputError, naming, nearest
-from tokenmill.options import group, option
 from tokenmill.runtime import files
-from tokenmill.sources.source import HUB_PREFIX, Reading
-from tokenmill.tokenized.exports import Output
 from tokenmill.tokenizer.loading import Loading
-from tokenmill.training.settings import Training
 
-PATH = "build/recipe.toml"
-HEADER = "# The recipe of this dataset, as tokenmill built it.\n"
 BUNDLED = Path(__file__).with_name("recipes")
-
-
-@group("known answers")
-class Checks:
-    expect: Expected = option(default=Expected())
-
-
-@group("output")
-class Order:
-    shuffle: int | None = option(
-        default=None,
-        help="write the training documents in the order that this seed gives",
-        metavar="SEED",
-        example=3,
-    )
-
-
-@group("mixture")
-class Mix:
-    mix: dict[str, float] = option()  # each part's weight, by corpus
-    tokens: int | None = option(default=None, is_count=True)
-
-    def __post_init__(self) -> None:
-        if not self.mix:
-            raise InputError("`mix` names no corpus; write mix = { web = 0.7, code = 0.3 }")
-        for name, weight in self.mix.items():
-            if type(weight) not in (int, float) or not 0 < weight < math.inf:
-                raise InputError(f"in `mix`, {name} takes a positive number, not {weight!r}")
-
-
-CORPUS_GROUPS = (Splits, Training, Loading, Reading, Filters, Order, Output, Credit, Checks)
-CORPUS_KEYS = options.keys_of(*CORPUS_GROUPS)
 ABOUT_KEYS = options.keys_of(About)
-_TABLE_KEYS = options.keys_of(Mix) | CORPUS_KEYS
-_PATH_METAVARS = ("SRC", "TOK")
-# Of a mixture's keys, those that it decides for its parts, and those that it hands down to them.
-_OF_MIXTURE = {*options.keys_of(Training, Loading, Order), "tokenizer_train"}
-_HANDED_DOWN = {*options.keys_of(Reading, Filters), "holdout"}
 
 
-@dataclass(frozen=True)
-class CorpusRecipe:
-    """One `[corpus.NAME]` table."""
+class Group(NamedTuple):
+    """Corpora that are built together. A lone corpus is its own one part and one mixture."""
 
-    splits: Splits
-    tokenizer: Training | Loading  # loading another corpus's name shares that corpus's tokenizer
-    reading: Reading
-    filters: Filters
-    order: Order
-    output: Output
-    credit: Credit
-    checks: Checks
-    stated: Mapping[str, Any] = field(compare=False)  # the keys that were given, tidied
-
-    @classmethod
-    def of(
-        cls, stated: Mapping[str, Any], implied: Mapping[str, Any], folder: Path, **more: Any
-    ) -> Self:
-        values = {**stated, **implied}
-        return cls(
-            options.make(Splits, values),
-            _tokenizer(values, folder),
-            options.make(Reading, values),
-            options.make(Filters, values),
-            options.make(Order, values),
-            options.make(Output, values),
-            options.make(Credit, values),
-            options.make(Checks, values),
-            stated,
-            **more,
-        )
-
-
-@dataclass(frozen=True)
-class MixtureRecipe(CorpusRecipe):
-    """A table with `mix`, whose text is that of other corpora."""
-
-    mix: Mix
-
-
-@dataclass(frozen=True)
-class PartRecipe(CorpusRecipe):
-    """A table that a mixture names."""
-
-    mixture: str
+    parts: list[str]
+    mixtures: list[str]  # The first of them decides the tokenizer.
 
     @property
-    def keeps_training_array(self) -> bool:
-        return "tokenizer" in self.stated
+    def name(self) -> str:
+        return self.mixtures[0]
 
-
-def _tokenizer(stated: Mapping[str, Any], folder: Path) -> Training | Loading:
-    if "tokenizer" in stated:
-        for key in options.keys_of(Training):
-            if key in stated and key not in options.keys_of(Loading):
-                raise InputError(f"`{key}` is for training, so it cannot go with `tokenizer`")
-        return options.make(Loading, stated)
-    if "vocab_size" not in stated:
-        raise InputError(
-            "give --vocab-size to train a tokenizer, or --tokenizer to load one; in a recipe, "
-            "`vocab_size` or `tokenizer`"
-        )
-    return options.make(Training, stated, folder=folder)
+    @property
+    def members(self) -> list[str]:
+        return list(dict.fromkeys([*self.parts, *self.mixtures]))
 
 
 @dataclass(frozen=True)
@@ -137,11 +52,27 @@ class Recipe:
     about: About
     corpora: dict[str, CorpusRecipe]
     base: Path  # where relative paths start
+    paths: SavedPaths
     notices: Sequence[str] = ()
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """Each comes after the one whose tokenizer it shares."""
+        heads = (name for name, corpus in self.corpora.items() if not corpus.part_of)
+        groups = [Group(self.parts_of(name), [name]) for name in heads]
+        return sorted(groups, key=lambda group: self.shared_from(group.name) is not None)
+
+    def group_of(self, name: str) -> Group:
+        return next(group for group in self.groups if name in group.members)
+
+    def parts_of(self, name: str) -> list[str]:
+        mix = self.corpora[name].mix
+        return list(mix.mix) if mix else [name]
 
     def tokenizer_owner(self, name: str) -> str:
         """The corpus whose tokenizer this one uses: itself, unless it names another."""
-        return self.shared_from(self.group_of(name)[0]) or self.group_of(name)[0]
+        head = self.group_of(name).name
+        return self.shared_from(head) or head
 
     def shared_from(self, name: str) -> str | None:
         wanted = self.corpora[name].tokenizer
@@ -149,68 +80,27 @@ class Recipe:
             return wanted.tokenizer
         return None
 
-    def group_of(self, name: str) -> list[str]:
-        """The corpora that are built together with one: a mixture and its parts, or it alone."""
-        corpus = self.corpora[name]
-        if isinstance(corpus, PartRecipe):
-            return self.group_of(corpus.mixture)
-        return [name, *(corpus.mix.mix if isinstance(corpus, MixtureRecipe) else ())]
-
-    def to_bytes(self) -> bytes:
-        """As a dataset stores it: no path shows the builder's folders."""
-        import tomli_w
-
-        tables = {
-            name: _stored(corpus.stated, _TABLE_KEYS) for name, corpus in self.corpora.items()
-        }
-        table = _stored(vars(self.about), ABOUT_KEYS) | {"corpus": tables}
-        try:
-            return (HEADER + tomli_w.dumps(table)).encode()
-        except UnicodeEncodeError as error:
-            line = error.object[: error.end].rpartition("\n")[2].strip()
-            raise InputError(f"{line!r} is not valid Unicode, so no recipe can hold it") from None
-
-
-def stored_options(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Options as a dataset may show them."""
-    return _stored(values, CORPUS_KEYS)
-
-
-def _stored(values: Mapping[str, Any], keys: Mapping[str, Field[Any]]) -> dict[str, Any]:
-    table = {}
-    for name, value in values.items():
-        if is_dataclass(value):
-            value = options.off_default(value)
-        elif name == "splits" or keys[name].metadata["metavar"] in _PATH_METAVARS:
-            value = _each_without_folders(value)
-        value = list(value) if isinstance(value, tuple) else value
-        # An empty value is a choice only where the default is None, as with special tokens.
-        if value not in ("", (), [], {}) or keys[name].default is None:
-            table[name] = value
-    return table
-
-
-def _each_without_folders(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _each_without_folders(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_each_without_folders, value))
-    return without_folders(os.fspath(value)) if isinstance(value, str | os.PathLike) else value
-
-
-def without_folders(spec: str) -> str:
-    path = PurePath(spec)
-    if spec.startswith(HUB_PREFIX) or not (
-        path.is_absolute() or ".." in path.parts or spec.startswith("~")
-    ):
-        return spec
-    parts = PurePath(os.path.abspath(path)).parts
-    first_pattern = next((i for i, part in enumerate(parts) if glob.has_magic(part)), len(parts))
-    return "/".join(parts[max(first_pattern - 1, 1) :])
+    def needed_for(self, only: Sequence[str], built: Sequence[str] = ()) -> list[str]:
+        """The corpora named, with those that a mixture or a shared tokenizer ties to them."""
+        for name in only:
+            if name not in self.corpora:
+                raise InputError(
+                    f"--only: the recipe has no corpus {name!r}; {nearest(name, self.corpora)}"
+                )
+        owners = {self.tokenizer_owner(name) for name in only or self.corpora}
+        wanted = {*(only or self.corpora), *owners, *built}
+        return [
+            name
+            for name in self.corpora
+            if wanted.intersection(self.group_of(name).members)
+            and self.tokenizer_owner(name) in owners
+        ]
 
 
 def choose_recipe(named: Sequence[str], name: str | None, flags: Mapping[str, Any]) -> Recipe:
     """`named` is a recipe, whose keys the flags override, or the training sources of one corpus."""
+    _check_publishable({"train": list(named)})
+    _check_publishable(flags)
     given = options.tidy(flags, ABOUT_KEYS | CORPUS_KEYS)
     if len(named) == 1 and _is_recipe(named[0], given):
         if name is not None or given.keys() & {"train", "valid", "test", "tokenizer"}:
@@ -261,7 +151,33 @@ def read_recipe(name: str, flags: Mapping[str, Any]) -> Recipe:
         )
     table = _read_table(path)
     with naming(name):
-        return _from_table(table, flags, path.parent)
+        _check_publishable(table)
+        return _from_table(table, _from_here(flags), path.parent)
+
+
+def _from_here(flags: Table) -> Table:
+    """A path in a flag starts at the current folder, if it is there, and not at the recipe's."""
+
+    def anchored(key: str, spec: str) -> str:
+        path = local_path(key, spec, Path())
+        return path if path and (os.path.exists(path) or glob.glob(path, recursive=True)) else spec
+
+    return {
+        key: map_paths(key, value, partial(anchored, key)) if key in CORPUS_KEYS else value
+        for key, value in flags.items()
+    }
+
+
+def _check_publishable(value: object, key: str = "") -> None:
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            _check_publishable(name, key or "a key")
+            _check_publishable(item, str(name))
+    elif isinstance(value, list | tuple | set):
+        for item in value:
+            _check_publishable(item, key)
+    elif isinstance(value, str):
+        refuse_credentials(key, value)
 
 
 def _from_table(table: Mapping[str, Any], flags: Mapping[str, Any], base: Path) -> Recipe:
@@ -294,32 +210,28 @@ def _from_table(table: Mapping[str, Any], flags: Mapping[str, Any], base: Path) 
             del values["expect"]
             notices.append(f"{name}: the recipe's expected values do not apply under --limit")
     recipe = Recipe(
-        replace(about, license=about.license.lower()),  # as the Hub's ids are
-        _corpora(stated, overrides, base),
+        replace(about, license=about.license.lower()),  # The Hub's ids are in lower case.
+        make_corpora(stated, overrides, base),
         base,
+        SavedPaths([combined(table, overrides) for table in stated.values()], stated, base),
         notices,
     )
-    _check_sharing(recipe, overrides)
+    _check_sharing(recipe, stated)
     _check_file_names(recipe)
-    recipe.to_bytes()  # fails now, and not at the end of the build
     return recipe
 
 
-def _check_sharing(recipe: Recipe, overrides: Mapping[str, Any]) -> None:
+def _check_sharing(recipe: Recipe, stated: Mapping[str, Table]) -> None:
     for name, corpus in recipe.corpora.items():
-        if (owner := recipe.shared_from(name)) is None:
-            continue
-        if isinstance(corpus, PartRecipe):
+        if corpus.part_of or (owner := recipe.shared_from(name)) is None:
             continue
         if recipe.shared_from(owner):
             raise InputError(
                 f"corpus {name}: {owner} has no tokenizer of its own to share; for a folder, "
                 f"write ./{owner}"
             )
-        of_tokenizer = options.keys_of(Loading).keys() - overrides.keys() - {"tokenizer"} | {
-            "tokenizer_train"
-        }
-        if unused := of_tokenizer & corpus.stated.keys():
+        of_tokenizer = options.keys_of(Loading).keys() - {"tokenizer"} | {"tokenizer_train"}
+        if unused := of_tokenizer & stated[name].keys():
             raise InputError(
                 f"corpus {name}: `{min(unused)}` belongs with {owner}, whose tokenizer it shares"
             )
@@ -328,8 +240,8 @@ def _check_sharing(recipe: Recipe, overrides: Mapping[str, Any]) -> None:
 def _check_file_names(recipe: Recipe) -> None:
     owners: dict[str, str] = {}
     for name in recipe.corpora:
-        members = recipe.group_of(name) if recipe.group_of(name)[0] == name else [name]
-        for split in {split for member in members for split in recipe.corpora[member].splits.names}:
+        parts = (recipe.corpora[part] for part in recipe.parts_of(name))
+        for split in {split for part in parts for split in part.splits.names}:
             if (other := owners.setdefault(f"{name}_{split}".casefold(), name)) != name:
                 raise InputError(
                     f"the corpora {other} and {name} would both write {name}_{split}_ids.npy; "
@@ -348,67 +260,4 @@ def _stated(name: str, table: object) -> dict[str, Any]:
             f"`corpus.{name}` is not a table; keys go under a heading such as [corpus.stories]"
         )
     with naming(f"corpus {name}"):
-        return options.tidy(table, _TABLE_KEYS)
-
-
-def _corpora(
-    tables: Mapping[str, dict[str, Any]], overrides: Mapping[str, Any], folder: Path
-) -> dict[str, CorpusRecipe]:
-    corpora: dict[str, CorpusRecipe] = {}
-    for name, table in tables.items():
-        if "mix" in table:
-            with naming(f"corpus {name}"):
-                corpora[name] = mixture = _mixture(_overridden(table, overrides), folder)
-                for part in mixture.mix.mix:
-                    if part not in tables:
-                        raise InputError(f"`mix` names no corpus {part!r}; {nearest(part, tables)}")
-                    if part in corpora or "mix" in tables[part]:
-                        raise InputError(
-                            f"{part} is a mixture, or a part of another; give it a table of its own"
-                        )
-            for part in mixture.mix.mix:
-                with naming(f"corpus {part}"):
-                    corpora[part] = _part(tables[part], overrides, name, mixture)
-    for name, table in tables.items():
-        with naming(f"corpus {name}"):
-            if name not in corpora:
-                _check_has_text(values := _overridden(table, overrides))
-                corpora[name] = CorpusRecipe.of(values, {}, folder)
-    return {name: corpora[name] for name in tables}
-
-
-def _overridden(table: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    values = {**table, **overrides}
-    return {key: values[key] for key in _TABLE_KEYS if key in values}
-
-
-def _check_has_text(values: Mapping[str, Any]) -> None:
-    if "tokens" in values:
-        raise InputError("`tokens` goes with `mix`; to take less of one corpus, give `limit`")
-    if not values.get("train"):
-        raise InputError("`train` names no source")
-
-
-def _mixture(values: Mapping[str, Any], folder: Path) -> MixtureRecipe:
-    if own := values.keys() & options.keys_of(Splits).keys() - _OF_MIXTURE - _HANDED_DOWN:
-        raise InputError(f"a mixture's text is that of its parts; move `{min(own)}` to one of them")
-    implied = {"shuffle": values.get("shuffle", 0)}
-    return MixtureRecipe.of(values, implied, folder, mix=options.make(Mix, values))
-
-
-def _part(
-    table: Mapping[str, Any], overrides: Mapping[str, Any], name: str, mixture: MixtureRecipe
-) -> PartRecipe:
-    own = table.keys() & _OF_MIXTURE - ({"tokenizer"} if table.get("tokenizer") == name else set())
-    if own:
-        raise InputError(f"`{min(own)}` belongs with {name}, the mixture that this is a part of")
-    values = _overridden(table, {k: v for k, v in overrides.items() if k not in _OF_MIXTURE})
-    _check_has_text(values)
-    implied: dict[str, Any] = {"tokenizer": name}
-    for key in _HANDED_DOWN & mixture.stated.keys() - ({"holdout"} if "valid" in values else set()):
-        handed = mixture.stated[key]
-        if isinstance(handed, tuple):  # filters add up
-            implied[key] = tuple(dict.fromkeys(handed + values.get(key, ())))
-        elif key not in values:
-            implied[key] = handed
-    return PartRecipe.of(values, implied, Path(), mixture=name)
+        return options.tidy(table, TABLE_KEYS)

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tokenmill.build import recipe as recipes
-from tokenmill.build.plan import find_sources
-from tokenmill.build.recipe import CorpusRecipe, MixtureRecipe
-from tokenmill.corpus.choosing import select_documents
+from tokenmill.build import saved_recipe
+from tokenmill.build.recipe import read_recipe
+from tokenmill.build.tables import CorpusRecipe
 from tokenmill.corpus.corpus import Corpus
-from tokenmill.corpus.rules import TRAIN, Selection
+from tokenmill.corpus.select import select_documents
+from tokenmill.corpus.selection import Selection
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.dataset.dataset import Dataset
 from tokenmill.errors import InputError, VerificationError
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
-from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
 from tokenmill.training.settings import Training
 from tokenmill.verify.report import UNTRAINED, Report
@@ -25,7 +25,7 @@ from tokenmill.verify.tokenizer import check_tokenizer, load_tokenizer
 def check_merges(
     dataset: Dataset, specs: Sequence[str], only: str | None, report: Report, runtime: Runtime
 ) -> None:
-    recipe = recipes.read_recipe(str(dataset.locate(recipes.PATH)), {})
+    recipe = read_recipe(str(dataset.locate(saved_recipe.PATH)), {})
     trained = [
         name for name, corpus in recipe.corpora.items() if isinstance(corpus.tokenizer, Training)
     ]
@@ -41,7 +41,7 @@ def check_merges(
     for name in names:
         table, folder = recipe.corpora[name], f"tokenizer/{name}"
         assert isinstance(table.tokenizer, Training)
-        if isinstance(table, MixtureRecipe) and not table.splits.tokenizer_train:
+        if table.mix and not table.splits.tokenizer_train:
             raise InputError(
                 f"--retrain: {name} was trained on weighted counts, as no other trainer is"
             )
@@ -73,10 +73,7 @@ def _training_text(
     if table.filters.dedup and not splits.tokenizer_train:  # copies of their documents were dropped
         named = splits.sources | named
     try:
-        corpora = {
-            split: find_sources(table, split, named[split], base, Path(), runtime)
-            for split in named
-        }
+        corpora = {split: table.find(split, named[split], base, Path(), runtime) for split in named}
     except InputError as error:
         raise InputError(
             f"--retrain needs the sources of {name}, given by --train: {error.message}"
@@ -92,8 +89,8 @@ def _training_text(
         corpora,
         splits.fractions,
         table.filters,
-        lambda: Coder(base).boundaries,
+        base,
         replace(runtime, reporter=Reporter()),  # its notices were the build's
-        takes_tail=not splits.tokenizer_train,
+        is_for_tokenizer=bool(splits.tokenizer_train),
     )
     return corpora[TRAIN], selections[TRAIN]

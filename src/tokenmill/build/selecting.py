@@ -1,160 +1,98 @@
 """The steps that give each document its fate, and their plan."""
 
 import shutil
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tokenmill.build.step import Context, Made, Step, step
-from tokenmill.corpus.corpus import Corpus
-from tokenmill.corpus.filters import Filters
-from tokenmill.corpus.holdout import hold_out
-from tokenmill.corpus.indexed import Indexed
+from msgspec import structs
+
+from tokenmill.build.step import Context, Step, StepResult, step
+from tokenmill.corpus import select
 from tokenmill.corpus.record import Account
-from tokenmill.corpus.request import Request
-from tokenmill.corpus.rules import TRAIN, Selection
-from tokenmill.corpus.splits import Splits
-from tokenmill.dataset.manifest import Manifest
+from tokenmill.corpus.select import Request, Selected
+from tokenmill.corpus.selection import Selection
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.runtime.resources import Runtime
-from tokenmill.tokenizer.coder import boundaries_of
 from tokenmill.tokenizer.model import Model
-
-Index = dict[str, Indexed]  # by corpus
-
-
-class Part(NamedTuple):
-    """A corpus, alone or in a mixture."""
-
-    name: str
-    splits: Splits
-    filters: Filters
-    corpora: dict[str, Corpus]  # by each split that has sources of its own
-    base: Model
 
 
 class SelectionPlan(NamedTuple):
     by_split: dict[str, Step[Selection]]
-    account: Step[Account] | None = None  # only where something can be dropped
+    account: Step[Account | None]
 
 
 def plan_selection(
-    parts: Sequence[Part], folder: Path, runtime: Runtime, *, is_mixture: bool = False
+    requests: Mapping[str, Request], base: Model, runtime: Runtime, *, is_mixture: bool = False
 ) -> dict[str, SelectionPlan]:
-    """For one corpus, or for a mixture's parts in order. Relative paths start at `folder`."""
-    requests = {
-        part.name: Request.of(part.corpora, part.splits.fractions, part.filters, folder, runtime)
-        for part in parts
-    }
-    holds_out = any(len(part.splits.names) > 1 for part in parts)
-    return _plan(requests, parts[0].base, is_mixture and holds_out)
+    """For one corpus, or for a mixture's parts in order.
 
+    Unless documents are compared across splits, each split is selected by a step of its own, so
+    that new validation text does not train the tokenizer again.
+    """
 
-def plan_tokenizer_text(
-    part: Part, corpus: Corpus, folder: Path, runtime: Runtime
-) -> SelectionPlan:
-    """For `--tokenizer-train`, whose selection must not depend on the training text."""
-    held_out = part.corpora if part.filters.dedup else {}
-    corpora, name = held_out | {TRAIN: corpus}, f"{part.name} tokenizer"
-    fractions, filters = part.splits.fractions, part.filters
-    request = Request.of(
-        corpora, fractions, filters, folder, runtime, takes_tail=False, needs_rows=False
-    )
-    return SelectionPlan(_plan({name: request}, part.base, is_mixture=False)[name].by_split)
+    def selecting(label: str, asked: Mapping[str, Request]) -> Step[dict[str, Selected]]:
+        planned = select_all(f"select {label}", requests=asked, base=base, is_mixture=is_mixture)
+        planned.layout = runtime.block_bytes, runtime.piece_bytes, _source_names(asked)
+        return planned
 
-
-def _plan(
-    requests: Mapping[str, Request], base: Model, is_mixture: bool
-) -> dict[str, SelectionPlan]:
-    if not is_mixture and not any(request.drops for request in requests.values()):
-        return {name: _plan_shares(name, request, base) for name, request in requests.items()}
-    corpora = [
-        corpus
-        for request in requests.values()
-        for corpus in (*request.corpora.values(), request.benchmarks)
-        if corpus
-    ]
-    indexed = index(
-        f"index {next(iter(requests))}",
-        requests=requests,
-        base=base,
-        is_mixture=is_mixture,
-        source_names=[source.name for corpus in corpora for source in corpus.sources],
-    )
-    return {
-        name: SelectionPlan(
+    is_joint = select.needs_all_splits(requests, is_mixture)
+    joint = selecting(next(iter(requests)), requests) if is_joint else None
+    plans = {}
+    for name, request in requests.items():
+        selected = {
+            split: joint or selecting(f"{name} {split}", {name: request.only(split)})
+            for split in request.corpora
+        }
+        plans[name] = SelectionPlan(
             {
-                split: follow_index(f"select {name} {split}", index=indexed, name=name, split=split)
-                for split in request.corpora
+                split: selection(f"selection {name} {split}", selected=each, name=name, split=split)
+                for split, each in selected.items()
             },
-            account(f"account {name}", partial(_account_in, name), index=indexed, name=name),
+            account(
+                f"account {name}",
+                selected=selected[TRAIN],
+                name=name,
+                source_names=_source_names(requests),
+            ),
         )
-        for name, request in requests.items()
-    }
+    return plans
 
 
-def _plan_shares(name: str, request: Request, base: Model) -> SelectionPlan:
-    steps = {split: keep_all(f"select {name} {split}", split=split) for split in request.corpora}
-    if request.fractions:
-        steps[TRAIN] = hold_out_shares(
-            f"select {name} {TRAIN}",
-            corpus=request.corpora[TRAIN],
-            fractions=request.fractions,
-            base=base,
-            takes_tail=request.takes_tail,
-        )
-    return SelectionPlan(steps)
+def _source_names(requests: Mapping[str, Request]) -> list[str]:
+    corpora = (c for each in requests.values() for c in (*each.corpora.values(), each.benchmarks))
+    return [file.name for c in corpora if c for source in c.sources for file in source.files]
 
 
-def _account_in(name: str, manifest: Manifest) -> Account:
-    if (found := manifest.corpora[name].account) is None:
-        raise KeyError(name)
-    return found
+@step(dict[str, Selected], is_temporary=True)
+def select_all(
+    context: Context, *, requests: Mapping[str, Request], base: Model, is_mixture: bool
+) -> StepResult[dict[str, Selected]]:
+    folder = context.stage / context.name
+    shutil.rmtree(folder, ignore_errors=True)
+    selected = select.select(requests, base, context.runtime, folder, is_mixture=is_mixture)
+    return StepResult(selected, [f"{context.name}/{path.name}" for path in folder.glob("*")])
 
 
-@step(version=1)
-def keep_all(context: Context, *, split: str) -> Made[Selection]:
-    return Made(Selection(split=split))
+@step(is_temporary=True)
+def selection(
+    context: Context, *, selected: Step[dict[str, Selected]], name: str, split: str
+) -> StepResult[Selection]:
+    chosen = selected.record[name].by_split[split]
+    if chosen.listing:  # The folder may have moved since a killed run wrote it.
+        path = context.locate(f"{selected.name}/{Path(chosen.listing.path).name}").absolute()
+        chosen = replace(chosen, listing=replace(chosen.listing, path=str(path)))
+    return StepResult(chosen)
 
 
-@step(version=1)
-def hold_out_shares(
-    context: Context, *, corpus: Corpus, fractions: dict[str, float], base: Model, takes_tail: bool
-) -> Made[Selection]:
-    boundaries = boundaries_of(base)
-    return Made(hold_out(corpus, fractions, boundaries, context.runtime, takes_tail=takes_tail))
-
-
-@step(version=1, record_type=Index, is_temporary=True)
-def index(
-    context: Context,
-    *,
-    requests: dict[str, Request],
-    base: Model,
-    is_mixture: bool,
-    source_names: list[str],  # for the key alone: the account holds them, and a corpus's key none
-) -> Made[Index]:
-    from tokenmill.corpus.indexing import index_documents
-
-    paths = []
-
-    def locate(file: str) -> Path:
-        paths.append(f"index/{file}")
-        return context.staged(paths[-1])
-
-    boundaries = partial(boundaries_of, base)
-    found = index_documents(requests, boundaries, context.runtime, locate, is_mixture=is_mixture)
-    return Made(found, paths)
-
-
-@step(version=1)
-def follow_index(context: Context, *, index: Made[Index], name: str, split: str) -> Made[Selection]:
-    listed = index.record[name].by_split[split]
-    return Made(listed.selection(split, context.locate(f"index/{listed.file}")))
-
-
-@step(version=1, record_type=Account)
-def account(context: Context, *, index: Made[Index], name: str) -> Made[Account]:
-    found, path = index.record[name], f"card/{name}_dropped.parquet"
-    shutil.copyfile(context.locate(f"index/{found.file}"), context.staged(path))
-    return Made(Account(found.read, found.dropped, path), [path])
+@step(Account | None)
+def account(
+    context: Context, *, selected: Step[dict[str, Selected]], name: str, source_names: list[str]
+) -> StepResult[Account | None]:
+    """`source_names` is unused here. The file names the sources, so the key must hold them."""
+    if (found := selected.record[name].account) is None:
+        return StepResult(None)
+    path = f"card/{found.file}"
+    shutil.copyfile(context.locate(f"{selected.name}/{found.file}"), context.staged(path))
+    return StepResult(structs.replace(found, file=path), [path])

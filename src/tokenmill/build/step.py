@@ -1,33 +1,35 @@
 """A step of a build: a plain function, with the arguments from which its reuse key is derived.
 
 The function sees nothing of the recipe but its arguments, so no setting can be left out of the key.
-An argument that is itself a step stands for that step's result.
+An argument may be an earlier step, whose `record` and `files` are ready when the function runs.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, is_dataclass
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 import xxhash
 
-from tokenmill.corpus.corpus import Corpus
-from tokenmill.dataset.manifest import Manifest
-from tokenmill.options import off_default
+import tokenmill
+from tokenmill import options
+from tokenmill.runtime.record import FileRecord
 from tokenmill.runtime.resources import Runtime
 
 T = TypeVar("T")
+# No manifest lists a temporary file, so it gets an XXH3, which is much quicker than SHA-256.
+FileHash = FileRecord | str
 
 
 @dataclass
-class Made(Generic[T]):
-    """A step's result."""
-
-    record: T  # what a rerun is given in place of running the step
-    files: list[str] = field(default_factory=list)  # as the dataset names them
-    in_memory: Any = None  # spares later steps reading the files; None after reuse
-    write_later: Callable[[], None] = lambda: None  # writes the files, on a spare thread
+class StepResult(Generic[T]):
+    record: T  # A rerun is given this in place of running the step. It holds no path and no time.
+    files: list[str] = field(default_factory=list)  # These are named as in the dataset.
+    in_memory: Any = None  # This spares later steps reading the files. It is None after a reuse.
+    write_later: Callable[[], None] = lambda: None  # This writes the files, on a spare thread.
 
 
 class Context(NamedTuple):
@@ -40,7 +42,7 @@ class Context(NamedTuple):
     journal: Callable[[], Path]  # a file that outlasts a kill, for this step with this very key
     key_without: Callable[..., str]  # the step's key, less the arguments named
     output: Path  # the dataset's folder, as the last build left it
-    earlier: Any  # the step's record there, whatever its key was; None if there is none
+    earlier: Any  # the step's record in that build, whatever its key was, or None
 
     def staged(self, path: str) -> Path:
         (self.stage / path).parent.mkdir(parents=True, exist_ok=True)
@@ -49,65 +51,94 @@ class Context(NamedTuple):
 
 @dataclass(frozen=True)
 class StepKind(Generic[T]):
-    function: Callable[..., Made[T]]
-    version: int  # raise it whenever the same arguments come to give other files
-    record_type: Any  # None for a step that is quick and writes nothing, and so is never reused
-    is_temporary: bool  # its files serve only to resume from
+    function: Callable[..., StepResult[T]]
+    record_type: Any
+    is_temporary: bool
 
-    def __call__(
-        self, name: str, recorded: Callable[[Manifest], T] | None = None, /, **arguments: Any
-    ) -> "Step[T]":
-        """`recorded` finds the step's record in the manifest of an earlier build."""
-        return Step(name, self, arguments, recorded)
+    def __call__(self, name: str, /, **arguments: Any) -> "Step[T]":
+        call = inspect.signature(self.function).bind(None, **arguments)
+        call.apply_defaults()
+        return Step(name, self, call.kwargs)
 
 
 def step(
-    version: int, record_type: Any = None, *, is_temporary: bool = False
-) -> Callable[[Callable[..., Made[T]]], StepKind[T]]:
-    """Declares a kind of step. Its function takes a `Context`, and then keywords alone."""
-    return lambda function: StepKind(function, version, record_type, is_temporary)
+    record_type: Any = None, *, is_temporary: bool = False
+) -> Callable[[Callable[..., StepResult[T]]], StepKind[T]]:
+    """Declares a kind of step. Its function takes a `Context`, and then keywords alone.
+
+    A step without a `record_type` is quick and writes nothing, so its result is never stored.
+    A temporary step runs only if a later step needs it, and its files stay out of the dataset.
+    """
+    return lambda function: StepKind(function, record_type, is_temporary)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Step(Generic[T]):
     name: str
     kind: StepKind[T]
     arguments: Mapping[str, Any]
-    recorded: Callable[[Manifest], T] | None
-    _key: str | None = None
+    # A result that was stored under any of these other values of its arguments serves too.
+    alternatives: Sequence[Mapping[str, Any]] = ()
+    # What shapes its own files, but nothing that later steps make of them. Only its key holds it.
+    layout: object = None
+    # The runner sets these two. Files are hashed on a spare thread, beside the next steps.
+    result: StepResult[T] = field(init=False)
+    hashes: Future[Mapping[str, FileHash]] = field(init=False)
+    _meaning: str | None = None
+
+    @property
+    def record(self) -> T:
+        return self.result.record
+
+    @property
+    def files(self) -> list[str]:
+        return self.result.files
+
+    @property
+    def inputs(self) -> list["Step[Any]"]:
+        """The steps among its arguments."""
+        return list(_steps_in(self.arguments))
 
     def key(self, runtime: Runtime) -> str:
-        """A hash of all that the result depends on. The first call may read every source.
+        """A hash of all that the result depends on. The first call may read every source."""
+        meaning = self.meaning(runtime)
+        return _hash([meaning, self.layout]) if self.layout else meaning
 
-        What is at its default is left out, so that a new option changes no earlier key.
-        """
-        self._key = self._key or self.key_without(runtime)
-        return self._key
+    def meaning(self, runtime: Runtime) -> str:
+        """What stands for this step in the keys of later ones."""
+        self._meaning = self._meaning or self.key_for(self.arguments, runtime)
+        return self._meaning
 
     def key_without(self, runtime: Runtime, *left_out: str) -> str:
-        defaults = self.kind.function.__kwdefaults__ or {}
-        stated = {
-            name: _identity(value, runtime)
-            for name, value in sorted(self.arguments.items())
-            if name not in left_out and (name not in defaults or value != defaults[name])
-        }
-        content = msgspec.json.encode([self.name, self.kind.version, stated])
-        return xxhash.xxh3_128_hexdigest(content)
+        return self.key_for({**self.arguments, **dict.fromkeys(left_out)}, runtime)
+
+    def key_for(self, arguments: Mapping[str, Any], runtime: Runtime) -> str:
+        return _hash([tokenmill.__version__, self.name, _identity(arguments, runtime)])
+
+
+def _hash(content: object) -> str:
+    return xxhash.xxh3_128_hexdigest(ascii(msgspec.to_builtins(content)).encode())
+
+
+def _steps_in(value: Any) -> Iterator[Step[Any]]:
+    if isinstance(value, Step):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _steps_in(item)
 
 
 def _identity(value: Any, runtime: Runtime) -> object:
+    """A value as plain data. An object with an `identity` method, such as a corpus, says it."""
     if isinstance(value, Step):
-        return value.key(runtime)
-    if isinstance(value, Corpus):
-        return value.identity(runtime)
+        return value.meaning(runtime)
+    if callable(getattr(value, "identity", None)):
+        value = value.identity(runtime)
     if is_dataclass(value):
-        return {name: _identity(part, runtime) for name, part in off_default(value).items()}
-    if isinstance(value, set | frozenset):
-        return sorted(value)
-    if isinstance(value, dict | list | tuple) and value:
-        # The first item stands for all, so that a vocabulary is not walked in Python.
-        first = next(iter(value.values() if isinstance(value, dict) else value))
-        if is_dataclass(first) or isinstance(first, Corpus):
-            items = value.items() if isinstance(value, dict) else enumerate(value)
-            return [(name, _identity(item, runtime)) for name, item in items]
-    return value
+        compared = {key.name: getattr(value, key.name) for key in fields(value) if key.compare}
+        value = compared | options.settings(value)
+    if isinstance(value, Mapping):
+        return [(name, _identity(item, runtime)) for name, item in value.items()]
+    if isinstance(value, list | tuple):
+        return [_identity(item, runtime) for item in value]
+    return sorted(value) if isinstance(value, set | frozenset) else value

@@ -2,24 +2,23 @@
 
 import shutil
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import msgspec
 from msgspec import structs
 
-from tokenmill.build.dataset_steps import preload_card
-from tokenmill.build.step import Context, Made, step
+from tokenmill.build.step import Context, Step, StepResult, step
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.record import Holdout
-from tokenmill.corpus.rules import TRAIN, Selection
+from tokenmill.corpus.selection import Selection
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.runtime.record import Record
-from tokenmill.runtime.threads import Background
 from tokenmill.tokenized import encoding
 from tokenmill.tokenized import exports as formats
-from tokenmill.tokenized.appending import NOT_APPENDING, Appending, find_copies, piece_keys
 from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.pieces import PieceRecord
 from tokenmill.tokenized.record import ArrayRecord
-from tokenmill.tokenized.writing import Target
+from tokenmill.tokenized.writer import Target
 from tokenmill.tokenizer import loading, saving
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
@@ -28,7 +27,6 @@ from tokenmill.training.counting import WordCounts
 from tokenmill.training.merging import Trained
 from tokenmill.training.record import TokenizerRecord, describe
 from tokenmill.training.settings import Counting, Training
-from tokenmill.units import format_size
 
 
 class Arrays(Record, frozen=True):
@@ -37,31 +35,34 @@ class Arrays(Record, frozen=True):
     by_split: dict[str, ArrayRecord]
     holdout: Holdout | None = None
     read_counts: dict[str, int] = msgspec.field(default_factory=dict)
+    shard_tokens: int | None = None
+    pieces: list[PieceRecord] = msgspec.field(default_factory=list)  # for a rerun to copy
+    edited_sources: list[int] = msgspec.field(default_factory=list)  # whose text reading changed
 
 
-@step(version=1, record_type=list[str], is_temporary=True)
+@step(list[str], is_temporary=True)
 def count(
-    context: Context, *, name: str, corpus: Corpus, selection: Made[Selection], how: Counting
-) -> Made[list[str]]:
+    context: Context, *, name: str, corpus: Corpus, selection: Step[Selection], how: Counting
+) -> StepResult[list[str]]:
+    encoding.check_space(context.stage, corpus.size, 2)  # It is better to fail before training.
     counts = counting.count(corpus, selection.record, how, context.runtime, f"count {name}")
     paths = [f"counts/{context.name}/{i}" for i in range(len(counts.paths))]
     for file, path in zip(counts.paths, paths, strict=True):
         file.replace(context.staged(path))
-    return Made(paths, paths)
+    return StepResult(paths, paths)
 
 
-@step(version=1, record_type=TokenizerRecord)
+@step(TokenizerRecord)
 def train(
     context: Context,
     *,
     name: str,
     corpus: Corpus,
-    counts: dict[tuple[int, str], Made[list[str]]],
+    counts: dict[tuple[int, str], Step[list[str]]],
     training: Training,
     weights: dict[str, float] | None = None,
-) -> Made[TokenizerRecord]:
+) -> StepResult[TokenizerRecord]:
     """`counts` are by stage of training and by part. `corpus` is there to be named in an error."""
-    Background(preload_card)  # the merge loop leaves a core idle
     words = {key: WordCounts(list(map(context.locate, made.files))) for key, made in counts.items()}
     by_stage = [
         counting.combine(
@@ -77,17 +78,17 @@ def train(
     return _saved(context, name, trained, training)
 
 
-@step(version=1, record_type=TokenizerRecord)
-def copy_tokenizer(context: Context, *, name: str, model: Model) -> Made[TokenizerRecord]:
+@step(TokenizerRecord)
+def copy_tokenizer(context: Context, *, name: str, model: Model) -> StepResult[TokenizerRecord]:
     return _saved(context, name, Trained(model, []), None)
 
 
 def _saved(
     context: Context, name: str, trained: Trained, training: Training | None
-) -> Made[TokenizerRecord]:
+) -> StepResult[TokenizerRecord]:
     model, folder = trained.model, f"tokenizer/{name}"
     saving.check_spellings(model)
-    return Made(
+    return StepResult(
         structs.replace(describe(model, training), extension=trained.extension),
         [f"{folder}/{file}" for file in saving.file_names(model)],
         in_memory=trained,
@@ -95,69 +96,69 @@ def _saved(
     )
 
 
-def _in_memory(context: Context, tokenizer: Made[TokenizerRecord]) -> Trained:
+def _in_memory(context: Context, tokenizer: Step[TokenizerRecord]) -> Trained:
     """Reads the files only of a tokenizer that this run has not made."""
-    if tokenizer.in_memory is None:
-        tokenizer.in_memory = Trained(loading.load(context.locate(tokenizer.files[0]).parent), [])
-    trained: Trained = tokenizer.in_memory
+    if tokenizer.result.in_memory is None:
+        tokenizer.result.in_memory = Trained(
+            loading.load(context.locate(tokenizer.files[0]).parent), []
+        )
+    trained: Trained = tokenizer.result.in_memory
     return trained
 
 
-@step(version=1, record_type=Arrays)
+@step(Arrays)
 def encode(
     context: Context,
     *,
     name: str,
     corpus: Corpus,
-    selection: Made[Selection],
-    tokenizer: Made[TokenizerRecord],
+    selection: Step[Selection],
+    tokenizer: Step[TokenizerRecord],
     shard_tokens: int | None = None,
     folder: str = "tokenized",
-    is_appendable: bool = False,
-) -> Made[Arrays]:
-    """`is_appendable` says that a later build may have more sources and the same tokenizer."""
+) -> StepResult[Arrays]:
     trained = _in_memory(context, tokenizer)
-    targets = {
-        split: _target(context, f"{folder}/{name}_{split}", shard_tokens)
-        for split in selection.record.splits
-    }
-    arrays = encoding.encode(
+    # The merged words help only with the text that they came from, and take much memory.
+    tokenizer.result.in_memory = trained._replace(words=None)
+    stems = {split: f"{folder}/{name}_{split}" for split in selection.record.splits}
+    targets = {split: _target(context.staged(stem), shard_tokens) for split, stem in stems.items()}
+    encoded = encoding.encode(
         corpus,
         selection.record,
         trained.model,
         targets,
         context.runtime,
-        journal_path=context.journal(),
+        earlier=_earlier_work(context, stems),
         merged_words=trained.words if selection.record.split == TRAIN else None,
-        appending=_appending(context, corpus, selection.record) if is_appendable else NOT_APPENDING,
         label=context.name,
     )
-    sources = [structs.replace(each, verbatim=False) for each in corpus.records(context.runtime)]
+    # A source's name is in no key, so it stays out of the result. The manifest fills it in.
+    sources = [
+        structs.replace(each, name=name, revision=None, verbatim=False)
+        for each in corpus.records(context.runtime)
+    ]
     records = {
         split: array.record(context.stage, folder_of(tokenizer), sources)
-        for split, array in arrays.items()
+        for split, array in encoded.arrays.items()
     }
-    return _made(Arrays(records, selection.record.holdout, corpus.counts.stated))
+    holdout, edited = selection.record.holdout, sorted(encoded.edited_sources)
+    return _result(
+        Arrays(records, holdout, corpus.log.stated, shard_tokens, encoded.pieces, edited)
+    )
 
 
-def _appending(context: Context, corpus: Corpus, selection: Selection) -> Appending:
-    runtime, settings = context.runtime, context.key_without("corpus", "selection")
-    keys = piece_keys(corpus, selection, settings, runtime)
-    earlier = context.earlier.by_split if context.earlier else {}
-    copies = find_copies(corpus, keys, earlier, context.output.joinpath, runtime)
-    if size := sum(corpus.pieces[index].size for index in copies):
-        runtime.reporter.notice(
-            f"{context.name}: {format_size(size)} of the {format_size(corpus.size)} of sources are "
-            "unchanged, so their tokens are copied"
-        )
-    return Appending(keys, copies)
+def _earlier_work(context: Context, stems: dict[str, str]) -> encoding.EarlierWork:
+    last: Arrays = context.earlier or Arrays({})
+    targets = {split: _target(context.output / stems[split], last.shard_tokens) for split in stems}
+    settings = context.key_without("corpus", "selection", "shard_tokens")
+    return encoding.EarlierWork(settings, context.journal(), targets, last.pieces)
 
 
 encode_for_mixing = replace(encode, is_temporary=True)
 
 
-@step(version=1, record_type=Arrays)
-def keep_held_out(context: Context, *, encoded: Made[Arrays]) -> Made[Arrays]:
+@step(Arrays)
+def keep_held_out(context: Context, *, encoded: Step[Arrays]) -> StepResult[Arrays]:
     """All that `encode_for_mixing` made, but for the training array."""
 
     def copy(path: str) -> str:
@@ -172,22 +173,22 @@ def keep_held_out(context: Context, *, encoded: Made[Arrays]) -> Made[Arrays]:
         for split, record in encoded.record.by_split.items()
         if split != TRAIN
     }
-    return _made(structs.replace(encoded.record, by_split=kept))
+    return _result(structs.replace(encoded.record, by_split=kept, pieces=[]))
 
 
-@step(version=1, record_type=Arrays)
+@step(Arrays)
 def mix(
     context: Context,
     *,
     name: str,
     split: str,
-    parts: dict[str, Made[Arrays]],
-    tokenizer: Made[TokenizerRecord],
+    parts: dict[str, Step[Arrays]],
+    tokenizer: Step[TokenizerRecord],
     seed: int,
     weights: dict[str, float] | None = None,
     tokens: int | None = None,
     shard_tokens: int | None = None,
-) -> Made[Arrays]:
+) -> StepResult[Arrays]:
     from tokenmill.tokenized import mixing
     from tokenmill.verify.proofs import check_text
     from tokenmill.verify.stored import StoredArray
@@ -202,7 +203,7 @@ def mix(
     array, shuffle = mixing.mix(
         arrays,
         model,
-        _target(context, f"tokenized/{name}_{split}", shard_tokens),
+        _target(context.staged(f"tokenized/{name}_{split}"), shard_tokens),
         context.runtime,
         context.name,
         seed=seed,
@@ -210,36 +211,38 @@ def mix(
         tokens=tokens,
     )
     record = structs.replace(array.record(context.stage, folder_of(tokenizer)), shuffle=shuffle)
-    return _made(Arrays({split: record}))
+    return _result(Arrays({split: record}))
 
 
-def folder_of(tokenizer: Made[TokenizerRecord]) -> str:
+def folder_of(tokenizer: Step[TokenizerRecord]) -> str:
     return str(PurePosixPath(tokenizer.files[0]).parent)
 
 
-def _target(context: Context, stem: str, shard_tokens: int | None) -> Target:
-    ids, offsets = (context.staged(f"{stem}_{kind}.npy") for kind in ("ids", "offsets"))
+def _target(stem: Path, shard_tokens: int | None) -> Target:
+    ids, offsets = (Path(f"{stem}_{kind}.npy") for kind in ("ids", "offsets"))
     return Target(ids, offsets, shard_tokens)
 
 
-def _made(arrays: Arrays) -> Made[Arrays]:
+def _result(arrays: Arrays) -> StepResult[Arrays]:
     records = arrays.by_split.values()
-    return Made(arrays, [path for record in records for path in (*record.ids, record.offsets)])
+    return StepResult(
+        arrays, [path for record in records for path in (*record.ids, record.offsets)]
+    )
 
 
-@step(version=1, record_type=dict[str, list[str]])
+@step(dict[str, list[str]])
 def export(
     context: Context,
     *,
     name: str,
     format: str,
-    arrays: dict[str, Made[Arrays]],
-    tokenizer: Made[TokenizerRecord],
+    arrays: list[Step[Arrays]],
+    tokenizer: Step[TokenizerRecord],
     shard_tokens: int | None = None,
-) -> Made[dict[str, list[str]]]:
+) -> StepResult[dict[str, list[str]]]:
     opened = {
         split: TokenArray.open(record, context.locate)
-        for made in arrays.values()
+        for made in arrays
         for split, record in made.record.by_split.items()
     }
     written = formats.export_corpus(
@@ -251,4 +254,4 @@ def export(
         shard_tokens=shard_tokens,
         runtime=context.runtime,
     )
-    return Made(written, [path for paths in written.values() for path in paths])
+    return StepResult(written, [path for paths in written.values() for path in paths])

@@ -6,14 +6,14 @@ probed tokens, and only those that still match are read whole and hashed.
 
 from collections import Counter
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
 from tokenmill.card.measures import BLOCK, Integers, MeasuredArray, blocks
-from tokenmill.runtime.threads import run_in_order
+from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenized.npy import NpyFiles
 
 _DOCUMENTS = 1 << 14  # that a thread takes at a time
@@ -40,21 +40,17 @@ def _leaked(
     hashed: set[int] = set()  # the marks whose validation documents are in `waiting`
     waiting: Counter[bytes] = Counter()
     leaked = 0
-
-    def confirm(suspects: list[list[int]]) -> None:
-        nonlocal leaked
-        for start, length, mark in suspects:
-            if mark not in hashed:
-                hashed.add(mark)
-                alike = slice(marks.searchsorted(mark), marks.searchsorted(mark, "right"))
-                spans = zip(starts[alike].tolist(), lengths[alike].tolist(), strict=True)
-                waiting.update(_digest(valid.ids, *span) for span in spans)
-            if copies := waiting.pop(_digest(train.ids, start, length), 0):
-                is_blank = all(text.isspace() for text in train.text(start, start + length))
-                leaked += 0 if is_blank else copies
-
     search = partial(_suspects, train.ids, np.sort(lengths), marks)
-    run_in_order(train.array.spans(_DOCUMENTS), search, confirm, threads)
+    suspects = ordered_map(search, train.array.spans(_DOCUMENTS), threads)
+    for start, length, mark in chain.from_iterable(suspects):
+        if mark not in hashed:
+            hashed.add(mark)
+            alike = slice(marks.searchsorted(mark), marks.searchsorted(mark, "right"))
+            spans = zip(starts[alike].tolist(), lengths[alike].tolist(), strict=True)
+            waiting.update(_digest(valid.ids, *span) for span in spans)
+        if copies := waiting.pop(_digest(train.ids, start, length), 0):
+            is_blank = all(text.isspace() for text in train.text(start, start + length))
+            leaked += 0 if is_blank else copies
     return leaked
 
 

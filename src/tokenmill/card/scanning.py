@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tokenmill import _kernel
 from tokenmill.card.records import SPAN_TOKENS
-from tokenmill.runtime.threads import run_in_order
+from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenized.npy import NpyFiles
 
 _BLOCK = 1 << 18  # tokens: with the counts, they fit a core's own cache
@@ -129,4 +129,4 @@ def _read_through(
 
 def _each_block(tokens: int, work: Callable[[int], None], threads: int) -> None:
     starts = range(0, tokens, _BLOCK)
-    run_in_order(starts, work, lambda _: None, max(min(threads, len(starts)), 1))
+    list(ordered_map(work, starts, min(threads, len(starts))))

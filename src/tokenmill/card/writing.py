@@ -12,9 +12,10 @@ from tokenmill.card.markdown import percent
 from tokenmill.card.measures import Integers, MeasuredArray, percentile, ratio, token_table, usage
 from tokenmill.card.records import HIGH_OVERLAP, SPAN_TOKENS, CardStats, CorpusStats, SplitStats
 from tokenmill.card.scanning import scan
-from tokenmill.corpus.rules import TRAIN, VALID
+from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.dataset.dataset import Dataset
 from tokenmill.dataset.manifest import CorpusRecord
+from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
 
 _RARE_BELOW = 100
@@ -32,6 +33,7 @@ def write_card_data(dataset: Dataset, folder: Path, runtime: Runtime) -> list[st
         if corpus.arrays:
             corpora[name], paths = _write_corpus(name, corpus, measures, folder)
             written += paths
+            _refuse_leaked_splits(name, corpus, corpora[name])
             for notice in _leakage_notices(name, corpus, corpora[name]):
                 runtime.reporter.notice(notice)
     stats = CardStats(corpora, _RARE_BELOW, _WORD_SAMPLE, preview.ROWS, preview.ROW_TOKENS)
@@ -64,7 +66,7 @@ class _Measures:
                 held_out = {
                     (name, split): other
                     for (name, split), other in arrays.items()
-                    if split != TRAIN and key == (built.corpora[name].part_of or name, TRAIN)
+                    if split != TRAIN and key == ([*built.corpora[name].part_of, name][0], TRAIN)
                 }
                 self.counts[key] = self._scan(array, held_out, runtime)[ids_in_use]
 
@@ -120,6 +122,18 @@ def _write_corpus(
     leaked = measures.copies.get((name, VALID))
     stats = CorpusStats(splits, leaked, paths["frequency"], paths["lengths"], paths.get("mixture"))
     return stats, [*paths.values(), *(split.preview for split in splits.values())]
+
+
+def _refuse_leaked_splits(name: str, corpus: CorpusRecord, stats: CorpusStats) -> None:
+    """The loss on a split that is mostly trained on says nothing, unless that is what is wanted."""
+    for split, measured in stats.splits.items():
+        documents, copies = corpus.arrays[split].documents, measured.copies or 0
+        if 2 * copies >= documents and "dedup" not in corpus.selection and not stats.mixture_plot:
+            raise InputError(
+                f"{name}: {copies:,} of the {documents:,} documents of the {split} split are in "
+                "the training split too; drop them from training with --dedup exact, or keep "
+                "them there with --dedup none"
+            )
 
 
 def _leakage_notices(name: str, corpus: CorpusRecord, stats: CorpusStats) -> Iterator[str]:

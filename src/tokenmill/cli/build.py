@@ -12,7 +12,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tokenmill.api import build_dataset
-from tokenmill.build.recipe import CORPUS_GROUPS, name_after
+from tokenmill.build.recipe import name_after
+from tokenmill.build.tables import CORPUS_GROUPS
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
 from tokenmill.cli.publish import add_visibility_flags, publication_lines
@@ -45,6 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="build just this corpus; repeats",
     )
     add("--no-verify", action="store_true", help="skip the verification")
+    add("--force", action="store_true", help="allow removing a corpus that the folder holds")
     add("--full", action="store_true", help=flags.FULL_HELP)
     add_visibility_flags(parser.add_argument_group("with --publish"))
 
@@ -65,6 +67,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
         only=args.only,
         no_verify=args.no_verify,
         full=args.full,
+        force=args.force,
         publish=args.publish,
         public=args.public,
         private=args.private,

@@ -20,7 +20,6 @@ from tokenmill.cli.console import Console
 from tokenmill.compare import differences
 from tokenmill.compare.datasets import dataset_differences
 from tokenmill.compare.diagnosis import diagnose
-from tokenmill.compare.differences import readable_merge
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.dataset import manifest
 from tokenmill.dataset.dataset import Dataset, is_on_hub, open_dataset
@@ -28,9 +27,10 @@ from tokenmill.errors import TokenmillError
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import SOURCE_HELP, Reading
+from tokenmill.tokenizer.display import readable_merge
 from tokenmill.tokenizer.formats.pair import TokenMadeTwiceError
 from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
-from tokenmill.tokenizer.model import Model
+from tokenmill.tokenizer.model import Model, first_difference
 
 _MOST_LINES = 20  # under one topic
 
@@ -79,7 +79,7 @@ def _compare_datasets(a: Dataset, b: Dataset, args: argparse.Namespace, console:
 
 def _compare_tokenizers(args: argparse.Namespace, console: Console) -> int:
     a, b = _load(args, args.a), _load(args, args.b)
-    at = differences.first_difference(a.merges, b.merges)
+    at = first_difference(a.merges, b.merges)
     others = list(differences.other_differences(a, b))
     same = at is None and not others
     data: dict[str, Any] = {"same": same, "first_difference": at, "other_differences": others}

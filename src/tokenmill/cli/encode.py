@@ -11,17 +11,15 @@ from pathlib import Path
 from tokenmill import options
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
-from tokenmill.corpus.choosing import select_documents
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
-from tokenmill.corpus.rules import TRAIN
+from tokenmill.corpus.select import select_documents
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.runtime.resources import Runtime, open_runtime
-from tokenmill.sources.counts import phrases
-from tokenmill.sources.discovery import discover
+from tokenmill.sources.log import phrases
 from tokenmill.sources.source import SOURCE_HELP, Reading
 from tokenmill.tokenized.exports import Output
 from tokenmill.tokenized.standalone import check_target, encode_to_file
-from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.display import frame_phrase
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.units import counted, format_size
@@ -46,19 +44,8 @@ def run(args: argparse.Namespace, console: Console) -> None:
         model = loading.load()
     check_target(args.output, model, output, force=args.force)
     with open_runtime(values, console, args.output) as runtime:
-        corpus = Corpus(
-            discover(
-                args.sources,
-                reading,
-                runtime,
-                end_of_text=model.separator,
-                columns=filters.columns,
-                joins_text=model.joins_text,
-            ).sources
-        )
-        selection = select_documents(
-            {TRAIN: corpus}, {}, filters, lambda: Coder(model).boundaries, runtime
-        )[TRAIN]
+        corpus = Corpus.find(args.sources, reading, model, runtime, columns=filters.columns)
+        selection = select_documents({TRAIN: corpus}, {}, filters, model, runtime)[TRAIN]
         written, array = encode_to_file(
             corpus, selection, model, args.output, output, runtime, force=args.force
         )
@@ -69,7 +56,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
             f"Encoded {format_size(array.text_bytes)} into {array.tokens:,} tokens "
             f"({counted(len(array), 'document')}) in {console.elapsed:.1f} s: {where}",
             f"  {frame_phrase(model.specials, model.bos, model.separator)}",
-            *(f"  {phrase}" for phrase in phrases(corpus.counts.stated)),
+            *(f"  {phrase}" for phrase in phrases(corpus.log.stated)),
         ],
         {
             "files": list(map(str, written)),
@@ -78,7 +65,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
             "text_bytes": array.text_bytes,
             "bos": model.bos,
             "eos": model.separator,
-            **corpus.counts.stated,
+            **corpus.log.stated,
             "seconds": console.seconds,
         },
     )

@@ -55,6 +55,8 @@ def _parsing(key: Field[Any]) -> dict[str, Any]:
     if kind is bool:
         return {"action": "store_true", "default": None, "help": declared["help"]}
     parsing = {name: declared[name] for name in ("help", "metavar", "choices")}
+    if declared["choices"] and declared["is_automatic"]:
+        parsing["choices"] = [*declared["choices"], options.AUTO]
     if get_origin(kind) is tuple:
         kind, parsing["help"] = get_args(kind)[0], f"{declared['help']}; repeats"
         is_source = declared["metavar"] == "SRC"  # so that a shell's glob can follow the flag

@@ -9,7 +9,7 @@ import msgspec
 from tokenmill.api import BuiltDataset
 from tokenmill.cli.console import Console
 from tokenmill.dataset.manifest import Manifest
-from tokenmill.sources.counts import phrases
+from tokenmill.sources.log import phrases
 from tokenmill.tokenizer.display import frame_phrase
 from tokenmill.units import counted, format_size
 
@@ -37,6 +37,14 @@ def summarize(
     ]
     extensions = {folder: t.extension for folder, t in manifest.tokenizers.items() if t.extension}
     lines += [f"  {folder}/: {each.summary}" for folder, each in extensions.items()]
+    lines += [
+        f"  {name}, {key}: {value}"
+        for name, corpus in manifest.corpora.items()
+        for key in ("where", "decontaminate")
+        for value in corpus.selection.get(key, ())
+    ]
+    replaced = {folder: str(copy) for folder, copy in built.replaced_tokenizers.items()}
+    lines += [f"  The earlier {folder}/ is kept in {copy}" for folder, copy in replaced.items()]
     arrays = [
         {
             "corpus": name,
@@ -54,6 +62,8 @@ def summarize(
         "reused": built.reused,
         "arrays": arrays,
         "read_counts": read_counts,
+        "selection": {name: c.selection for name, c in manifest.corpora.items() if c.selection},
+        "replaced_tokenizers": replaced,
         **({"extensions": msgspec.to_builtins(extensions)} if extensions else {}),
         "seconds": console.seconds,
     }

@@ -14,7 +14,7 @@ from tokenmill.cli import flags
 from tokenmill.cli.console import Console
 from tokenmill.corpus.filters import Filters
 from tokenmill.runtime.resources import Runtime, open_runtime
-from tokenmill.sources.counts import phrases
+from tokenmill.sources.log import phrases
 from tokenmill.sources.source import SOURCE_HELP, Reading
 from tokenmill.tokenizer import saving
 from tokenmill.training import merge_counts
@@ -59,14 +59,14 @@ def run(args: argparse.Namespace, console: Console) -> None:
         [
             f"Trained {model.size:,} tokens ({model.merge_count:,} merges) on "
             f"{format_size(corpus.size)} in {console.elapsed:.1f} s: {args.output}",
-            *(f"  {phrase}" for phrase in phrases(corpus.counts.stated)),
+            *(f"  {phrase}" for phrase in phrases(corpus.log.stated)),
             *([f"  {trained.extension.summary}"] if trained.extension else []),
         ],
         {
             "output": str(args.output),
             "vocab_size": model.size,
             "merges": model.merge_count,
-            **corpus.counts.stated,
+            **corpus.log.stated,
             **({"extension": to_builtins(trained.extension)} if trained.extension else {}),
             "seconds": console.seconds,
         },

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokenmill import limits
-from tokenmill.compare.differences import first_difference, other_differences, readable_merge
-from tokenmill.corpus.rules import TRAIN
+from tokenmill.compare.differences import other_differences
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.dataset.dataset import Dataset
 from tokenmill.runtime import files
 from tokenmill.sources.record import SourceRecord
-from tokenmill.tokenizer.model import Model
+from tokenmill.tokenizer.display import readable_merge
+from tokenmill.tokenizer.model import Model, first_difference
 
 _RECIPE = "build/recipe.toml"
 

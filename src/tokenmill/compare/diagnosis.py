@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from tokenmill import limits
-from tokenmill.compare.differences import describe, readable_merge
+from tokenmill.compare.differences import describe
 from tokenmill.corpus.corpus import Corpus
-from tokenmill.corpus.rules import Selection
+from tokenmill.corpus.selection import Selection
 from tokenmill.runtime.progress import Advance, Reporter
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
+from tokenmill.tokenizer.display import readable_merge
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
 from tokenmill.training import reference

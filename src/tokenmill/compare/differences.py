@@ -1,21 +1,12 @@
 """Where two tokenizers part, from their files alone."""
 
-from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Iterator
 
 from tokenmill.tokenizer.display import readable
 from tokenmill.tokenizer.formats.pair import made_twice
-from tokenmill.tokenizer.model import END_OF_TEXT, AddedToken, Merge, Model
+from tokenmill.tokenizer.model import END_OF_TEXT, AddedToken, Model
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
 from tokenmill.units import counted
-
-
-def first_difference(a: Sequence[Merge], b: Sequence[Merge]) -> int | None:
-    return next((at for at, (x, y) in enumerate(zip_longest(a, b)) if x != y), None)
-
-
-def readable_merge(merge: Merge) -> str:
-    return f"{readable(merge[0])} + {readable(merge[1])}"
 
 
 def describe(pre_tokenizer: PreTokenizer) -> str:

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from tokenmill.compare.differences import readable_merge
 from tokenmill.errors import InputError
 from tokenmill.tokenizer import reference
-from tokenmill.tokenizer.display import readable
+from tokenmill.tokenizer.display import readable, readable_merge
 from tokenmill.tokenizer.model import Model
 
 

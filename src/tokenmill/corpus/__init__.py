@@ -1,1 +1,1 @@
-"""Which split each document goes to, decided on its text before any training."""
+"""Sources as one corpus of documents, and the choice of each document's split."""

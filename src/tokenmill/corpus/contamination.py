@@ -2,15 +2,19 @@
 
 import mmap
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from tokenmill import _kernel
+from tokenmill.corpus import reasons
 from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.stages import Filter
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
+from tokenmill.sources.block import Block
 from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading, Source
 from tokenmill.sources.strings import strings
@@ -19,29 +23,43 @@ from tokenmill.units import format_size
 _BYTES_PER_PASSAGE = 3 * 16  # while their list grows, it stands beside one of twice its size
 
 
-@dataclass(frozen=True)
-class Passages:
-    """In scratch files, which the tasks on one machine then share."""
-
-    passages: Path
-    filter: Path
-
-    def open(self) -> tuple[memoryview, memoryview]:
-        return _mapped(self.passages), _mapped(self.filter)
-
-
 def _mapped(path: Path) -> memoryview:
     with path.open("rb") as file:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 @dataclass(frozen=True)
-class Items:
+class BenchmarkOverlap(Filter):
     """An item is a row of a benchmark. They are numbered through all of its sources."""
 
-    passages: Passages
+    passages: Path  # this and the next: scratch files, which the tasks on one machine share
+    filter: Path
     names: list[str]  # this and the next: of each source
     first_items: list[int]
+
+    @classmethod
+    def of(
+        cls, benchmarks: Corpus, end_of_text: str | None, runtime: Runtime
+    ) -> "BenchmarkOverlap":
+        return _read_items(benchmarks, end_of_text, runtime)
+
+    @property
+    def reason(self) -> str:
+        return reasons.CONTAMINATED
+
+    def mask(self, block: Block) -> bytes:
+        return bytes(item != _kernel.NO_ITEM for item in self._items(block))
+
+    def matched(self, block: Block) -> Sequence[tuple[str, int]]:
+        found = ((bisect_right(self.first_items, item) - 1, item) for item in self._items(block))
+        return [(self.names[source], item - self.first_items[source]) for source, item in found]
+
+    def _items(self, block: Block) -> memoryview:
+        from tokenmill.corpus.table import text_spans
+
+        finder = _kernel.Fingerprinter(False, _mapped(self.passages), _mapped(self.filter))
+        finder.add_documents(block.text, text_spans(block).tobytes())
+        return memoryview(finder.take()[2]).cast("I")
 
 
 def find_benchmarks(specs: Sequence[str], folder: Path, runtime: Runtime) -> Corpus:
@@ -69,7 +87,7 @@ def _advising_no_flag() -> Iterator[None]:
         ) from None
 
 
-def read_items(benchmarks: Corpus, end_of_text: str | None, runtime: Runtime) -> Items:
+def _read_items(benchmarks: Corpus, end_of_text: str | None, runtime: Runtime) -> BenchmarkOverlap:
     collector, first_items, too_short = _kernel.PassageCollector(), [0], 0
     with runtime.reporter.stage("read benchmarks", benchmarks.size) as advance:
         for source in benchmarks.sources:
@@ -101,7 +119,8 @@ def read_items(benchmarks: Corpus, end_of_text: str | None, runtime: Runtime) ->
             f"--decontaminate: {too_short:,} of the rows or lines have no string of {least} or "
             "more, and are too short to be found on their own"
         )
-    files = Passages(*(runtime.scratch_file(kind).absolute() for kind in (".passages", ".filter")))
-    for path, content in zip((files.passages, files.filter), collector.finish(), strict=True):
+    passages, filter = (runtime.scratch_file(kind).absolute() for kind in (".passages", ".filter"))
+    for path, content in zip((passages, filter), collector.finish(), strict=True):
         path.write_bytes(content)
-    return Items(files, [source.name for source in benchmarks.sources], first_items[:-1])
+    names = [source.name for source in benchmarks.sources]
+    return BenchmarkOverlap(passages, filter, names, first_items[:-1])

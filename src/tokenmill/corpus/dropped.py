@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any
 
 import numpy
 import pyarrow
@@ -18,10 +19,11 @@ _SCHEMA = pyarrow.schema(
 
 
 class DroppedWriter:
-    def __init__(self, file: BinaryIO, names: Sequence[str]) -> None:
+    def __init__(self, path: Path, names: Sequence[str]) -> None:
+        self._file = path.open("wb")
         # Without Arrow's own schema, the names are read back as plain strings.
         self._writer = pyarrow.parquet.ParquetWriter(
-            file, _SCHEMA, compression="zstd", store_schema=False
+            self._file, _SCHEMA, compression="zstd", store_schema=False
         )
         self._names = names
         self._waiting: list[Column] = []
@@ -37,6 +39,7 @@ class DroppedWriter:
         if self._rows:
             self._write_group()
         self._writer.close()
+        self._file.close()
 
     def _write_group(self) -> None:
         rows, self._waiting, self._rows = numpy.concatenate(self._waiting), [], 0

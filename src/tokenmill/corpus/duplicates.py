@@ -5,25 +5,23 @@ their hash. Each part is matched on its own, and writes its matches divided into
 one thread, a small memory cap and a cluster all go the same way, and give the same result.
 """
 
-import os
-from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy
 
 from tokenmill import _kernel
+from tokenmill.corpus import reasons
+from tokenmill.corpus.matcher import NO_MATCH, Fingerprints, Matcher, Matches
 from tokenmill.corpus.table import ABSENT, Column, ColumnFile, Table
 from tokenmill.runtime.executor import Executor, open_executor
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
-from tokenmill.runtime.threads import run_in_order
-
-NO_MATCH = 2**64 - 1
+from tokenmill.runtime.spill import read_group, slices, write_groups
+from tokenmill.runtime.threads import ordered_map
 
 _BANDS_AT_ONCE = 8  # each round reads all signatures, and its bands take as much disk as they do
 _SMALL = 1 << 18  # documents in a chunk, or bands in a part: so few stay in the processor's cache
@@ -42,6 +40,45 @@ NEAR = Likeness("signatures", _kernel.SIGNATURE_BYTES // 8, round(0.8 * _kernel.
 
 
 @dataclass(frozen=True)
+class Duplicates(Matcher):
+    finds_near: bool
+
+    @property
+    def columns(self) -> Mapping[str, Any]:
+        near = {NEAR.column: ("u8", NEAR.bands)} if self.finds_near else {}
+        return {EXACT.column: ("u8", 2), **near}
+
+    def fingerprints(self) -> Fingerprints:
+        return _Fingerprints(self)
+
+    def match(self, table: Table, runtime: Runtime) -> Iterator[Matches]:
+        exact = find_copies(table, EXACT, runtime)
+        yield Matches("exact", exact, reasons.EXACT_COPY, reasons.HELD_OUT_COPY)
+        if self.finds_near:
+            near = find_copies(table, NEAR, runtime, exact)
+            yield Matches("near", near, reasons.NEAR_COPY, reasons.HELD_OUT_NEAR_COPY)
+
+
+class _Fingerprints(Fingerprints):
+    def __init__(self, matcher: Duplicates) -> None:
+        self._columns = matcher.columns
+        self._kernel = _kernel.Fingerprinter(matcher.finds_near, None, None)
+
+    def add_documents(self, text: bytes, spans: Column) -> None:
+        self._kernel.add_documents(text, spans.tobytes())
+
+    def add(self, text: bytes) -> None:
+        self._kernel.add(text)
+
+    def end_document(self) -> None:
+        self._kernel.end_document()
+
+    def take(self) -> Mapping[str, Column]:
+        found = zip(self._columns.items(), self._kernel.take(), strict=False)
+        return {name: numpy.frombuffer(data, numpy.dtype(kind)) for (name, kind), data in found}
+
+
+@dataclass(frozen=True)
 class _Round:
     """The search by some of the bands."""
 
@@ -57,7 +94,7 @@ def find_copies(
     table: Table, likeness: Likeness, runtime: Runtime, settled: ColumnFile | None = None
 ) -> ColumnFile:
     """For each training document, the rank of a held-out or earlier one that is like it."""
-    documents, matches = len(table["segments"]), ColumnFile.new("u8", runtime)
+    documents, matches = len(table["documents"]), ColumnFile.new("u8", runtime)
     with (
         open_executor(runtime, streams=0) as executor,
         runtime.reporter.stage(f"match {likeness.column}", likeness.bands, "bands") as advance,
@@ -75,7 +112,7 @@ def find_copies(
             runs = _share_out(executor, partial(_distribute, search), len(chunks))
             found = _share_out(executor, partial(_match, search, runs), parts)
             keep = partial(_keep_first, search, found, matches)
-            run_in_order(range(len(chunks)), keep, lambda done: None, runtime.workers)
+            list(ordered_map(keep, range(len(chunks)), runtime.workers))
             for path in (*runs, *found):
                 path.unlink()
             advance(len(bands))
@@ -98,14 +135,12 @@ def _share_out(executor: Executor, work: Work, count: int) -> list[Path]:
 
 
 def _on_threads(work: Work, numbers: range, runtime: Runtime, advance: Advance) -> list[Path]:
-    paths: list[Path] = []
-    run_in_order(numbers, partial(work, runtime), paths.append, runtime.workers)
-    return paths
+    return list(ordered_map(partial(work, runtime), numbers, runtime.workers))
 
 
 def _distribute(search: _Round, runtime: Runtime, chunk: int) -> Path:
     rows, column = search.chunks[chunk], search.table[search.likeness.column]
-    roles, fingerprints = search.table["segments"].read(rows)["role"].copy(), column.read(rows)
+    roles, fingerprints = search.table["documents"].read(rows)["role"].copy(), column.read(rows)
     if search.settled is not None:
         roles[search.settled.read(rows) != NO_MATCH] = ABSENT
     if search.likeness == NEAR:  # a text without words has a signature of zeros, and is like none
@@ -119,26 +154,20 @@ def _distribute(search: _Round, runtime: Runtime, chunk: int) -> Path:
         len(search.bands),
         search.parts,
     )
-    with (path := runtime.scratch_file(".bands")).open("wb") as file:
-        file.write(bands)
-        file.write(array("Q", bounds))
-    return path
+    return write_groups(runtime.scratch_file(".bands"), slices(bands, bounds))
 
 
 def _match(search: _Round, runs: Sequence[Path], runtime: Runtime, part: int) -> Path:
-    column, sizes = search.table[search.likeness.column], [0]
+    column = search.table[search.likeness.column]
     expected = search.chunks[-1].stop * len(search.bands) // search.parts
-    path = runtime.scratch_file(".matches")
-    with column.path.open("rb", buffering=0) as fingerprints, path.open("wb") as file:
+    with column.path.open("rb", buffering=0) as fingerprints:
         matcher = _kernel.BandMatcher(
             fingerprints.fileno(), column.kind.itemsize, search.likeness.least_equal, expected
         )
         for run in runs:  # the held-out documents
-            matcher.add(_read_group(run, 2 * part, 2 * search.parts))
-        for run in runs:
-            sizes.append(file.write(matcher.add(_read_group(run, 2 * part + 1, 2 * search.parts))))
-        file.write(array("Q", accumulate(sizes)))
-    return path
+            matcher.add(read_group(run, 2 * part))
+        matches = (matcher.add(read_group(run, 2 * part + 1)) for run in runs)
+        return write_groups(runtime.scratch_file(".matches"), matches)
 
 
 def _keep_first(search: _Round, found: Sequence[Path], matches: ColumnFile, chunk: int) -> None:
@@ -147,14 +176,6 @@ def _keep_first(search: _Round, found: Sequence[Path], matches: ColumnFile, chun
         matches.read(rows) if search.bands.start else numpy.full(len(rows), NO_MATCH, "u8")
     )
     for path in found:
-        pairs = numpy.frombuffer(_read_group(path, chunk, len(search.chunks)), "u8")
+        pairs = numpy.frombuffer(read_group(path, chunk), "u8")
         numpy.minimum.at(ranks, (pairs[::2] - rows.start).astype("i8"), pairs[1::2])
     matches.write(rows.start, ranks)
-
-
-def _read_group(path: Path, number: int, groups: int) -> bytes:
-    """From a file of groups, which ends with their bounds."""
-    with path.open("rb", buffering=0) as file:
-        file.seek(8 * (number - groups - 1), os.SEEK_END)
-        start, stop = array("Q", file.read(16))
-        return os.pread(file.fileno(), stop - start, start)

@@ -1,7 +1,8 @@
 """Why a document may be in no split."""
 
-from tokenmill.sources.block import BAD_ROW, NULL
+from tokenmill.sources.block import SKIP_REASONS
 
+NULL, BAD_ROW = SKIP_REASONS
 WHERE = "where"
 CONTAMINATED = "contaminated"
 EXACT_COPY, NEAR_COPY = "exact copy", "near copy"

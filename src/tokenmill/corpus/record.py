@@ -3,12 +3,18 @@
 from tokenmill.runtime.record import Record
 
 
+class TailStart(Record, frozen=True):
+    """Formats 1 and 2 do not say where a tail starts."""
+
+    source: int | None = None  # an index into the array's `sources`
+    offset: int | None = None  # the bytes of that source's text before it
+
+
 class Holdout(Record, frozen=True):
     """How the validation split was taken from the training sources."""
 
     fraction: float
-    # The piece, block, and row or byte at which the tail starts; None for documents by hash.
-    tail: tuple[int, int, int] | None
+    tail: TailStart | None  # None for documents that were chosen by their hash
 
 
 class Account(Record, frozen=True):

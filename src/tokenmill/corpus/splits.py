@@ -5,15 +5,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from tokenmill.corpus.holdout import choose_holdout
-from tokenmill.corpus.rules import TRAIN, VALID
+from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.options import group, option
 from tokenmill.runtime.progress import Reporter
 from tokenmill.sources.source import SOURCE_HELP
 
-__all__ = ["Splits", "check_shares", "choose_holdout"]
-
+TRAIN, VALID = "train", "valid"
 DEFAULT_FRACTION = 0.005
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")  # safe in a file's name, and as a split on the Hub
 _FAR = 5  # the factor by which a split may miss its share without a notice
@@ -43,8 +41,14 @@ class Splits:
             raise InputError("give --valid or --holdout, not both")
         if not 0 <= (self.holdout or 0) < 1:
             raise InputError(f"--holdout must be at least 0 and below 1, not {self.holdout}")
+        if len(self.names) > limits.SPLITS:
+            raise InputError(f"{len(self.names):,} splits are past the limit of {limits.SPLITS}")
         if (total := sum(self.fractions.values())) >= 1:
             raise InputError(f"the splits' shares add up to {total:g}, and leave none for training")
+
+    def implied(self) -> dict[str, Any]:
+        is_named = self.valid or VALID in map(_split_name, self.splits)
+        return {} if is_named else {"holdout": DEFAULT_FRACTION}
 
     @property
     def _origins(self) -> dict[str, Origin]:

@@ -1,12 +1,11 @@
-"""What is known of every document while copies are sought: columns in scratch files.
+"""What is known of every document while duplicates are sought: columns in scratch files.
 
-The table has a row for each *segment*: a document, or one block's part of a longer one. A row's
-number is the document's number, which follows the order of the text.
+A row's number is its document's, and follows the order of the text.
 """
 
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,35 +13,14 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from tokenmill import _kernel
-from tokenmill.corpus.reasons import REASONS
 from tokenmill.runtime.resources import Runtime
+from tokenmill.tokenizer.documents import Documents
 
 Column = NDArray[Any]
 
-# A fate is the number of a split in its selection, whose own split is 0, or else one of these.
-FIRST_REASON = 1 << 31
-FATES = {reason: FIRST_REASON + number for number, reason in enumerate(REASONS)}
+ABSENT, HELD_OUT, TRAINING = range(3)  # a document's role in the search for duplicates
 
-TAIL_FATE = 1  # the validation split is the first that is held out
-
-ABSENT, HELD_OUT, TRAINING = range(3)  # a document's role in the search for copies
-
-SEGMENT = numpy.dtype(
-    [
-        ("row", "i8"),  # in its file
-        ("file", "u4"),
-        ("start", "u4"),  # this and `stop`: in its block, as `Block.select` counts
-        ("stop", "u4"),
-        ("fate", "u4"),
-        ("item", "u4"),  # the benchmark's item that it holds
-        ("role", "u1"),
-        ("continues", "?"),  # whether it shares the fingerprints and the fate of the one before
-        ("is_counted", "?"),  # whether it is a document's first
-        ("has_text", "?"),
-        ("reaches_tail", "?"),  # in a stream, whether it ends in the tail that is held out
-    ]
-)
+DOCUMENT = numpy.dtype([("fate", "u1"), ("role", "u1"), ("has_text", "?")])
 # A dropped document. All but the rows are numbers of names, and a negative number is null.
 DROPPED = numpy.dtype(
     [
@@ -53,11 +31,15 @@ DROPPED = numpy.dtype(
         )
     ]
 )
-_KINDS = {
-    "segments": SEGMENT,
-    "hashes": numpy.dtype(("u8", 2)),
-    "signatures": numpy.dtype(("u8", _kernel.SIGNATURE_BYTES // 8)),
-}
+
+
+def text_spans(documents: Documents) -> Column:
+    """Each document's start and stop in the text, without its separator."""
+    ends = numpy.frombuffer(documents.ends, "u8")
+    spans = numpy.zeros((len(documents), 2), "u8")
+    spans[1:, 0], spans[:, 1] = ends[: max(len(spans) - 1, 0)], len(documents.text)
+    spans[: len(ends), 1] = ends - numpy.uint64(len(documents.separator))
+    return spans
 
 
 @dataclass(frozen=True)
@@ -93,8 +75,8 @@ class ColumnFile:
 Table = dict[str, ColumnFile]
 
 
-def new_table(columns: Iterable[str], runtime: Runtime) -> Table:
-    return {name: ColumnFile.new(_KINDS[name], runtime) for name in columns}
+def new_table(columns: Mapping[str, Any], runtime: Runtime) -> Table:
+    return {name: ColumnFile.new(kind, runtime) for name, kind in columns.items()}
 
 
 def concatenate(tables: Sequence[Table]) -> Table:

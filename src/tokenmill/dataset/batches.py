@@ -11,7 +11,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenmill.corpus.rules import TRAIN
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.dataset.dataset import Dataset, Location, open_dataset
 from tokenmill.errors import InputError
 from tokenmill.tokenized.array import TokenArray

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tokenmill.corpus.rules import TRAIN, VALID
+from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.dataset import manifest
 from tokenmill.dataset.manifest import CorpusRecord, Manifest, read_manifest
-from tokenmill.errors import InputError, UnfinishedError, VerificationError, nearest
+from tokenmill.errors import InputError, TokenmillError, UnfinishedError, VerificationError, nearest
 from tokenmill.runtime.progress import Reporter, reporter_for
+from tokenmill.runtime.record import FileRecord
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.npy import NpyFiles
 from tokenmill.tokenized.record import ArrayRecord
@@ -26,6 +27,33 @@ if TYPE_CHECKING:
     from tokenmill.training.api import Tokenizer
 
 Location = str | os.PathLike[str]
+
+
+@dataclass
+class FolderFiles:
+    """Finds a dataset's files in its folder, and refuses those that a later build has replaced."""
+
+    folder: Path
+    opened: Manifest
+    _stamp: tuple[int, int] | None = None  # of the manifest that `_current` was read from
+    _current: dict[str, FileRecord] = field(default_factory=dict)
+
+    def locate(self, path: str) -> Path:
+        if path in self.opened.files and self._listing().get(path) != self.opened.files[path]:
+            raise TokenmillError(
+                f"{self.folder / path} has been rebuilt or removed since the dataset was opened; "
+                "open the dataset again"
+            )
+        return self.folder / path
+
+    def _listing(self) -> dict[str, FileRecord]:
+        try:
+            status = (self.folder / manifest.PATH).stat()
+        except FileNotFoundError:  # A build is moving its files into place.
+            return {}
+        if self._stamp != (stamp := (status.st_ino, status.st_mtime_ns)):
+            self._current, self._stamp = read_manifest(self.folder / manifest.PATH).files, stamp
+        return self._current
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +75,8 @@ class Dataset:
                 f"{folder} is not a finished build, as it has no {manifest.PATH}; "
                 "run `tokenmill build` to finish it"
             )
-        return cls(read_manifest(folder / manifest.PATH), folder.absolute().joinpath)
+        built = read_manifest(folder / manifest.PATH)
+        return cls(built, FolderFiles(folder.absolute(), built).locate)
 
     @property
     def splits(self) -> dict[str, list[str]]:
@@ -70,7 +99,7 @@ class Dataset:
     def corpus(self, name: str | None) -> CorpusRecord:
         corpora = self.manifest.corpora
         if name is None:
-            whole = [corpus for corpus in corpora.values() if corpus.part_of is None]
+            whole = [corpus for corpus in corpora.values() if not corpus.part_of]
             if len(whole) != 1:
                 raise InputError(f"name one of the dataset's corpora: {', '.join(corpora)}")
             return whole[0]

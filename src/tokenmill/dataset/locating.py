@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from tokenmill.corpus.rules import TRAIN
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.dataset import manifest
 from tokenmill.dataset.dataset import Dataset, is_on_hub, open_dataset
 from tokenmill.errors import InputError, nearest
@@ -29,7 +29,7 @@ def find_array(location: str, reporter: Reporter) -> FoundArray:
         dataset = open_dataset(dataset_name if on_hub else Path(location), progress=reporter)
         if on_hub and is_inside:
             record = _record_of(dataset, file_name)
-        elif sum(corpus.part_of is None for corpus in dataset.manifest.corpora.values()) == 1:
+        elif sum(not corpus.part_of for corpus in dataset.manifest.corpora.values()) == 1:
             record = dataset.array_record(None, TRAIN)
         else:
             example = next(dataset.manifest.arrays())[2].ids[0]

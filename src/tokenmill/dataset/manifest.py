@@ -9,6 +9,7 @@ import msgspec
 
 from tokenmill import limits
 from tokenmill.corpus.record import Account, Holdout
+from tokenmill.dataset.upgrade import upgrade
 from tokenmill.errors import InputError
 from tokenmill.options import group, option
 from tokenmill.runtime import files
@@ -17,7 +18,7 @@ from tokenmill.sources.record import SourceRecord
 from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.training.record import TokenizerRecord
 
-FORMAT_VERSION = 2  # the newest that can be read; `least_version` says which is written
+FORMAT_VERSION = 3
 PATH = MANIFEST_PATH
 
 NAME = re.compile(r"\w[\w.-]{0,99}")  # of a corpus: safe in a path, a URL and a shell
@@ -58,9 +59,19 @@ class CorpusRecord(Record, frozen=True):
     account: Account | None = None
     # By the split that was read: its null or skipped rows, replacements and so on, if it had any.
     read_counts: dict[str, dict[str, int]] = msgspec.field(default_factory=dict)
-    part_of: str | None = None  # the mixture that holds its training text
+    # The mixtures that hold its training text.
+    part_of: list[str] = msgspec.field(default_factory=list)
     # The training sources of a part whose own training array was not kept.
     sources: list[SourceRecord] = msgspec.field(default_factory=list)
+
+    def paths(self) -> Iterator[str]:
+        """Its files, but for its tokenizer's and its statistics."""
+        for array in self.arrays.values():
+            yield from (*array.ids, array.offsets)
+        for by_split in self.exports.values():
+            yield from (path for paths in by_split.values() for path in paths)
+        if self.account:
+            yield self.account.file
 
 
 @group("card")
@@ -78,19 +89,13 @@ class About:
     disclaimer: str = option(default="")
 
 
-class StepRecord(Record, frozen=True):
-    key: str  # a hash of all that the step's result depends on
-    files: list[str]
-
-
 class Manifest(Record, frozen=True):
-    format_version: int
+    format_version: int  # of the file that was read, which `upgrade` has brought up to date
     unicode_version: str
     about: About
     verified: bool
     tokenizers: dict[str, TokenizerRecord]  # by folder: tokenizer/NAME
     corpora: dict[str, CorpusRecord]
-    steps: dict[str, StepRecord]
     files: dict[str, FileRecord]
 
     def arrays(self) -> Iterator[tuple[str, str, ArrayRecord]]:
@@ -101,18 +106,15 @@ class Manifest(Record, frozen=True):
 
     def tokenizer_of(self, corpus: CorpusRecord) -> str:
         """The folder of the tokenizer that made a corpus's arrays."""
-        arrays = self.corpora[corpus.part_of].arrays if corpus.part_of else corpus.arrays
+        arrays = self.corpora[corpus.part_of[0]].arrays if corpus.part_of else corpus.arrays
         return next(iter(arrays.values())).tokenizer
 
-    def least_version(self) -> int:
-        """Format 1, unless release 0.1 would misread the dataset."""
-        splits = [set(corpus.arrays) for corpus in self.corpora.values()]
-        is_plain = all(names in ({"train"}, {"train", "valid"}) for names in splits)
-        is_plain &= all(t.bos is None and t.changes is None for t in self.tokenizers.values())
-        return 1 if is_plain and not any(array.shuffle for *_, array in self.arrays()) else 2
+    def parts_of(self, mixture: str) -> list[str]:
+        return [name for name, corpus in self.corpora.items() if mixture in corpus.part_of]
 
     def to_bytes(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+        current = msgspec.structs.replace(self, format_version=FORMAT_VERSION)
+        return msgspec.json.format(msgspec.json.encode(current), indent=1) + b"\n"
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -121,6 +123,8 @@ def read_manifest(path: Path) -> Manifest:
     version = tree.get("format_version") if isinstance(tree, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise NewerFormatError(f"{path} has format version {version}; upgrade tokenmill to read it")
+    if version is not None:
+        upgrade(tree)
     try:
         manifest = msgspec.convert(tree, Manifest)
         msgspec.json.encode(manifest)  # refuses half a surrogate pair
@@ -138,27 +142,20 @@ def is_dataset_path(path: str) -> bool:
 def _problems(manifest: Manifest) -> Iterator[str]:
     if manifest.format_version < 1:
         yield f"there is no format version {manifest.format_version}"
-    elif manifest.format_version < manifest.least_version():
-        yield f"format version {manifest.format_version} cannot hold its splits or tokenizers"
     for path in (*manifest.files, *manifest.tokenizers):
         if not is_dataset_path(path):
             yield f"the path {path!r} is outside the dataset's own folders"
-    named = [path for step in manifest.steps.values() for path in step.files]
-    named += [f"{folder}/tokenizer.json" for folder in manifest.tokenizers]
+    named = [f"{folder}/tokenizer.json" for folder in manifest.tokenizers]
     for name, corpus in manifest.corpora.items():
         if not NAME.fullmatch(name):
             yield f"{name!r} is not a corpus name"
         if not all(map(NAME.fullmatch, corpus.arrays)) or not (corpus.arrays or corpus.part_of):
             yield f"{name} has the splits {list(corpus.arrays)}"
-        if corpus.part_of is not None and not (
-            corpus.part_of in manifest.corpora and manifest.corpora[corpus.part_of].arrays
-        ):
-            yield f"{name} is a part of the unknown corpus {corpus.part_of!r}"
-        named += [corpus.account.file] if corpus.account else []
-        for splits in corpus.exports.values():
-            named += [path for paths in splits.values() for path in paths]
+        for mixture in corpus.part_of:
+            if mixture not in manifest.corpora or not manifest.corpora[mixture].arrays:
+                yield f"{name} is a part of the unknown corpus {mixture!r}"
+        named += corpus.paths()
     for name, split, array in manifest.arrays():
-        named += [*array.ids, array.offsets]
         if array.tokenizer not in manifest.tokenizers:
             yield f"{name} {split} names the unknown tokenizer {array.tokenizer!r}"
         if not array.ids or array.dtype not in ("uint16", "uint32"):

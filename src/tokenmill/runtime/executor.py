@@ -4,16 +4,18 @@ A job is a function of (task, runtime, advance). It reads sources and writes fil
 `runtime.scratch`, and returns only their names and a few numbers.
 """
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from tokenmill.errors import InputError, TokenmillError
 from tokenmill.runtime.progress import Advance, Reporter
 from tokenmill.runtime.resources import Runtime
+from tokenmill.runtime.threads import in_order
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -28,6 +30,10 @@ class Executor(NamedTuple):
     submit: Callable[..., Any] | None = None  # gives a future; None runs tasks in this thread
     task_runtime: Runtime | None = None
 
+    @property
+    def shares_out(self) -> bool:
+        return self.submit is not None
+
     def run(
         self,
         job: Callable[[Task, Runtime, Advance], Result],
@@ -38,15 +44,12 @@ class Executor(NamedTuple):
         if self.submit is None:
             yield from (job(task, self.runtime, advance) for task in tasks)
             return
-        futures: deque[Any] = deque()
-        for started, task in enumerate(tasks, 1):
-            futures.append(self.submit(_run_elsewhere, job, task, self.task_runtime))
-            while futures and (len(futures) > 2 * self.slots or started == len(tasks)):
-                result, log = futures.popleft().result()
-                advance(log.done)
-                for notice in log.notices:
-                    self.runtime.reporter.notice(notice)
-                yield result
+        submit = partial(self.submit, _run_elsewhere, job, self.task_runtime)
+        for result, log in in_order(submit, tasks, 2 * self.slots + 1):
+            advance(log.done)
+            for notice in log.notices:
+                self.runtime.reporter.notice(notice)
+            yield result
 
 
 class _Log(Reporter):
@@ -62,7 +65,7 @@ class _Log(Reporter):
 
 
 def _run_elsewhere(
-    job: Callable[[Task, Runtime, Advance], Result], task: Task, runtime: Runtime
+    job: Callable[[Task, Runtime, Advance], Result], runtime: Runtime, task: Task
 ) -> tuple[Result, _Log]:
     log = _Log()
     return job(task, replace(runtime, reporter=log), log.advance), log
@@ -76,8 +79,6 @@ def open_executor(runtime: Runtime, streams: int) -> Iterator[Executor]:
         with _dask_executor(runtime, runtime.scheduler) as executor:
             yield executor
     elif groups > 1:
-        from concurrent.futures import ThreadPoolExecutor
-
         pool = ThreadPoolExecutor(groups)
         try:
             yield Executor(runtime, groups, pool.submit, runtime.share(groups))
@@ -99,8 +100,6 @@ def _dask_executor(runtime: Runtime, address: str) -> Iterator[Executor]:
         raise InputError(
             '--scheduler needs Dask; install the extra: pip install ".[dask]"'
         ) from None
-    from concurrent.futures import CancelledError
-    from functools import partial
 
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -128,7 +127,13 @@ def _dask_executor(runtime: Runtime, address: str) -> Iterator[Executor]:
             min(runtime.max_memory, (w["memory_limit"] or 1 << 62) * 3 // 5) // w["nthreads"]
             for w in workers
         )
-        each = Runtime(scratch, threads=1, max_memory=max(memory, Runtime.SMALLEST_CAP))
+        each = Runtime(
+            scratch,
+            threads=1,
+            max_memory=max(memory, Runtime.SMALLEST_CAP),
+            block_bytes=runtime.block_bytes,
+            piece_bytes=runtime.piece_bytes,
+        )
         try:
             yield Executor(runtime, slots, partial(client.submit, pure=False), each)
         except (KilledWorker, CancelledError) as error:

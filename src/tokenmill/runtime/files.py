@@ -4,9 +4,8 @@ import filecmp
 import json
 import os
 import shutil
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import chain, compress
 from pathlib import Path
 from typing import Any
@@ -62,31 +61,6 @@ def sha256(path: Path) -> str:
 
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-class WriteBehind:
-    """Sends a growing file to the disk and frees its cached pages, on a spare thread.
-
-    Gigabytes that nobody will read soon would push the sources out of the page cache, and fresh
-    pages cost the writer more than reused ones.
-    """
-
-    KEPT, STEP = limits.GIB, 32 * limits.MIB
-
-    def __init__(self) -> None:
-        self._due = self.KEPT
-        self._thread = threading.Thread()
-
-    def grew(self, path: Path, written: int) -> None:
-        if written >= self._due and not self._thread.is_alive() and hasattr(os, "posix_fadvise"):
-            self._due = written + self.STEP
-            self._thread = threading.Thread(target=self._release, args=(path,))
-            self._thread.start()
-
-    @staticmethod
-    def _release(path: Path) -> None:
-        with suppress(OSError), path.open("rb") as file:  # it is only advice
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def check_replaceable(finished: Path, target: Path) -> None:

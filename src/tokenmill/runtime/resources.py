@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from tokenmill import limits
-from tokenmill.errors import InputError
+from tokenmill.errors import InputError, naming
 from tokenmill.options import group, make, option
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.workdir import work_folder
-from tokenmill.units import format_size
+from tokenmill.units import format_size, parse_size
 
 _INTERPRETER_BYTES = 160_000_000  # Python with NumPy, Arrow and a tokenizer loaded
 _THREAD_BYTES = 48_000_000  # the blocks that one thread has in flight, and a small table
@@ -57,6 +57,11 @@ def default_max_memory() -> int:
     return max(usable * 3 // 4, Runtime.SMALLEST_CAP)
 
 
+def _size(variable: str, default: int) -> int:
+    with naming(variable):
+        return parse_size(os.environ.get(variable, default))
+
+
 @group("resources (none changes the result)")
 class Runtime:
     SMALLEST_CAP: ClassVar[int] = 256_000_000
@@ -73,6 +78,11 @@ class Runtime:
     )
     scheduler: str | None = option(
         default=None, help="count and encode on this Dask cluster", metavar="ADDRESS"
+    )
+    # About the text that one thread takes at a time, and one machine.
+    block_bytes: int = field(default_factory=lambda: _size("TOKENMILL_BLOCK_BYTES", limits.MIB))
+    piece_bytes: int = field(
+        default_factory=lambda: _size("TOKENMILL_PIECE_BYTES", 32 * limits.MIB)
     )
     reporter: Reporter = field(default_factory=Reporter)
     output: Path | None = None  # where the job writes, which may lie within a folder of sources

@@ -1,17 +1,17 @@
 """Folders for unfinished work, each held by one run at a time."""
 
-import errno
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 
+import filelock
+
 from tokenmill.errors import TokenmillError
 
-_LOCK, _SOFT_LOCK = "lock", "soft-lock"
+_LOCK = "lock"
 
 
 @contextmanager
@@ -20,44 +20,31 @@ def locked(folder: Path, output: Path) -> Iterator[None]:
     folder = folder.absolute()
     made = list(takewhile(lambda path: not path.exists(), folder.parents))
     folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as held:
-        try:
-            _lock(folder / _LOCK, held)
-        except (BlockingIOError, TimeoutError, FileNotFoundError):
-            raise TokenmillError(
-                f"another tokenmill is already running on {output}; wait for it, or stop it"
-            ) from None
-        try:
-            yield
-        finally:
-            (folder / _LOCK).unlink(missing_ok=True)
-            held.close()
-            with suppress(OSError):
-                for path in (folder, *made):
-                    path.rmdir()
-
-
-def _lock(path: Path, held: ExitStack) -> None:
-    """`filelock` serves only where there is no `flock`: importing it is a tenth of a short run."""
-    file = held.enter_context(path.open("ab"))
+    lock = filelock.FileLock(folder / _LOCK, blocking=False)
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
-            raise
-        import filelock
+        lock.acquire()
+    except filelock.Timeout:
+        raise TokenmillError(
+            f"another tokenmill is already running on {output}; wait for it, or stop it"
+        ) from None
+    try:
+        yield
+    finally:
+        (folder / _LOCK).unlink(missing_ok=True)
+        lock.release()
+        with suppress(OSError):
+            for path in (folder, *made):
+                path.rmdir()
 
-        held.enter_context(filelock.SoftFileLock(path.with_name(_SOFT_LOCK), blocking=False))
-    if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
-        raise BlockingIOError  # its holder has just removed it, and a third run made it anew
 
-
-def clear(folder: Path) -> None:
-    """Empties a held folder."""
+def clear(folder: Path, but: str | None = None) -> None:
+    """Empties a held folder, but for the entry of that name."""
     for path in folder.iterdir():
+        if path.name == but:
+            continue
         if path.is_dir():
             shutil.rmtree(path, ignore_errors=True)
-        elif path.name not in (_LOCK, _SOFT_LOCK):
+        elif path.name != _LOCK:
             path.unlink(missing_ok=True)
 
 

@@ -1,21 +1,21 @@
-"""The unit of work: about a megabyte of text that can be handled without its neighbours."""
+"""The unit of work for a thread: about a megabyte of documents, as a format has read them."""
 
-from array import array
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import accumulate, pairwise
-from typing import NamedTuple
+from itertools import accumulate
+from typing import NamedTuple, Self
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError
+from tokenmill.sources.log import ReadLog
+from tokenmill.tokenizer.documents import Documents
 
-BLOCK_BYTES = 1 << 20
-NULL, BAD_ROW = "null", "bad row"  # why a row is passed over
-
-Ranges = Sequence[tuple[int, int]]  # ascending (start, stop), in rows or, in a stream, in bytes
+# A document's fate is one byte. Below FIRST_REASON it is the number of a split, where 0 is the
+# one whose sources are being read. From there on, it says why the document is in no split.
+KEPT, FIRST_REASON = 0, 128
+NULL, BAD_ROW = FIRST_REASON, FIRST_REASON + 1
+SKIP_REASONS = ("null", "bad row")  # their names, in that order
 
 
 def undecodable(label: str, offset: int, encoding: str = "UTF-8") -> InputError:
@@ -25,104 +25,88 @@ def undecodable(label: str, offset: int, encoding: str = "UTF-8") -> InputError:
     )
 
 
-class UnknownByteError(InputError):
-    """The text holds a byte for which the tokenizer has no token."""
-
-    def __init__(self, byte: int, where: str = "the text") -> None:
-        super().__init__(
-            f"{where} holds the byte 0x{byte:02X}, for which this tokenizer has no token (HF would "
-            "drop it silently); allow U+FFFD there with --errors replace, or use another tokenizer"
-        )
-        self.byte, self._where = byte, where
-
-    def __reduce__(self) -> tuple[type, tuple[int, str]]:
-        return type(self), (self.byte, self._where)
-
-
 class FileStart(NamedTuple):
     """Where a file starts in a block that holds several."""
 
     name: str
-    start: int  # in rows or, in a stream, in bytes
-    rows_before: int = 0  # in the block, with those that were passed over
+    document: int
 
 
 class Place(NamedTuple):
-    """Where a block lies in its corpus."""
+    """Where a block lies in its corpus. It serves scheduling, and no result depends on it."""
 
     piece: int = 0
     block: int = 0  # within the piece
 
 
-START = Place()
-
-
 @dataclass(frozen=True)
-class Block:
-    text: bytes
-    row_ends: bytes | None = None  # uint64; None in a stream of text
-    continues: bool = False  # whether the text starts inside a document
-    explain_bad_utf8: Callable[[], InputError] = lambda: InputError("the text is not UTF-8")
-    place: Place = START
-    opens_source: bool = True  # whether nothing of its stream comes before the text
-    # How it was read. `select` keeps none of the first three.
-    columns: Mapping[str, Sequence[object]] = field(default_factory=dict)  # a value for each row
-    passed_over: Sequence[tuple[int, str]] = ()  # each one's place among all its rows, and why
+class Block(Documents):
+    """A row that could not be read stays as an empty document, so the others keep their rows."""
+
+    fates: bytes = b""  # one for each document; by default, all are KEPT
+    columns: Mapping[str, Sequence[object]] = field(default_factory=dict)  # a value a document
     files: Sequence[FileStart] = ()
-    replacements: int = 0
-    notices: Mapping[str, str] = field(default_factory=dict)  # by subject
+    place: Place = field(default_factory=Place)
+    log: ReadLog = field(default_factory=ReadLog)
+    # The hash that holds a document out covers this after its text. For a text file that is the
+    # end-of-text token, and changing it would change every user's ids.
+    hash_suffix: bytes = b""
+    is_divisible: bool = False  # whether a held-out tail may start inside a document
+    explain_bad_utf8: Callable[[], InputError] = lambda: InputError("the text is not UTF-8")
+
+    def __post_init__(self) -> None:
+        if not self.fates:
+            object.__setattr__(self, "fates", bytes(len(self)))
 
     @classmethod
-    def of_rows(cls, rows: Sequence[bytes]) -> "Block":
-        return cls(b"".join(rows), array("Q", accumulate(map(len, rows))).tobytes())
+    def joined(cls, blocks: Sequence["Block"], columns: Sequence[str] = ()) -> "Block":
+        """Of blocks that were read in one way, and leave no document open."""
+        starts = accumulate((len(block.text) for block in blocks), initial=0)
 
-    def __len__(self) -> int:
-        """Its length in rows or, in a stream, in bytes. `select` counts the same way."""
-        return len(self.text) if self.row_ends is None else len(self.row_ends) // 8
+        def explain_bad_utf8() -> InputError:
+            bad = (b for b in blocks for text in b.texts() if first_bad_byte(text) < len(text))
+            return next(bad).explain_bad_utf8()
 
-    def rows(self) -> list[bytes]:
-        ends = memoryview(self.row_ends or b"").cast("Q")
-        return [self.text[start:stop] for start, stop in pairwise([0, *ends])]
+        return replace(
+            blocks[0],
+            text=b"".join(block.text for block in blocks),
+            ends=b"".join(map(_kernel.shifted, (block.ends for block in blocks), starts)),
+            fates=b"".join(block.fates for block in blocks),
+            columns={
+                name: [value for b in blocks for value in b.columns.get(name, [None] * len(b))]
+                for name in columns
+                if any(name in block.columns for block in blocks)
+            },
+            log=sum((b.log for b in blocks if b.log.counts or b.log.notices), ReadLog()),
+            explain_bad_utf8=explain_bad_utf8,
+        )
 
-    def select(self, ranges: Ranges) -> "Block":
-        ranges = [(start, stop) for start, stop in ranges if start < stop]
-        if ranges == [(0, len(self))]:
+    def logged(self, **counts: int) -> Self:
+        return replace(self, log=self.log + ReadLog.of(**counts)) if any(counts.values()) else self
+
+    @property
+    def full_log(self) -> ReadLog:
+        """With what its documents themselves show."""
+        return self.log + ReadLog.of(
+            null_rows=self.fates.count(NULL),
+            skipped_rows=self.fates.count(BAD_ROW),
+            documents=len(self) - self.continues,
+            text_bytes=len(self.text),
+        )
+
+    def with_fate(self, mask: bytes, fate: int) -> Self:
+        """Gives a fate to those of the masked documents that are still KEPT."""
+        return replace(self, fates=_kernel.assign_fate(self.fates, mask, fate))
+
+    def take(self, fate: int = KEPT) -> Self:
+        """The documents of one fate, without their columns and files."""
+        if fate == KEPT and self.fates.count(KEPT) == len(self.fates):
             return self
-        text = memoryview(self.text)
-        part = partial(replace, self, columns={}, passed_over=(), files=())
-        keeps_start = bool(ranges) and ranges[0][0] == 0
-        if self.row_ends is None:
-            joined = b"".join(text[start:stop] for start, stop in ranges)
-            return part(
-                text=joined,
-                continues=self.continues and keeps_start,
-                opens_source=self.opens_source and keeps_start,
-            )
-        ends = memoryview(self.row_ends).cast("Q")
-        texts, row_ends, size = [], [], 0
-        for first, last in ranges:
-            start = ends[first - 1] if first else 0
-            texts.append(text[start : ends[last - 1]])
-            row_ends.append(_kernel.shifted(ends[first:last], size - start))
-            size += len(texts[-1])
-        return part(text=b"".join(texts), row_ends=b"".join(row_ends))
-
-    def outside(self, ranges: Ranges) -> Ranges:
-        """The ranges that lie between the given ones."""
-        edges = [0, *(edge for span in ranges for edge in span), len(self)]
-        return [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
-
-    def position_of(self, byte: int) -> int:
-        """The row that holds a byte of the text or, in a stream, that byte."""
-        if self.row_ends is None:
-            return byte
-        return bisect_right(memoryview(self.row_ends).cast("Q"), byte)
-
-    def file_around(self, byte: int) -> tuple[int, int]:
-        """The range of the file that holds a byte of the text."""
-        edges = [0, *(file.start for file in self.files[1:]), len(self)]
-        following = min(bisect_right(edges, self.position_of(byte)), len(edges) - 1)
-        return edges[following - 1], edges[following]
+        text, ends = _kernel.take_documents(self, self.fates, fate)
+        continues = self.continues and self.fates[0] == fate
+        return replace(
+            self, text=text, ends=ends, continues=continues, fates=b"", columns={}, files=()
+        )
 
     @contextmanager
     def decoding(self) -> Iterator[None]:

@@ -6,7 +6,7 @@ from itertools import chain, groupby, islice
 
 import xxhash
 
-from tokenmill.sources import pieces
+from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.formats.bundle import chained_hash
 from tokenmill.sources.source import Bundle, Source
 from tokenmill.units import counted
@@ -16,15 +16,14 @@ _MOST_FILES = 1 << 15  # in one bundle
 _FILE_COST = 256  # about the memory that a file takes in a block, beside its text
 
 
-def bundled(
-    sources: Iterable[Source], end_of_text: str | None, joins_text: bool
-) -> Iterator[Source]:
+def bundled(sources: Iterable[Source], joins_text: bool, runtime: Runtime) -> Iterator[Source]:
+    """`joins_text` says whether files in which special tokens are parsed may share a block."""
+
     def run_of(source: Source) -> object:
-        if not is_many or source.small is None:
+        if not is_many or source.small is None or (source.parses_specials and not joins_text):
             return None
-        if not source.has_rows and not (joins_text and source.small.can_join):
-            return None
-        return source.format, source.compression, source.reading, source.revision, source.partitions
+        how = source.format, source.compression, source.reading, source.parses_specials
+        return how, source.revision, source.partitions
 
     sources = iter(sources)
     first = list(islice(sources, MANY_SOURCES + 1))
@@ -33,15 +32,15 @@ def bundled(
         if key is None:
             yield from run
         else:
-            yield from _bundles(run, end_of_text)
+            yield from _bundles(run, runtime)
 
 
-def _bundles(run: Iterator[Source], end_of_text: str | None) -> Iterator[Source]:
+def _bundles(run: Iterator[Source], runtime: Runtime) -> Iterator[Source]:
     for first in run:
-        yield _bundle(chain([first], run), end_of_text)
+        yield _bundle(chain([first], run), runtime)
 
 
-def _bundle(run: Iterator[Source], end_of_text: str | None) -> Source:
+def _bundle(run: Iterator[Source], runtime: Runtime) -> Source:
     """Bundles as many of the next files as make a piece."""
     files: list[Source] = []
     blocks: list[tuple[int, int, int]] = []
@@ -49,14 +48,14 @@ def _bundle(run: Iterator[Source], end_of_text: str | None) -> Source:
     count = size = digest = total = 0
     for file in run:
         assert file.small
-        own_size, own_digest, _ = file.small
+        own_size, own_digest = file.small
         files.append(file)
         everything.update(own_digest.to_bytes(16))
         count, size, digest = count + 1, size + own_size, chained_hash(digest, own_digest)
-        if size + count * _FILE_COST >= pieces.BLOCK_BYTES:
+        if size + count * _FILE_COST >= runtime.block_bytes:
             blocks.append((count, size, digest))
             count, size, digest, total = 0, 0, 0, total + size
-            if total >= pieces.PIECE_BYTES or len(files) >= _MOST_FILES:
+            if total >= runtime.piece_bytes or len(files) >= _MOST_FILES:
                 break
     if len(files) == 1:
         return files[0]
@@ -66,6 +65,6 @@ def _bundle(run: Iterator[Source], end_of_text: str | None) -> Source:
         files[0],
         label=f"{files[0].label} and {counted(len(files) - 1, 'more file')}",
         small=None,
-        bundle=Bundle(files, blocks, end_of_text),
+        bundle=Bundle(files, blocks),
         digest=everything.hexdigest(),
     )

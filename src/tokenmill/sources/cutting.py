@@ -1,11 +1,15 @@
 """Cuts a stream of text into blocks, at places that change no id."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
+from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.views import View
+from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer.model import END_OF_TEXT, Model
 from tokenmill.units import format_size
 
 _WORKING_BYTES_PER_BYTE = 20  # of a pre-token that is being merged
@@ -16,17 +20,22 @@ Finder = Callable[[bytes, int, int], int | None]
 class Boundaries(NamedTuple):
     """What a reader knows of a tokenizer: where its pre-tokens and its documents end."""
 
+    model: Model
+    end_of_text: bytes  # empty if it has no such token
     splitter: _kernel.Splitter
-    end_of_text: bytes | None
-    lacking: bytes = b""  # the bytes for which it has no token
-    joins_text: bool = True  # whether text after an end token gets the ids that a file's start does
-    splitter_identity: Hashable = None  # equal for splitters that cut alike; None if not known
+    # For a file whose documents end with the usual <|endoftext|>, whatever the tokenizer's own is.
+    usual_splitter: _kernel.Splitter
+
+    @classmethod
+    def of(cls, coder: Coder) -> "Boundaries":
+        own = coder.model.separator
+        usual = coder.splitter if own == END_OF_TEXT else coder.splitter_ending_at(END_OF_TEXT)
+        return cls(coder.model, (own or "").encode(), coder.splitter, usual)
 
     @classmethod
     def without_tokenizer(cls, end_of_text: str | None) -> "Boundaries":
-        ending = end_of_text.encode() if end_of_text else None
-        specials = [(ending, 0, False)] if ending else []
-        return cls(_kernel.Splitter(_kernel.Pattern.gpt2, specials, 0), ending)
+        bytes_only = Model({byte: bytes([byte]) for byte in range(256)})
+        return cls.of(Coder(bytes_only.with_specials([end_of_text] if end_of_text else [])))
 
 
 class Cut(NamedTuple):
@@ -54,33 +63,44 @@ class Cutter(NamedTuple):
     boundaries: Boundaries
     longest: int  # the most bytes that may pass without a cut
     budget: int  # the memory that the whole job may take
-    whole_up_to: int = 0  # no document of up to this size is cut
+    block_bytes: int
+    keeps_documents: bool  # whether a document of up to WHOLE_DOCUMENT_BYTES stays in one block
 
     @classmethod
-    def within(cls, budget: int, boundaries: Boundaries, whole_up_to: int = 0) -> "Cutter":
-        longest = min(limits.PRE_TOKEN_BYTES, budget // _WORKING_BYTES_PER_BYTE)
-        return cls(boundaries, longest, budget, whole_up_to)
+    def within(
+        cls, runtime: Runtime, boundaries: Boundaries, keeps_documents: bool = False
+    ) -> "Cutter":
+        longest = min(limits.PRE_TOKEN_BYTES, runtime.budget // _WORKING_BYTES_PER_BYTE)
+        block_bytes = min(runtime.block_bytes, limits.WHOLE_DOCUMENT_BYTES // 2)
+        return cls(boundaries, longest, runtime.budget, block_bytes, keeps_documents)
 
-    @property
-    def identity(self) -> Hashable:
-        """Equal for cutters that give the same blocks. None if that is not known."""
-        return self.boundaries.splitter_identity and (self.boundaries[1:], self[1:])
+    def cut(
+        self, view: View, splitter: _kernel.Splitter, parses: bool, label: str, position: int
+    ) -> Cut:
+        """The first good cut from `position` on. The byte at `position` must exist.
 
-    def cut(self, view: View, position: int, label: str) -> Cut:
-        """The first good cut from `position` on. The byte at `position` must exist."""
-        splitter, context = self.boundaries.splitter, self.boundaries.splitter.context
-        found = search(view, splitter.find_break, context, position, self.whole_up_to)
-        if found is None:
-            found = search(
-                view, splitter.find_cut, context, position + self.whole_up_to, self.longest
-            )
-        if found is None:
+        Under `keeps_documents`, that is a document's end, or else the next multiple of
+        WHOLE_DOCUMENT_BYTES before which no document has ended for that long. So the parts of a
+        long document are the same for any size of block.
+        """
+        find_end = splitter.find_break if parses else lambda *window: None
+        next_end = partial(search, view, find_end, splitter.context)
+        if self.keeps_documents:
+            step = limits.WHOLE_DOCUMENT_BYTES
+            line = -(-position // step) * step
+            if next_end(line - step, position - (line - step)) is not None:
+                line += step
+            if (found := next_end(position, line - position + 1)) is not None:
+                return Cut(found)
+            position = line
+        find_cut = partial(splitter.find_cut, sees_specials=parses)
+        if (found := search(view, find_cut, splitter.context, position, self.longest)) is None:
             raise self.too_long(
                 f"{label}: the pre-token at offset {position}", limits.PRE_TOKEN_BYTES
             )
-        return Cut(found, search(view, splitter.find_break, context, found, 1) is None)
+        return Cut(found, is_inside_document=next_end(found, 1) is None)
 
-    def row_cut(self, view: View, find: Finder, context: int, position: int, label: str) -> Cut:
+    def row_cut(self, view: View, find: Finder, context: int, label: str, position: int) -> Cut:
         """The same between rows, whose ends `find` knows."""
         if (found := search(view, find, context, position, self.longest)) is None:
             raise self.too_long(f"{label}: the row at offset {position}", limits.ROW_BYTES)

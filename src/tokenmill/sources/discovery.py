@@ -22,7 +22,6 @@ from tokenmill.sources.bundles import bundled
 from tokenmill.sources.compression import decompressed
 from tokenmill.sources.detection import HEAD_BYTES, Kind, detect, expected_kind
 from tokenmill.sources.endings import ARCHIVES, COLUMNAR, Endings, is_source_code
-from tokenmill.sources.formats.bundle import can_join
 from tokenmill.sources.listing import File, Listing
 from tokenmill.sources.local import list_local
 from tokenmill.sources.names import with_short_names
@@ -68,7 +67,8 @@ def discover(
         raise InputError("no source is given")
     search = _Search(reading, runtime, base, end_of_text, split, columns, is_preview)
     found = chain.from_iterable(map(search.sources, specs))
-    sources = list(found if columns is None else bundled(found, end_of_text, joins_text))
+    joins_text &= end_of_text is not None
+    sources = list(found if columns is None else bundled(found, joins_text, runtime))
     if not is_preview:
         for notice in _left_out_notices(search.left_out):
             runtime.reporter.notice(notice)
@@ -161,11 +161,7 @@ class _Search:
             kind = kind._replace(format="lines")
         if len(head) == HEAD_BYTES or file.blob.is_remote or not head:
             return _DetectedFile(file, kind)
-        reading = self._reading_for(kind)
-        joins = not kind.refusal and can_join(head, reading, self.end_of_text, file.label)
-        return _DetectedFile(
-            file, kind, SmallText(len(head), xxhash.xxh3_128_intdigest(head), joins)
-        )
+        return _DetectedFile(file, kind, SmallText(len(head), xxhash.xxh3_128_intdigest(head)))
 
     def _choose(self, files: Sequence[File], folder: str) -> Iterator[_DetectedFile]:
         """A folder's or an archive's files, by the rules for folders."""

@@ -1,17 +1,15 @@
 """Sources as pieces, which machines share out, and pieces as blocks, which threads share out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from tokenmill.sources.block import BLOCK_BYTES as BLOCK_BYTES
 from tokenmill.sources.block import Block
 from tokenmill.sources.cutting import Cut
 from tokenmill.sources.source import Source
 from tokenmill.sources.views import View, text_start
 
-PIECE_BYTES = 32 << 20
 _LARGEST_TASK = 4 << 30
 
 
@@ -24,7 +22,7 @@ class Piece:
     # Bytes, each moved on to the next cut, or Parquet's row groups. None is the source's end.
     start: int = 0
     stop: int | None = None
-    is_followed: bool = False  # by another source
+    is_alone: bool = False  # whether its source is a whole corpus, whose order is kept
     skip: int = 0  # blocks that an earlier run has done
 
 
@@ -41,10 +39,7 @@ class LazyBlock(NamedTuple):
         return cls(lambda: block, reached, len(block.text), replacements)
 
     def block(self) -> Block:
-        block = self.load()
-        if self.replacements:
-            return replace(block, replacements=block.replacements + self.replacements)
-        return block
+        return self.load().logged(replacements=self.replacements)
 
 
 class Span(NamedTuple):
@@ -60,17 +55,17 @@ def whole(source: Source) -> Piece:
     return Piece(0, 0, source, source.size)
 
 
-def one_range(source: Source) -> list[tuple[int, int]]:
+def one_range(source: Source, piece_bytes: int) -> list[tuple[int, int]]:
     """The start and size of the only piece, for a format that is read from its start."""
     return [(0, source.size)]
 
 
-def byte_ranges(source: Source) -> list[tuple[int, int]]:
+def byte_ranges(source: Source, piece_bytes: int) -> list[tuple[int, int]]:
     """The start and size of each piece, for a format that can be entered at any byte."""
     if not source.is_plain:
-        return one_range(source)
-    starts = range(0, source.size, PIECE_BYTES)
-    return [(start, min(PIECE_BYTES, source.size - start)) for start in starts]
+        return one_range(source, piece_bytes)
+    starts = range(0, source.size, piece_bytes)
+    return [(start, min(piece_bytes, source.size - start)) for start in starts]
 
 
 def into_tasks(pieces: Sequence[Piece], slots: int) -> list[list[Piece]]:
@@ -88,14 +83,18 @@ def into_tasks(pieces: Sequence[Piece], slots: int) -> list[list[Piece]]:
 
 
 def spans(
-    view: View, piece: Piece, cut: Callable[[int], Cut], load: Callable[[Span], Block]
+    view: View,
+    piece: Piece,
+    block_bytes: int,
+    cut: Callable[[int], Cut],
+    load: Callable[[Span], Block],
 ) -> Iterator[LazyBlock]:
     """A piece's blocks, for a format in which a cut can be found from any byte."""
     start = cut(piece.start) if piece.start else Cut(text_start(view))
     end = None if piece.stop is None else cut(piece.stop).position
     is_first = not piece.start
     while start.position != end and view.read(start.position, start.position + 1):
-        goal = start.position + BLOCK_BYTES
+        goal = start.position + block_bytes
         if end is not None and goal >= end:
             stop = Cut(end)
         elif view.read(goal, goal + 1):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
+from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.cutting import Boundaries, Cutter
 from tokenmill.sources.endings import ARCHIVES
 from tokenmill.sources.formats import format_of
@@ -20,27 +21,20 @@ class DocumentStart(NamedTuple):
 
 
 def first_documents(
-    sources: Sequence[Source], end_of_text: str | None, budget: int
+    sources: Sequence[Source], end_of_text: str | None, runtime: Runtime
 ) -> list[DocumentStart]:
-    cutter = Cutter.within(budget, Boundaries.without_tokenizer(end_of_text))
+    cutter = Cutter.within(runtime, Boundaries.without_tokenizer(end_of_text))
     files = (file for source in sources for file in source.files if file.format not in ARCHIVES)
     documents = chain.from_iterable(_documents(file, cutter) for file in files)
     return list(islice(documents, _DOCUMENTS))
 
 
 def _documents(source: Source, cutter: Cutter) -> Iterator[DocumentStart]:
-    """Of a stream, only those that start in its first block."""
     for lazy in format_of(source).blocks(whole(source), cutter, ()):
-        block = lazy.block()
-        if block.row_ends is not None:
-            texts = block.select([(0, min(len(block), _DOCUMENTS))]).rows()
-        elif ending := cutter.boundaries.end_of_text:
-            texts = [text for text in block.text.split(ending, _DOCUMENTS + 1) if text]
-        else:
-            texts = [block.text]
-        for data in texts:
+        block = lazy.block().take()
+        for document in range(block.continues, len(block)):
             with block.decoding():
-                text = data.decode()
+                text = block.text[slice(*block.span(document))].decode()
             yield DocumentStart(source.name, text[:_CHARACTERS], len(text) > _CHARACTERS)
-        if block.row_ends is None:
+        if block.is_open and not block.ends:  # the next document may be far off
             return

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tokenmill.errors import InputError
 from tokenmill.options import group, option
 from tokenmill.sources.blobs import Blob, digest_of
+from tokenmill.sources.endings import is_source_code
 
 HUB_PREFIX = "hf://"
 SOURCE_HELP = (
@@ -29,12 +30,22 @@ class Reading:
         default=None,
         help="the rows' text column; meta.body is a nested one (default: text)",
         metavar="NAME",
+        is_automatic=True,
     )
     separator: str | None = option(
         default=None,
-        help="cut text into documents at each line, each paragraph or this string",
-        metavar="line|paragraph|STRING",
+        help="cut text into documents at each line, each paragraph or this string; under none, "
+        "each file is one document",
+        metavar="line|paragraph|none|STRING",
+        is_automatic=True,
         example="line",
+    )
+    specials: str | None = option(
+        default=None,
+        help="whether a special token's spelling in a document is that token (default: parse in "
+        "text files, text in rows and source code)",
+        choices=("parse", "text"),
+        is_automatic=True,
     )
     quoting: str = option(
         default="standard",
@@ -74,8 +85,19 @@ class Reading:
                 size = 0
             if not 0 < size <= SEPARATOR_BYTES:
                 raise InputError(
-                    f"--separator takes line, paragraph, or a text of 1 to {SEPARATOR_BYTES} bytes"
+                    f"--separator takes line, paragraph, none, or a text of 1 to {SEPARATOR_BYTES} "
+                    "bytes"
                 )
+
+    @property
+    def cuts_rows(self) -> bool:
+        """Whether a text file is read as rows."""
+        return self.separator not in (None, "none")
+
+    def parses_specials(self, name: str, format: str) -> bool:
+        if self.specials is not None:
+            return self.specials == "parse"
+        return format == "text" and self.separator is None and not is_source_code(name)
 
     @property
     def text_column(self) -> str:
@@ -102,7 +124,6 @@ class SmallText(NamedTuple):
 
     size: int
     digest: int
-    can_join: bool
 
 
 class Bundle(NamedTuple):
@@ -110,7 +131,6 @@ class Bundle(NamedTuple):
 
     files: list["Source"]
     blocks: list[tuple[int, int, int]]  # each one's number of files, their size and their hash
-    end_of_text: str | None  # the token with which these texts can be joined
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,7 +160,11 @@ class Source:
 
     @property
     def has_rows(self) -> bool:
-        return self.format != "text" or self.reading.separator is not None
+        return self.format != "text" or self.reading.cuts_rows
+
+    @property
+    def parses_specials(self) -> bool:
+        return self.reading.parses_specials(self.blob.name, self.format)
 
     @property
     def transcodes(self) -> bool:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 from tokenmill.errors import InputError
@@ -13,7 +12,6 @@ from tokenmill.sources.blobs import LocalBlob
 from tokenmill.sources.block import BAD_ROW, Block
 from tokenmill.sources.cutting import Boundaries, Cutter
 from tokenmill.sources.formats import format_of
-from tokenmill.sources.formats.rows import places_of_rows
 from tokenmill.sources.pieces import whole
 from tokenmill.sources.source import Reading, Source, Spooled
 
@@ -30,13 +28,15 @@ def first_bytes(
     """The whole documents among the first `limit` bytes of text. No more than that is read."""
     assert reading.limit
     boundaries = Boundaries.without_tokenizer(end_of_text)
-    cutter = Cutter.within(runtime.budget, boundaries)
+    cutter = Cutter.within(runtime, boundaries)
     left, taken, first = reading.limit, 0, None
     with runtime.reporter.stage("read slice", left) as advance:
         for source in sources:
             first = first or source
-            lazies = format_of(source).blocks(whole(source), cutter, columns)
-            blocks: Iterable[Block] = (lazy.block() for lazy in lazies)
+            lazies = format_of(source).blocks(
+                replace(whole(source), is_alone=True), cutter, columns
+            )
+            blocks: Iterable[Block] = (_as_stored(lazy.block()) for lazy in lazies)
             if source.small and taken >= bundles.MANY_SOURCES:  # one that fits needs no copy
                 blocks = list(blocks)
                 if 0 < (size := sum(len(block.text) for block in blocks)) <= left:
@@ -58,6 +58,13 @@ def first_bytes(
                 break
     if first and not taken:
         raise _too_small(first.label, reading.limit)
+
+
+def _as_stored(block: Block) -> Block:
+    """Without the end-of-text token that reading has put after a file."""
+    if not block.log["added_ends"]:
+        return block
+    return replace(block, text=block.text.removesuffix(block.separator), ends=block.ends[:-8])
 
 
 def spool_texts(texts: Iterable[str], runtime: Runtime) -> Source:
@@ -97,7 +104,10 @@ class _Spool:
             small=None,
             format="parquet" if self._source.has_rows else "text",
             compression=None,
-            reading=Reading(errors=self._source.reading.errors),
+            reading=Reading(
+                errors=self._source.reading.errors,
+                specials="parse" if self._source.parses_specials else "text",
+            ),
             spooled=Spooled(tuple(self._bad_rows), min(self._replacements, self._marks)),
             digest=None,
         )
@@ -114,10 +124,10 @@ class _Spool:
             self._path, schema, compression="lz4", use_dictionary=False, write_statistics=False
         ) as writer:
             for block in blocks:
-                for notice in block.notices.values():
+                for notice in block.log.notices.values():
                     self._runtime.reporter.notice(notice)
                 self.is_full = len(block.text) > self.left
-                fitting = block.position_of(self.left) if self.is_full else len(block)
+                fitting = block.document_at(self.left) if self.is_full else len(block)
                 if arrays := self._arrays(block, fitting):
                     writer.write_batch(pyarrow.RecordBatch.from_arrays(arrays, schema=schema))
                 if self.is_full:
@@ -127,22 +137,20 @@ class _Spool:
         """The first rows of a block, with a null for each row among them that was passed over."""
         import pyarrow
 
-        block = whole.select([(0, fitting)])
-        with block.decoding():
-            block.text.decode()
-        end = next(islice(places_of_rows(whole), fitting, None)) if whole.passed_over else fitting
-        passed_over = [(place, why) for place, why in whole.passed_over if place < end]
-        self._bad_rows += [self._rows + place for place, why in passed_over if why == BAD_ROW]
-        self._replacements += whole.replacements
-        self._marks += block.text.count(_REPLACEMENT) if self._replacements else 0
-        self._rows += end
-        self.left -= len(block.text)
-        self._has_text |= fitting > 0
-        if not end:
+        if not fitting:
             return []
-
-        buffers = map(pyarrow.py_buffer, (bytes(8) + (block.row_ends or b""), block.text))
-        arrays = [pyarrow.Array.from_buffers(pyarrow.large_binary(), fitting, [None, *buffers])]
+        fates, text = whole.fates[:fitting], whole.text[: whole.span(fitting - 1)[1]]
+        with whole.decoding():
+            text.decode()
+        self._bad_rows += [self._rows + i for i, fate in enumerate(fates) if fate == BAD_ROW]
+        self._replacements += whole.log["replacements"]
+        self._marks += text.count(_REPLACEMENT) if self._replacements else 0
+        self._rows += fitting
+        self.left -= len(text)
+        self._has_text |= 0 in fates
+        is_kept = pyarrow.array([not fate for fate in fates]).buffers()[1] if any(fates) else None
+        buffers = map(pyarrow.py_buffer, (bytes(8) + whole.ends, text))
+        arrays = [pyarrow.Array.from_buffers(pyarrow.large_binary(), fitting, [is_kept, *buffers])]
         if self._columns:
             rows = (
                 {name: values[i] for name, values in whole.columns.items()} for i in range(fitting)
@@ -150,10 +158,6 @@ class _Spool:
             arrays.append(
                 pyarrow.array([json.dumps(row, default=str) for row in rows], pyarrow.string())
             )
-        if passed_over:
-            indices = dict(zip(places_of_rows(whole), range(fitting), strict=False))
-            taken = pyarrow.array(map(indices.get, range(end)), pyarrow.int64())
-            arrays = [array.take(taken) for array in arrays]
         return arrays
 
     def take_text(self, blocks: Iterable[Block], boundaries: Boundaries, *, may_cut: bool) -> None:
@@ -164,10 +168,10 @@ class _Spool:
                     block.text.decode()
                 room = self.left - size
                 text = block.text[:room]
-                if boundaries.end_of_text and (found := text.rfind(boundaries.end_of_text)) >= 0:
-                    document_end = size + found + len(boundaries.end_of_text)
+                if ended := block.document_at(room):
+                    document_end = size + block.span(ended - 1)[1] + len(block.separator)
                 file.write(text)
-                self._replacements += block.replacements
+                self._replacements += block.log["replacements"]
                 if len(block.text) > room:
                     self.is_full = True
                     cuts = (

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import Protocol
 
+from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.sources.compression import decompressed
 from tokenmill.sources.decoding import Decoder
@@ -69,7 +70,7 @@ class _Stream:
 
 
 class StreamView:
-    _LOOK_BEHIND = 1 << 14  # more than any search for a cut needs
+    _LOOK_BEHIND = limits.WHOLE_DOCUMENT_BYTES + (1 << 14)  # more than any search for a cut needs
 
     def __init__(self, source: Source) -> None:
         self._stream = _Stream(source)

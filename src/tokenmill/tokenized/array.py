@@ -2,7 +2,7 @@
 
 import operator
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from tokenmill.sources.record import SourceRecord
 from tokenmill.tokenized.npy import NpyFiles
-from tokenmill.tokenized.record import ArrayRecord, PieceRecord, Stretch
+from tokenmill.tokenized.record import ArrayRecord, Stretch
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
     from tokenmill.tokenized.mapping import ShardedTokens
+
+IDS = "ids"
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,30 +29,30 @@ class TokenArray:
     mapped pages would count against its memory cap.
     """
 
-    id_files: NpyFiles
+    files: Mapping[str, NpyFiles]  # by name: the arrays that have an item for every token
     offset_files: NpyFiles
     separators: int  # how many of the tokens are end-of-text
     text_bytes: int = 0  # separators left out
     stretches: Sequence[Stretch] = ()
-    pieces: Sequence[PieceRecord] = ()
 
     @classmethod
     def open(cls, record: ArrayRecord, locate: Callable[[str], Path]) -> "TokenArray":
-        ids, offsets = (
-            NpyFiles(list(map(locate, paths))) for paths in (record.ids, [record.offsets])
-        )
-        sizes = record.separators, record.text_bytes
-        return cls(ids, offsets, *sizes, record.stretches, record.pieces)
+        files = {name: NpyFiles(list(map(locate, paths))) for name, paths in record.files.items()}
+        offsets = NpyFiles([locate(record.offsets)])
+        return cls(files, offsets, record.separators, record.text_bytes, record.stretches)
 
     def record(
         self, folder: Path, tokenizer: str, sources: Sequence[SourceRecord] = ()
     ) -> ArrayRecord:
         """As the manifest of the dataset in `folder` lists it."""
-        *ids, offsets = (path.relative_to(folder).as_posix() for path in self.paths)
+
+        def names(files: NpyFiles) -> list[str]:
+            return [path.relative_to(folder).as_posix() for path in files.paths]
+
         return ArrayRecord(
             tokenizer=tokenizer,
-            ids=ids,
-            offsets=offsets,
+            ids=names(self.id_files),
+            offsets=names(self.offset_files)[0],
             dtype=self.id_files.dtype,
             tokens=self.tokens,
             separators=self.separators,
@@ -58,12 +60,15 @@ class TokenArray:
             text_bytes=self.text_bytes,
             sources=list(sources),
             stretches=list(self.stretches),
-            pieces=list(self.pieces),
         )
 
     @property
     def paths(self) -> list[Path]:
-        return [*self.id_files.paths, *self.offset_files.paths]
+        return [path for files in (*self.files.values(), self.offset_files) for path in files.paths]
+
+    @property
+    def id_files(self) -> NpyFiles:
+        return self.files[IDS]
 
     @property
     def tokens(self) -> int:
@@ -95,7 +100,7 @@ class TokenArray:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """With the maps, which refuse files that have changed, and without the long records."""
-        stated = self.id_files, self.offset_files, self.separators, self.text_bytes
+        stated = self.files, self.offset_files, self.separators, self.text_bytes
         return type(self), stated, {"ids": self.ids, "offsets": self.offsets}
 
     def __repr__(self) -> str:

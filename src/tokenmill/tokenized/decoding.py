@@ -6,7 +6,7 @@ from typing import BinaryIO
 from tokenmill import _kernel
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
-from tokenmill.runtime.threads import run_in_order
+from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenized.npy import NpyFiles
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
@@ -17,7 +17,7 @@ BLOCK_TOKENS = 1 << 18
 def decode(ids: NpyFiles, model: Model, out: BinaryIO, runtime: Runtime) -> None:
     coder = Coder(model)
 
-    frame = {model.start_of_text, model.end_of_text}
+    frame = {*model.opening_ids, model.end_of_text}
 
     def id_at(position: int) -> int:
         return int.from_bytes(ids.read(position, position + 1), "little")
@@ -39,7 +39,7 @@ def decode(ids: NpyFiles, model: Model, out: BinaryIO, runtime: Runtime) -> None
             block = coder.decode_block(data, ids.id_bytes, continues=start > 0, restores=True)
             return block.text, len(data)
         except _kernel.UnknownId as error:
-            position = start + int(str(error))
+            position = start + error.position
             shard, within = ids.locate(position)
             raise InputError(
                 f"{ids.paths[shard]}: the id {id_at(position)} at position {within} is not in "
@@ -47,9 +47,6 @@ def decode(ids: NpyFiles, model: Model, out: BinaryIO, runtime: Runtime) -> None
             ) from None
 
     with runtime.reporter.stage("decode", len(ids) * ids.id_bytes) as advance:
-
-        def write(decoded: tuple[bytes, int]) -> None:
-            out.write(decoded[0])
-            advance(decoded[1])
-
-        run_in_order(spans(), decode_block, write, runtime.workers)
+        for text, size in ordered_map(decode_block, spans(), runtime.workers):
+            out.write(text)
+            advance(size)

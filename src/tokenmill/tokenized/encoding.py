@@ -1,111 +1,130 @@
-"""Encodes a corpus straight into `.npy` files, in bounded memory, and resumes where it stopped."""
+"""Encodes a corpus straight into `.npy` files, in bounded memory, and encodes no piece twice."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
+import xxhash
+from msgspec import structs
 
-from tokenmill.corpus.corpus import Corpus, Pass
+from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.reader import Reader
-from tokenmill.corpus.rules import Selection
+from tokenmill.corpus.selection import Selection
 from tokenmill.errors import InputError
-from tokenmill.options import off_default
 from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources import pieces
-from tokenmill.sources.block import Block, Place
-from tokenmill.sources.counts import ReadCounts
+from tokenmill.runtime.threads import ordered_map
+from tokenmill.sources.block import Block
+from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import Piece
-from tokenmill.tokenized.appending import NOT_APPENDING, Appending
-from tokenmill.tokenized.array import TokenArray
-from tokenmill.tokenized.journal import Journal
-from tokenmill.tokenized.portions import Portion, Portions
-from tokenmill.tokenized.writing import ArrayWriter, Origin, Target
-from tokenmill.tokenizer.coder import Coder, Encoding, MergedWords
+from tokenmill.tokenized.array import IDS, TokenArray
+from tokenmill.tokenized.output import EncodedPart, Output
+from tokenmill.tokenized.pieces import (
+    PieceRecord,
+    Writers,
+    append_to_journal,
+    by_key,
+    read_journal,
+)
+from tokenmill.tokenized.writer import ArrayWriter, Chunk, Target
+from tokenmill.tokenizer.coder import Coder, MergedWords
 from tokenmill.tokenizer.model import Model
+from tokenmill.units import format_size
 
-Writers = Mapping[str, ArrayWriter]  # by split
+Targets = Mapping[str, Target]  # by split
+
+
+class EarlierWork(NamedTuple):
+    """Where a build finds the tokens that it has made before."""
+
+    settings: str  # a hash of all that they depend on, beside the text and its selection
+    journal: Path  # lists what an unfinished run wrote to the same targets
+    targets: Targets  # this and the next: of the last finished build
+    pieces: Sequence[PieceRecord]
+
+
+class Encoded(NamedTuple):
+    arrays: dict[str, TokenArray]  # by split
+    pieces: list[PieceRecord]
+    edited_sources: set[int]  # whose text reading has changed
+
+
+class _Job(NamedTuple):
+    selection: Selection
+    model: Model
+    keys: Sequence[str]  # by piece
+    is_recorded: bool  # whether the text and the tokens are hashed
+
+    def writers(self, targets: Targets) -> Writers:
+        item_bytes = {IDS: self.model.id_bytes}
+        return {split: ArrayWriter(target, item_bytes) for split, target in targets.items()}
 
 
 def encode(
     corpus: Corpus,
     selection: Selection,
     model: Model,
-    targets: Mapping[str, Target],
+    targets: Targets,
     runtime: Runtime,
     *,
-    journal_path: Path | None = None,
+    earlier: EarlierWork | None = None,
     merged_words: MergedWords | None = None,
-    appending: Appending = NOT_APPENDING,
     label: str = "encode",
-) -> dict[str, TokenArray]:
-    """Writes an array for each of the selection's splits, in place, in one pass.
+) -> Encoded:
+    """Writes an array for each of the selection's splits, in one pass.
 
-    With a journal, the arrays list their stretches, and what an earlier call with the same
-    arguments finished is kept.
+    Only with `earlier` do the arrays list their stretches, as a manifest needs.
     """
-    first_source, *more = corpus.sources
-    if model.end_of_text is None and (more or first_source.has_rows):
+    first, *more = corpus.sources
+    if model.end_of_text is None and (more or first.bundle or first.has_rows):
         raise InputError(
-            f"{first_source.label}: documents must be kept apart, but the tokenizer has no "
-            "end-of-text token; name one with --special-token"
+            f"{first.label}: documents must be kept apart, but the tokenizer has no "
+            "end-of-text token; name one with --eos"
         )
-    keeps_record = journal_path is not None
-    with (
-        corpus.open_pass(runtime, label, is_last=True) as text_pass,
-        _open_writers(targets, model, keeps_record) as writers,
-    ):
-        journal = Journal(journal_path, writers.values())
-        start, text_pass.counts = journal.resume()
-        if any(start):
-            runtime.reporter.notice(f"{label}: reused the pieces that an earlier run finished")
-        left = sum(piece.size for piece in corpus.pieces_from(start))
-        check_space(targets[selection.split].ids.parent, left, model.id_bytes)
+    pieces = corpus.pieces(runtime)
+    keys = _keys(corpus, selection, earlier.settings, runtime) if earlier else [""] * len(pieces)
+    job = _Job(selection, model, keys, is_recorded=earlier is not None)
+    output = Output(job.writers(targets), runtime, earlier.journal if earlier else None)
+    due = _resume(output, pieces, keys, earlier.journal, runtime) if earlier else pieces
+    if output.records:
+        runtime.reporter.notice(f"{label}: reused the pieces that an earlier run finished")
+    holders = job.writers(earlier.targets if earlier else {})
+    copies = _copies(due, keys, earlier.pieces if earlier else (), holders, runtime)
+    if size := sum(pieces[index].size for index in copies):
+        runtime.reporter.notice(
+            f"{label}: {format_size(size)} of the {format_size(corpus.size)} of sources are "
+            "unchanged, so their tokens are copied"
+        )
+    check_space(targets[selection.split].ids.parent, sum(p.size for p in due), model.id_bytes)
 
-        coder = cache(partial(Coder.within, model, runtime, merged_words))
-        job = (
-            partial(_encode_apart, selection, model, keeps_record, appending.keys)
-            if text_pass.is_shared_out
-            else partial(_encode_into, writers, journal, selection, coder, appending.keys)
-        )
-        for is_copied, run in groupby(corpus.pieces_from(start), appending.has_copy):
-            due = list(run)
-            done = (
-                _copied(due, appending, text_pass)
-                if is_copied
-                else _encoded(text_pass.run(job, due))
-            )
-            for portions, following in done:
-                for split, portion in portions.items():
-                    writers[split].append_portion(portion)
-                journal.note(following, text_pass.counts)
-        arrays = {split: writer.finish() for split, writer in writers.items()}
+    coder = cache(partial(Coder.within, model, runtime, merged_words))
+    with (
+        corpus.open_executor(runtime) as executor,
+        runtime.reporter.stage(label, corpus.size) as advance,
+    ):
+        for is_copied, group in groupby(due, lambda piece: piece.index in copies):
+            run = list(group)
+            if is_copied:
+                output.copy((record for piece in run for record in copies[piece.index]), holders)
+                advance(sum(piece.size for piece in run))
+            elif executor.shares_out:
+                for scratch, records in corpus.map(partial(_apart, job), executor, advance, run):
+                    output.copy(records, job.writers(scratch))
+                    _delete(scratch)
+            else:
+                list(corpus.map(partial(_encode_into, output, job, coder), executor, advance, run))
+
+    arrays = output.finish(pieces)
     if not any(array.text_bytes for array in arrays.values()):
         raise corpus.empty()
-    return arrays
-
-
-def _copied(
-    run: Iterable[Piece], appending: Appending, text_pass: Pass
-) -> Iterator[tuple[Portions, Place]]:
-    for piece in run:
-        portions = appending.copies[piece.index]
-        for record in next(iter(portions.values())).pieces:
-            text_pass.counts += msgspec.convert(record.read_counts, ReadCounts)
-        moved = {split: each.of_source(piece.source_index) for split, each in portions.items()}
-        yield moved, Place(piece.index + 1)
-        text_pass.advance(piece.size)
-
-
-def _encoded(results: Iterable[tuple[Portions | None, Place]]) -> Iterator[tuple[Portions, Place]]:
-    """What other workers wrote, which is deleted once it has been taken."""
-    for portions, following in results:
-        yield portions or {}, following
-        for path in (path for each in (portions or {}).values() for path in each.array.paths):
-            path.unlink()
+    logs = [(pieces[r.piece].source_index, ReadLog(r.counts)) for r in output.records]
+    corpus.report(sum((log for _, log in logs), ReadLog()), runtime.reporter)
+    return Encoded(arrays, output.records, {source for source, log in logs if log.changed_text})
 
 
 def check_space(folder: Path, source_bytes: int, id_bytes: int) -> None:
@@ -120,67 +139,92 @@ def scratch_targets(selection: Selection, runtime: Runtime) -> dict[str, Target]
     }
 
 
-@contextmanager
-def _open_writers(
-    targets: Mapping[str, Target], model: Model, keeps_record: bool
-) -> Iterator[Writers]:
-    with ExitStack() as stack:
-        yield {
-            split: stack.enter_context(closing(ArrayWriter(target, model.id_bytes, keeps_record)))
-            for split, target in targets.items()
-        }
+def _keys(corpus: Corpus, selection: Selection, settings: str, runtime: Runtime) -> list[str]:
+    cutting = selection.keeps_documents, runtime.block_bytes
+    return [
+        xxhash.xxh3_128_hexdigest(
+            msgspec.json.encode(
+                [
+                    settings,
+                    cutting,
+                    corpus.piece_identity(piece, runtime),
+                    selection.identity(piece),
+                ]
+            )
+        )
+        for piece in corpus.pieces(runtime)
+    ]
+
+
+def _resume(
+    output: Output, pieces: list[Piece], keys: Sequence[str], journal: Path, runtime: Runtime
+) -> list[Piece]:
+    """Keeps as much of an unfinished run as is still right and whole. Gives the pieces left."""
+    piece = block = 0
+    checked = ordered_map(
+        lambda record: (record, record.is_held_by(output.writers)),
+        list(read_journal(journal)),
+        runtime.workers,
+    )
+    for record, is_held in checked:
+        if not (is_held and keys[piece:][:1] == [record.key] and record.first_block == block):
+            break
+        output.keep(record)
+        piece, block = (piece + 1, 0) if record.next_block is None else (piece, record.next_block)
+    with files.writing(journal) as kept:
+        append_to_journal(kept, output.records)
+    return [replace(first, skip=block) for first in pieces[piece : piece + 1]] + pieces[piece + 1 :]
+
+
+def _copies(
+    due: Sequence[Piece],
+    keys: Sequence[str],
+    earlier: Sequence[PieceRecord],
+    holders: Writers,
+    runtime: Runtime,
+) -> dict[int, list[PieceRecord]]:
+    """By piece: the records of those whose tokens the last build's arrays still hold."""
+    known = by_key(earlier)
+
+    def sound(piece: Piece) -> tuple[int, list[PieceRecord]]:
+        records = known[keys[piece.index]]
+        if not all(each.serves(piece) and each.is_held_by(holders) for each in records):
+            return piece.index, []
+        place = {"piece": piece.index, "is_alone": piece.is_alone}
+        return piece.index, [structs.replace(each, **place) for each in records]
+
+    candidates = [piece for piece in due if keys[piece.index] in known and not piece.skip]
+    return {i: records for i, records in ordered_map(sound, candidates, runtime.workers) if records}
 
 
 def _encode_into(
-    writers: Writers,
-    journal: Journal,
-    selection: Selection,
-    make_coder: Callable[[], Coder],
-    keys: Sequence[str],
-    reader: Reader,
+    output: Output, job: _Job, make_coder: Callable[[], Coder], reader: Reader
 ) -> None:
     coder = make_coder()
-    current: Piece | None = None
-    stretch_bytes = unnoted_bytes = 0
-    first_block, counted = 0, reader.counts  # where the current stretch starts, and what was before
 
-    def encode_parts(block: Block) -> dict[str, tuple[Block, Encoding]]:
-        parts = selection.divide(block, coder.splitter)
-        return {split: (part, coder.encode_block(part)) for split, part in parts.items()}
+    def encode_part(block: Block) -> EncodedPart:
+        ids, ends, decoded, changed = coder.encode_block(block)
+        chunk, text_bytes = Chunk({IDS: ids}, ends), coder.text_bytes(decoded, ends)
+        if not job.is_recorded:
+            return EncodedPart(chunk, text_bytes, changed, None, None)
+        return EncodedPart(chunk, text_bytes, changed, chunk.digest(), decoded)
 
-    def end_stretch(piece: Piece) -> None:
-        counts = off_default(reader.counts - counted)
-        origin = Origin(keys[piece.index], counts, first_block > 0) if keys else None
-        for writer in writers.values():
-            writer.end_stretch(piece.source_index, origin)
+    def encode_parts(parts: dict[str, Block]) -> dict[str, EncodedPart]:
+        return {split: encode_part(block) for split, block in parts.items() if len(block)}
 
-    def write(piece: Piece, place: Place, parts: dict[str, tuple[Block, Encoding]]) -> None:
-        nonlocal current, stretch_bytes, unnoted_bytes, first_block, counted
-        # A compressed file is one piece however large it is, so it gets several stretches.
-        if current and (current is not piece or stretch_bytes >= 2 * pieces.PIECE_BYTES):
-            end_stretch(current)
-            current, stretch_bytes = None, 0
-            if unnoted_bytes >= pieces.PIECE_BYTES // 2:
-                journal.note(place, reader.counts)
-                unnoted_bytes = 0
-        if not current:
-            current, first_block, counted = piece, place.block, reader.counts
-        for split, (block, encoding) in parts.items():
-            text_bytes = coder.text_bytes(encoding.decoded, encoding.document_ends)
-            writers[split].append(encoding, text_bytes, has_key=bool(keys))
-            stretch_bytes += len(block.text)
-            unnoted_bytes += len(block.text)
-
-    reader.run(coder.boundaries, selection.whole_up_to, encode_parts, write)
-    if current:
-        end_stretch(current)
+    blocks = job.selection.map(encode_parts, reader, Boundaries.of(coder))
+    output.write(reader.pieces, job.keys, blocks)
 
 
-def _encode_apart(
-    selection: Selection, model: Model, keeps_record: bool, keys: Sequence[str], reader: Reader
-) -> Portions:
+def _apart(job: _Job, reader: Reader) -> tuple[Targets, list[PieceRecord]]:
     """The same work for one task among many, into files of its own."""
-    with _open_writers(scratch_targets(selection, reader.runtime), model, keeps_record) as writers:
-        coder = partial(Coder.within, model, reader.runtime)
-        _encode_into(writers, Journal(None, ()), selection, coder, keys, reader)
-        return {split: Portion.whole(writer.finish()) for split, writer in writers.items()}
+    targets = scratch_targets(job.selection, reader.runtime)
+    output = Output(job.writers(targets), reader.runtime)
+    _encode_into(output, job, partial(Coder.within, job.model, reader.runtime), reader)
+    return targets, output.records
+
+
+def _delete(targets: Targets) -> None:
+    for target in targets.values():
+        for path in (target.offsets, *target.ids.parent.glob(f"{target.ids.stem}*")):
+            path.unlink(missing_ok=True)

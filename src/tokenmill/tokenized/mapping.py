@@ -102,8 +102,9 @@ def _view_again(origin: _Origin, *layout: Any) -> MappedArray:
 
 def map_files(files: NpyFiles) -> "MappedArray | ShardedTokens":
     shards = []
-    for path, start in zip(files.paths, files.data_starts, strict=True):
+    for number, (path, start) in enumerate(zip(files.paths, files.data_starts, strict=True)):
         file = _FileMap(path)
+        files.check_unchanged(number, path)
         shards.append(_view(file, files.dtype, start, ((file.size - start) // files.id_bytes,)))
     return shards[0] if len(shards) == 1 else ShardedTokens(shards, _Origin.of(files.paths))
 

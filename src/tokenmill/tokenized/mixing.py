@@ -20,7 +20,7 @@ from tokenmill.errors import InputError
 from tokenmill.runtime import files
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
-from tokenmill.runtime.threads import run_in_order
+from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.record import PartRecord, Shuffle
 from tokenmill.tokenized.segments import (
@@ -34,7 +34,7 @@ from tokenmill.tokenized.segments import (
     scramble,
 )
 from tokenmill.tokenized.shuffling import Sorter
-from tokenmill.tokenized.writing import Target
+from tokenmill.tokenized.writer import Target
 from tokenmill.tokenizer.model import Model
 
 _STEP = 1 << 18  # documents whose bounds are read at once
@@ -49,7 +49,7 @@ class _Part:
     """What is taken from one array: whole epochs, and then the documents that draw lowest."""
 
     array: TokenArray
-    tokens: int  # in one epoch, with an end-of-text token for every document
+    tokens: int  # in one epoch
     documents: int
     salt: np.uint64
     share: Fraction | None = None
@@ -58,8 +58,7 @@ class _Part:
 
     @classmethod
     def whole(cls, array: TokenArray, salt: np.uint64) -> "_Part":
-        counts = [(int(g.closed_lengths.sum()), len(g.is_open)) for g in documents(array, _STEP)]
-        return cls(array, sum(n for n, _ in counts), sum(n for _, n in counts), salt)
+        return cls(array, array.tokens, len(array), salt)
 
     def draws(self, group: Documents) -> Keys:
         return _keys(group.numbers, self.salt)
@@ -72,12 +71,12 @@ class _Part:
         # Two passes find the draw at which `rest` is reached, without holding every document's.
         by_bin = np.zeros(1 << 16, np.int64)
         for group in documents(self.array, _STEP):
-            np.add.at(by_bin, self.draws(group) >> _BIN_SHIFT, group.closed_lengths)
+            np.add.at(by_bin, self.draws(group) >> _BIN_SHIFT, group.lengths)
         last_bin = int(by_bin.cumsum().searchsorted(rest))
         inside: list[tuple[int, int]] = []
         for group in documents(self.array, _STEP):
             kept = (draws := self.draws(group)) >> _BIN_SHIFT == last_bin
-            inside += zip(draws[kept].tolist(), group.closed_lengths[kept].tolist(), strict=True)
+            inside += zip(draws[kept].tolist(), group.lengths[kept].tolist(), strict=True)
         reached = int(by_bin[:last_bin].sum())
         for draw, length in sorted(inside):  # noqa: B007
             if (reached := reached + length) >= rest:
@@ -128,9 +127,9 @@ def mix(
             keys_of = partial(_copy_keys, _salt(seed, ""), first_copy, part.documents)
             records[name] = _write_runs(part, keys_of, model, sorter, runs, advance)
             first_copy += part.documents * (part.epochs + 1)
-        ids, offsets = sorter.merge(runs, target, advance)
+        array = sorter.merge(runs, target, advance)
     text_bytes = sum(record.text_bytes for record in records.values())
-    return TokenArray(ids, offsets, len(offsets) - 1, text_bytes), Shuffle(seed, records)
+    return replace(array, text_bytes=text_bytes), Shuffle(seed, records)
 
 
 def _salt(seed: int, name: str) -> np.uint64:
@@ -169,7 +168,7 @@ def _write_runs(
 
     def sort(task: tuple[int, Chunk]) -> _Sorted:
         epoch, chunk = task
-        segments = chunk.read(part.array, model.end_of_text or 0)
+        segments = chunk.read(part.array)
         sizes, partial_bytes = np.diff(segments.ends, prepend=0), 0
         taken = np.ones(len(sizes), bool)
         if part.highest_draw is not None and epoch == part.epochs:
@@ -195,7 +194,8 @@ def _write_runs(
     tasks = (
         (epoch, chunk) for epoch in epochs for chunk in chunks(part.array, sorter.chunk_tokens)
     )
-    run_in_order(tasks, sort, add, sorter.runtime.workers)
+    for done in ordered_map(sort, tasks, sorter.runtime.workers):
+        add(done)
     share = None if part.share is None else float(part.share)
     changed = sum(stretch.changed for stretch in part.array.stretches)
     return PartRecord(

@@ -4,13 +4,13 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from tokenmill import limits
-from tokenmill.errors import InputError
-from tokenmill.runtime import files
+from tokenmill.errors import InputError, TokenmillError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -56,6 +56,14 @@ class NpyFiles:
                 raise InputError(f"{path} has another type than the shard before it")
         self.data_starts = [start for start, _, _ in layouts]
         self._firsts = [0, *accumulate(length for _, _, length in layouts)]
+        self._dates = [path.stat().st_mtime_ns for path in paths]
+
+    def check_unchanged(self, shard: int, file: Path | int) -> None:
+        """Files are opened anew for each read or map, and a rebuild may have come between."""
+        if os.stat(file).st_mtime_ns != self._dates[shard]:
+            raise TokenmillError(
+                f"{self.paths[shard]} has changed since it was opened; open the array again"
+            )
 
     @classmethod
     def named(cls, path: Path) -> "NpyFiles":
@@ -78,6 +86,7 @@ class NpyFiles:
             count = min(count, _LONGEST_READ // self.id_bytes)
             descriptor = os.open(self.paths[shard], os.O_RDONLY)
             try:
+                self.check_unchanged(shard, descriptor)
                 place = self.data_starts[shard] + within * self.id_bytes
                 parts.append(os.pread(descriptor, count * self.id_bytes, place))
             finally:
@@ -120,65 +129,59 @@ def _layout(path: Path) -> tuple[int, int, int]:
 
 
 class NpyWriter:
-    """Appends items to a file, or to numbered shards. It is not valid `.npy` until `finish`."""
+    """Writes items by position, from any thread, to a file or to numbered shards.
 
-    def __init__(
-        self, path: Path, item_bytes: int, shard_items: int | None = None, *, is_final: bool = False
-    ) -> None:
-        """`is_final` says that this run will not read the array again."""
-        self.length = 0
-        self._behind = files.WriteBehind() if is_final else None
-        self._path, self._item_bytes, self._shard_items = path, item_bytes, shard_items
+    They are not valid `.npy` until `finish`.
+    """
+
+    def __init__(self, path: Path, item_bytes: int, shard_items: int | None = None) -> None:
+        self.item_bytes = item_bytes
+        self._path, self._shard_items = path, shard_items
         self._capacity = shard_items or 1 << 62
-        self._open: tuple[int, BinaryIO] | None = None
 
     def _shard(self, number: int) -> Path:
         if number >= limits.SHARDS:
             raise InputError(f"there would be over {limits.SHARDS:,} shards; raise --shard-tokens")
         return shard_path(self._path, number) if self._shard_items else self._path
 
-    def _seek(self, position: int) -> tuple[BinaryIO, int]:
-        """The file at an item's place, and how many bytes fit there."""
-        number, within = divmod(position, self._capacity)
-        if self._open is None or self._open[0] != number:
-            self.close()
-            descriptor = os.open(self._shard(number), os.O_RDWR | os.O_CREAT, 0o666)
-            self._open = number, os.fdopen(descriptor, "r+b")
-        self._open[1].seek(HEADER_BYTES + within * self._item_bytes)
-        return self._open[1], (self._capacity - within) * self._item_bytes
-
-    def append(self, data: bytes | memoryview) -> None:
-        rest = memoryview(data)
-        while rest:
-            file, room = self._seek(self.length)
-            self.length += file.write(rest[:room]) // self._item_bytes
-            rest = rest[room:]
-        if self._behind and self._open:
-            self._behind.grew(self._shard(self._open[0]), self.length * self._item_bytes)
-
-    def read(self, start: int, stop: int) -> Iterator[bytes]:
-        """As much of that range as is on disk, also from an earlier run."""
+    def _places(self, start: int, stop: int) -> Iterator[tuple[Path, int, int]]:
+        """Each file that holds some of the items, with their offset and their size there."""
         while start < stop:
-            file, room = self._seek(start)
-            data = file.read(min(room, (stop - start) * self._item_bytes, 1 << 22))
-            if len(data) < self._item_bytes:
-                return
-            start += len(data) // self._item_bytes
-            yield data
+            number, within = divmod(start, self._capacity)
+            count = min(self._capacity - within, stop - start)
+            yield (
+                self._shard(number),
+                HEADER_BYTES + within * self.item_bytes,
+                count * self.item_bytes,
+            )
+            start += count
 
-    def close(self) -> None:
-        if self._open:
-            (_, file), self._open = self._open, None
-            file.close()
+    def write(self, start: int, data: bytes | memoryview) -> None:
+        rest = memoryview(data)
+        for path, offset, size in self._places(start, start + len(rest) // self.item_bytes):
+            with _opened(path) as file:
+                file.seek(offset)
+                file.write(rest[:size])
+            rest = rest[size:]
 
-    def finish(self) -> list[Path]:
-        paths: list[Path] = []
-        for first in range(0, max(self.length, 1), self._capacity):
-            length = min(self._capacity, self.length - first)
-            file, _ = self._seek(first)
-            file.truncate(HEADER_BYTES + length * self._item_bytes)
-            file.seek(0)
-            file.write(header(self._item_bytes, length))
-            paths.append(self._shard(len(paths)))
-        self.close()
-        return paths
+    def read(self, start: int, stop: int) -> bytes:
+        """As much of that range as is on disk, also from an earlier run."""
+        parts = []
+        for path, offset, size in self._places(start, stop):
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                file.seek(offset)
+                parts.append(file.read(size))
+        return b"".join(parts)
+
+    def finish(self, length: int) -> NpyFiles:
+        places = list(self._places(0, length)) or [(self._shard(0), HEADER_BYTES, 0)]
+        for path, _, size in places:
+            with _opened(path) as file:
+                file.truncate(HEADER_BYTES + size)
+                file.write(header(self.item_bytes, size // self.item_bytes))
+        return NpyFiles([path for path, _, _ in places])
+
+
+def _opened(path: Path) -> BinaryIO:
+    """For writing, without losing what other threads have written."""
+    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb")

@@ -1,7 +1,5 @@
 """An array, as a manifest describes it."""
 
-import msgspec
-
 from tokenmill.runtime.record import Record
 from tokenmill.sources.record import SourceRecord
 
@@ -14,18 +12,6 @@ class Stretch(Record, frozen=True):
     bytes: int
     xxh128: str
     changed: int = 0  # documents, or parts of them, that do not decode to their source text
-
-
-class PieceRecord(Record, frozen=True):
-    """Lets a rerun copy the tokens of a piece of text that has not changed."""
-
-    key: str  # a hash of all that they depend on
-    tokens: int
-    separators: int
-    text_bytes: int
-    hash: str  # of the tokens, and of their documents' ends
-    read_counts: dict[str, int]
-    is_continued: bool = False  # a long piece has a record for each of its stretches
 
 
 class PartRecord(Record, frozen=True):
@@ -57,7 +43,11 @@ class ArrayRecord(Record, frozen=True):
     sources: list[SourceRecord]
     stretches: list[Stretch]  # none in a shuffled array
     shuffle: Shuffle | None = None
-    pieces: list[PieceRecord] = msgspec.field(default_factory=list)
+
+    @property
+    def files(self) -> dict[str, list[str]]:
+        """Those of each array that has an item for every token, by its name."""
+        return {"ids": self.ids}
 
     @property
     def changed(self) -> int:

@@ -5,7 +5,6 @@ of one document that lies in one chunk.
 """
 
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -32,32 +31,19 @@ class Documents(NamedTuple):
 
     first: int  # the first one's number
     bounds: Integers  # each one's start, and then the last one's end
-    is_open: NDArray[np.bool_]  # which of them lack their end-of-text token
 
     @property
     def numbers(self) -> Keys:
-        return np.arange(self.first, self.first + len(self.is_open), dtype=np.uint64)
+        return np.arange(self.first, self.first + len(self.bounds) - 1, dtype=np.uint64)
 
     @property
-    def closed_lengths(self) -> Integers:
-        return np.diff(self.bounds) + self.is_open
+    def lengths(self) -> Integers:
+        return np.diff(self.bounds)
 
 
 def documents(array: TokenArray, step: int) -> Iterator[Documents]:
-    """A source's end always ends a document here, even one of nothing but white space."""
-    stretch_ends = accumulate(stretch.tokens for stretch in array.stretches)
-    pairs = zip(stretch_ends, pairwise(array.stretches), strict=False)
-    seams = np.array([end for end, (a, b) in pairs if a.source != b.source], np.int64)
-    number = 0
     for first in range(0, len(array), step):
-        bounds = array.offset_files.array(first, first + step + 1).astype(np.int64)
-        inner = seams[seams.searchsorted(bounds[0]) : seams.searchsorted(bounds[-1])]
-        inner = inner[bounds[bounds.searchsorted(inner)] != inner]
-        places = bounds.searchsorted(inner)
-        is_open = np.arange(first, first + len(bounds) - 1) >= array.separators
-        is_open = np.insert(is_open, places - 1, True)
-        yield Documents(number, np.insert(bounds, places, inner), is_open)
-        number += len(is_open)
+        yield Documents(first, array.offset_files.array(first, first + step + 1).astype(np.int64))
 
 
 class Chunk(NamedTuple):
@@ -65,13 +51,9 @@ class Chunk(NamedTuple):
     documents: Documents  # those that have a segment in it, with their whole bounds
     stop: int
 
-    def read(self, array: TokenArray, end_of_text: int) -> "Segments":
-        """Gives each document that ends here without its end-of-text token that token."""
+    def read(self, array: TokenArray) -> "Segments":
         ids, bounds = array.id_files.array(self.start, self.stop), self.documents.bounds
         ends = np.minimum(bounds[1:], self.stop) - self.start
-        closing = self.documents.is_open & (bounds[1:] <= self.stop)
-        if closing.any():
-            ids, ends = np.insert(ids, ends[closing], end_of_text), ends + closing.cumsum()
         return Segments(ids, ends, self.start - int(bounds[0]), bool(bounds[-1] > self.stop))
 
 
@@ -81,9 +63,7 @@ def chunks(array: TokenArray, tokens: int) -> Iterator[Chunk]:
         for start in range(int(bounds[0]), int(bounds[-1]), tokens):
             stop = min(start + tokens, int(bounds[-1]))
             first, last = int(bounds.searchsorted(start, "right")) - 1, bounds.searchsorted(stop)
-            within = Documents(
-                group.first + first, bounds[first : last + 1], group.is_open[first:last]
-            )
+            within = Documents(group.first + first, bounds[first : last + 1])
             yield Chunk(start, within, stop)
 
 

@@ -6,7 +6,6 @@ a time. The result depends on the keys alone, and not on the size of a chunk.
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -18,10 +17,10 @@ from numpy.typing import NDArray
 from tokenmill import _kernel
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
-from tokenmill.runtime.threads import run_in_order
-from tokenmill.tokenized.npy import NpyFiles, NpyWriter
+from tokenmill.runtime.threads import ordered_map
+from tokenmill.tokenized.array import IDS, TokenArray
 from tokenmill.tokenized.segments import Integers, Keys, Segments
-from tokenmill.tokenized.writing import Target
+from tokenmill.tokenized.writer import ArrayWriter, Chunk, Extent, Target
 
 # A run holds where each range of keys starts, an entry for each segment, and then their ids.
 _START = np.dtype([("entry", "<i8"), ("token", "<i8")])
@@ -56,28 +55,25 @@ class Sorter:
             file.write(self._gather(segments.ids, segments.ends[order] - lengths, lengths))
         return path
 
-    def merge(
-        self, runs: Sequence[Path], target: Target, advance: Advance
-    ) -> tuple[NpyFiles, NpyFiles]:
-        """The ids and the offsets. A long document's segments must be in consecutive runs."""
-        with (
-            closing(NpyWriter(target.ids, self.id_bytes, target.shard_tokens)) as ids,
-            closing(NpyWriter(target.offsets, 8)) as offsets,
-        ):
+    def merge(self, runs: Sequence[Path], target: Target, advance: Advance) -> TokenArray:
+        """A long document's segments must be in consecutive runs."""
+        writer = ArrayWriter(target, {IDS: self.id_bytes})
 
-            def write(batch: tuple[memoryview, Integers]) -> None:
-                offsets.append((batch[1] + ids.length).tobytes())
-                ids.append(batch[0])
-                advance(len(batch[0]))
+        def place(batch: _Batch) -> tuple[Extent, _Batch]:
+            tokens, ends = (int(batch.entries[key].sum()) for key in ("length", "ends_document"))
+            return writer.reserve(Extent(tokens, ends)), batch
 
-            offsets.append(bytes(8))
-            batches = (
-                batch for index in range(self.ranges) for batch in self._batches(runs, index)
-            )
-            run_in_order(batches, self._read_batch, write, self.runtime.workers)
-            for run in runs:
-                run.unlink()
-            return NpyFiles(ids.finish()), NpyFiles(offsets.finish())
+        def write(placed: tuple[Extent, _Batch]) -> int:
+            ids, ends = self._read_batch(placed[1])
+            writer.write(placed[0], Chunk({IDS: ids}, ends.tobytes()))
+            return len(ids)
+
+        batches = (batch for index in range(self.ranges) for batch in self._batches(runs, index))
+        for size in ordered_map(write, map(place, batches), self.runtime.workers):
+            advance(size)
+        for run in runs:
+            run.unlink()
+        return writer.finish()
 
     def _batches(self, runs: Sequence[Path], index: int) -> Iterator["_Batch"]:
         """One range of keys in order, cut into batches of about a chunk's tokens."""

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tokenmill.corpus.corpus import Corpus
-from tokenmill.corpus.rules import TRAIN, Selection
+from tokenmill.corpus.selection import Selection
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.errors import InputError
 from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
@@ -20,7 +21,7 @@ from tokenmill.tokenized.exports import (
     export_array,
 )
 from tokenmill.tokenized.npy import NpyFiles, existing_shards, offsets_path
-from tokenmill.tokenized.writing import Target
+from tokenmill.tokenized.writer import Target
 from tokenmill.tokenizer.model import Model
 
 
@@ -57,8 +58,8 @@ def encode_to_file(
     staged.parent.mkdir()
     ids = staged if is_npy else runtime.scratch_file(".npy")
     shard_tokens = output.shard_tokens if is_npy else None
-    targets = {TRAIN: Target(ids, offsets_path(ids), shard_tokens, is_final=is_npy)}
-    array = encode(corpus, selection, model, targets, runtime)[TRAIN]
+    targets = {TRAIN: Target(ids, offsets_path(ids), shard_tokens)}
+    array = encode(corpus, selection, model, targets, runtime).arrays[TRAIN]
     made = array.paths
     if not is_npy:
         made = export_array(

@@ -2,25 +2,21 @@
 
 import os
 from array import array
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Container, Iterable
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError, nearest
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.block import Block, UnknownByteError
-from tokenmill.sources.cutting import Boundaries
 from tokenmill.tokenizer.caching import cached
+from tokenmill.tokenizer.documents import Documents
 from tokenmill.tokenizer.model import AddedToken, Model
 from tokenmill.tokenizer.normalizers import IDENTITY, Normalizer
 
 if TYPE_CHECKING:
-    from tokenmill._kernel import Buffer, Parts, Token
-
-    # Text as the kernel's encoder and walker take it. The last two open and close a document.
-    Input = tuple[_kernel.Splitter, _kernel.Joins | None, Parts, int, int]
+    from tokenmill._kernel import Buffer
 
 CACHE_BYTES = 256 << 20  # holds some two million pre-tokens, and its own growth
 
@@ -38,11 +34,37 @@ def _backend() -> int:
     return known.index(name)
 
 
+class UnknownByteError(InputError):
+    """The text holds a byte for which the tokenizer has no token."""
+
+    def __init__(self, byte: int, where: str = "the text") -> None:
+        super().__init__(
+            f"{where} holds the byte 0x{byte:02X}, for which this tokenizer has no token (HF would "
+            "drop it silently); allow U+FFFD there with --errors replace, or use another tokenizer"
+        )
+        self.byte, self._where = byte, where
+
+    def __reduce__(self) -> tuple[type, tuple[int, str]]:
+        return type(self), (self.byte, self._where)
+
+
+class Input(NamedTuple):
+    """The arguments of the kernel's encoder, and of its walker."""
+
+    splitter: _kernel.Splitter
+    joins: _kernel.Joins | None
+    text: _kernel.Text
+    frame: _kernel.Frame
+
+
+_NO_FRAME = _kernel.Frame()
+
+
 class Encoding(NamedTuple):
     ids: memoryview  # their bytes
-    document_ends: bytes  # uint64
-    decoded: Block  # what the ids decode to, less the opening tokens
-    changed: list[int]  # the block's documents that do not decode to themselves, by index
+    document_ends: bytes  # uint64, in the ids
+    decoded: Documents  # what the ids decode to, less the opening tokens
+    changed: list[int]  # the documents that do not decode to themselves, by index
 
 
 class MergedWords(NamedTuple):
@@ -55,7 +77,7 @@ class MergedWords(NamedTuple):
 class Coder:
     """Safe to share between threads, which then share its cache of pre-tokens.
 
-    A text is encoded as HF encodes it. In a block, each document is encoded as a text of its own.
+    A text is encoded as HF encodes it. Each of many documents is encoded as a text of its own.
     """
 
     def __init__(self, model: Model, cache_bytes: int = CACHE_BYTES) -> None:
@@ -78,27 +100,21 @@ class Coder:
             encoder.learn(*merged_words)
         return coder
 
-    @property
-    def boundaries(self) -> Boundaries:
-        model = self.model
-        separator = model.separator.encode() if model.separator else None
-        tokens = tuple(token._replace(id=0) for token in model.added_tokens)
-        # Where characters are the base symbols, the cuts may depend on the whole vocabulary.
-        identity = (
-            None if model.is_character_level else (model.pre_tokenizer, model.normalizer, tokens)
-        )
-        return Boundaries(self.splitter, separator, model.lacking_bytes, model.joins_text, identity)
-
     @cached
     def splitter(self) -> _kernel.Splitter:
-        """For blocks. Their end-of-text token parts the raw text, and takes nothing after it."""
+        """For documents. Their end-of-text token parts the raw text, and takes nothing after it."""
+        return self.splitter_ending_at(self.model.separator)
+
+    def splitter_ending_at(self, spelling: str | None) -> _kernel.Splitter:
+        """The same, where that spelling too stands for the end-of-text token."""
         model = self.model
-        as_end = {"rstrip": False, "single_word": False, "normalized": False}
-        tokens = [
-            token._replace(**as_end) if token.content == model.separator else token  # type: ignore[arg-type]
-            for token in model.added_tokens
-        ]
-        return self._splitter(tokens, model.normalizer, model.separator)
+        tokens = {token.content: token for token in model.added_tokens}
+        ends = {model.separator, spelling} if model.separator and spelling else set()
+        for content in ends:
+            tokens[content] = tokens[str(model.separator)]._replace(
+                content=str(content), rstrip=False, single_word=False, normalized=False
+            )
+        return self._splitter(tokens.values(), model.normalizer, ends)
 
     @cached
     def text_splitter(self) -> _kernel.Splitter:
@@ -126,13 +142,21 @@ class Coder:
         return is_as_matched and (is_stable or token.normalized)
 
     def _splitter(
-        self, tokens: Iterable[AddedToken], normalizer: Normalizer, end: str | None = None
+        self, tokens: Iterable[AddedToken], normalizer: Normalizer, ends: Container[object] = ()
     ) -> _kernel.Splitter:
-        def compiled(token: AddedToken) -> "Token":
+        def compiled(token: AddedToken) -> _kernel.AddedToken:
             text, decoded = self.model.matched_text(token).encode(), self.model.token(token.id)
-            flags = token.rstrip, token.single_word, token.special, token.normalized
-            is_end = token.content == end
-            return text, token.id, token.lstrip, is_end, *flags, b"" if decoded == text else decoded
+            return _kernel.AddedToken(
+                text,
+                token.id,
+                ends_document=token.content in ends,
+                lstrip=token.lstrip,
+                rstrip=token.rstrip,
+                single_word=token.single_word,
+                special=token.special,
+                normalized=token.normalized,
+                decoded=None if decoded == text else decoded,
+            )
 
         return _kernel.Splitter(
             self._pattern,
@@ -177,119 +201,113 @@ class Coder:
         """Each id as an object, which lists of ids can share."""
         return list(range(self.model.size))
 
-    def parts(self, text: "Buffer", row_ends: bytes | None = None) -> "Parts":
-        return self._with_cuts(self.splitter, (text, row_ends, None))
-
-    def _with_cuts(self, splitter: _kernel.Splitter, parts: "Parts") -> "Parts":
-        """Text as the kernel takes it. A custom pattern's cuts are found here, by `regex`."""
+    def _input(
+        self, splitter: _kernel.Splitter, text: Callable[..., _kernel.Text], frame: _kernel.Frame
+    ) -> Input:
+        """`text` takes the keyword `cuts`. A custom pattern's cuts are found here, by `regex`."""
+        joins = self._joins if self._cuts_by_joins else None
         if not self._is_custom:
-            return parts
+            return Input(splitter, joins, text(), frame)
         cuts = array("I")
-        text, passages = splitter.prepared(parts)
+        prepared, passages = splitter.prepared(text())
         for start, stop in passages:
-            for word in self.model.pre_tokenizer.pre_tokens(text[start:stop].decode()):
+            for word in self.model.pre_tokenizer.pre_tokens(prepared[start:stop].decode()):
                 start += len(word.encode())
                 cuts.append(start)
-        return (*parts[:2], cuts, *parts[3:])  # type: ignore[return-value]
+        return Input(splitter, joins, text(cuts=cuts), frame)
 
-    def count(self, counter: _kernel.Counter, block: Block) -> None:
-        """Adds the block's pre-tokens: normalised, and without the added tokens."""
-        parts = (block.text, block.row_ends, None, block.continues, None, None)
-        counter.add_text(self.splitter, self._with_cuts(self.splitter, parts))
+    def count(self, counter: _kernel.Counter, documents: Documents) -> None:
+        """Adds the documents' pre-tokens: normalised, and without the added tokens."""
+        text = self._input(self.splitter, documents.for_kernel, _NO_FRAME).text
+        counter.add_text(self.splitter, text)
 
-    def _input(self, splitter: _kernel.Splitter, parts: "Parts") -> "Input":
-        joins = self._joins if self._cuts_by_joins else None
-        return splitter, joins, self._with_cuts(splitter, parts), _kernel.NO_ID, _kernel.NO_ID
-
-    def _as_documents(
-        self, splitter: _kernel.Splitter, block: Block, known: bytes | None = None
-    ) -> "Input":
-        parts = (block.text, block.row_ends, None, block.continues, None, known)
-        return *self._input(splitter, parts)[:3], *self._frame
-
-    def _encode(self, text: "Input") -> "_kernel.Encoded":
+    def _encode(self, text: Input) -> _kernel.Encoded:
         try:
             return self._encoder.encode(*text)
         except _kernel.UnknownByte as error:
-            raise UnknownByteError(int(str(error))) from None
+            raise UnknownByteError(error.byte) from None
 
     @cached
-    def _frame(self) -> tuple[int, int]:
-        opening, closing = self.model.start_of_text, self.model.end_of_text
-        no_id = _kernel.NO_ID
-        return no_id if opening is None else opening, no_id if closing is None else closing
+    def _frame(self) -> _kernel.Frame:
+        return _kernel.Frame(self.model.opening_ids, self.model.end_of_text)
 
     def encode(self, text: str, *, special: bool = True, continues: bool = False) -> list[int]:
-        parts = (utf8_of(text), None, None, continues, special, None)
-        ids = self._encode(self._input(self.text_splitter, parts))[0]
+        given = partial(_kernel.Text, utf8_of(text), None, continues, special)
+        ids = self._encode(self._input(self.text_splitter, given, _NO_FRAME)).ids
         return (ids.cast("H") if self._is_narrow else ids.cast("I")).tolist()
 
-    def encode_rows(self, rows: Block, *, special: bool) -> tuple[memoryview, bytes]:
+    def encode_rows(self, rows: Documents, *, special: bool) -> tuple[memoryview, bytes]:
         """Each row as a text, with no token around it: the ids, and each row's end in them."""
-        parts = (rows.text, rows.row_ends, None, False, special, None)
-        return self._encode(self._input(self.text_splitter, parts))[:2]
+        given = partial(_kernel.Text, rows.text, rows.ends, False, special)
+        encoded = self._encode(self._input(self.text_splitter, given, _NO_FRAME))
+        return encoded.ids, encoded.document_ends
 
     def as_lists(self, ids: memoryview, ends: bytes) -> list[list[int]]:
         return self._encoder.to_lists(ids, ends, self._numbers)
 
-    def encode_block(self, block: Block) -> Encoding:
-        ids, ends, decoded, changed = self._encode(self._as_documents(self.splitter, block))
-        if decoded:
-            row_ends = None if block.row_ends is None else decoded[1]
-            block = replace(block, text=decoded[0], row_ends=row_ends)
-        return Encoding(ids, ends, block, changed)
+    def encode_block(self, documents: Documents) -> Encoding:
+        """As an array holds them: each with the tokens that open it and end it."""
+        encoded = self._encode(self._input(self.splitter, documents.for_kernel, self._frame))
+        if encoded.decoded is not None:
+            documents = self._documents(
+                encoded.decoded,
+                encoded.decoded_ends,
+                documents.continues,
+                documents.parses_specials,
+            )
+        return Encoding(encoded.ids, encoded.document_ends, documents, encoded.changed)
 
-    def encode_again(self, text: "Input") -> memoryview:
-        return self._encode(text)[0]
+    def encode_again(self, text: Input) -> memoryview:
+        return self._encode(text).ids
 
     def read_back(
         self, ids: "Buffer", id_bytes: int, *, as_rows: bool = False, continues: bool = False
-    ) -> tuple[Block, "Input"]:
+    ) -> tuple[Documents, Input]:
         """What the ids decode to, and that as an input which is not changed a second time.
 
         Raises the kernel's UnknownId.
         """
         if self.model.round_trips:
-            block = self.decode_block(ids, id_bytes, as_rows=as_rows, continues=continues)
-            return block, self._as_documents(self.splitter, block)
+            decoded = self.decode_block(ids, id_bytes, as_rows=as_rows, continues=continues)
+            return decoded, self._input(self.splitter, decoded.for_kernel, self._frame)
         listed = bytearray(self.model.size)
         for token in self.model.added_tokens:
             if not (as_rows and token.special):
                 listed[token.id] = 2 if token.content == self.model.separator else 1
-        block, known = self._decode(ids, id_bytes, as_rows, continues, False, listed)
-        return block, self._as_documents(self._decoded_splitter, block, known)
+        found = self._decoder.decode(
+            ids, id_bytes, self._frame, as_rows=as_rows, continues=continues, is_listed=listed
+        )
+        decoded = self._documents(found.text, found.document_ends, continues, not as_rows)
+        given = partial(decoded.for_kernel, known=found.known)
+        return decoded, self._input(self._decoded_splitter, given, self._frame)
 
     def encode_words(self, word_list: "Buffer") -> bytes:
         """The same word list, with each word's ids in place of its bytes. No word is split."""
         try:
             return self._encoder.encode_words(self._joins, word_list)
         except _kernel.UnknownByte as error:
-            raise UnknownByteError(int(str(error))) from None
+            raise UnknownByteError(error.byte) from None
 
-    def text_bytes(self, decoded: Block, document_ends: bytes) -> int:
-        """The size of the text that the ids decode to, without its separators."""
-        end = self.model.end_of_text
-        if decoded.row_ends is not None or end is None:
-            return len(decoded.text)
-        return len(decoded.text) - len(document_ends) // 8 * len(self.model.token(end))
+    def text_bytes(self, decoded: Documents, document_ends: bytes) -> int:
+        """The size of the text that some ids decode to, without its separators."""
+        return len(decoded.text) - len(document_ends) // 8 * len(decoded.separator)
 
     def spell(self, ids: "Buffer", id_bytes: int) -> bytes:
         """Every id's bytes, with nothing dropped. Raises the kernel's UnknownId."""
-        framing = (_kernel.NO_ID, _kernel.NO_ID, False, True, False)
-        return self._decoder.decode(ids, id_bytes, framing, None)[0]
+        return self._decoder.decode(ids, id_bytes, _NO_FRAME).text
 
     def decode(self, ids: Iterable[int]) -> bytes:
         """As HF decodes a text's ids."""
-        framing = (_kernel.NO_ID, _kernel.NO_ID, False, False, self.model.normalizer.strips_prefix)
+        strips_prefix = self.model.normalizer.strips_prefix
         try:
             id_array = array("I", ids)
-            return self._decoder.decode(id_array, 4, framing, None)[0]
+            return self._decoder.decode(id_array, 4, _NO_FRAME, strips_prefix=strips_prefix).text
         except OverflowError:
             raise InputError("an id is negative, or far beyond the vocabulary") from None
         except _kernel.UnknownId as error:
-            position = int(str(error))
+            at = error.position
             raise InputError(
-                f"the id {id_array[position]} at position {position} is not in the vocabulary"
+                f"the id {id_array[at]} at position {at} is not in the vocabulary"
             ) from None
 
     def decode_block(
@@ -300,31 +318,21 @@ class Coder:
         as_rows: bool = False,
         continues: bool = True,
         restores: bool = False,
-    ) -> Block:
-        """Drops the token that opens each document and, with `restores`, its prefix too.
+    ) -> Documents:
+        """Drops the tokens that open each document and, with `restores`, its prefix too.
 
         Raises the kernel's UnknownId.
         """
-        return self._decode(ids, id_bytes, as_rows, continues, restores, None)[0]
-
-    def _decode(
-        self,
-        ids: "Buffer",
-        id_bytes: int,
-        as_rows: bool,
-        continues: bool,
-        restores: bool,
-        listed: bytearray | None,
-    ) -> tuple[Block, bytes]:
-        continues = continues and not as_rows
         strips = restores and self.model.normalizer.strips_prefix
-        framing = (*self._frame, as_rows, continues, strips)
-        text, ends, known = self._decoder.decode(ids, id_bytes, framing, listed)
-        return Block(text, ends if as_rows else None, continues), known
+        found = self._decoder.decode(
+            ids, id_bytes, self._frame, as_rows=as_rows, continues=continues, strips_prefix=strips
+        )
+        return self._documents(found.text, found.document_ends, continues, not as_rows)
 
-
-def boundaries_of(model: Model) -> Boundaries:
-    return Coder(model).boundaries
+    def _documents(self, text: bytes, ends: bytes, continues: bool, parses: bool) -> Documents:
+        end = self.model.end_of_text
+        separator = self.model.token(end) if parses and end is not None else b""
+        return Documents(text, ends, continues, parses, separator)
 
 
 def utf8_of(text: str) -> bytes:

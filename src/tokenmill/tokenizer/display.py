@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from tokenmill.tokenizer.model import Merge
+
 _ESCAPES = {" ": "␣", "␣": r"\u2423", "\\": r"\\", "\n": r"\n", "\r": r"\r", "\t": r"\t"}
 _SHOWN_BYTES = 200
 
@@ -34,3 +36,7 @@ def frame_phrase(specials: Mapping[str, int], bos: str | None, eos: str | None) 
         if token is not None
     ]
     return "documents " + " and ".join(named + ["have no end token"] * (eos is None))
+
+
+def readable_merge(merge: Merge) -> str:
+    return f"{readable(merge[0])} + {readable(merge[1])}"

@@ -4,7 +4,7 @@ import operator
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 from tokenmill import _kernel, limits
@@ -19,6 +19,10 @@ Merge = tuple[bytes, bytes]
 
 END_OF_TEXT = "<|endoftext|>"
 _UTF8_BYTES = (*range(0xC0), *range(0xC2, 0xF5))
+
+
+def first_difference(a: Sequence[Merge], b: Sequence[Merge]) -> int | None:
+    return next((at for at, (x, y) in enumerate(zip_longest(a, b)) if x != y), None)
 
 
 class AddedToken(NamedTuple):
@@ -194,6 +198,10 @@ class Model:
     @property
     def start_of_text(self) -> int | None:
         return None if self.bos is None else self.specials[self.bos]
+
+    @property
+    def opening_ids(self) -> list[int]:
+        return [] if self.start_of_text is None else [self.start_of_text]
 
     @property
     def is_character_level(self) -> bool:

@@ -25,12 +25,17 @@ class TokenizerOptions:
         kw_only=True,
     )
     bos: str | None = option(
-        default=None, help="a special token to open each document", metavar="TOKEN", kw_only=True
+        default=None,
+        help="a special token to open each document",
+        metavar="TOKEN",
+        is_automatic=True,
+        kw_only=True,
     )
     eos: str | None = option(
         default=None,
         help="the special token that ends each document, in place of the tokenizer's own",
         metavar="TOKEN",
+        is_automatic=True,
         kw_only=True,
     )
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 from tokenmill import limits
@@ -16,11 +15,6 @@ from tokenmill.tokenizer.spelling import unspell
 
 FILE_NAMES = ("vocab.json", "merges.json", "merges.txt", "tokenizer.json", hf_config.NAME)
 NEW_TOKENS = "new_tokens.json"
-
-
-def preload() -> None:
-    """Imports what saving needs: work for a spare thread."""
-    import_module("tokenmill.tokenizer.formats.hf")
 
 
 def _write_hf(model: Model, write: gpt2.Write) -> None:

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 from tokenmill import options
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
-from tokenmill.corpus.rules import Selection
+from tokenmill.corpus.selection import Selection
 from tokenmill.errors import InputError
 from tokenmill.runtime.progress import reporter_for
 from tokenmill.runtime.resources import Runtime, open_runtime
-from tokenmill.runtime.threads import run_in_order
-from tokenmill.sources.block import Block
+from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.source import HUB_PREFIX, Reading
 from tokenmill.sources.spooling import spool_texts
 from tokenmill.tokenizer import offsets, saving
 from tokenmill.tokenizer.coder import Coder, utf8_of
+from tokenmill.tokenizer.documents import Documents
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.options import TokenizerOptions
@@ -184,15 +184,12 @@ class Tokenizer:
                 f"encode_batch takes many texts, not {_kind(texts)}; for one, use encode"
             )
         coder, shares = self._coder, list(_shares(texts))
-        encoded: list[tuple[memoryview, bytes]] = []
 
         def work(share: list[str]) -> tuple[memoryview, bytes]:
-            return coder.encode_rows(Block.of_rows(list(map(utf8_of, share))), special=special)
+            return coder.encode_rows(Documents.of(list(map(utf8_of, share))), special=special)
 
-        if len(shares) > 1:
-            run_in_order(shares, work, encoded.append, min(Runtime(Path()).workers, len(shares)))
-        else:
-            encoded += map(work, shares)
+        threads = min(Runtime(Path()).workers, len(shares)) if shares[1:] else 1
+        encoded = list(ordered_map(work, shares, threads))
         # Each new list would bring on a search for cycles, which lists of numbers cannot hold.
         was_collecting = gc.isenabled()
         gc.disable()

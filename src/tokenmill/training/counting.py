@@ -5,30 +5,32 @@ A run is divided into parts by a hash of the word, so the parts are summed indep
 thread, a spill to disk and a cluster all go this same way.
 """
 
-import os
 import threading
-from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tokenmill import _kernel
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.reader import Reader
-from tokenmill.corpus.rules import Selection
-from tokenmill.corpus.sampling import sample_rules
+from tokenmill.corpus.selection import Selection
 from tokenmill.errors import InputError, TokenmillError
+from tokenmill.runtime.executor import Executor
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
-from tokenmill.runtime.threads import run_in_order
+from tokenmill.runtime.spill import read_group, slices, write_groups
+from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.block import Block
+from tokenmill.sources.cutting import Boundaries
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
 from tokenmill.training.settings import Counting
 from tokenmill.units import format_size
+
+Result = TypeVar("Result")
 
 _FEWEST_PARTS, _MOST_PARTS = 16, 1 << 14
 _SMALL_TABLE = 24_000_000
@@ -66,18 +68,19 @@ def count(
 ) -> WordCounts:
     """The pre-tokens of the selection's own split."""
     # A selection that decides anything holds for the blocks that it was made on.
-    cutter = counting.selected_under if selection.whole_up_to else None
+    cutter = counting.selected_under if selection.fractions or selection.listing else None
     words = _Words(
-        selection.then(*sample_rules(counting.sample)), counting.base, cutter or counting.base
+        replace(selection, training_sample=counting.sample), counting.base, cutter or counting.base
     )
     if counting.in_order:
         return _count_in_order(corpus, words, counting.min_count, runtime, label)
-    with corpus.open_pass(runtime, label) as text_pass:
-        workers = text_pass.executor
+    with (
+        corpus.open_executor(runtime) as workers,
+        runtime.reporter.stage(label, corpus.size) as advance,
+    ):
         parts, table = _parts_and_table(corpus.size, workers.task_runtime or runtime, workers.slots)
-        runs = [
-            run for made, _ in text_pass.run(partial(_count, words, parts, table)) for run in made
-        ]
+        job = partial(_count, words, parts, table)
+        runs = [run for made in corpus.map(job, workers, advance) for run in made]
 
         total = partial(_sum_parts, runs, counting.min_count)
         shares = [range(first, parts, workers.slots) for first in range(min(workers.slots, parts))]
@@ -141,9 +144,11 @@ class _Words(NamedTuple):
     base: Model  # cuts it into pre-tokens
     cutter: Model  # cuts it into blocks
 
-    def coders(self) -> tuple[Coder, Coder]:
-        coder = Coder(self.base)
-        return coder, coder if self.cutter is self.base else Coder(self.cutter)
+    def map(self, work: Callable[[Coder, Block], Result], reader: Reader) -> Iterator[Result]:
+        coder, split = Coder(self.base), self.selection.split
+        boundaries = Boundaries.of(coder if self.cutter is self.base else Coder(self.cutter))
+        results = self.selection.map(lambda parts: work(coder, parts[split]), reader, boundaries)
+        return (result.value for result in results)
 
 
 def _parts_and_table(size: int, runtime: Runtime, machines: int) -> tuple[int, int]:
@@ -159,41 +164,31 @@ def _parts_and_table(size: int, runtime: Runtime, machines: int) -> tuple[int, i
 
 
 def _count(words: _Words, parts: int, largest_table: int, reader: Reader) -> list[Path]:
-    coder, cutter, runtime = *words.coders(), reader.runtime
-    selection = words.selection
     counters: dict[int, _kernel.Counter] = defaultdict(_kernel.Counter)  # by thread
-    runs: list[Path] = []
-    write_run = partial(_write_run, parts=parts, runtime=runtime)
+    write_run = partial(_write_run, parts=parts, runtime=reader.runtime)
 
-    def count_block(whole: Block) -> None:
-        counter = counters[threading.get_ident()]
-        block = selection.divide(whole, cutter.splitter)[selection.split]
-        coder.count(counter, block)
-        if counter.needed_bytes > largest_table:
-            runs.append(write_run(counter))
+    def count_block(coder: Coder, block: Block) -> Path | None:
+        coder.count(counter := counters[threading.get_ident()], block)
+        return write_run(counter) if counter.needed_bytes > largest_table else None
 
-    reader.run(cutter.boundaries, selection.whole_up_to, count_block)
-    run_in_order(counters.values(), write_run, runs.append, runtime.workers)
-    return runs
+    runs = list(filter(None, words.map(count_block, reader)))
+    return [*runs, *ordered_map(write_run, counters.values(), reader.runtime.workers)]
 
 
 def _count_in_order(
     corpus: Corpus, words: _Words, min_count: int, runtime: Runtime, label: str
 ) -> WordCounts:
     """One table takes the blocks in turn, so it can be neither shared out nor spilled."""
-    (coder, cutter), selection, counter = words.coders(), words.selection, _kernel.Counter()
+    counter = _kernel.Counter()
 
-    def select(whole: Block) -> Block:
-        return selection.divide(whole, cutter.splitter)[selection.split]
-
-    def count_block(piece: object, place: object, block: Block) -> None:
-        with block.decoding():
-            coder.count(counter, block)
-        _check_room(counter, runtime)
+    def count_blocks(reader: Reader) -> None:
+        for coder, block in words.map(lambda *given: given, reader):
+            with block.decoding():
+                coder.count(counter, block)
+            _check_room(counter, runtime)
 
     with runtime.reporter.stage(label, corpus.size) as advance:
-        reader = replace(corpus.reader(runtime), advance=advance)
-        reader.run(cutter.boundaries, selection.whole_up_to, select, count_block)
+        list(corpus.map(count_blocks, Executor(runtime), advance))
     return WordCounts([_written(counter.drain(1, min_count)[0], runtime)])
 
 
@@ -207,12 +202,7 @@ def _check_room(counter: _kernel.Counter, runtime: Runtime) -> None:
 
 
 def _write_run(counter: _kernel.Counter, parts: int, runtime: Runtime) -> Path:
-    lists, bounds = counter.drain(parts, 1)
-    path = runtime.scratch_file(".run")
-    with path.open("wb") as file:
-        file.write(array("Q", [8 * len(bounds) + bound for bound in bounds]))
-        file.write(lists)
-    return path
+    return write_groups(runtime.scratch_file(".run"), slices(*counter.drain(parts, 1)))
 
 
 def _written(word_list: bytes | memoryview, runtime: Runtime) -> Path:
@@ -229,22 +219,19 @@ def _sum_parts(
     def sum_part(part: int) -> Path:
         counter = counters[threading.get_ident()]
         for run in runs:
-            with run.open("rb", buffering=0) as file:
-                start, stop = array("Q", os.pread(file.fileno(), 16, 8 * part))
-                counter.add_list(os.pread(file.fileno(), stop - start, start))
+            counter.add_list(read_group(run, part))
         return _written(counter.drain(1, min_count)[0], runtime)
 
-    paths: list[Path] = []
-    run_in_order(parts, sum_part, paths.append, runtime.workers)
-    return paths
+    return list(ordered_map(sum_part, parts, runtime.workers))
 
 
 def passages(corpus: Corpus, selection: Selection, base: Model, runtime: Runtime) -> Iterator[str]:
     """The same text between its special tokens. A long passage is cut only at safe places."""
     coder = Coder(base)
-    for whole in corpus.reader(runtime).blocks(coder.boundaries, selection.whole_up_to):
-        block = selection.divide(whole, coder.splitter)[selection.split]
+    reader = Reader(corpus.pieces(runtime), runtime)
+    for whole in reader.blocks(Boundaries.of(coder), keeps_documents=selection.keeps_documents):
+        block = selection.divide(whole)[selection.split]
         with block.decoding():
-            for start, stop in coder.splitter.passages((block.text, block.row_ends, None)):
+            for start, stop in coder.splitter.passages(block.for_kernel()):
                 if start < stop:
                     yield block.text[start:stop].decode()

@@ -2,21 +2,18 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from tokenmill import _kernel
-from tokenmill.corpus.choosing import select_documents
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
-from tokenmill.corpus.rules import TRAIN, Selection
+from tokenmill.corpus.select import select_documents
+from tokenmill.corpus.selection import Selection
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.errors import InputError, TokenmillError
 from tokenmill.runtime.resources import Runtime
-from tokenmill.runtime.threads import Background
-from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
-from tokenmill.tokenizer import saving
-from tokenmill.tokenizer.coder import MergedWords, boundaries_of
+from tokenmill.tokenizer.coder import MergedWords
 from tokenmill.tokenizer.model import Model
 from tokenmill.training import merge_loop
 from tokenmill.training.counting import WordCounts, count
@@ -44,18 +41,13 @@ def train_on_sources(
     specs: Sequence[str], reading: Reading, filters: Filters, training: Training, runtime: Runtime
 ) -> tuple[Corpus, Trained]:
     base = training.base
-    corpus = Corpus(
-        discover(
-            specs, reading, runtime, end_of_text=base.separator, columns=filters.columns
-        ).sources
-    )
-    chosen = select_documents({TRAIN: corpus}, {}, filters, partial(boundaries_of, base), runtime)
+    corpus = Corpus.find(specs, reading, base, runtime, columns=filters.columns)
+    chosen = select_documents({TRAIN: corpus}, {}, filters, base, runtime)
     return corpus, train(corpus, chosen[TRAIN], training, runtime)
 
 
 def train(corpus: Corpus, selection: Selection, training: Training, runtime: Runtime) -> Trained:
     counts = [count(corpus, selection, counting, runtime) for counting in training.countings]
-    Background(saving.preload)  # the merge loop leaves a core idle
     return _train(corpus, counts, MergeLoop(training, runtime), keeps_words=False)
 
 

@@ -3,22 +3,12 @@
 from typing import Any
 
 from tokenmill import _kernel
-from tokenmill.options import keys_of, off_default
+from tokenmill.options import keys_of, settings
 from tokenmill.runtime.record import Record
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.normalizers import UNICODE_VERSION
 from tokenmill.tokenizer.options import TokenizerOptions
 from tokenmill.training.settings import Training
-
-# Format 1 states these even at their defaults.
-_ALWAYS_RECORDED = (
-    "vocab_size",
-    "like",
-    "min_frequency",
-    "max_token_length",
-    "min_word_count",
-    "train_sample",
-)
 
 
 class Extension(Record, frozen=True):
@@ -64,8 +54,7 @@ class TokenizerRecord(Record, frozen=True):
 def _recorded(training: Training) -> dict[str, Any]:
     """The options, but for those that the record's other fields show."""
     shown = keys_of(TokenizerOptions)
-    stated = {key: value for key, value in off_default(training).items() if key not in shown}
-    return {key: getattr(training, key) for key in _ALWAYS_RECORDED} | stated
+    return {key: value for key, value in settings(training).items() if key not in shown}
 
 
 def merges_digest(model: Model) -> str:

@@ -121,6 +121,12 @@ class Training(TokenizerOptions):
                 f"{self.vocab_size}, not {start}; four fifths of it is a usual choice"
             )
 
+    def implied(self) -> dict[str, object]:
+        if self.extend is not None:  # That tokenizer decides.
+            return {}
+        split = None if self.split_pattern else self.first_stage.pre_tokenizer.name
+        return {"special_token": self.special_tokens, "split": split}
+
     @property
     def convention(self) -> Convention:
         return CONVENTIONS[self.like]

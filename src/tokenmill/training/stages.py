@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.errors import TokenmillError
-from tokenmill.runtime.threads import run_in_order
+from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
 from tokenmill.training.counting import WordCounts
@@ -78,15 +78,12 @@ class Stage(NamedTuple):
                 word_list = path.read_bytes()
                 return len(word_list), coder.encode_words(word_list)
 
-            def keep(done: tuple[int, bytes]) -> None:
-                nonlocal tokens
-                advance(done[0])
-                word_lists.append(done[1])
-                tokens += len(done[1]) // self.start.id_bytes
+            for size, encoded in ordered_map(encode, counts.paths, runtime.workers):
+                advance(size)
+                word_lists.append(encoded)
+                tokens += len(encoded) // self.start.id_bytes
                 if tokens * _LEAST_BYTES > runtime.budget:
                     raise _kernel.OverBudget
-
-            run_in_order(counts.paths, encode, keep, runtime.workers)
 
     def _does_not_fit(
         self, counts: WordCounts, encoded: Sequence[bytes], loop: MergeLoop

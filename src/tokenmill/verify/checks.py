@@ -10,7 +10,7 @@ from tokenmill.dataset.manifest import Manifest
 from tokenmill.errors import InputError, UnexpectedError, VerificationError
 from tokenmill.runtime.record import FileRecord
 from tokenmill.runtime.resources import Runtime
-from tokenmill.runtime.threads import run_in_order
+from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.record import SourceRecord
 from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenizer.coder import Coder, cache_bytes
@@ -105,7 +105,8 @@ def _check_hashes(dataset: Dataset, runtime: Runtime) -> None:
     with runtime.reporter.stage(
         "hash files", sum(record.bytes for record in listed.values())
     ) as advance:
-        run_in_order(listed, check, advance, runtime.workers)
+        for size in ordered_map(check, listed, runtime.workers):
+            advance(size)
 
 
 def _check_array(

@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from tokenmill.runtime.resources import Runtime
-from tokenmill.runtime.threads import run_in_order
+from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenizer.model import Model
 from tokenmill.verify.judge import NAME, GaveUp, Judge, longest_text
 from tokenmill.verify.stored import StoredArray
@@ -69,13 +69,10 @@ def compare(array: StoredArray, judge: Judge, runtime: Runtime, *, full: bool) -
     with runtime.reporter.stage(
         f"judge {array.label}", len(array.ids) if full else None, "tokens"
     ) as advance:
-
-        def finish(judged: list[tuple[int, int]]) -> None:
+        for judged in ordered_map(judge_batch, batches(), runtime.workers):
             tally.unjudged.update(document for document, size in judged if not size)
             tally.tokens += (tokens := sum(size for _, size in judged))
             advance(tokens)
-
-        run_in_order(batches(), judge_batch, finish, runtime.workers)
     return tally
 
 
@@ -87,8 +84,8 @@ def _agrees(array: StoredArray, judge: Judge, start: int, stop: int, longest: in
     start += model.bos is not None and not array.continues(start)
     for is_row in readings:
         # The token that ends a document is put there whatever its flags say.
-        is_closed = is_row or (
-            not model.is_plain
+        is_closed = (
+            (is_row or not model.is_plain)
             and array.ids.array(stop - 1, stop)[0] == model.end_of_text
             and array.tokens.next_bound(stop) == stop
         )

@@ -6,19 +6,16 @@ import threading
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 import tokenizers
-import xxhash
 
 from tokenmill.errors import VerificationError
 from tokenmill.runtime.resources import Runtime
-from tokenmill.runtime.threads import Background
+from tokenmill.runtime.threads import in_background
 from tokenmill.tokenizer.formats import hf
 from tokenmill.tokenizer.model import Model
 
@@ -31,8 +28,6 @@ _GIVING_UP = re.compile(
 )
 _CANNOT_LOAD = "tokenizers v1 cannot load this tokenizer"  # of a file that 0.23 loads
 _OLDER_RELEASE = "; run `pip install 'tokenizers<1'`, which can, or build with --no-verify"
-# By content, for as long as some judge holds them. So a build can begin to load before it verifies.
-_shared_loads: WeakValueDictionary[tuple[bytes, bool], Background[Any]] = WeakValueDictionary()
 
 
 def longest_text(runtime: Runtime) -> int:
@@ -73,10 +68,9 @@ class Judge:
             i for i, size in enumerate(model.token_lengths) if _COMPILES and size > _LONGEST_IN_1X
         }
         self._loaded: dict[tuple[bool, hf.Steps], Any] = {}
-        self._loads: list[Background[Any]] = []
         self._loading = threading.Lock()
         # An error here comes again when the tokenizer is needed.
-        Background(lambda: self._tokenizer(self._for_words, self.takes_words_as_documents))
+        in_background(lambda: self._tokenizer(self._for_words, self.takes_words_as_documents))
 
     def _tokenizer(self, steps: hf.Steps, sees_specials: bool) -> Any:
         # 1.x takes `encode_special_tokens` with each call; in 0.23 it is the tokenizer's state.
@@ -98,11 +92,7 @@ class Judge:
             spec = json.loads(content)
             _leave_out(self._overlong, spec["model"])
             content = json.dumps(spec)
-        key = xxhash.xxh3_128_digest(content.encode()), sees_specials and not _COMPILES
-        self._loads.append(
-            _shared_loads.get(key) or Background(partial(_compiled, content, sees_specials))
-        )
-        return _shared_loads.setdefault(key, self._loads[-1]).result()
+        return _compiled(content, sees_specials)
 
     def knows(self, ids: bytes) -> bool:
         """Whether it can give these ids. Tokens only grow, so no other text is affected."""

@@ -9,8 +9,7 @@ from array import array
 from collections.abc import Iterator
 
 from tokenmill.errors import VerificationError
-from tokenmill.sources.block import UnknownByteError
-from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer.coder import Coder, UnknownByteError
 from tokenmill.tokenizer.model import AddedToken, Model
 from tokenmill.verify.judge import NAME, GaveUp, Judge
 

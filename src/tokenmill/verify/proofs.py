@@ -4,10 +4,10 @@ import xxhash
 
 from tokenmill.errors import VerificationError
 from tokenmill.runtime.resources import Runtime
-from tokenmill.runtime.threads import run_in_order
-from tokenmill.sources.block import Block
+from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenized.segments import Chunk, DocumentHash, Keys, chunks
-from tokenmill.tokenized.stretches import TextHash
+from tokenmill.tokenized.text_hash import TextHash
+from tokenmill.tokenizer.documents import Documents
 from tokenmill.verify.stored import StoredArray
 
 _BLOCK_TOKENS = 1 << 18
@@ -21,7 +21,7 @@ class StretchProof:
         self._stretch_hash = TextHash()
         self._source_hash, self._source_bytes = xxhash.xxh3_128(), 0
 
-    def add(self, start: int, stop: int, decoded: Block) -> None:
+    def add(self, start: int, stop: int, decoded: Documents) -> None:
         array = self._array
         self._stretch_hash.update(decoded)
         if stop == array.stretch_starts[self._stretch + 1]:
@@ -35,7 +35,7 @@ class StretchProof:
             self._stretch, self._stretch_hash = self._stretch + 1, TextHash()
         self._add_to_source(start, stop, decoded)
 
-    def _add_to_source(self, start: int, stop: int, decoded: Block) -> None:
+    def _add_to_source(self, start: int, stop: int, decoded: Documents) -> None:
         """A plain file is also held to its own hash, which owes nothing to how it was cut up."""
         array = self._array
         source = array.source_at(start)
@@ -58,12 +58,13 @@ def check_text(array: StoredArray, runtime: Runtime) -> None:
     """The stretches alone, for an array that is about to be shuffled and deleted."""
     proof = StretchProof(array)
 
-    def decode(span: tuple[int, int]) -> tuple[int, int, Block]:
+    def decode(span: tuple[int, int]) -> tuple[int, int, Documents]:
         (as_rows,) = array.as_rows(span[0])
         return *span, array.decode(span[0], array.ids.read(*span), as_rows=as_rows)
 
     spans = array.all_blocks(_BLOCK_TOKENS)
-    run_in_order(spans, decode, lambda done: proof.add(*done), runtime.workers)
+    for start, stop, decoded in ordered_map(decode, spans, runtime.workers):
+        proof.add(start, stop, decoded)
 
 
 def check_documents(array: StoredArray, runtime: Runtime) -> None:
@@ -72,11 +73,12 @@ def check_documents(array: StoredArray, runtime: Runtime) -> None:
     parts, found = array.record.shuffle.parts.values(), DocumentHash()
 
     def hash_chunk(chunk: Chunk) -> tuple[Keys, bool]:
-        segments = chunk.read(array.tokens, array.model.end_of_text or 0)
+        segments = chunk.read(array.tokens)
         return segments.sums(), segments.goes_on
 
     all_chunks = chunks(array.tokens, _BLOCK_TOKENS * 4)
-    run_in_order(all_chunks, hash_chunk, lambda done: found.add(*done), runtime.workers)
+    for sums, goes_on in ordered_map(hash_chunk, all_chunks, runtime.workers):
+        found.add(sums, goes_on)
     try:
         expected = sum(int(part.document_hash, 16) for part in parts) % 2**64
     except ValueError:

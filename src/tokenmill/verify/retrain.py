@@ -3,19 +3,19 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from importlib import metadata, util
 
 import tokenizers
 
-from tokenmill.compare.differences import first_difference, readable_merge
 from tokenmill.corpus.corpus import Corpus
-from tokenmill.corpus.rules import Selection
-from tokenmill.corpus.sampling import sample_rules
+from tokenmill.corpus.selection import Selection
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenizer import reference
+from tokenmill.tokenizer.display import readable_merge
 from tokenmill.tokenizer.formats import hf_pipeline
 from tokenmill.tokenizer.formats.tiktoken import recover_merges
-from tokenmill.tokenizer.model import Merge, Model
+from tokenmill.tokenizer.model import Merge, Model, first_difference
 from tokenmill.tokenizer.spelling import ALPHABET, unspell
 from tokenmill.training import incremental, stages
 from tokenmill.training.counting import passages
@@ -34,7 +34,8 @@ def retrain_problem(
 
     def texts(stage: Training) -> Iterator[str]:
         # As in counting, a selection holds for the blocks that it was made on.
-        return _texts(corpus, selection, training if selection.whole_up_to else stage, runtime)
+        is_decided = selection.fractions or selection.listing
+        return _texts(corpus, selection, training if is_decided else stage, runtime)
 
     if training.extend is not None:
         name, base = _PYTHON, training.base
@@ -105,7 +106,7 @@ def _choose(corpus: Corpus, training: Training, model: Model) -> tuple[str, Trai
 def _texts(
     corpus: Corpus, selection: Selection, training: Training, runtime: Runtime
 ) -> Iterator[str]:
-    sample = selection.then(*sample_rules(training.train_sample))
+    sample = replace(selection, training_sample=training.train_sample)
     with runtime.reporter.stage("retrain: read") as advance:
         for text in passages(corpus, sample, training.base, runtime):
             advance(len(text.encode()))

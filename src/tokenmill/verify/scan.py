@@ -7,7 +7,7 @@ for its pre-token. Our own encoder serves only where the judge cannot, and to ex
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,17 +15,14 @@ from tokenmill import _kernel
 from tokenmill.errors import VerificationError
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
-from tokenmill.runtime.threads import run_in_order
-from tokenmill.sources.block import Block
-from tokenmill.tokenizer.coder import cache_bytes
+from tokenmill.runtime.threads import ordered_map
+from tokenmill.tokenizer.coder import Input, cache_bytes
+from tokenmill.tokenizer.documents import Documents
 from tokenmill.tokenizer.model import Model
 from tokenmill.verify.judge import NAME, Judge, longest_text
 from tokenmill.verify.proofs import StretchProof, check_documents
 from tokenmill.verify.stored import StoredArray
 from tokenmill.verify.words import Disagreement, WordJudge
-
-if TYPE_CHECKING:
-    from tokenmill.tokenizer.coder import Input
 
 # Not the builder's block size, so that each of its seams falls inside one of these blocks.
 _BLOCK_TOKENS = 400_009
@@ -34,7 +31,7 @@ _BLOCK_TOKENS = 400_009
 class _Scanned(NamedTuple):
     start: int
     stop: int
-    decoded: Block
+    decoded: Documents
     text_bytes: int
     document_ends: bytes
 
@@ -68,17 +65,16 @@ class Scan:
             tally = WordTally()
             return list(self._walk(*span, tally)), tally
 
-        def finish(done: tuple[list[_Scanned], WordTally]) -> None:
-            for block in done[0]:
+        spans = array.all_blocks(_BLOCK_TOKENS)
+        for blocks, tally in ordered_map(work, spans, self._runtime.workers):
+            for block in blocks:
                 self._check_offsets(block)
                 if proof:
                     proof.add(block.start, block.stop, block.decoded)
                 self._text_bytes += block.text_bytes
                 advance((block.stop - block.start) * array.ids.id_bytes)
-            words.agreed += done[1].agreed
-            words.unjudged += done[1].unjudged
-
-        run_in_order(array.all_blocks(_BLOCK_TOKENS), work, finish, self._runtime.workers)
+            words.agreed += tally.agreed
+            words.unjudged += tally.unjudged
         self._check_totals()
         if not proof:
             check_documents(array, self._runtime)
@@ -112,7 +108,7 @@ class Scan:
         self._encode_again(start, stored, text)
         raise array.fault(start, "or soon after, a pre-token ends inside a token")
 
-    def _encode_again(self, start: int, stored: bytes, text: "Input") -> None:
+    def _encode_again(self, start: int, stored: bytes, text: Input) -> None:
         array = self._array
         with array.as_text(start, stored):
             again = array.coder.encode_again(text)

@@ -5,23 +5,20 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError, VerificationError
-from tokenmill.sources.block import Block, first_bad_byte
+from tokenmill.sources.block import first_bad_byte
 from tokenmill.sources.record import SourceRecord
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.record import ArrayRecord
-from tokenmill.tokenizer.coder import Coder
-
-if TYPE_CHECKING:
-    from tokenmill.tokenizer.coder import Input
+from tokenmill.tokenizer.coder import Coder, Input
+from tokenmill.tokenizer.documents import Documents
 
 _FIRST_WINDOW = 256
-_LONGEST_WHOLE = 1 << 22  # tokens; in a shuffled array, a longer document is cut if it may be
+_LONGEST_WHOLE = 1 << 22  # tokens; a longer document is cut if it may be
 
 
 class StoredArray:
@@ -113,14 +110,14 @@ class StoredArray:
 
     def decode(
         self, start: int, data: bytes, *, as_rows: bool = False, restores: bool = False
-    ) -> Block:
+    ) -> Documents:
         continues = self.continues(start)
         with self._known_ids(start, data):
             return self.coder.decode_block(
                 data, self.ids.id_bytes, as_rows=as_rows, continues=continues, restores=restores
             )
 
-    def read_back(self, start: int, data: bytes, *, as_rows: bool) -> tuple[Block, "Input"]:
+    def read_back(self, start: int, data: bytes, *, as_rows: bool) -> tuple[Documents, Input]:
         continues = self.continues(start)
         with self._known_ids(start, data):
             return self.coder.read_back(
@@ -132,7 +129,7 @@ class StoredArray:
         try:
             yield
         except _kernel.UnknownId as error:
-            at = int(str(error))
+            at = error.position
             token_id = np.frombuffer(data, self.dtype)[at]
             raise self.fault(
                 start + at, f"the id {token_id} is not in the vocabulary of {self.record.tokenizer}"
@@ -142,11 +139,11 @@ class StoredArray:
         """The first position from there, up to `stop`, at which the text can be taken apart."""
         if position >= stop:
             return stop
-        as_rows = self.as_rows(position)
-        if any(as_rows):
-            bound = min(max(self.tokens.next_bound(position), position), stop)
-            if all(as_rows) or bound - position <= _LONGEST_WHOLE:
-                return bound
+        sees_specials = not any(self.as_rows(position))
+        if not sees_specials:
+            stop = min(max(self.tokens.next_bound(position), position), stop)
+            if stop - position <= _LONGEST_WHOLE:
+                return stop
         window, context = _FIRST_WINDOW, self.coder.splitter.context
         while position + window + context < stop:
             # A token is at least a byte, so `context` tokens give the context in bytes.
@@ -154,7 +151,9 @@ class StoredArray:
             ids = self.ids.array(first, position + window + context)
             text = self.spell(first, ids.tobytes())
             starts = np.cumsum(self.lengths[ids]) - self.lengths[ids]
-            cut = self.coder.splitter.find_cut(text, starts[position - first], starts[-context])
+            cut = self.coder.splitter.find_cut(
+                text, starts[position - first], starts[-context], sees_specials=sees_specials
+            )
             if cut is not None:  # if it lies inside a token, the walk will say so
                 cut = first + int(np.searchsorted(starts, cut))
                 # The token that opens a document stays with it.

@@ -27,8 +27,8 @@ def check_tokenizer(dataset: Dataset, folder: str, model: Model) -> None:
     stated = dataset.manifest.tokenizers[folder]
     history = {key: getattr(stated, key) for key in ("training", "origin", "extension")}
     found = structs.replace(describe(model), **history)
-    if model.is_plain and stated.changes is None:  # release 0.1 did not state them
-        found = structs.replace(found, changes=None)
+    if model.is_plain:  # It changes no text that it can encode, however the manifest words that.
+        found = structs.replace(found, changes=stated.changes)
     for name in (*stated.__struct_fields__, "eos"):
         if getattr(found, name) != getattr(stated, name):
             raise VerificationError(

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tokenmill.card.records import CardStats
-from tokenmill.corpus.rules import TRAIN
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.dataset.manifest import Manifest
 from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.units import format_size
@@ -32,7 +32,7 @@ class Facts(NamedTuple):
         """Those that have arrays, a mixture before its parts."""
         corpora = self.manifest.corpora
         names = [name for name, corpus in corpora.items() if corpus.arrays]
-        return sorted(names, key=lambda name: corpora[name].part_of is not None)
+        return sorted(names, key=lambda name: bool(corpora[name].part_of))
 
     @property
     def example(self) -> ArrayRecord:

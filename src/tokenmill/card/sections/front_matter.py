@@ -9,7 +9,7 @@ import yaml
 from tokenmill import limits
 from tokenmill.card.markdown import one_line
 from tokenmill.card.sections.facts import Facts
-from tokenmill.corpus.rules import VALID
+from tokenmill.corpus.splits import VALID
 
 
 class Config(NamedTuple):

@@ -16,7 +16,7 @@ from tokenmill.card.markdown import (
 from tokenmill.card.sections.facts import Facts
 from tokenmill.corpus.reasons import REASONS
 from tokenmill.corpus.record import Account
-from tokenmill.corpus.rules import TRAIN, VALID
+from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.dataset.manifest import CorpusRecord
 from tokenmill.sources.record import SourceRecord
 from tokenmill.units import format_size
@@ -36,7 +36,7 @@ def sources(facts: Facts) -> Iterator[str]:
     for name, corpus in facts.manifest.corpora.items():
         if len(facts.manifest.corpora) > 1:
             yield f"### {text(name)}"
-        parts = [part for part, other in facts.manifest.corpora.items() if other.part_of == name]
+        parts = facts.manifest.parts_of(name)
         yield paragraphs(corpus.credit.description)
         yield bullets([*_credit(corpus, parts), *_splits(corpus, parts), *_reading(corpus)])
         if rows := list(_source_rows(corpus)):
@@ -59,8 +59,8 @@ def _licence(facts: Facts) -> str:
 def _credit(corpus: CorpusRecord, parts: list[str]) -> Iterator[str]:
     if parts:
         yield f"A mixture of {', '.join(map(code, parts))}, whose terms apply"
-    if corpus.part_of:
-        yield f"A part of the mixture {code(corpus.part_of)}"
+    for mixture in corpus.part_of:
+        yield f"A part of the mixture {code(mixture)}"
     if corpus.credit.url:
         yield f"Origin: {text(corpus.credit.url)}"
     if corpus.credit.license:

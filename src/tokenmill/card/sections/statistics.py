@@ -6,7 +6,7 @@ from urllib.parse import quote
 from tokenmill.card.markdown import bullets, code, number, percent, table, text
 from tokenmill.card.records import HIGH_OVERLAP, SPAN_TOKENS, SplitStats
 from tokenmill.card.sections.facts import Facts
-from tokenmill.corpus.rules import TRAIN, VALID
+from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.units import counted, format_size
 
@@ -85,7 +85,7 @@ def _leakage(facts: Facts, name: str) -> Iterator[str]:
     if not held_out:
         yield "**Leakage** was not measured: there is no validation split."
         return
-    training = "the training split" + (f" of {code(corpus.part_of)}" if corpus.part_of else "")
+    training = "the training split" + (f" of {code(corpus.part_of[0])}" if corpus.part_of else "")
     lines = []
     for split, array in held_out.items():
         overlap = measured.splits[split].span_overlap

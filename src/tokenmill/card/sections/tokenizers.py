@@ -52,7 +52,7 @@ def _origin(facts: Facts, folder: str, tokenizer: TokenizerRecord) -> str:
         source = f"the training split of {code(owner)}"
         if training.get("tokenizer_train"):
             source = "sources that the recipe names for it (`tokenizer_train`)"
-        elif any(corpus.part_of == owner for corpus in facts.manifest.corpora.values()):
+        elif facts.manifest.parts_of(owner):
             source = f"the parts of {code(owner)}, weighted by their shares"
         if tokenizer.extension:
             base = code(tokenizer.origin or training.get("extend") or "a file")

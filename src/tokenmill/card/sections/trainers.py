@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tokenmill.card.markdown import code, fenced
 from tokenmill.card.sections.facts import Facts
-from tokenmill.corpus.rules import TRAIN
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.training.record import TokenizerRecord
 
 

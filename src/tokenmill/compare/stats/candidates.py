@@ -6,18 +6,17 @@ from functools import partial
 from tokenmill.card.measures import Integers, MeasuredArray, token_table
 from tokenmill.compare.stats.encoded import EncodedSplit
 from tokenmill.compare.stats.request import Method
-from tokenmill.corpus.choosing import select_documents
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
-from tokenmill.corpus.rules import TRAIN, VALID, Selection
-from tokenmill.corpus.splits import Splits
+from tokenmill.corpus.select import select_documents
+from tokenmill.corpus.selection import Selection
+from tokenmill.corpus.splits import TRAIN, VALID, Splits
 from tokenmill.errors import EmptyError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.encoding import encode, scratch_targets
-from tokenmill.tokenizer.coder import boundaries_of
 from tokenmill.tokenizer.model import Model
 
 
@@ -52,8 +51,7 @@ class Texts:
 
     def selections(self, model: Model, runtime: Runtime) -> dict[str, Selection]:
         """For each corpus. Where a tail is cut off depends on the tokenizer's pre-tokens."""
-        boundaries = partial(boundaries_of, model)
-        return select_documents(self.corpora, self.fractions, self.filters, boundaries, runtime)
+        return select_documents(self.corpora, self.fractions, self.filters, model, runtime)
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,7 @@ def encode_splits(
     for split, corpus in texts.corpora.items():
         targets = scratch_targets(selections[split], runtime)
         try:
-            arrays |= encode(corpus, selections[split], model, targets, runtime)
+            arrays |= encode(corpus, selections[split], model, targets, runtime).arrays
         except EmptyError:
             if split == TRAIN:  # without validation text, the report says so and goes on
                 raise

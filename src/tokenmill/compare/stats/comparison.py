@@ -21,7 +21,7 @@ from tokenmill.compare.stats.learned import learned
 from tokenmill.compare.stats.recommendation import recommend
 from tokenmill.compare.stats.request import Method, Request
 from tokenmill.compare.stats.settings import Settings
-from tokenmill.corpus.rules import TRAIN, VALID
+from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.training.merging import train

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from tokenmill.corpus.corpus import Corpus
-from tokenmill.corpus.rules import Selection
+from tokenmill.corpus.selection import Selection
 from tokenmill.runtime.resources import Runtime
 from tokenmill.training import reference
 from tokenmill.training.counting import count

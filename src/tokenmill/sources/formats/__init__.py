@@ -17,7 +17,7 @@ class Format(Protocol):
 
     IS_SERIAL: bool  # whether one thread must parse a piece from its start, even in a plain file
 
-    def piece_ranges(self, source: Source) -> list[tuple[int, int]]:
+    def piece_ranges(self, source: Source, piece_bytes: int) -> list[tuple[int, int]]:
         """Each piece's start, in the format's own unit, and its share of the file's size."""
 
     def blocks(self, piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:

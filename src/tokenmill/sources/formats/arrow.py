@@ -4,13 +4,12 @@ import re
 import struct
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, count
+from itertools import chain
 from typing import Any
 
 import pyarrow
 import pyarrow.ipc
 
-from tokenmill.sources import pieces
 from tokenmill.sources.cutting import Cutter
 from tokenmill.sources.formats import columnar
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range
@@ -19,7 +18,6 @@ from tokenmill.sources.source import Source
 IS_SERIAL = True
 piece_ranges = one_range
 
-_MOST_ROWS = 1 << 16  # in a block
 _SEAM = re.compile(rb"\0ARROW1(ARROW1\0\0|\xff{4})")  # a file's end, and then a file or a stream
 _TAIL_BYTES = 10  # the footer's size, and ARROW1
 _BLOCK = struct.Struct("<qi4xq")  # a message's offset, and the sizes of its header and its body
@@ -31,8 +29,7 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
         for schema, batches in _tables(file, source):
             wanted = columnar.Columns.of(schema, source, columns)
             checked = (_checked(batch, wanted) for batch in batches)
-            seams = count(_MOST_ROWS, _MOST_ROWS)
-            for held, rows, size in columnar.regrouped(checked, wanted, seams, pieces.BLOCK_BYTES):
+            for held, rows, size in columnar.regrouped(checked, wanted, cutter.block_bytes):
                 yield LazyBlock(partial(wanted.load, held, done), file.tell(), size)
                 done += rows
 

@@ -16,13 +16,12 @@ import pyarrow
 from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.sources.blobs import positioned_file
-from tokenmill.sources.block import BAD_ROW, BLOCK_BYTES, NULL, Block, first_bad_byte
+from tokenmill.sources.block import BAD_ROW, NULL, Block, first_bad_byte
 from tokenmill.sources.decoding import Decoder
 from tokenmill.sources.formats.rows import (
     bad_row_advice,
     match_column,
     no_column,
-    places_of_rows,
     row_too_long,
     with_rows,
     without_undecodable,
@@ -66,7 +65,7 @@ def refuse_joined(
     """
     if unaccounted <= 0:
         return
-    start = max(unaccounted - 16 * BLOCK_BYTES, 0)
+    start = max(unaccounted - 16 * limits.MIB, 0)
     file.seek(start)
     if seam.search(file.read(unaccounted - start + _MARK_BYTES)):
         raise InputError(
@@ -128,28 +127,25 @@ class Columns(NamedTuple):
             name: [value for batch in batches for value in _values(_column(batch, path))]
             for name, path in self.others.items()
         }
-        passed_over: list[tuple[int, str]] = []
+        fates = numpy.zeros(len(texts), "u1")
         if texts.null_count:
             is_null = texts.is_null().to_numpy(zero_copy_only=False)
-            bad = source.spooled.bad_rows if source.spooled else ()
-            bad_here = {row - first_row for row in bad if 0 <= row - first_row < len(texts)}
-            nulls, kept = (numpy.flatnonzero(mask).tolist() for mask in (is_null, ~is_null))
-            passed_over = [(place, BAD_ROW if place in bad_here else NULL) for place in nulls]
-            values = {name: [column[i] for i in kept] for name, column in values.items()}
-            texts = texts.drop_null()
+            fates[is_null] = NULL
+            bad = numpy.array(source.spooled.bad_rows if source.spooled else (), "i8") - first_row
+            fates[bad[(bad >= 0) & (bad < len(texts))]] = BAD_ROW
         if source.spooled and values:
-            rows = [json.loads(str(row)) for row in values[SPOOLED_COLUMNS]]
+            rows = [json.loads(str(row or {})) for row in values[SPOOLED_COLUMNS]]
             present = [name for name in self.asked if any(name in row for row in rows)]
             values = {name: [row.get(name) for row in rows] for name in present}
 
-        block = Block(*_buffers(texts), columns=values, passed_over=passed_over)
-        if len(block.text) > limits.ROW_BYTES and max(map(len, block.rows())) > limits.ROW_BYTES:
+        block = Block(*_buffers(texts), fates=fates.tobytes(), columns=values)
+        if len(block.text) > limits.ROW_BYTES and max(map(len, block.texts())) > limits.ROW_BYTES:
             raise row_too_long(f"{source.label}: a row from row {first_row + 1} on")
         if source.transcodes:
             return _transcoded(block, source, first_row)
 
         def explain_bad_utf8() -> InputError:
-            rows = zip(places_of_rows(block), block.rows(), strict=False)
+            rows = enumerate(block.texts())
             places = (place for place, row in rows if first_bad_byte(row) < len(row))
             return _undecodable(source, first_row + next(places))
 
@@ -176,33 +172,24 @@ def row_ends(texts: Any) -> Any:
 
 
 def regrouped(
-    batches: Iterable[Any], columns: Columns, seams: Iterator[int], most_bytes: int
+    batches: Iterable[Any], columns: Columns, block_bytes: int
 ) -> Iterator[tuple[list[Any], int, int]]:
-    """Slices of the batches, block by block, each with its rows and its bytes of text.
-
-    A block ends at each row in `seams`, and once it holds `most_bytes`, whatever the batches.
-    """
+    """Slices of the batches, block by block, each with its rows and its bytes of text."""
     held: list[Any] = []
-    row = rows = size = 0
-    seam = next(seams, None)
+    rows = size = 0
     for batch in batches:
         if not batch.num_rows:
             continue
-        ends, start = row_ends(columns.texts(batch)), 0
+        # A row counts as at least a byte, so that a block of empty ones ends too.
+        ends, start = row_ends(columns.texts(batch)) + numpy.arange(batch.num_rows + 1), 0
         while start < batch.num_rows:
-            stop = batch.num_rows if seam is None else min(batch.num_rows, start + seam - row)
-            if (full := int(ends[start]) + most_bytes - size) <= int(ends[stop]):
-                stop = max(int(ends[: stop + 1].searchsorted(full)), start + 1)
-            held.append(
-                batch if stop - start == batch.num_rows else batch.slice(start, stop - start)
-            )
-            row, rows = row + stop - start, rows + stop - start
-            size, start = size + int(ends[stop] - ends[start]), stop
-            if row == seam or size >= most_bytes:
+            full = int(ends.searchsorted(ends[start] + block_bytes - size))
+            stop = min(max(full, start + 1), batch.num_rows)
+            held.append(batch.slice(start, stop - start))
+            rows, size, start = rows + stop - start, size + int(ends[stop] - ends[start]), stop
+            if size >= block_bytes:
                 yield held, rows, size
                 held, rows, size = [], 0, 0
-            while seam is not None and seam <= row:
-                seam = next(seams, None)
     if held:
         yield held, rows, size
 
@@ -246,7 +233,7 @@ def _values(array: Any) -> list[object]:
 
 
 def _buffers(texts: Any) -> tuple[bytes, bytes]:
-    """An array of strings without nulls, as a block's text and row ends."""
+    """An array of strings, as a block's text and row ends."""
     if len(texts) == 0:
         return b"", b""
     ends, data = row_ends(texts), texts.buffers()[2]
@@ -257,7 +244,7 @@ def _buffers(texts: Any) -> tuple[bytes, bytes]:
 def _transcoded(block: Block, source: Source, first_row: int) -> Block:
     rows: list[bytes | None] = []
     replacements = 0
-    for place, row in zip(places_of_rows(block), block.rows(), strict=False):
+    for place, row in enumerate(block.texts()):
         try:
             text, made = Decoder(source.reading, source.label).decode(row)
         except InputError:
@@ -267,7 +254,7 @@ def _transcoded(block: Block, source: Source, first_row: int) -> Block:
         else:
             rows.append(text)
             replacements += made
-    return replace(with_rows(block, rows), replacements=replacements)
+    return with_rows(block, rows).logged(replacements=replacements)
 
 
 def _undecodable(source: Source, row: int) -> InputError:

@@ -3,13 +3,15 @@
 import csv
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
-from tokenmill.sources.block import BAD_ROW, BLOCK_BYTES, Block, undecodable
+from tokenmill.sources.block import BAD_ROW, KEPT, Block, undecodable
 from tokenmill.sources.cutting import Cutter
 from tokenmill.sources.formats.rows import bad_row_advice, find_column, match_column
+from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range
 from tokenmill.sources.source import Source
 from tokenmill.sources.views import View, open_view, text_start
@@ -30,7 +32,7 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
     rows, reached = table.rows(column), 0
     while True:
         texts: list[bytes] = []
-        passed_over: list[tuple[int, str]] = []
+        fates = bytearray()
         values: dict[str, list[str | None]] = {name: [] for name in others}
         size = 0
         for row in rows:
@@ -38,28 +40,19 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
                 text = None if row is None else row[column].encode()
             except UnicodeEncodeError:  # only --bad-rows skip lets such bytes come this far
                 text = None
-            if row is None or text is None:
-                passed_over.append((len(texts) + len(passed_over), BAD_ROW))
-                size += 64  # so that a block of bad rows ends too
-            else:
-                texts.append(text)
-                size += len(text) + 1
-                for name, index in others.items():
-                    values[name].append(row[index] or None if index < len(row) else None)
-            if size >= BLOCK_BYTES:
+            texts.append(text or b"")
+            fates.append(BAD_ROW if text is None else KEPT)
+            size += len(text or b"") + 1
+            for name, index in others.items():
+                values[name].append(row[index] or None if row and index < len(row) else None)
+            if size >= cutter.block_bytes:
                 break
         if not size:
             return
         reached += size
-        joined = Block.of_rows(texts)
-        block = Block(
-            joined.text,
-            joined.row_ends,
-            columns=values,
-            passed_over=passed_over,
-            notices=dict(table.notices),
-        )
-        position = view.position(reached) if size >= BLOCK_BYTES else piece.size
+        log = ReadLog(notices=dict(table.notices))
+        block = replace(Block.of(texts), fates=bytes(fates), columns=values, log=log)
+        position = view.position(reached) if size >= cutter.block_bytes else piece.size
         yield LazyBlock.ready(block, position, view.take_replacements())
 
 
@@ -219,7 +212,7 @@ def _lines(view: View, source: Source, cutter: Cutter, taken: list[str]) -> Iter
     position = text_start(view)
     rest = b""
     while True:
-        data = view.read_later(position, position + max(BLOCK_BYTES, len(rest)))()
+        data = view.read_later(position, position + max(cutter.block_bytes, len(rest)))()
         offset, position = position - len(rest), position + len(data)
         lines = (rest + data).splitlines(keepends=True)
         rest = lines.pop() if data else b""

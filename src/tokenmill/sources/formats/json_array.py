@@ -5,7 +5,6 @@ from functools import partial
 
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
-from tokenmill.sources import pieces
 from tokenmill.sources.cutting import Cutter
 from tokenmill.sources.formats.json_rows import JsonReader, line_at, parse_row
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range
@@ -35,7 +34,7 @@ def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
 
 def _outlined(view: View, source: Source, cutter: Cutter) -> Iterator[tuple[bytes, int, bytes]]:
     """Bytes that hold whole rows, with their offset and the rows' bounds in them."""
-    start, size, state = 0, pieces.BLOCK_BYTES, _kernel.JsonState.outside
+    start, size, state = 0, cutter.block_bytes, _kernel.JsonState.outside
     while True:
         data = view.read(start, start + size)
         bounds, used, state = _kernel.json_outline(data, state)
@@ -55,7 +54,7 @@ def _outlined(view: View, source: Source, cutter: Cutter) -> Iterator[tuple[byte
         if not used and size > cutter.longest:
             raise cutter.too_long(f"{source.label}: the row at offset {start}", limits.ROW_BYTES)
         view.read_later(start, start + used)  # lets the view forget these bytes
-        start, size = start + used, pieces.BLOCK_BYTES if used else 2 * size
+        start, size = start + used, cutter.block_bytes if used else 2 * size
 
 
 def _rows(data: bytes, start: int, bounds: bytes) -> Iterator[tuple[bytes, int]]:

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
-from tokenmill.sources.block import BAD_ROW, BLOCK_BYTES, NULL, Block, first_bad_byte, undecodable
+from tokenmill.sources.block import Block, first_bad_byte, undecodable
 from tokenmill.sources.formats.rows import (
     bad_row_advice,
     match_column,
     no_column,
     without_undecodable,
 )
+from tokenmill.sources.log import ReadLog
 from tokenmill.sources.source import Source
 from tokenmill.sources.views import open_view
 
@@ -57,17 +58,17 @@ class JsonReader(NamedTuple):
         """Reads lines or, with `bounds`, the rows that start and stop there."""
         source, reading, data = self.source, self.source.reading, read()
         try:
-            text, row_ends, passed_over, replacements, values = _kernel.json_rows(
+            rows = _kernel.json_rows(
                 data,
                 bounds,
                 [key.encode(errors="surrogatepass") for key in self.keys],
-                limits.NESTING,
-                reading.newlines == "lf",
-                reading.errors == "replace",
-                reading.bad_rows == "skip",
+                deepest=limits.NESTING,
+                folds_crlf=reading.newlines == "lf",
+                replaces=reading.errors == "replace",
+                skips=reading.bad_rows == "skip",
             )
         except _kernel.BadRow as error:
-            start = int(str(error))
+            start = error.offset
             if bounds is None:
                 row = data[start:].splitlines()[0]
             else:
@@ -75,16 +76,16 @@ class JsonReader(NamedTuple):
                 row = data[start : next(edge for edge in edges if edge > start)]
             raise self._explain(row, offset + start) from None
         block = Block(
-            text,
-            row_ends,
+            rows.text,
+            rows.ends,
+            fates=rows.fates,
             explain_bad_utf8=lambda: undecodable(source.label, offset + first_bad_byte(read())),
             columns={
                 name: json.loads(f"[{column.decode(errors='replace')}]", parse_int=_number)
-                for name, column in zip(self.columns, values, strict=True)
+                for name, column in zip(self.columns, rows.values, strict=True)
                 if column is not None
             },
-            passed_over=[(place, BAD_ROW if is_bad else NULL) for place, is_bad in passed_over],
-            replacements=replacements,
+            log=ReadLog.of(replacements=rows.replacements),
         )
         return without_undecodable(block, source)
 
@@ -133,8 +134,8 @@ def fault(source: Source, position: int, problem: str) -> InputError:
 def line_at(source: Source, position: int) -> str:
     """With the offset too, where the line does not show the place."""
     view, line = open_view(source), 1
-    for start in range(0, position, BLOCK_BYTES):
-        line += view.read_later(start, min(start + BLOCK_BYTES, position))().count(b"\n")
+    for start in range(0, position, limits.MIB):
+        line += view.read_later(start, min(start + limits.MIB, position))().count(b"\n")
     return f"{line}, offset {position}," if source.format == "json" else str(line)
 
 

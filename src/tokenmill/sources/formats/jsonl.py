@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from tokenmill.sources.block import BLOCK_BYTES
+from tokenmill.limits import MIB
 from tokenmill.sources.cutting import Cut, Cutter
 from tokenmill.sources.formats.json_rows import JsonReader, parse_row
 from tokenmill.sources.pieces import LazyBlock, Piece, byte_ranges, spans
@@ -19,7 +19,13 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
     source, view = piece.source, open_view(piece.source)
     next_line = partial(_next_line, view, source, cutter)
     reader = JsonReader.of(source, columns, _first_lines(view, next_line))
-    return spans(view, piece, next_line, lambda span: reader.load(span.read, span.start.position))
+    return spans(
+        view,
+        piece,
+        cutter.block_bytes,
+        next_line,
+        lambda span: reader.load(span.read, span.start.position),
+    )
 
 
 def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
@@ -31,7 +37,7 @@ def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
 
 
 def _next_line(view: View, source: Source, cutter: Cutter, position: int) -> Cut:
-    return cutter.row_cut(view, _after_newline, 1, position, source.label)
+    return cutter.row_cut(view, _after_newline, 1, source.label, position)
 
 
 def _after_newline(window: bytes, start: int, stop: int) -> int | None:
@@ -40,7 +46,7 @@ def _after_newline(window: bytes, start: int, stop: int) -> int | None:
 
 def _first_lines(view: View, next_line: Callable[[int], Cut]) -> Iterator[tuple[bytes, int]]:
     start = text_start(view)
-    while start < BLOCK_BYTES and (text := view.read(start, next_line(start).position)):
+    while start < MIB and (text := view.read(start, next_line(start).position)):
         yield from _lines(text, start)
         start += len(text)
 

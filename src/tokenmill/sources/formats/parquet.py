@@ -1,27 +1,25 @@
 """Parquet, read by Arrow a batch at a time."""
 
-import heapq
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import pyarrow.parquet
 
-from tokenmill.sources import pieces
-from tokenmill.sources.block import BLOCK_BYTES, Block
+from tokenmill.limits import MIB
+from tokenmill.sources.block import Block
 from tokenmill.sources.cutting import Cutter
 from tokenmill.sources.formats import columnar
+from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import LazyBlock, Piece
 from tokenmill.sources.source import Source
 
 IS_SERIAL = True
 
 _MOST_ROWS = 4096  # a dictionary can hide how long its rows are
-_LARGEST_BLOCK = 4 * BLOCK_BYTES
 # Nothing says how long the next rows are. So few are read at once that, were all this long, they
 # would still take no more memory than the longest row may.
 _LONG_ROW = 128 << 10
@@ -30,20 +28,20 @@ _SEAM = re.compile(rb"\0.{4}PAR1PAR1\x15", re.DOTALL)  # a footer's end, and the
 
 @contextmanager
 def _opened(source: Source) -> Iterator[Any]:
-    buffer = 8 * BLOCK_BYTES if source.blob.is_remote else BLOCK_BYTES
+    buffer = 8 * MIB if source.blob.is_remote else MIB
     with columnar.opened(source, "Parquet") as file:
         yield pyarrow.parquet.ParquetFile(
             file, buffer_size=buffer, pre_buffer=False, page_checksum_verification=True
         )
 
 
-def piece_ranges(source: Source) -> list[tuple[int, int]]:
+def piece_ranges(source: Source, piece_bytes: int) -> list[tuple[int, int]]:
     """The first row group of each piece, and the piece's share of the file's size."""
     with _opened(source) as file:
         groups, metadata = file.num_row_groups, file.metadata
         if sum(metadata.row_group(group).num_rows for group in range(groups)) != metadata.num_rows:
             raise columnar.unreadable(source, "Parquet", "its row groups do not add up")
-    step = max(groups * pieces.PIECE_BYTES // source.size, 1)
+    step = max(groups * piece_bytes // source.size, 1)
     return [
         (first, source.size * min(step, groups - first) // groups)
         for first in range(0, groups, step)
@@ -77,19 +75,12 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
         counts = [file.metadata.row_group(group).num_rows for group in groups]
         size = sum(file.metadata.row_group(group).total_byte_size for group in groups)
         rows = sum(counts)
-        block_rows = min(max(rows * BLOCK_BYTES // max(size, 1), 1), _MOST_ROWS)
-        # These seams decide which rows a tail holds out, so they never change.
-        is_dictionary = pyarrow.types.is_dictionary(file.schema_arrow.field(wanted.text[0]).type)
-        group_ends = accumulate(counts) if is_dictionary else iter(())
-        seams = heapq.merge(range(block_rows, rows, block_rows), group_ends)
-
+        block_rows = min(max(rows * cutter.block_bytes // max(size, 1), 1), _MOST_ROWS)
         batch_rows = min(block_rows, max(cutter.longest // _LONG_ROW, 1))
         names = [".".join(path) for path in wanted.paths]
         batches = file.iter_batches(batch_rows, groups, names, use_threads=False)
         done = 0
-        for held, count, text_size in columnar.regrouped(
-            batches, wanted, iter(seams), _LARGEST_BLOCK
-        ):
+        for held, count, text_size in columnar.regrouped(batches, wanted, cutter.block_bytes):
             load = partial(_load, wanted, held, first + done, _past_the_cap(source, cutter))
             done += count
             yield LazyBlock(load, piece.size * done // max(rows, done), text_size)
@@ -100,7 +91,8 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
 def _load(
     wanted: columnar.Columns, batches: list[Any], first_row: int, notices: dict[str, str]
 ) -> Block:
-    return replace(wanted.load(batches, first_row), notices=notices)
+    block = wanted.load(batches, first_row)
+    return replace(block, log=block.log + ReadLog(notices=notices))
 
 
 def _past_the_cap(source: Source, cutter: Cutter) -> dict[str, str]:

@@ -1,8 +1,7 @@
 """What the row formats share: finding a column, bad rows, and the limit on a row."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress, count
 
 from tokenmill import limits
 from tokenmill.errors import InputError
@@ -49,26 +48,12 @@ def without_undecodable(block: Block, source: Source) -> Block:
     """Under --bad-rows skip, a row that is not UTF-8 is passed over too."""
     if source.reading.bad_rows == "stop" or first_bad_byte(block.text) == len(block.text):
         return block
-    rows = block.rows()
+    rows = block.texts()
     return with_rows(block, [row if first_bad_byte(row) == len(row) else None for row in rows])
 
 
 def with_rows(block: Block, rows: Sequence[bytes | None]) -> Block:
     """The block with a new text for each row. None passes over the row as a bad one."""
-    is_kept = [row is not None for row in rows]
-    places = zip(places_of_rows(block), is_kept, strict=False)
-    bad = [(place, BAD_ROW) for place, keeps in places if not keeps]
-    kept = Block.of_rows([row for row in rows if row is not None])
-    return replace(
-        block,
-        text=kept.text,
-        row_ends=kept.row_ends,
-        columns={name: list(compress(values, is_kept)) for name, values in block.columns.items()},
-        passed_over=sorted([*block.passed_over, *bad]),
-    )
-
-
-def places_of_rows(block: Block) -> Iterable[int]:
-    """Each row's place among all the block's rows, and then the places that follow."""
-    passed = {place for place, _ in block.passed_over}
-    return (place for place in count() if place not in passed)
+    kept = Block.of([row or b"" for row in rows])
+    block = block.with_fate(bytes(row is None for row in rows), BAD_ROW)
+    return replace(block, text=kept.text, ends=kept.ends)

@@ -10,7 +10,6 @@ from tokenmill.sources.cutting import Cutter, Finder
 from tokenmill.sources.formats.rows import without_undecodable
 from tokenmill.sources.pieces import LazyBlock, Piece, Span, byte_ranges, spans, whole
 from tokenmill.sources.source import Source
-from tokenmill.sources.survey import LONG_TEXT
 from tokenmill.sources.views import open_view
 
 IS_SERIAL = False
@@ -26,31 +25,21 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
     split, find, context = _rule(source)
 
     def load(span: Span) -> Block:
-        text, row_ends = split(span.read())
-        notices = {}
-        if span.is_first and span.is_last and len(row_ends) == 8 and len(text) >= LONG_TEXT:
-            notices["separator"] = (
-                f"{source.label} does not hold the --separator {source.reading.separator!r}, so it "
-                "is one document; a string is matched as it is, without escapes"
-            )
         start = span.start.position
         block = Block(
-            text,
-            row_ends,
+            *split(span.read()),
             explain_bad_utf8=lambda: undecodable(source.label, start + first_bad_byte(span.read())),
-            notices=notices,
         )
         return without_undecodable(block, source)
 
-    return spans(
-        view, piece, lambda at: cutter.row_cut(view, find, context, at, source.label), load
-    )
+    cut = partial(cutter.row_cut, view, find, context, source.label)
+    return spans(view, piece, cutter.block_bytes, cut, load)
 
 
 def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
     for lazy in blocks(whole(source), cutter, ()):
         with (block := lazy.block()).decoding():
-            rows = [row.decode() for row in block.rows()]
+            rows = [row.decode() for row in block.texts()]
         yield from rows
 
 

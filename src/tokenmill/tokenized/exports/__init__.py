@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from tokenmill.corpus.rules import TRAIN, VALID
+from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.errors import InputError
 from tokenmill.options import group, option
 from tokenmill.runtime import files

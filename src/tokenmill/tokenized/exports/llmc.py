@@ -5,7 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from tokenmill import limits
-from tokenmill.corpus.rules import TRAIN
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.errors import InputError
 from tokenmill.tokenized.exports.export import Export, Stream
 from tokenmill.tokenizer.model import Model

@@ -3,7 +3,7 @@
 import xxhash
 
 from tokenmill import _kernel
-from tokenmill.sources.block import Block
+from tokenmill.tokenizer.documents import Documents
 
 
 class TextHash:
@@ -14,10 +14,10 @@ class TextHash:
         self._text = xxhash.xxh3_128()
         self._rows: xxhash.xxh3_128 | None = None
 
-    def update(self, block: Block) -> None:
-        if block.row_ends is not None:
+    def update(self, block: Documents) -> None:
+        if not block.parses_specials:  # the text does not show where its documents end
             self._rows = self._rows or xxhash.xxh3_128()
-            self._rows.update(_kernel.shifted(block.row_ends, self.size))
+            self._rows.update(_kernel.shifted(block.ends, self.size))
         self._text.update(block.text)
         self.size += len(block.text)
 

@@ -1,0 +1,31 @@
+from typing import Protocol
+
+from tokenmill._kernel_stubs.split import Splitter
+
+class _Documents(Protocol):
+    @property
+    def text(self) -> bytes: ...
+    @property
+    def ends(self) -> bytes: ...
+    @property
+    def separator(self) -> bytes: ...
+
+def find_documents(splitter: Splitter, text: bytes, separator: bytes, /) -> tuple[bytes, bytes]:
+    """The text, with `separator` for each token that ends a document, and those ends (uint64)."""
+
+def take_documents(documents: _Documents, fates: bytes, fate: int, /) -> tuple[bytes, bytes]:
+    """The text and the ends of the documents that have that fate."""
+
+def spell_ends(documents: _Documents, separator: bytes, /) -> tuple[bytes, bytes]:
+    """The text and the ends, once each ended document ends with `separator`."""
+
+def blank_documents(documents: _Documents, /) -> bytes:
+    """A mask of those that hold nothing but ASCII's white space."""
+
+def choose_by_hash(
+    documents: _Documents, /, salt: int, threshold: int, longest: int, suffix: bytes
+) -> bytes:
+    """A mask of those whose hash, with `suffix` after them, is below `threshold`."""
+
+def assign_fate(fates: bytes, mask: bytes, fate: int, /) -> bytes:
+    """Gives the fate to each masked document whose fate is still 0."""

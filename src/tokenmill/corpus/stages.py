@@ -1,0 +1,56 @@
+"""The three kinds of stage that a document passes on its way into a split.
+
+Transforms come first, then filters, then matchers. `select.py` lists the filters and the matchers.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar, Protocol
+
+from tokenmill import _kernel
+from tokenmill.sources.block import Block
+from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.source import Source
+from tokenmill.sources.unencodable import replace_unencodable_bytes
+
+# Gives the same documents with other text. A long document comes in several blocks.
+Transform = Callable[[Block], Block]
+
+
+class Filter(Protocol):
+    """Judges each document by itself. It must be picklable, for Dask's workers."""
+
+    # If not, `reason` is the split that holds out what it chooses.
+    drops: ClassVar[bool] = True
+
+    @property
+    def reason(self) -> str:
+        """Why it drops a document, as the list of dropped documents says."""
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """Those that it needs beside the text."""
+        return ()
+
+    def mask(self, block: Block) -> bytes:
+        """A byte for each document: not 0 for those that it chooses."""
+
+    def matched(self, block: Block) -> Sequence[tuple[str, int]]:
+        """For documents that it has dropped: the source and the row that each one matched."""
+        return ()
+
+
+def transforms_for(source: Source, boundaries: Boundaries) -> Iterator[Transform]:
+    if source.parses_specials:
+        yield partial(_spell_ends, boundaries.end_of_text)
+    if source.reading.errors == "replace" and boundaries.model.lacking_bytes:
+        yield partial(replace_unencodable_bytes, boundaries)
+
+
+def _spell_ends(separator: bytes, block: Block) -> Block:
+    """Where special tokens are parsed, the text itself must end each document."""
+    if block.parses_specials:
+        return block
+    text, ends = _kernel.spell_ends(block, separator)
+    return replace(block, text=text, ends=ends, parses_specials=True, separator=separator)
