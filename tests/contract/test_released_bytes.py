@@ -1,6 +1,6 @@
-"""The same input and settings keep giving the bytes that release 0.1 gave.
+"""The same input and settings keep giving the same bytes.
 
-`hashes.json` was written by that release. A change that needs another hash breaks a promise.
+A hash in `hashes.json` changes only with an upgrade step in `CHANGELOG.md`.
 """
 
 import hashlib

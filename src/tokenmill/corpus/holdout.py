@@ -24,6 +24,10 @@ def choose_by_hash(block: Block, fraction: float, salt: int, longest: int) -> by
     )
 
 
+def inverted(mask: bytes) -> bytes:
+    return mask.translate(b"\1" + bytes(255))
+
+
 @dataclass(frozen=True)
 class HashHoldout(Filter):
     drops: ClassVar[bool] = False

@@ -9,22 +9,20 @@ from typing import TypeVar
 import xxhash
 
 from tokenmill.corpus.corpus import Corpus
-from tokenmill.corpus.holdout import Tail, choose_by_hash, holdouts
+from tokenmill.corpus.holdout import Tail, holdouts
 from tokenmill.corpus.reader import BlockResult, Reader
 from tokenmill.corpus.record import Holdout
 from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.corpus.stages import Filter
+from tokenmill.corpus.training_sample import training_sample
 from tokenmill.errors import TokenmillError
 from tokenmill.runtime.spill import read_group
-from tokenmill.sources.block import FIRST_REASON, KEPT, Block
+from tokenmill.sources.block import Block
 from tokenmill.sources.cutting import Boundaries
 from tokenmill.sources.pieces import Piece
 
 Result = TypeVar("Result")
 NumberedFilters = Sequence[tuple[Filter, int]]  # each with the fate that it gives
-
-_TRAINING_SAMPLE_SALT = 2
-_INVERSE = b"\1" + bytes(255)
 
 
 def with_fates(block: Block, filters: NumberedFilters) -> Block:
@@ -61,8 +59,7 @@ class Selection:
     fractions: dict[str, float] = field(default_factory=dict)  # the share of each other split
     tail: Tail | None = None
     listing: Listing | None = None
-    # Of `split`, it takes only this share. The parts of a very long document are drawn one by one.
-    training_sample: float | None = None
+    training_sample: float | None = None  # the share of `split` that it takes
 
     @property
     def splits(self) -> list[str]:
@@ -108,10 +105,7 @@ class Selection:
             if split not in parts:
                 parts[split] = block.take(fate)
         if self.training_sample is not None:
-            own = parts[self.split]
-            longest = len(own.text) + len(own.hash_suffix)
-            drawn = choose_by_hash(own, self.training_sample, _TRAINING_SAMPLE_SALT, longest)
-            parts[self.split] = own.with_fate(drawn.translate(_INVERSE), FIRST_REASON).take(KEPT)
+            parts[self.split] = training_sample(parts[self.split], self.training_sample)
         return parts
 
     def _with_fates(self, block: Block) -> Block:
