@@ -18,7 +18,7 @@ from support import snapshot
 from tokenmill.build import runner  # noqa: F401
 from tokenmill.card import readme, writing  # noqa: F401
 from tokenmill.cli import main
-from tokenmill.corpus import dropped, indexing  # noqa: F401
+from tokenmill.corpus import accounting  # noqa: F401
 from tokenmill.verify import checks  # noqa: F401
 
 FILE_EVENTS = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}

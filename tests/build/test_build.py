@@ -103,7 +103,7 @@ def test_a_document_longer_than_a_block_is_never_held_out_in_part(build, monkeyp
 
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize(
-    "text", ["one two", "".join(documents(99)), f"a b{EOT}c d{EOT}\n"], ids=range(3)
+    "text", [f"one two{EOT}", "".join(documents(99)) + EOT, f"a b{EOT}c d{EOT}\n"], ids=range(3)
 )
 def test_too_few_documents_hold_out_the_tail(cli, monkeypatch, text):
     monkeypatch.setattr(limits, "WHOLE_DOCUMENT_BYTES", 500)

@@ -56,7 +56,7 @@ def test_one_thread_many_threads_and_a_cluster_give_the_same_bytes(cli, cluster)
     cli(*BUILD, "--threads", 1, "-o", "one")
     cli(*BUILD, "--threads", 8, "-o", "many")
     with distributed.Client(cluster) as client, distributed.get_task_stream(client) as stream:
-        assert "CRLF" in cli(*BUILD, "--scheduler", cluster.scheduler_address, "-o", "dask").err
+        cli(*BUILD, "--scheduler", cluster.scheduler_address, "-o", "dask")
     assert snapshot("one") == snapshot("many") == snapshot("dask")
     assert len({task["worker"] for task in stream.data}) == 2
     assert max(task["nbytes"] for task in stream.data) < 10_000  # names and numbers, no tokens

@@ -68,10 +68,10 @@ def disk_full():
 @pytest.mark.parametrize("packed", [False, True])
 def test_a_rerun_keeps_the_training_and_the_finished_pieces(cli, monkeypatch, packed):
     build = [*BUILD, "--newlines", "lf"] if packed else BUILD  # a stream, like gzip: one piece
-    calls = fail_on_call(monkeypatch, ArrayWriter, "append", 0, disk_full)
+    calls = fail_on_call(monkeypatch, ArrayWriter, "write", 0, disk_full)
     cli(*build, "-o", "whole")
     blocks = len(calls)
-    fail_on_call(monkeypatch, ArrayWriter, "append", blocks * 2 // 3, disk_full)
+    fail_on_call(monkeypatch, ArrayWriter, "write", blocks * 2 // 3, disk_full)
     assert "make room" in cli(*build, "-o", "out", status=1).err
     calls.clear()
     notes = cli(*build, "-o", "out").err
@@ -134,7 +134,7 @@ def test_a_second_build_is_told_of_the_first():
 @pytest.mark.parametrize(
     "change", [lambda data: data[:999], lambda data: data + b"more", bytes.upper, None]
 )
-@pytest.mark.parametrize(("owner", "name"), [(merging, "train_on_counts"), (ArrayWriter, "append")])
+@pytest.mark.parametrize(("owner", "name"), [(merging, "train_on_counts"), (ArrayWriter, "write")])
 def test_a_source_that_changes_is_an_error(cli, monkeypatch, owner, name, change):
     source = Path("c.txt")
     fail_on_call(
@@ -158,7 +158,7 @@ def test_ctrl_c_stops_a_run_inside_the_kernel():
         # A job in the background inherits SIGINT as ignored, and Python then leaves it so.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    while not list(Path().glob(".o.npy.tokenmill/output/*")):
+    while not Path(".o.npy.tokenmill/output").exists():
         assert process.poll() is None
         time.sleep(0.01)
     time.sleep(0.5)

@@ -87,7 +87,7 @@ def test_every_shuffled_document_gets_its_end_and_keeps_its_encoding():
         full=True,
     )
     assert sorted(texts(built, "a")) == sorted(
-        ["one <pad> two", "\n", f"a row spells <pad> and {EOT} out", Path("b.txt").read_text()]
+        ["one <pad> two", f"a row spells <pad> and {EOT} out", Path("b.txt").read_text()]
     )
 
 
@@ -166,7 +166,7 @@ def test_a_part_keeps_its_training_array_if_it_says_so():
         {"web": {"holdout": 0}},
         {"web": {"tokenizer": "all", "test": "v.txt"}},
         {"code": {"valid": "code.txt", "train": "v.txt"}},
-        {"more": {"train": "v.txt", "valid": "v.txt", "tokenizer": "all"}},
+        {"more": {"train": "code.txt", "valid": "v.txt", "tokenizer": "all"}},
     ],
     ids=str,
 )
@@ -181,7 +181,7 @@ def test_a_rebuilt_mixture_equals_a_fresh_one(changes):
 
 
 def test_only_builds_a_mixture_whole_or_leaves_it():
-    own = {"own": {"train": "v.txt", "valid": "v.txt", "vocab_size": 300}}
+    own = {"own": {"train": "code.txt", "valid": "v.txt", "vocab_size": 300}}
     assert set(mixed(flags={"only": "web"}, **own).splits) == {"web", "code", "all"}
     mixed(flags={"only": "own"}, **own)
     mixed("whole", **own)
@@ -266,11 +266,15 @@ def test_verify_fails_on_one_wrong_document_though_every_figure_fits(kind, damag
 def test_text_that_the_encoder_lost_is_not_shuffled_into_a_verified_array(monkeypatch):
     from tokenmill.tokenized.writer import ArrayWriter
 
-    write = ArrayWriter._write
+    write = ArrayWriter.write
     monkeypatch.setattr(
         ArrayWriter,
-        "_write",
-        lambda self, ids, ends: write(self, bytes(ids).replace(b"!\0", b"?\0"), ends),
+        "write",
+        lambda self, start, chunk: write(
+            self,
+            start,
+            chunk._replace(arrays={"ids": bytes(chunk.arrays["ids"]).replace(b"!\0", b"?\0")}),
+        ),
     )
     with pytest.raises(VerificationError, match="hash differs"):
         build_dataset("out", train="code.txt", vocab_size=300, shuffle=0)

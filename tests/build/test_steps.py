@@ -77,7 +77,7 @@ def test_a_build_that_fails_costs_the_last_one_none_of_its_results(tmp_path, mon
     with pytest.raises(TokenmillError, match="train_tokens"):
         build_dataset(tmp_path / "out", vocab_size=280, expect={"train_tokens": 1}, **how)
     again = build_dataset(tmp_path / "out", vocab_size=300, **how)
-    assert again.reused[1:] == ["tokenizer c", "encode c train", "statistics", "verify", "card"]
+    assert again.reused == ["tokenizer c", "encode c train", "statistics", "verify", "card"]
 
 
 def test_a_rerun_in_a_folder_of_release_0_1_gives_the_files_of_a_fresh_build(tmp_path):

@@ -30,7 +30,10 @@ def counts_of(times):
 
 
 def test_each_count_is_in_the_summary_the_manifest_and_the_card(cli, tmp_path):
-    write(tmp_path, {"a.jsonl": jsonl(documents(50)) + DIRTY * 3, "v.jsonl": DIRTY})
+    write(
+        tmp_path,
+        {"a.jsonl": jsonl(documents(50)) + DIRTY * 3, "v.jsonl": jsonl(documents(5, 1)) + DIRTY},
+    )
     build = "build", "a.jsonl", "--valid", "v.jsonl", "--vocab-size", 300, "-o", "out", *LENIENT
     printed = cli(*build)
     assert "a, train: skipped 3 rows that could not be read" in printed.out

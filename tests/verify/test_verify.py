@@ -194,7 +194,7 @@ def test_a_path_outside_the_folder(cli, path):
 def build(cli, tmp_path):
     def run(text, status):
         (tmp_path / "c.txt").write_text(text)
-        flags = ["--valid", write_corpus(tmp_path / "v.txt", 5), "--vocab-size", 300]
+        flags = ["--valid", write_corpus(tmp_path / "v.txt", 5, 1), "--vocab-size", 300]
         return cli(
             "build", "--train", tmp_path / "c.txt", *flags, "-o", tmp_path / "new", status=status
         ).err

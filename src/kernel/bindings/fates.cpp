@@ -69,7 +69,8 @@ void bind_fates(nb::module_& m) {
   });
   m.def("blank_documents", [](nb::handle documents) {
     const DocumentsView all(documents);
-    return to_bytes((Unlocked(), blank_documents(all.documents)));
+    const auto mask = (Unlocked(), blank_documents(all.documents));
+    return to_bytes(mask);
   });
   m.def(
       "choose_by_hash",
@@ -77,7 +78,8 @@ void bind_fates(nb::module_& m) {
         const DocumentsView all(documents);
         const View ending(suffix);
         const HashChoice choose{salt, threshold, longest, ending.as()};
-        return to_bytes((Unlocked(), choose(all.documents)));
+        const auto mask = (Unlocked(), choose(all.documents));
+        return to_bytes(mask);
       },
       nb::arg(), "salt"_a, "threshold"_a, "longest"_a, "suffix"_a);
   m.def("assign_fate", [](nb::handle fates, nb::handle mask, u8 fate) {

@@ -105,7 +105,8 @@ class Runner:
                 step.result = StepResult(stored.record, list(stored.files))
                 step.hashes = self._background.submit(dict, stored.files)
                 self.keys[step] = stored.key
-                self.reused.append(step.name)
+                if stored.files:
+                    self.reused.append(step.name)
                 return True
         return False
 

@@ -17,7 +17,7 @@ from tokenmill.corpus.stages import Filter
 from tokenmill.corpus.training_sample import training_sample
 from tokenmill.errors import TokenmillError
 from tokenmill.runtime.spill import read_group
-from tokenmill.sources.block import Block
+from tokenmill.sources.block import BAD_ROW, Block
 from tokenmill.sources.cutting import Boundaries
 from tokenmill.sources.pieces import Piece
 
@@ -43,12 +43,13 @@ class Listing:
         group = self.first_blocks[piece] + block
         return read_group(Path(self.path), group) if group < self.first_blocks[piece + 1] else b""
 
-    def digest(self, piece: int) -> str:
-        blocks = range(self.first_blocks[piece + 1] - self.first_blocks[piece])
-        digest = xxhash.xxh3_128()
-        for block in blocks:
-            digest.update(self.fates(piece, block))
-        return digest.hexdigest()
+    def digest(self, piece: int) -> str | None:
+        """None if a piece loses no document but those that could not be read."""
+        digest, drops = xxhash.xxh3_128(), False
+        for block in range(self.first_blocks[piece + 1] - self.first_blocks[piece]):
+            digest.update(fates := self.fates(piece, block))
+            drops = drops or bool(fates.translate(None, bytes(range(BAD_ROW + 1))))
+        return digest.hexdigest() if drops else None
 
 
 @dataclass(frozen=True)
