@@ -142,6 +142,13 @@ def put_stand_ins(hub, folder):
 def as_python(language, snippet):
     """Each kind of snippet, as statements of one program."""
     snippet = snippet.replace("USER/REPO", f"{USER}/manual")
+    if re.search(r'build .*-o out\b|build_dataset\("out"', snippet.replace("\\\n", "")):
+        # A build refuses to remove another corpus, and the reader has only this one in mind.
+        return f"__import__('shutil').rmtree('out')\n{_statement(language, snippet)}"
+    return _statement(language, snippet)
+
+
+def _statement(language, snippet):
     if language == "python":
         return snippet
     if language == "toml":
