@@ -67,6 +67,25 @@ def metaspace(scheme, split=False):
     return {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": split}
 
 
+def template(tree, opening, closing=()):
+    """A post-processor that puts these added tokens of `tree` around a text."""
+    ids = {token["content"]: token["id"] for token in tree["added_tokens"]}
+    before, after = (
+        [{"SpecialToken": {"id": token, "type_id": 0}} for token in side]
+        for side in (opening, closing)
+    )
+    single = [*before, {"Sequence": {"id": "A", "type_id": 0}}, *after]
+    return {
+        "type": "TemplateProcessing",
+        "single": single,
+        "pair": [*single, {"Sequence": {"id": "B", "type_id": 0}}],
+        "special_tokens": {
+            token: {"id": token, "ids": [ids[token]], "tokens": [token]}
+            for token in (*opening, *closing)
+        },
+    }
+
+
 def _sequence(key, steps):
     return {"type": "Sequence", key: list(steps)} if steps else None
 

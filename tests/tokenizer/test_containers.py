@@ -7,7 +7,19 @@ import random
 import re
 
 import pytest
-from families import BOS, BYTES, END, FAMILIES, NFC, added, nasty, split, tree_of, write_family
+from families import (
+    BOS,
+    BYTES,
+    END,
+    FAMILIES,
+    NFC,
+    added,
+    nasty,
+    split,
+    template,
+    tree_of,
+    write_family,
+)
 from support import hf_encoder
 
 from tokenmill import InputError, Tokenizer
@@ -167,23 +179,18 @@ def test_an_export_that_cannot_hold_a_family_is_refused(tmp_path, family, format
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("flags", [(), ("--bos", END, "--eos", BOS), ("--special-token", "<e>")])
+@pytest.mark.parametrize("flags", [(), ("--bos", END, "--eos", BOS), ("--bos", "none")])
 @pytest.mark.integration
 def test_transformers_reads_a_datasets_tokenizer_as_it_reads_the_original(tmp_path, cli, flags):
     load_pretrained = pytest.importorskip("transformers").AutoTokenizer.from_pretrained
     tree = FAMILIES["mistral"]()
-    single = [{"SpecialToken": {"id": BOS, "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
-    opening = {"id": BOS, "ids": [tree["added_tokens"][0]["id"]], "tokens": [BOS]}
-    tree["post_processor"] = {
-        "type": "TemplateProcessing",
-        "single": single,
-        "pair": [*single, {"Sequence": {"id": "B", "type_id": 0}}],
-        "special_tokens": {BOS: opening},
-    }
+    tree["post_processor"] = template(tree, [BOS])
     config = {"bos_token": BOS, "eos_token": END, "pad_token": END, "padding_side": "left"}
     written(tmp_path, tree, tokenizer_class="PreTrainedTokenizerFast", **config)
-    template = "{{ bos_token }}{% for m in messages %}[{{ m.content }}]{{ eos_token }}{% endfor %}"
-    (tmp_path / "chat_template.jinja").write_text(template)
+    chat_template = (
+        "{{ bos_token }}{% for m in messages %}[{{ m.content }}]{{ eos_token }}{% endfor %}"
+    )
+    (tmp_path / "chat_template.jinja").write_text(chat_template)
     (tmp_path / "a.jsonl").write_text("".join(json.dumps({"text": t}) + "\n" for t in TEXTS))
     out = tmp_path / "out"
     cli("build", "--train", tmp_path / "a.jsonl", "--tokenizer", tmp_path, "-o", out, *flags)

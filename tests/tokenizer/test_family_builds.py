@@ -1,6 +1,7 @@
 """Datasets made with every family: they hold HF's ids, verify, and fail when they are damaged."""
 
 import json
+import re
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,7 +18,8 @@ from tokenmill.tokenizer.normalizers import Normalizer
 from tokenmill.verify import scan
 
 IDS = "out/tokenized/a_train_ids.npy"
-TEXTS = [nasty(seed, 200).replace(END, "").replace("<|endoftext|>", "") + "." for seed in range(60)]
+FRAMING = re.compile(rf"^\s*({BOS})+|{END}|<\|endoftext\|>")
+TEXTS = [FRAMING.sub("", nasty(seed, 200)) + "." for seed in range(60)]
 QUICK = ("pythia", "llama2", "mistral")
 
 

@@ -6,13 +6,14 @@ With TOKENMILL_WHOLE_CORPORA set, each is compared on over 20 MB of text.
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 from functools import cache
 from pathlib import Path
 
 import pytest
-from families import IS_OLD_HF, nasty
+from families import IS_OLD_HF, nasty, template
 from support import EOT, hf_encoder
 
 from tokenmill import InputError, Tokenizer, open_dataset
@@ -45,6 +46,18 @@ REAL = {
     "mistral-v1": ("none", "</s>"),
     "mistral-v3": ("none", "</s>"),
     "gemma4": ("none", "<eos>"),
+}
+LLAMA_START, DEEPSEEK_START = "<|begin_of_text|>", "<\uff5cbegin\u2581of\u2581sentence\uff5c>"
+# What the makers' repositories have beside these files: a start token in the post-processor, or
+# a config.
+STARTS = {"llama3": LLAMA_START, "llama4": LLAMA_START, "tekken": "<s>", "gemma4": "<bos>"}
+ADDS_BOS = {"tokenizer_class": "LlamaTokenizerFast", "add_bos_token": True}
+CONFIGS = {
+    "olmo2": {"tokenizer_class": "GPT2Tokenizer", "bos_token": EOT},
+    "qwen2": {"tokenizer_class": "Qwen2Tokenizer", "eos_token": "<|im_end|>"},
+    "deepseek-v3": ADDS_BOS | {"bos_token": DEEPSEEK_START, "unk_token": None},
+    "mistral-v1": ADDS_BOS | {"bos_token": "<s>"},
+    "mistral-v3": ADDS_BOS | {"bos_token": "<s>"},
 }
 # The judge takes seconds to load a large vocabulary, so these stand for the others in builds.
 BUILT = ("modernbert", "mistral-v3")
@@ -95,6 +108,48 @@ def test_the_ids_are_the_makers(family):
         assert ids == judge(text), repr(text[:200])
 
 
+def as_published(family, folder):
+    shutil.copytree(real(family), folder)
+    if family in STARTS:
+        tree = json.loads((folder / "tokenizer.json").read_bytes())
+        tree["post_processor"] = template(tree, [STARTS[family]])
+        (folder / "tokenizer.json").write_text(json.dumps(tree))
+    if not (config := folder / "tokenizer_config.json").exists():
+        general = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": REAL[family][1]}
+        config.write_text(json.dumps(general | CONFIGS.get(family, {})))
+    if family in ("gpt2", "roberta", "olmo2"):
+        (folder / "config.json").write_text(json.dumps({"model_type": family}))
+    return folder
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("family", REAL)
+def test_a_default_build_has_the_models_own_tokens_around_each_document(family, tmp_path, cli):
+    transformers = pytest.importorskip("transformers")
+    folder, out = as_published(family, tmp_path / "model"), tmp_path / "out"
+    (tmp_path / "a.txt").write_text(f"one{EOT}two{EOT}")
+    cli("build", "--train", tmp_path / "a.txt", "--tokenizer", folder, "--holdout", 0, "-o", out)
+    stored = [ids.tolist() for ids in open_dataset(out).array("a", "train")]
+
+    saved = transformers.AutoTokenizer.from_pretrained(out / "tokenizer/a")
+    end = saved.convert_tokens_to_ids(REAL[family][1])
+
+    def with_end(ids):
+        return ids if ids[-1] == end else [*ids, end]
+
+    assert stored == [with_end(saved(text)["input_ids"]) for text in ("one", "two")]
+    ours = Tokenizer.load(folder)
+    texts = texts_for(ours._coder.model)[:300]
+    assert saved(texts, add_special_tokens=False)["input_ids"] == ours.encode_batch(texts)
+
+    opening = stored[0][: -1 - len(ours.encode("one"))]
+    if family == "deepseek-v3":  # `transformers` 5 ignores add_bos_token beside a tokenizer.json.
+        assert opening == [ours.special_tokens[DEEPSEEK_START]]
+    else:
+        theirs = transformers.AutoTokenizer.from_pretrained(folder)("")["input_ids"]
+        assert opening == [token_id for token_id in theirs if token_id != end]
+
+
 def test_no_family_needs_the_regex_module():
     folders = [real(name) for name in ("qwen2", "qwen3.5", "tekken", "deepseek-v3", "gemma4")]
     program = (
@@ -112,7 +167,17 @@ def test_a_build_with_many_seams_verifies(family, tmp_path, cli, monkeypatch):
     texts = [text[:3000].replace(end, "") + "." for text in texts_for(ours._coder.model)]
     documents = ["".join(texts[at : at + 20]) for at in range(0, len(texts), 20)]
     (tmp_path / "a.txt").write_bytes("".join(text + end for text in documents).encode())
-    flags = ("--tokenizer", real(family), "--holdout", 0, "--full", "-o", tmp_path / "out")
+    flags = (
+        "--tokenizer",
+        real(family),
+        "--holdout",
+        0,
+        "--full",
+        "--bos",
+        "none",
+        "-o",
+        tmp_path / "out",
+    )
     assert "verified against" in cli("build", "--train", tmp_path / "a.txt", *flags).out
     stored = [ids[:-1].tolist() for ids in open_dataset(tmp_path / "out").array("a", "train")]
     assert stored == ours.encode_batch(documents)

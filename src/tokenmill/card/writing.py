@@ -54,8 +54,8 @@ class _Measures:
         for folder in built.tokenizers:
             model = dataset.model(folder)
             table, ids_in_use = token_table(model.vocab), np.fromiter(model.vocab, np.int64)
-            if model.start_of_text is not None:
-                table[model.start_of_text] = b""
+            for token_id in model.opening_ids:
+                table[token_id] = b""
             arrays = {
                 (name, split): MeasuredArray(dataset.array(name, split), table, model.end_of_text)
                 for name, split, record in built.arrays()

@@ -3,14 +3,17 @@
 Transforms come first, then filters, then matchers. `select.py` lists the filters and the matchers.
 """
 
+import re
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import ClassVar, Protocol
 
 from tokenmill import _kernel
 from tokenmill.sources.block import Block
-from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.cutting import SPACE_BEFORE_OPENING, Boundaries
 from tokenmill.sources.source import Source
 from tokenmill.sources.unencodable import replace_unencodable_bytes
 
@@ -44,6 +47,8 @@ class Filter(Protocol):
 def transforms_for(source: Source, boundaries: Boundaries) -> Iterator[Transform]:
     if source.parses_specials:
         yield partial(_spell_ends, boundaries.end_of_text)
+        if boundaries.opening:
+            yield partial(_drop_spelled_openings, boundaries.opening)
     if source.reading.errors == "replace" and boundaries.model.lacking_bytes:
         yield partial(replace_unencodable_bytes, boundaries)
 
@@ -54,3 +59,23 @@ def _spell_ends(separator: bytes, block: Block) -> Block:
         return block
     text, ends = _kernel.spell_ends(block, separator)
     return replace(block, text=text, ends=ends, parses_specials=True, separator=separator)
+
+
+def _drop_spelled_openings(opening: bytes, block: Block) -> Block:
+    """The encoder opens every document, so one that spells that token itself would have it twice.
+
+    White space before the token only lay between two documents, and goes with it.
+    """
+    if opening not in block.text:
+        return block
+    spelled = re.compile(rb"\s{0,%d}%b" % (SPACE_BEFORE_OPENING, re.escape(opening)))
+    ends = memoryview(block.ends).cast("Q").tolist()
+    texts: list[bytes] = []
+    edits = 0
+    for start, stop in pairwise([0, *ends, len(block.text)]):
+        found = None if block.continues and not texts else spelled.match(block.text, start, stop)
+        if found and found.end() < stop:  # A document must keep some text, or its separator.
+            start, edits = found.end(), edits + 1
+        texts.append(block.text[start:stop])
+    new_ends = array("Q", accumulate(map(len, texts[:-1]))).tobytes()
+    return replace(block, text=b"".join(texts), ends=new_ends).logged(edits=edits)

@@ -12,6 +12,7 @@ from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import END_OF_TEXT, Model
 from tokenmill.units import format_size
 
+SPACE_BEFORE_OPENING = 8  # bytes that may lie between a separator and a spelled start token
 _WORKING_BYTES_PER_BYTE = 20  # of a pre-token that is being merged
 
 Finder = Callable[[bytes, int, int], int | None]
@@ -31,6 +32,12 @@ class Boundaries(NamedTuple):
         own = coder.model.separator
         usual = coder.splitter if own == END_OF_TEXT else coder.splitter_ending_at(END_OF_TEXT)
         return cls(coder.model, (own or "").encode(), coder.splitter, usual)
+
+    @property
+    def opening(self) -> bytes:
+        """How a text spells the tokens that open a document, unless that would be a separator."""
+        bos = self.model.bos
+        return b"" if bos is None or bos == self.model.separator else bos.encode()
 
     @classmethod
     def without_tokenizer(cls, end_of_text: str | None) -> "Boundaries":
@@ -93,6 +100,12 @@ class Cutter(NamedTuple):
             if (found := next_end(position, line - position + 1)) is not None:
                 return Cut(found)
             position = line
+        elif parses and self.boundaries.opening:
+            # A document's first block must hold all of a spelled start token, and what follows.
+            reach = SPACE_BEFORE_OPENING + len(self.boundaries.opening) + 1
+            if (found := next_end(position, reach)) is not None:
+                return Cut(found)
+            position += reach
         find_cut = partial(splitter.find_cut, sees_specials=parses)
         if (found := search(view, find_cut, splitter.context, position, self.longest)) is None:
             raise self.too_long(

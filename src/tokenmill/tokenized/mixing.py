@@ -174,9 +174,8 @@ def _write_runs(
         if part.highest_draw is not None and epoch == part.epochs:
             taken = part.draws(chunk.documents) <= part.highest_draw
             partial_bytes = int(lengths[segments.ids[taken.repeat(sizes)]].sum())
-            if model.start_of_text is not None:
-                openings = taken[bool(segments.position) :].sum()
-                partial_bytes -= int(openings * lengths[model.start_of_text])
+            openings = taken[bool(segments.position) :].sum()
+            partial_bytes -= int(openings * lengths[list(model.opening_ids)].sum())
         run = sorter.write_run(segments, keys_of(epoch, chunk.documents), taken)
         goes_on = segments.goes_on and bool(taken[-1])
         return _Sorted(run, segments.sums()[taken], goes_on, int(sizes[taken].sum()), partial_bytes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from tokenmill.tokenizer.document_tokens import tokens_spelled
 from tokenmill.tokenizer.model import Merge
 
 _ESCAPES = {" ": "␣", "␣": r"\u2423", "\\": r"\\", "\n": r"\n", "\r": r"\r", "\t": r"\t"}
@@ -30,12 +31,13 @@ def _character(char: str) -> str:
 
 def frame_phrase(specials: Mapping[str, int], bos: str | None, eos: str | None) -> str:
     """The tokens around each document, for a summary."""
-    named = [
-        f"{verb} with {token if token.isprintable() else repr(token)} ({specials[token]})"
-        for verb, token in (("open", bos), ("end", eos))
-        if token is not None
-    ]
-    return "documents " + " and ".join(named + ["have no end token"] * (eos is None))
+
+    def named(token: str) -> str:
+        return f"{token if token.isprintable() else repr(token)} ({specials[token]})"
+
+    opening = " ".join(map(named, tokens_spelled(bos, specials)))
+    ending = "have no end token" if eos is None else f"end with {named(eos)}"
+    return f"documents open with {opening} and {ending}" if opening else f"documents {ending}"
 
 
 def readable_merge(merge: Merge) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError, nearest
 from tokenmill.tokenizer.caching import cached
-from tokenmill.tokenizer.end_token import end_first, put_first
+from tokenmill.tokenizer.document_tokens import NO_BOS, end_first, put_first, tokens_spelled
 from tokenmill.tokenizer.normalizers import IDENTITY, METASPACE, Normalizer
 from tokenmill.tokenizer.pretokenizers import GPT2, PreTokenizer
 from tokenmill.tokenizer.table import TokenTable
@@ -44,7 +44,7 @@ class Original(NamedTuple):
     tokenizer_json: bytes | None  # None if it came in another container
     config: bytes  # JSON
     outline: tuple[int, int, int]  # as `Model.outline` was, which shows what has been appended
-    post_processor: bytes = b"null"  # JSON; it changes no id here, but may trim offsets
+    post_processor: bytes = b"null"  # JSON, in layout 1.0
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -59,7 +59,7 @@ class Model:
     normalizer: Normalizer = IDENTITY
     byte_fallback: tuple[int, ...] = ()  # where base symbols are characters: each byte's id
     has_end: bool = True  # False if none of the special tokens is known to end a document
-    bos: str | None = None  # the special token that opens each document of an array
+    bos: str | None = None  # spells the special tokens that open each document of an array
     original: Original | None = None
     extended_from: int | None = None  # the first id that continued training appended
 
@@ -156,6 +156,11 @@ class Model:
     def token(self, token_id: int) -> bytes:
         return self.table.token(token_id)
 
+    def name_of(self, token_id: int) -> str:
+        """An added token as it is written, or else the token's text."""
+        names = (token.content for token in self.added_tokens if token.id == token_id)
+        return next(names, self.token(token_id).decode(errors="replace"))
+
     @cached
     def token_lengths(self) -> "array[int]":
         ends = array("Q", self.table.ends)
@@ -195,13 +200,16 @@ class Model:
     def end_of_text(self) -> int | None:
         return None if self.separator is None else self.specials[self.separator]
 
-    @property
-    def start_of_text(self) -> int | None:
-        return None if self.bos is None else self.specials[self.bos]
-
-    @property
-    def opening_ids(self) -> list[int]:
-        return [] if self.start_of_text is None else [self.start_of_text]
+    @cached
+    def opening_ids(self) -> tuple[int, ...]:
+        """The ids before each document of an array."""
+        tokens = tokens_spelled(self.bos, self.specials)
+        if self.bos and not tokens:
+            raise InputError(
+                f"this tokenizer opens a text with {self.bos!r}, which is no special token; give "
+                "that to --bos to make it one, or give --bos none"
+            )
+        return tuple(self.specials[token] for token in tokens)
 
     @property
     def is_character_level(self) -> bool:
@@ -256,7 +264,7 @@ class Model:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is byte-level BPE of the kind that release 0.1 reads."""
+        """Whether it is byte-level BPE with one split, no normaliser and only special tokens."""
         return (
             not self.is_character_level
             and self.normalizer == IDENTITY
@@ -317,13 +325,18 @@ class Model:
         """With the tokens that open and end each document. None leaves either as it is."""
         if bos is None and eos is None:
             return self
-        for flag, token in (("--bos", bos), ("--eos", eos)):
-            if token is not None:
-                self.check_has(flag, token, "add it in training, with --special-token")
-        end = eos or self.separator
-        model = self.with_specials(filter(None, (bos, eos)))
-        specials = put_first(model.specials, end)
-        return replace(model, specials=specials, bos=bos or self.bos, has_end=end is not None)
+        named = {} if eos is None else {"--eos": eos}
+        if bos is not None and bos != NO_BOS and not tokens_spelled(bos, self.specials):
+            named["--bos"] = bos
+        for flag, token in named.items():
+            self.check_has(flag, token, "add it in training, with --special-token")
+        model, end = self.with_specials(named.values()), eos or self.separator
+        return replace(
+            model,
+            specials=put_first(model.specials, end),
+            bos=None if bos == NO_BOS else bos or self.bos,
+            has_end=end is not None or not model.specials,
+        )
 
     def extended(
         self, characters: Sequence[bytes], lefts: Sequence[int] = (), rights: Sequence[int] = ()

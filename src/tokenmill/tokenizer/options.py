@@ -26,7 +26,7 @@ class TokenizerOptions:
     )
     bos: str | None = option(
         default=None,
-        help="a special token to open each document",
+        help="the special token that opens each document, or none (default: the tokenizer's own)",
         metavar="TOKEN",
         is_automatic=True,
         kw_only=True,

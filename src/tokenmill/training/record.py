@@ -5,6 +5,7 @@ from typing import Any
 from tokenmill import _kernel
 from tokenmill.options import keys_of, settings
 from tokenmill.runtime.record import Record
+from tokenmill.tokenizer.document_tokens import tokens_spelled
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.normalizers import UNICODE_VERSION
 from tokenmill.tokenizer.options import TokenizerOptions
@@ -40,11 +41,15 @@ class TokenizerRecord(Record, frozen=True):
     training: dict[str, str | int | float | None] | None  # the options; None where it was loaded
     origin: str | None  # a loaded tokenizer's file name or Hub id
     has_end: bool = True  # False where none of the special tokens is end-of-text
-    bos: str | None = None  # the token that opens each document
+    bos: str | None = None  # spells the tokens that open each document
     # None for plain byte-level BPE. Otherwise how it changes text, in words; perhaps not at all.
     changes: list[str] | None = None
     normalizer_unicode_version: str | None = None
     extension: Extension | None = None
+
+    @property
+    def opening_tokens(self) -> list[str]:
+        return tokens_spelled(self.bos, self.special_tokens)
 
     @property
     def eos(self) -> str | None:

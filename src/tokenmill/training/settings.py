@@ -9,7 +9,7 @@ from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.options import group, keys_of, option
 from tokenmill.tokenizer.caching import cached
-from tokenmill.tokenizer.end_token import end_first
+from tokenmill.tokenizer.document_tokens import NO_BOS, end_first
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.options import TokenizerOptions
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
@@ -125,7 +125,7 @@ class Training(TokenizerOptions):
         if self.extend is not None:  # That tokenizer decides.
             return {}
         split = None if self.split_pattern else self.first_stage.pre_tokenizer.name
-        return {"special_token": self.special_tokens, "split": split}
+        return {"special_token": self.special_tokens, "bos": NO_BOS, "split": split}
 
     @property
     def convention(self) -> Convention:

@@ -81,7 +81,7 @@ def _agrees(array: StoredArray, judge: Judge, start: int, stop: int, longest: in
     if stop - start > longest:
         return False
     model, readings = array.model, array.as_rows(start)
-    start += model.bos is not None and not array.continues(start)
+    start += 0 if array.continues(start) else len(model.opening_ids)
     for is_row in readings:
         # The token that ends a document is put there whatever its flags say.
         is_closed = (

@@ -156,8 +156,9 @@ class StoredArray:
             )
             if cut is not None:  # if it lies inside a token, the walk will say so
                 cut = first + int(np.searchsorted(starts, cut))
-                # The token that opens a document stays with it.
-                return cut - (self.model.bos is not None and not self.continues(cut - 1))
+                # The tokens that open a document stay with it.
+                before = range(max(cut - len(self.model.opening_ids), 0), cut)
+                return next((at for at in before if not self.continues(at)), cut)
             position, window = position + window, min(2 * window, 1 << 20)
         return stop
 

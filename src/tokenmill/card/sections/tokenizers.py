@@ -89,10 +89,11 @@ def _special_tokens(tokenizer: TokenizerRecord, end_of_text: str | None) -> str:
     specials = tokenizer.special_tokens
     if not specials:
         return "Special tokens: none, so only the offsets tell documents apart"
-    first = dict.fromkeys(filter(None, [end_of_text, tokenizer.bos, *specials]))
+    opening = tokenizer.opening_tokens
+    first = dict.fromkeys(filter(None, [end_of_text, *opening, *specials]))
 
     def described(token: str) -> str:
-        roles = ", end-of-text" * (token == end_of_text) + ", BOS" * (token == tokenizer.bos)
+        roles = ", end-of-text" * (token == end_of_text) + ", BOS" * (token in opening)
         return f"{code(printable(token))} (id {specials[token]}{roles})"
 
     more = len(specials) - _LISTED_SPECIALS

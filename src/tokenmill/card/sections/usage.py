@@ -96,7 +96,8 @@ def _batch(facts: Facts) -> Iterator[str]:
 def _prompt(facts: Facts) -> Iterator[str]:
     folder = facts.example.tokenizer
     tokenizer = facts.manifest.tokenizers[folder]
-    opening = f"[{tokenizer.special_tokens[tokenizer.bos]}] + " if tokenizer.bos else ""
+    opening_ids = [tokenizer.special_tokens[token] for token in tokenizer.opening_tokens]
+    opening = f"{opening_ids} + " if opening_ids else ""
     yield "### A prompt, and a document's text"
     yield fenced(
         "python", _PROMPT.format(folder=folder, opening=opening, offsets=facts.example.offsets)

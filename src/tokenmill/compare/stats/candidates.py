@@ -106,7 +106,7 @@ def encode_splits(
                 raise
     table, encoded = token_table(model.vocab), {}
     for split, array in arrays.items():
-        if tokens := array.tokens - array.separators:
+        if tokens := array.tokens - array.separators - len(array) * len(model.opening_ids):
             measured = MeasuredArray(array, table, model.end_of_text)
             encoded[split] = EncodedSplit(
                 model, measured, measured.frequencies(), tokens, array.text_bytes

@@ -20,7 +20,7 @@ class EncodedSplit:
     model: Model
     arrays: MeasuredArray
     counts: Integers  # by id
-    tokens: int  # separators left out, here and in the bytes
+    tokens: int  # without those around each document, as the bytes are
     text_bytes: int
 
     @cached_property

@@ -23,6 +23,7 @@ def encoder_data(model: Model) -> dict[str, object]:
             token._asdict() | {"content": model.matched_text(token)} for token in model.added_tokens
         ],
         "form": normalizer.form,
+        "removesExtraSpaces": normalizer.removes_extra_spaces,
         "metaspace": normalizer.metaspace,
         "prefix": normalizer.prefix,
         "stages": [

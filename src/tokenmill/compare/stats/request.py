@@ -9,7 +9,7 @@ from typing import Any
 from tokenmill import options
 from tokenmill.compare.stats.settings import Settings
 from tokenmill.errors import InputError
-from tokenmill.tokenizer.end_token import default_end
+from tokenmill.tokenizer.document_tokens import default_end
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import END_OF_TEXT, Model
 from tokenmill.training.settings import Training

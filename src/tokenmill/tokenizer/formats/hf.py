@@ -9,14 +9,15 @@ import msgspec
 
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
-from tokenmill.tokenizer.end_token import default_end, put_first
-from tokenmill.tokenizer.formats import gpt2, hf_config, hf_pipeline
+from tokenmill.tokenizer.document_tokens import default_end, put_first
+from tokenmill.tokenizer.formats import gpt2, hf_config, hf_pipeline, hf_template
 from tokenmill.tokenizer.formats.checks import (
     brief,
     expect,
     utf8,
 )
 from tokenmill.tokenizer.formats.hf_pipeline import Tree, steps_of, unsupported
+from tokenmill.tokenizer.formats.hf_template import Template
 from tokenmill.tokenizer.model import AddedToken, Model, Original
 from tokenmill.tokenizer.normalizers import IDENTITY
 from tokenmill.tokenizer.table import TokenTable
@@ -46,7 +47,7 @@ class File(msgspec.Struct):
     decoder: Any = None
     truncation: Any = None
     padding: Any = None
-    post_processor: Any = msgspec.UNSET  # HF always writes this key, and tokenmill never
+    post_processor: Any = msgspec.UNSET  # HF always writes this key; a trained tokenizer lacks it
 
 
 def parse(content: bytes) -> File:
@@ -59,7 +60,7 @@ def parse(content: bytes) -> File:
 
 
 def read(content: bytes, config: Tree) -> Model:
-    """`config` is the content of tokenizer_config.json, which names the end-of-text token."""
+    """`config` is the content of tokenizer_config.json."""
     file = parse(content)
     if file.version not in ("1.0", "2.0"):
         raise InputError(f"layout {brief(file.version)} is unknown; 1.0 and 2.0 can be read")
@@ -67,22 +68,20 @@ def read(content: bytes, config: Tree) -> Model:
         content = msgspec.json.encode(_members(content) | changes)
         file = parse(content)
     is_ours = file.post_processor is msgspec.UNSET and hf_config.is_only_ours(config)
+    processor = file.post_processor or None
     try:
         model = _model(file, is_ours)
+        stated = hf_template.read(processor, model)
     except RecursionError:
         raise InputError(f"nested deeper than the limit of {limits.NESTING} levels") from None
-    model = hf_config.with_recorded_tokens(_with_end_first(model, file, config), config)
+    model, template = _with_opening(_with_end_first(model, file, config, stated), stated, config)
+    model = hf_config.with_recorded_tokens(model, config)
     if is_ours:
         return model
-    return replace(
-        model,
-        original=Original(
-            content if file.version == "1.0" else None,
-            hf_config.kept(config),
-            model.outline,
-            json.dumps(file.post_processor or None).encode(),
-        ),
-    )
+    if template != stated or file.version != "1.0":
+        processor = hf_template.with_template(processor, template, model)
+        content = msgspec.json.encode(_members(content) | {"post_processor": processor})
+    return _with_original(model, content if file.version == "1.0" else None, config, processor)
 
 
 def with_config(model: Model, config: Tree) -> Model:
@@ -93,7 +92,24 @@ def with_config(model: Model, config: Tree) -> Model:
         write(model, converted.extend)
         added = [*map(_entry, model.added_tokens), *missing]
         return read(msgspec.json.encode(_members(converted) | {"added_tokens": added}), config)
-    return replace(model, original=Original(None, hf_config.kept(config), model.outline))
+    model, template = _with_opening(model, Template(), config)
+    return _with_original(model, None, config, hf_template.with_template(None, template, model))
+
+
+def _with_opening(model: Model, template: Template, config: Tree) -> tuple[Model, Template]:
+    """Documents open as the post-processor opens a text, or else as `add_bos_token` does.
+
+    Only some classes of `transformers` follow that key, so the saved template has to say the same.
+    """
+    if not (template.opening or hf_config.is_marked(config)):
+        added = hf_config.added_bos(config, model)
+        template = template if added is None else template._replace(opening=(added,))
+    return replace(model, bos="".join(map(model.name_of, template.opening)) or None), template
+
+
+def _with_original(model: Model, content: bytes | None, config: Tree, processor: Any) -> Model:
+    kept = hf_config.kept(config), model.outline, json.dumps(processor).encode()
+    return replace(model, original=Original(content, *kept))
 
 
 def _members(content: bytes | bytearray | msgspec.Raw) -> dict[str, Any]:
@@ -207,7 +223,7 @@ def _reaches(first: str, second: str) -> bool:
     return second in first or any(second.startswith(first[i:]) for i in range(len(first)))
 
 
-def _with_end_first(model: Model, file: File, config: Tree) -> Model:
+def _with_end_first(model: Model, file: File, config: Tree, template: Template) -> Model:
     stated = hf_config.named_token(config, "eos_token")
     is_written_by_us = file.post_processor is msgspec.UNSET
     if hf_config.is_marked(config):
@@ -215,19 +231,11 @@ def _with_end_first(model: Model, file: File, config: Tree) -> Model:
         # a loaded tokenizer records the end token apart from the makers' `eos_token`.
         first = None if is_written_by_us or hf_config.is_kept(config) else stated
         return replace(model, specials=put_first(model.specials, first))
-    end = default_end(model.specials, stated, _closing_token(file.post_processor or None))
+    closing = model.name_of(template.closing[-1]) if template.closing else None
+    end = default_end(model.specials, stated, closing)
     if end is None and (is_written_by_us or not model.specials):
         return model
     return replace(model, specials=put_first(model.specials, end), has_end=end is not None)
-
-
-def _closing_token(post_processor: Any) -> object:
-    """The token that the post-processor puts after a text, if any."""
-    for step in steps_of(post_processor, "processors"):
-        match step:
-            case {"single": [*_, {"SpecialToken": {"id": token}}]} | {"sep": [token, _]}:
-                return token
-    return None
 
 
 def write(model: Model, write: gpt2.Write) -> None:
@@ -239,6 +247,8 @@ def write(model: Model, write: gpt2.Write) -> None:
         return
     added = list(map(_entry, model.added_tokens))
     head = {"version": "1.0", "added_tokens": added, **hf_pipeline.pipeline_json(model)}
+    if original and (processor := json.loads(original.post_processor)):
+        head["post_processor"] = processor
     write(json.dumps(head, indent=1, ensure_ascii=False).removesuffix("\n}").encode())
     bpe: Tree = {"type": "BPE", "ignore_merges": model.whole_words}
     if model.is_character_level:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from tokenmill.errors import InputError
-from tokenmill.tokenizer.end_token import put_first
-from tokenmill.tokenizer.formats.checks import brief, expect, number
+from tokenmill.tokenizer.document_tokens import put_first
+from tokenmill.tokenizer.formats.checks import brief, expect, number, utf8
 from tokenmill.tokenizer.model import Model
 
 Config = dict[str, Any]
@@ -40,6 +40,17 @@ def named_token(config: Config, key: str) -> object:
     return stated.get("content") if isinstance(stated, dict) else stated
 
 
+def added_bos(config: Config, model: Model) -> int | None:
+    """The id that `add_bos_token` puts before a text. `bos_token` alone puts none there."""
+    if (
+        config.get("add_bos_token") is not True
+        or (name := named_token(config, "bos_token")) is None
+    ):
+        return None
+    name = expect(name, str, f"bos_token in {NAME}")
+    return model.added_ids[name] if name in model.added_ids else model.ids.get(utf8(name))
+
+
 def listed_tokens(config: Config) -> list[Config]:
     """The added tokens of a makers' config, in order of id, as a tokenizer.json lists them.
 
@@ -63,14 +74,13 @@ def kept(config: Config) -> bytes:
 def with_recorded_tokens(model: Model, config: Config) -> Model:
     if not is_marked(config):
         return model
-    for key in (_END, _START):
-        if config.get(key) not in (None, *model.specials):
-            raise InputError(f"{NAME} names {brief(config[key])}, which is no special token")
+    if config.get(_END) not in (None, *model.specials):
+        raise InputError(f"{NAME} names {brief(config[_END])}, which is no special token")
     if _END in config:
         specials = put_first(model.specials, config[_END])
         has_end = config[_END] is not None or not specials
         model = replace(model, specials=specials, has_end=has_end)
-    return replace(model, bos=config.get(_START))
+    return replace(model, bos=expect(config.get(_START) or "", str, _START) or None)
 
 
 def of(model: Model) -> Config:
@@ -81,7 +91,7 @@ def of(model: Model) -> Config:
         "clean_up_tokenization_spaces": False,
         # Without this, transformers 4 adds token_type_ids, which change GPT-2's logits.
         "model_input_names": ["input_ids", "attention_mask"],
-        **({"bos_token": model.bos} if model.bos else {}),
+        **({"bos_token": model.bos} if model.bos in model.specials else {}),
     }
     if model.original:
         theirs = json.loads(model.original.config)

@@ -14,7 +14,7 @@ _UNUSED = "\N{REPLACEMENT CHARACTER}".encode()  # llm.c refuses an empty entry
 
 def parts(model: Model) -> Iterator[bytes]:
     """A longer token is cut short, which changes only how a sample is printed."""
-    opening = model.end_of_text if model.start_of_text is None else model.start_of_text
+    opening = next(iter(model.opening_ids), model.end_of_text)
     if opening is None:
         raise InputError("llm.c needs an end-of-text token; name one with --special-token")
     yield _HEADER.pack(20240328, 2, model.size, opening)

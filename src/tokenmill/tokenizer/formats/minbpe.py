@@ -7,7 +7,7 @@ from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.runtime import files
 from tokenmill.tokenizer.dialects import pre_tokenizer_from
-from tokenmill.tokenizer.end_token import end_first
+from tokenmill.tokenizer.document_tokens import end_first
 from tokenmill.tokenizer.formats.checks import by_id, number, utf8
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.pretokenizers import PreTokenizer

@@ -12,7 +12,7 @@ from tokenmill import limits
 from tokenmill.errors import InputError, naming, nearest
 from tokenmill.runtime import files
 from tokenmill.tokenizer.display import readable
-from tokenmill.tokenizer.end_token import default_end, end_first
+from tokenmill.tokenizer.document_tokens import default_end, end_first
 from tokenmill.tokenizer.formats.checks import (
     brief,
     by_id,

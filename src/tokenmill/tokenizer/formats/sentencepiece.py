@@ -10,7 +10,7 @@ from typing import Any
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.runtime import files
-from tokenmill.tokenizer.end_token import default_end, put_first
+from tokenmill.tokenizer.document_tokens import default_end, put_first
 from tokenmill.tokenizer.formats.checks import brief, utf8
 from tokenmill.tokenizer.formats.hf_pipeline import unsupported
 from tokenmill.tokenizer.model import AddedToken, Model

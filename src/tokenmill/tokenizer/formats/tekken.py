@@ -5,7 +5,7 @@ import msgspec
 from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.tokenizer.dialects import pre_tokenizer_from
-from tokenmill.tokenizer.end_token import end_first
+from tokenmill.tokenizer.document_tokens import end_first
 from tokenmill.tokenizer.formats import tiktoken
 from tokenmill.tokenizer.formats.checks import by_id
 from tokenmill.tokenizer.model import Model

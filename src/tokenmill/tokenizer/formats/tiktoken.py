@@ -14,7 +14,7 @@ from tokenmill import _kernel, limits
 from tokenmill.errors import InputError, naming
 from tokenmill.runtime import files
 from tokenmill.tokenizer.dialects import WHOLE_TEXT, pre_tokenizer_from
-from tokenmill.tokenizer.end_token import end_first
+from tokenmill.tokenizer.document_tokens import end_first
 from tokenmill.tokenizer.formats.checks import (
     by_id,
     expect,

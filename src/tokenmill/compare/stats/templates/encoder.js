@@ -99,8 +99,9 @@ class Encoder {
 
   normalize(text) {
     if (this.form) text = this.unicode.normalize(text, this.form);
+    if (this.removesExtraSpaces) text = text.replace(/(?<![ ▁])[ ▁]+$|^ +|(?<= ) +/g, "");
     if (this.metaspace === "early") text = text.replaceAll("▁", " ");
-    return this.prefix === "always" ? ` ${text}` : text;
+    return text && this.prefix === "always" ? ` ${text}` : text;
   }
 
   withLatePrefix(text, opensText) {

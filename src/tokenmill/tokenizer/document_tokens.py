@@ -1,13 +1,26 @@
-"""The one rule for which special token ends a document, unless `--eos` names another."""
+"""The special tokens that open and end a document."""
 
 import re
 from collections.abc import Collection
+
+NO_BOS = "none"  # the value of `--bos` under which nothing opens a document
 
 _END_NAMES = (
     r"(?i)\W+end[\W_]?of[\W_]?(text|sentence|sequence|document)\W+",
     r"(?i)\W+eo[sd]\W+",
     "</s>",
 )
+
+
+def tokens_spelled(bos: str | None, specials: Collection[str]) -> list[str]:
+    """The special tokens that `bos` spells, in order. None at all if it holds any other text.
+
+    Most tokenizers open a document with one token, but Whisper's opens it with two.
+    """
+    if not bos or not (held := [token for token in specials if token in bos]):
+        return []
+    tokens = re.findall("|".join(map(re.escape, sorted(held, key=len, reverse=True))), bos)
+    return tokens if "".join(tokens) == bos else []
 
 
 def default_end(
