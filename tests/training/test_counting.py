@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import EOT, documents, write_corpus
+from support import documents, write_corpus
 from tokenizer_support import word_counts
 
 from tokenmill import Tokenizer, _kernel
@@ -88,19 +88,3 @@ def test_the_cap_covers_the_tokenizer(cli, tmp_path, command):
     line += ["-o", tmp_path / "out"]
     assert "--max-token-length 256" in cli(*line, status=1).err
     cli(*line, "--max-token-length", 256)
-
-
-def test_words_cut_at_their_vowel_signs_get_a_notice(cli, tmp_path):
-    rng = random.Random(0)
-    syllables = [letter + sign for letter in "કગતનમરલસ" for sign in ("", "ા", "િ", "ી", "ે", "ો")]
-    words = ["".join(rng.choices(syllables, k=3)) for _ in range(3000)]
-
-    def notices(text, *flags):
-        (tmp_path / "t.txt").write_text(text, encoding="utf-8")
-        return cli(
-            "train", tmp_path / "t.txt", "--vocab-size", 320, "-o", tmp_path / "o", *flags
-        ).err
-
-    assert "--split o200k" in notices(" ".join(words))
-    assert not notices(" ".join(words), "--split", "o200k")
-    assert not notices(EOT.join([*documents(300), *words[:100]]))

@@ -1,11 +1,12 @@
 """Every step that a recipe needs, in the order of running.
 
-Planning finds the sources, but reads none. Corpora are planned in groups: some mixtures with the
-parts that they share. A lone corpus is a group too, as a mixture whose one part is itself.
+Planning finds the sources, but reads only a sample of them, from which training chooses its split.
+Corpora are planned in groups: some mixtures with the parts that they share. A lone corpus is a
+group too, as a mixture whose one part is itself.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -30,6 +31,7 @@ from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import Model
 from tokenmill.training.record import TokenizerRecord
 from tokenmill.training.settings import Training
+from tokenmill.training.split_choice import with_chosen_split
 
 T = TypeVar("T")
 Selections = Mapping[str, Step[Selection]]  # by each split that has sources of its own
@@ -93,9 +95,17 @@ class _Planner:
             self.bases[owner] = base_model(tables[owner].tokenizer, self.recipe.base)
         _check_output(tables, self.bases[owner])
 
-        selections = self._select(group, self.bases[owner])
+        requests = {
+            name: self._request(name, tables[name].splits.sources, self.bases[owner])
+            for name in group.parts
+        }
+        own_text = None
         if owner == group.name:
-            self.tokenizers[owner] = self.add(self._tokenizer(owner, selections))
+            own_text = self._tokenizer_text(owner)
+            self._settle_training(owner, {owner: own_text} if own_text else requests)
+        selections = self._select(group, requests, self.bases[owner])
+        if owner == group.name:
+            self.tokenizers[owner] = self.add(self._tokenizer(owner, own_text, selections))
         tokenizer = self.tokenizers[owner]
         encoded = {name: self._encode(name, selections[name], tokenizer) for name in group.parts}
         for name in group.mixtures:
@@ -119,12 +129,28 @@ class _Planner:
             texts, fractions, table.filters, folder, runtime, is_for_tokenizer=is_for_tokenizer
         )
 
-    def _select(self, group: Group, base: Model) -> dict[str, Selections]:
-        """Finds each part's sources, and plans which split each of their documents goes to."""
-        requests = {
-            name: self._request(name, self.corpora[name].table.splits.sources, base)
-            for name in group.parts
-        }
+    def _tokenizer_text(self, name: str) -> Request | None:
+        """The text of `--tokenizer-train`, if the tokenizer is trained on that."""
+        table = self.corpora[name].table
+        if isinstance(table.tokenizer, Loading) or not table.splits.tokenizer_train:
+            return None
+        sources = {TRAIN: table.splits.tokenizer_train}
+        return self._request(name, sources, self.bases[name], is_for_tokenizer=True)
+
+    def _settle_training(self, name: str, requests: Mapping[str, Request]) -> None:
+        """Puts the split that the text calls for into the table, so the saved recipe states it."""
+        table = self.corpora[name].table
+        if isinstance(table.tokenizer, Training):
+            shares = table.mix.mix if table.mix and name not in requests else {name: 1.0}
+            texts = [(requests[part], share) for part, share in shares.items()]
+            training = with_chosen_split(table.tokenizer, texts, self.runtime)
+            self.corpora[name].table = replace(table, tokenizer=training)
+            self.bases[name] = training.base
+
+    def _select(
+        self, group: Group, requests: Mapping[str, Request], base: Model
+    ) -> dict[str, Selections]:
+        """Plans which split each document of each part goes to."""
         is_mixture = group.parts != group.mixtures
         chosen = plan_selection(requests, base, self.runtime, is_mixture=is_mixture)
         for name, request in requests.items():
@@ -132,14 +158,13 @@ class _Planner:
             self.corpora[name].account = self.add(chosen[name].account)
         return {name: each.by_split for name, each in chosen.items()}
 
-    def _tokenizer(self, name: str, selections: Mapping[str, Selections]) -> Step[TokenizerRecord]:
+    def _tokenizer(
+        self, name: str, own: Request | None, selections: Mapping[str, Selections]
+    ) -> Step[TokenizerRecord]:
         table, base = self.corpora[name].table, self.bases[name]
         if isinstance(table.tokenizer, Loading):
             return steps.copy_tokenizer(f"tokenizer {name}", name=name, model=base)
-        if table.splits.tokenizer_train:
-            own = self._request(
-                name, {TRAIN: table.splits.tokenizer_train}, base, is_for_tokenizer=True
-            )
+        if own:
             (chosen,) = plan_selection({f"{name} tokenizer": own}, base, self.runtime).values()
             text = own.corpora[TRAIN], chosen.by_split[TRAIN]
             return _train(name, table.tokenizer, {name: text}, None)

@@ -1,7 +1,7 @@
 """One machine's share of a corpus, read a block at a time on all its threads."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -47,7 +47,7 @@ class Reader:
 
     def blocks(
         self, boundaries: Boundaries, *, keeps_documents: bool = False, columns: Sequence[str] = ()
-    ) -> Iterator[Block]:
+    ) -> Generator[Block, None, None]:
         """Each block in turn, with nothing read ahead."""
         cutter = Cutter.within(self.runtime, boundaries, keeps_documents)
         return (_load(pending, boundaries) for pending in self._pending(cutter, columns))

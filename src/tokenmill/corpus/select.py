@@ -83,7 +83,7 @@ class Selected(Record, frozen=True):
     account: Account | None = None  # only where documents could be dropped
 
 
-def _first_filters(request: Request) -> Iterator[Filter]:
+def first_filters(request: Request) -> Iterator[Filter]:
     """Those that judge every document, before any is held out."""
     yield from map(Where, request.filters.conditions)
 
@@ -118,7 +118,7 @@ def select(
     compares_all = _compares_parts(requests, is_mixture)
     texts = []
     for name, request in requests.items():
-        first, dedup = list(_first_filters(request)), request.filters.dedup
+        first, dedup = list(first_filters(request)), request.filters.dedup
         for split, corpus in request.corpora.items():
             selection, last = Selection(split), []
             if split == TRAIN:

@@ -16,7 +16,10 @@ class TokenizerOptions:
         kw_only=True,
     )
     split: str | None = option(
-        default=None, help="how text is cut into pre-tokens", choices=PATTERNS, kw_only=True
+        default=None,
+        help="how text is cut into pre-tokens (default: gpt2, or o200k for Hindi etc.)",
+        choices=PATTERNS,
+        kw_only=True,
     )
     split_pattern: str | None = option(
         default=None,

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 from tokenmill import options
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
+from tokenmill.corpus.select import Request
 from tokenmill.corpus.selection import Selection
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.errors import InputError
 from tokenmill.runtime.progress import reporter_for
 from tokenmill.runtime.resources import Runtime, open_runtime
@@ -27,6 +29,7 @@ from tokenmill.tokenizer.options import TokenizerOptions
 from tokenmill.tokenizer.pretokenizers import GPT2
 from tokenmill.training import merging
 from tokenmill.training.settings import Training
+from tokenmill.training.split_choice import with_chosen_split
 
 if TYPE_CHECKING:
     import numpy as np
@@ -100,6 +103,7 @@ class Tokenizer:
         training = _training(vocab_size, special_tokens, keywords)
         with open_runtime(keywords, reporter_for(progress)) as runtime:
             corpus = Corpus([spool_texts(texts, runtime)])
+            training = with_chosen_split(training, [(Request({TRAIN: corpus}), 1)], runtime)
             return cls._of(merging.train(corpus, Selection(), training, runtime).model)
 
     @classmethod

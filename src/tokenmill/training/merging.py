@@ -1,13 +1,12 @@
 """Trains a tokenizer: counts the text, and runs each stage of merges."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tokenmill import _kernel
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
-from tokenmill.corpus.select import select_documents
+from tokenmill.corpus.select import Request, select_documents
 from tokenmill.corpus.selection import Selection
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.errors import InputError, TokenmillError
@@ -19,6 +18,7 @@ from tokenmill.training import merge_loop
 from tokenmill.training.counting import WordCounts, count
 from tokenmill.training.merge_loop import Learned, MergeLoop
 from tokenmill.training.settings import Training
+from tokenmill.training.split_choice import with_chosen_split
 from tokenmill.units import format_size
 
 if TYPE_CHECKING:
@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 
 _LONG_TOKEN = 10_000
 _MOST_KEPT = 32 << 20  # bytes of words; many more would not fit the encoder's cache
-_FIRST_MERGES = 300  # a script's marks are among them, if much of the text is in that script
-_MANY_MARKS = 0.2  # of those merges' work
 
 
 class Trained(NamedTuple):
@@ -40,9 +38,10 @@ class Trained(NamedTuple):
 def train_on_sources(
     specs: Sequence[str], reading: Reading, filters: Filters, training: Training, runtime: Runtime
 ) -> tuple[Corpus, Trained]:
-    base = training.base
-    corpus = Corpus.find(specs, reading, base, runtime, columns=filters.columns)
-    chosen = select_documents({TRAIN: corpus}, {}, filters, base, runtime)
+    corpus = Corpus.find(specs, reading, training.base, runtime, columns=filters.columns)
+    request = Request({TRAIN: corpus}, filters=filters)
+    training = with_chosen_split(training, [(request, 1)], runtime)
+    chosen = select_documents({TRAIN: corpus}, {}, filters, training.base, runtime)
     return corpus, train(corpus, chosen[TRAIN], training, runtime)
 
 
@@ -101,11 +100,6 @@ def _train(
     first = training.first_stage
     keeps_words = keeps_words and first is training and counts[0].size < _MOST_KEPT
     trained = _plain(*loop._replace(training=first).from_bytes(counts[0], keeps_words), first)
-    if _cuts_many_words_at_marks(trained, first):
-        loop.runtime.reporter.notice(
-            f"the {first.pre_tokenizer.name} split cuts this text's words at every vowel sign or "
-            "other combining mark, which can triple its tokens; --split o200k keeps them whole"
-        )
     if first is not training:
         from tokenmill.training.stages import superword_stage
 
@@ -133,17 +127,3 @@ def _with_notices(trained: Trained, training: Training, runtime: Runtime) -> Tra
             "and slow; --max-token-length prevents that"
         )
     return trained
-
-
-def _cuts_many_words_at_marks(trained: Trained, training: Training) -> bool:
-    """Judged by the first merges, which make a token of each frequent character."""
-    if training.split or training.split_pattern:
-        return False
-    counts, in_marks = trained.counts[:_FIRST_MERGES], 0
-    table = trained.model.table
-    for made, occurrences in zip(memoryview(table.merges).cast("I")[2::3], counts, strict=False):
-        token = table.token(made)
-        text = token.decode(errors="replace")
-        if len(text) == 1 and unicodedata.category(text).startswith("M"):
-            in_marks += occurrences * (len(token) - 1)
-    return in_marks > _MANY_MARKS * sum(counts)

@@ -29,6 +29,7 @@ class Convention(NamedTuple):
     pre_tokenizer: str
 
 
+DEFAULT_CONVENTION = "cs336"
 CONVENTIONS = {
     "cs336": Convention("greatest bytes", ("bytes", "specials", "merges"), range(256), "gpt2"),
     "hf": Convention("smallest ids", ("specials", "bytes", "merges"), BYTE_ORDER, "gpt2"),
@@ -53,8 +54,8 @@ class Training(TokenizerOptions):
     vocab_size: int = option(
         help="bytes, special tokens and merges together", metavar="N", is_count=True
     )
-    like: str = option(
-        default="cs336",
+    like: str | None = option(
+        default=None,
         help="whose tie rule, order of ids and split to follow (default: cs336)",
         choices=CONVENTIONS,
     )
@@ -122,14 +123,24 @@ class Training(TokenizerOptions):
             )
 
     def implied(self) -> dict[str, object]:
-        if self.extend is not None:  # That tokenizer decides.
-            return {}
-        split = None if self.split_pattern else self.first_stage.pre_tokenizer.name
-        return {"special_token": self.special_tokens, "bos": NO_BOS, "split": split}
+        if self.extend is not None:  # That tokenizer decides the others.
+            return {"like": DEFAULT_CONVENTION}
+        return {
+            "like": DEFAULT_CONVENTION,
+            "special_token": self.special_tokens,
+            "bos": NO_BOS,
+            "split": None if self.split_pattern else self.first_stage.pre_tokenizer.name,
+        }
+
+    @property
+    def chooses_split(self) -> bool:
+        """Whether no option settles the split, so that the text may."""
+        settling = (self.split, self.split_pattern, self.like, self.extend, self.superword_from)
+        return all(value is None for value in settling)
 
     @property
     def convention(self) -> Convention:
-        return CONVENTIONS[self.like]
+        return CONVENTIONS[self.like or DEFAULT_CONVENTION]
 
     @property
     def special_tokens(self) -> tuple[str, ...]:

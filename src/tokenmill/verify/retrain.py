@@ -19,7 +19,7 @@ from tokenmill.tokenizer.model import Merge, Model, first_difference
 from tokenmill.tokenizer.spelling import ALPHABET, unspell
 from tokenmill.training import incremental, stages
 from tokenmill.training.counting import passages
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import DEFAULT_CONVENTION, Training
 
 Trainer = Callable[[Iterator[str], Training, Runtime], list[Merge]]
 
@@ -62,7 +62,8 @@ def retrain_problem(
         )
         return name, f"merge {at} is {ours} in the tokenizer, but {theirs} by {name}"
     if model.vocab != vocab:
-        return name, f"the merges are right, but the ids are not those of --like {training.like}"
+        like = training.like or DEFAULT_CONVENTION
+        return name, f"the merges are right, but the ids are not those of --like {like}"
     return name, None
 
 

@@ -21,11 +21,13 @@ from tokenmill.compare.stats.learned import learned
 from tokenmill.compare.stats.recommendation import recommend
 from tokenmill.compare.stats.request import Method, Request
 from tokenmill.compare.stats.settings import Settings
+from tokenmill.corpus import select
 from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.training.merging import train
 from tokenmill.training.settings import Training
+from tokenmill.training.split_choice import with_chosen_split
 
 _CURVE_POINTS = 200
 _LONG_WORD_BYTES = 15
@@ -36,6 +38,8 @@ def compare(
 ) -> tuple[Comparison, list[CandidateGroup]]:
     if request.methods and TRAIN not in texts.corpora:
         raise InputError("--vocab-sizes needs text to train on; give --train")
+    methods = [_with_chosen_split(method, texts, runtime) for method in request.methods]
+    request = replace(request, methods=methods)
     groups: list[CandidateGroup] = []
     projection = None
     for method in request.methods:
@@ -51,6 +55,14 @@ def compare(
         splits = encode_splits(texts, texts.selections(separated, runtime), separated, runtime)
         groups.append(CandidateGroup([Candidate(name, model.size, model)], splits))
     return _measure(groups, request, projection), groups
+
+
+def _with_chosen_split(method: Method, texts: Texts, runtime: Runtime) -> Method:
+    text = select.Request(texts.corpora, filters=texts.filters)
+    split = with_chosen_split(method.trainings[-1], [(text, 1)], runtime).split
+    if split == method.trainings[-1].split:
+        return method
+    return replace(method, trainings=[replace(each, split=split) for each in method.trainings])
 
 
 def _train(
