@@ -1,5 +1,7 @@
 """What many tests share: the command line, made-up text, and HF as the judge."""
 
+import hashlib
+import json
 import os
 import random
 import subprocess
@@ -68,6 +70,16 @@ def snapshot(folder, *, with_results=False):
         for name, path in paths.items()
         if path.is_file() and not name.startswith(aside)
     }
+
+
+def rehash(folder):
+    """Makes a manifest's file hashes match, so that only the deeper checks can find a change."""
+    path = Path(folder, "build/manifest.json")
+    manifest = json.loads(path.read_bytes())
+    for name in manifest["files"]:
+        data = Path(folder, name).read_bytes()
+        manifest["files"][name] = {"sha256": hashlib.sha256(data).hexdigest(), "bytes": len(data)}
+    path.write_text(json.dumps(manifest))
 
 
 def hf_encoder(tokenizer_json):

@@ -149,6 +149,8 @@ def _default(key: Field[Any]) -> object:
 
 
 def _convert(value: Any, kind: Any, key: Field[Any]) -> Any:
+    if kind is object:  # Its group checks it.
+        return value
     container = get_origin(kind)
     if container in (tuple, list):
         is_one = isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)

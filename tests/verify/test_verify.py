@@ -1,6 +1,5 @@
 """Each check of `tokenmill verify` fails on the damage that it is there for."""
 
-import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -8,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import EOT, documents, write_corpus
+from support import EOT, documents, rehash, write_corpus
 
 from tokenmill import Tokenizer, _kernel
 from tokenmill.training import merging
@@ -34,18 +33,12 @@ def edit_json(path, change):
     Path(path).write_text(json.dumps(tree))
 
 
-def rehash(manifest):
-    for path in manifest["files"]:
-        data = Path(path).read_bytes()
-        manifest["files"][path] = {"sha256": hashlib.sha256(data).hexdigest(), "bytes": len(data)}
-
-
 @pytest.fixture
 def failure(cli):
     """The cause that verify gives once the manifest's hashes have been made to match."""
 
     def run():
-        edit_json(MANIFEST, rehash)
+        rehash(".")
         return cli("verify", ".", status=1).err
 
     return run
@@ -58,7 +51,7 @@ def put(path, position, *values):
 
 
 def test_rehashing_alone_is_no_damage(cli):
-    edit_json(MANIFEST, rehash)
+    rehash(".")
     assert "passed" in cli("verify", ".").out
 
 

@@ -32,6 +32,7 @@ class CorpusPlan:
     table: CorpusRecipe
     texts: dict[str, Corpus] = field(default_factory=dict)  # by each split that has sources
     account: Step[Account | None] | None = None
+    file_names: Step[str] | None = None
     encoded: dict[str, Step[Arrays]] = field(default_factory=dict)  # by the split that each reads
     arranged: dict[str, Step[Arrays]] = field(default_factory=dict)  # by the split that each writes
     exports: dict[str, Step[dict[str, list[str]]]] = field(default_factory=dict)  # by format
@@ -129,6 +130,7 @@ def _corpus(recipe: Recipe, name: str, planned: CorpusPlan, runtime: Runtime) ->
         account=account,
         read_counts={split: each.read_counts for split, each in read.items() if each.read_counts},
         part_of=list(table.part_of),
+        file_names=planned.file_names.record if planned.file_names else None,
         sources=[] if TRAIN in arrays else _listed(sources[TRAIN], is_whole=False),
     )
 

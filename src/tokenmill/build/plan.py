@@ -108,7 +108,7 @@ class _Planner:
             self.tokenizers[owner] = self.add(self._tokenizer(owner, own_text, selections))
         tokenizer = self.tokenizers[owner]
         encoded = {name: self._encode(name, selections[name], tokenizer) for name in group.parts}
-        for name in group.mixtures:
+        for name in self.recipe.in_order_of_stages(group.mixtures):
             self._arrange(name, encoded, tokenizer)
         for name in group.members:
             self._export(name, tokenizer)
@@ -156,6 +156,10 @@ class _Planner:
         for name, request in requests.items():
             self.corpora[name].texts = request.corpora
             self.corpora[name].account = self.add(chosen[name].account)
+            if any(source.bundle for text in request.corpora.values() for source in text.sources):
+                names = {split: text.file_names for split, text in request.corpora.items()}
+                listed = steps.list_files(f"files {name}", name=name, names=names)
+                self.corpora[name].file_names = self.add(listed)
         return {name: each.by_split for name, each in chosen.items()}
 
     def _tokenizer(
@@ -192,7 +196,9 @@ class _Planner:
                 encoded[split] = steps.encode(label, **arguments)
                 planned.encoded[split] = self.add(encoded[split])
             else:
-                encoded[split] = steps.encode_for_mixing(label, folder="unshuffled", **arguments)
+                encoded[split] = steps.encode_for_mixing(
+                    label, folder=steps.UNSHUFFLED, **arguments
+                )
                 held_out = steps.keep_held_out(f"hold-out {name}", encoded=encoded[split])
                 planned.encoded[split] = self.add(held_out)
         return {split: encoded.get(split, encoded[TRAIN]) for split in planned.table.splits.names}
@@ -216,8 +222,10 @@ class _Planner:
                     parts={part: encoded[part][split] for part in parts if split in encoded[part]},
                     tokenizer=tokenizer,
                     seed=table.order.shuffle,
-                    weights=shares and shares.mix,
-                    tokens=shares and shares.tokens,
+                    shares=shares,
+                    after=self.corpora[shares.after].arranged[TRAIN]
+                    if shares and shares.after
+                    else None,
                     shard_tokens=table.output.shard_tokens,
                 )
                 planned.arranged[split] = self.add(arrangement)
@@ -232,8 +240,18 @@ class _Planner:
                 arrays=[*planned.arranged.values(), *planned.encoded.values()],
                 tokenizer=tokenizer,
                 shard_tokens=planned.table.output.shard_tokens,
+                source_files=self._source_files(name) if format == "parquet" else None,
             )
             planned.exports[format] = self.add(export)
+
+    def _source_files(self, name: str) -> dict[str, list[tuple[str, str]]]:
+        by_split: dict[str, list[tuple[str, str]]] = {}
+        for part in self.recipe.parts_of(name):
+            planned = self.corpora[part]
+            for split in planned.table.splits.names:
+                names = planned.texts.get(split, planned.texts[TRAIN]).file_names
+                by_split.setdefault(split, []).extend((part, each) for each in names)
+        return by_split
 
 
 def _train(

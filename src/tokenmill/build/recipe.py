@@ -58,8 +58,13 @@ class Recipe:
     @cached_property
     def groups(self) -> list[Group]:
         """Each comes after the one whose tokenizer it shares."""
-        heads = (name for name, corpus in self.corpora.items() if not corpus.part_of)
-        groups = [Group(self.parts_of(name), [name]) for name in heads]
+        whole = (name for name, corpus in self.corpora.items() if not corpus.part_of)
+        groups = [
+            Group(
+                list(dict.fromkeys(p for name in names for p in self.parts_of(name))), list(names)
+            )
+            for names in dict.fromkeys(self.corpora[name].stages or (name,) for name in whole)
+        ]
         return sorted(groups, key=lambda group: self.shared_from(group.name) is not None)
 
     def group_of(self, name: str) -> Group:
@@ -68,6 +73,13 @@ class Recipe:
     def parts_of(self, name: str) -> list[str]:
         mix = self.corpora[name].mix
         return list(mix.mix) if mix else [name]
+
+    def in_order_of_stages(self, mixtures: Sequence[str]) -> list[str]:
+        def depth(name: str) -> int:
+            mix = self.corpora[name].mix
+            return depth(mix.after) + 1 if mix and mix.after else 0
+
+        return sorted(mixtures, key=depth)
 
     def tokenizer_owner(self, name: str) -> str:
         """The corpus whose tokenizer this one uses: itself, unless it names another."""

@@ -62,7 +62,7 @@ def plan_selection(
 
 def _source_names(requests: Mapping[str, Request]) -> list[str]:
     corpora = (c for each in requests.values() for c in (*each.corpora.values(), each.benchmarks))
-    return [file.name for c in corpora if c for source in c.sources for file in source.files]
+    return [name for corpus in corpora if corpus for name in corpus.file_names]
 
 
 @step(dict[str, Selected], is_temporary=True)

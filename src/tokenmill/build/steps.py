@@ -1,7 +1,9 @@
 """The steps of one corpus. `plan.py` puts them together."""
 
+import json
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -12,12 +14,14 @@ from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.record import Holdout
 from tokenmill.corpus.selection import Selection
 from tokenmill.corpus.splits import TRAIN
+from tokenmill.errors import naming
 from tokenmill.runtime.record import Record
 from tokenmill.tokenized import encoding
 from tokenmill.tokenized import exports as formats
 from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.mix import Mix
 from tokenmill.tokenized.pieces import PieceRecord
-from tokenmill.tokenized.record import ArrayRecord
+from tokenmill.tokenized.record import ArrayRecord, Drawn
 from tokenmill.tokenized.writer import Target
 from tokenmill.tokenizer import loading, saving
 from tokenmill.tokenizer.coder import Coder
@@ -27,6 +31,8 @@ from tokenmill.training.counting import WordCounts
 from tokenmill.training.merging import Trained
 from tokenmill.training.record import TokenizerRecord, describe
 from tokenmill.training.settings import Counting, Training
+
+UNSHUFFLED = "unshuffled"  # the folder for arrays that only a shuffle or a mixture reads
 
 
 class Arrays(Record, frozen=True):
@@ -38,6 +44,7 @@ class Arrays(Record, frozen=True):
     shard_tokens: int | None = None
     pieces: list[PieceRecord] = msgspec.field(default_factory=list)  # for a rerun to copy
     edited_sources: list[int] = msgspec.field(default_factory=list)  # whose text reading changed
+    drawn: dict[str, Drawn] = msgspec.field(default_factory=dict)  # by part, for the next stage
 
 
 @step(list[str], is_temporary=True)
@@ -115,13 +122,13 @@ def encode(
     selection: Step[Selection],
     tokenizer: Step[TokenizerRecord],
     shard_tokens: int | None = None,
-    folder: str = "tokenized",
+    folder: str = ".",
 ) -> StepResult[Arrays]:
     trained = _in_memory(context, tokenizer)
     # The merged words help only with the text that they came from, and take much memory.
     tokenizer.result.in_memory = trained._replace(words=None)
-    stems = {split: f"{folder}/{name}_{split}" for split in selection.record.splits}
-    targets = {split: _target(context.staged(stem), shard_tokens) for split, stem in stems.items()}
+    stems = {split: f"{name}_{split}" for split in selection.record.splits}
+    targets = {split: _staged(context, stem, shard_tokens, folder) for split, stem in stems.items()}
     encoded = encoding.encode(
         corpus,
         selection.record,
@@ -149,7 +156,7 @@ def encode(
 
 def _earlier_work(context: Context, stems: dict[str, str]) -> encoding.EarlierWork:
     last: Arrays = context.earlier or Arrays({})
-    targets = {split: _target(context.output / stems[split], last.shard_tokens) for split in stems}
+    targets = {split: _target(context.output, stems[split], last.shard_tokens) for split in stems}
     settings = context.key_without("corpus", "selection", "shard_tokens")
     return encoding.EarlierWork(settings, context.journal(), targets, last.pieces)
 
@@ -162,14 +169,12 @@ def keep_held_out(context: Context, *, encoded: Step[Arrays]) -> StepResult[Arra
     """All that `encode_for_mixing` made, but for the training array."""
 
     def copy(path: str) -> str:
-        final = f"tokenized/{PurePosixPath(path).name}"
+        final = path.removeprefix(f"{UNSHUFFLED}/")
         shutil.copyfile(context.locate(path), context.staged(final))
         return final
 
     kept = {
-        split: structs.replace(
-            record, ids=list(map(copy, record.ids)), offsets=copy(record.offsets)
-        )
+        split: record.with_paths(copy)
         for split, record in encoded.record.by_split.items()
         if split != TRAIN
     }
@@ -185,11 +190,11 @@ def mix(
     parts: dict[str, Step[Arrays]],
     tokenizer: Step[TokenizerRecord],
     seed: int,
-    weights: dict[str, float] | None = None,
-    tokens: int | None = None,
+    shares: Mix | None = None,
+    after: Step[Arrays] | None = None,
     shard_tokens: int | None = None,
 ) -> StepResult[Arrays]:
-    from tokenmill.tokenized import mixing
+    from tokenmill.tokenized import drawing, mixing
     from tokenmill.verify.proofs import check_text
     from tokenmill.verify.stored import StoredArray
 
@@ -200,34 +205,46 @@ def mix(
         # Verification sees only the result, and holds it to a hash of the documents taken here.
         check_text(stored, context.runtime)
         arrays[part] = stored.tokens
-    array, shuffle = mixing.mix(
-        arrays,
-        model,
-        _target(context.staged(f"tokenized/{name}_{split}"), shard_tokens),
-        context.runtime,
-        context.name,
-        seed=seed,
-        weights=weights,
-        tokens=tokens,
-    )
-    record = structs.replace(array.record(context.stage, folder_of(tokenizer)), shuffle=shuffle)
-    return _result(Arrays({split: record}))
+    before = after.record.drawn if after else {}
+    with naming(f"corpus {name}"):
+        drawn = drawing.draw(arrays, seed, shares, before)
+    file_counts = {
+        part: sum(source.files for source in made.record.by_split[split].sources)
+        for part, made in parts.items()
+    }
+    target = _staged(context, f"{name}_{split}", shard_tokens)
+    mixed = mixing.mix(drawn, file_counts, seed, model, target, context.runtime, context.name)
+    shuffle = structs.replace(mixed.shuffle, after=shares.after if shares else None)
+    record = mixed.array.record(context.stage, folder_of(tokenizer))
+    by_split = {split: structs.replace(record, shuffle=shuffle)}
+    return _result(Arrays(by_split, drawn=before | mixed.drawn))
+
+
+@step(str)
+def list_files(context: Context, *, name: str, names: dict[str, list[str]]) -> StepResult[str]:
+    """`names` are those of each split's files, which are too many for the manifest."""
+    path = f"build/origins/{name}_files.json"
+    context.staged(path).write_text(json.dumps(names, indent=0), "ascii")
+    return StepResult(path, [path])
 
 
 def folder_of(tokenizer: Step[TokenizerRecord]) -> str:
     return str(PurePosixPath(tokenizer.files[0]).parent)
 
 
-def _target(stem: Path, shard_tokens: int | None) -> Target:
-    ids, offsets = (Path(f"{stem}_{kind}.npy") for kind in ("ids", "offsets"))
-    return Target(ids, offsets, shard_tokens)
+def _target(folder: Path, stem: str, shard_tokens: int | None) -> Target:
+    ids, offsets = (folder / f"tokenized/{stem}_{kind}.npy" for kind in ("ids", "offsets"))
+    return Target(ids, offsets, shard_tokens, folder / f"build/origins/{stem}.npy")
+
+
+def _staged(context: Context, stem: str, shard_tokens: int | None, folder: str = ".") -> Target:
+    for inner in ("tokenized", "build/origins"):
+        (context.stage / folder / inner).mkdir(parents=True, exist_ok=True)
+    return _target(context.stage / folder, stem, shard_tokens)
 
 
 def _result(arrays: Arrays) -> StepResult[Arrays]:
-    records = arrays.by_split.values()
-    return StepResult(
-        arrays, [path for record in records for path in (*record.ids, record.offsets)]
-    )
+    return StepResult(arrays, [path for array in arrays.by_split.values() for path in array.paths])
 
 
 @step(dict[str, list[str]])
@@ -239,9 +256,13 @@ def export(
     arrays: list[Step[Arrays]],
     tokenizer: Step[TokenizerRecord],
     shard_tokens: int | None = None,
+    source_files: dict[str, list[tuple[str, str]]] | None = None,
 ) -> StepResult[dict[str, list[str]]]:
+    """`source_files` are by split, for a format that gives each document's origin."""
     opened = {
-        split: TokenArray.open(record, context.locate)
+        split: TokenArray.open(
+            record, context.locate, partial(list, (source_files or {}).get(split, ()))
+        )
         for made in arrays
         for split, record in made.record.by_split.items()
     }

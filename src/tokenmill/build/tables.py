@@ -1,6 +1,5 @@
 """The tables of a recipe, one for each corpus, and what a mixture decides for its parts."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from tokenmill.options import group, option
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.source import Reading
 from tokenmill.tokenized.exports import Output
+from tokenmill.tokenized.mix import Mix
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.tokenizer.model import Model
 from tokenmill.training.settings import Training
@@ -36,19 +36,6 @@ class Order:
         metavar="SEED",
         example=3,
     )
-
-
-@group("mixture")
-class Mix:
-    mix: dict[str, float] = option()  # each part's weight, by corpus
-    tokens: int | None = option(default=None, is_count=True)
-
-    def __post_init__(self) -> None:
-        if not self.mix:
-            raise InputError("`mix` names no corpus; write mix = { web = 0.7, code = 0.3 }")
-        for name, weight in self.mix.items():
-            if type(weight) not in (int, float) or not 0 < weight < math.inf:
-                raise InputError(f"in `mix`, {name} takes a positive number, not {weight!r}")
 
 
 CORPUS_GROUPS = (Splits, Training, Loading, Reading, Filters, Order, Output, Credit, Checks)
@@ -72,6 +59,7 @@ class CorpusRecipe:
     credit: Credit
     checks: Checks
     mix: Mix | None = field(compare=False)  # A mixture's text is that of other corpora.
+    stages: tuple[str, ...] = field(compare=False)  # the mixtures that are built with this one
     part_of: tuple[str, ...] = field(compare=False)  # the mixtures that name this corpus
     keeps_source_order: bool = field(compare=False)  # whether it has an unshuffled training array
 
@@ -87,6 +75,7 @@ class CorpusRecipe:
             options.make(Credit, values),
             options.make(Checks, values),
             mix=options.make(Mix, values) if "mix" in values else None,
+            stages=(),
             part_of=(),
             keeps_source_order="shuffle" not in values,
         )
@@ -127,27 +116,74 @@ def make_corpora(
 ) -> dict[str, CorpusRecipe]:
     """`flags` apply to every corpus. Relative paths start at `folder`."""
     corpora: dict[str, CorpusRecipe] = {}
-    for name, table in tables.items():
-        if "mix" in table:
+    mixes = {name: _mix(name, tables) for name, table in tables.items() if "mix" in table}
+    for first, *later in _connected(mixes, tables):
+        with naming(f"corpus {first}"):
+            values = combined(tables[first], flags)
+            corpora[first] = replace(_mixture(values, folder), stages=(first, *later))
+        for name in later:
             with naming(f"corpus {name}"):
-                values = combined(table, flags)
-                corpora[name] = _mixture(values, folder)
-                for part in table["mix"]:
-                    if part not in tables:
-                        raise InputError(f"`mix` names no corpus {part!r}; {nearest(part, tables)}")
-                    if part in corpora or "mix" in tables[part]:
-                        raise InputError(
-                            f"{part} is a mixture, or a part of another; give it a table of its own"
-                        )
-            for part in table["mix"]:
-                with naming(f"corpus {part}"):
-                    corpora[part] = _part(tables[part], flags, name, values)
+                own = _later_mixture(tables[name], flags, first, tables[first])
+                corpora[name] = replace(_mixture(own, folder), stages=(first, *later))
+        for part in dict.fromkeys(part for name in (first, *later) for part in mixes[name].mix):
+            part_of = tuple(name for name in (first, *later) if part in mixes[name].mix)
+            with naming(f"corpus {part}"):
+                corpora[part] = replace(
+                    _part(tables[part], flags, (first, *later), values), part_of=part_of
+                )
     for name, table in tables.items():
         with naming(f"corpus {name}"):
             if name not in corpora:
                 _check_has_text(values := combined(table, flags))
                 corpora[name] = CorpusRecipe.of(values, folder)
     return {name: corpora[name] for name in tables}
+
+
+def _mix(name: str, tables: Mapping[str, Table]) -> Mix:
+    with naming(f"corpus {name}"):
+        mix = options.make(Mix, tables[name])
+        for part in mix.mix:
+            if part not in tables:
+                raise InputError(f"`mix` names no corpus {part!r}; {nearest(part, tables)}")
+            if "mix" in tables[part]:
+                raise InputError(f"{part} is a mixture, and so cannot be a part; name its parts")
+        seen, stage = [name], mix.after
+        while stage is not None:
+            if "mix" not in tables.get(stage, ()):
+                mixtures = [other for other in tables if "mix" in tables[other] and other != name]
+                raise InputError(f"`after` names no mixture {stage!r}; {nearest(stage, mixtures)}")
+            if stage in seen:
+                raise InputError(f"`after` goes round in a circle: {', '.join([*seen, stage])}")
+            seen, stage = [*seen, stage], tables[stage].get("after")
+        return mix
+
+
+def _connected(mixes: Mapping[str, Mix], tables: Mapping[str, Table]) -> list[list[str]]:
+    """Mixtures that share a part or follow one another. The one with the tokenizer comes first."""
+    groups: list[set[str]] = []
+    for name, mix in mixes.items():
+        own = {name, *mix.mix, *filter(None, [mix.after])}
+        groups = [*(g for g in groups if not g & own), own.union(*(g for g in groups if g & own))]
+
+    def lacks_tokenizer(name: str) -> tuple[bool, bool]:
+        table = tables[name]
+        is_stated = "vocab_size" in table or table.get("tokenizer", name) not in mixes
+        return not is_stated, "after" in table
+
+    return [sorted((n for n in mixes if n in group), key=lacks_tokenizer) for group in groups]
+
+
+def _later_mixture(table: Table, flags: Table, first: str, first_table: Table) -> Table:
+    """Its parts are encoded once, with the first mixture's tokenizer and ways of reading."""
+    decided = OF_MIXTURE - {"shuffle"} | HANDED_DOWN
+    for key in sorted(table.keys() & decided):
+        if table[key] != first_table.get(key) and (key, table[key]) != ("tokenizer", first):
+            raise InputError(
+                f"it is built from the same encoded parts as {first}, so it cannot have another "
+                f"`{key}`; set that in {first} alone, or give this mixture parts of its own"
+            )
+    own = {key: value for key, value in combined(table, flags).items() if key not in decided}
+    return own | {"tokenizer": first}
 
 
 def combined(first: Table, second: Table) -> dict[str, Any]:
@@ -160,8 +196,10 @@ def combined(first: Table, second: Table) -> dict[str, Any]:
 
 
 def _check_has_text(values: Table) -> None:
-    if "tokens" in values:
-        raise InputError("`tokens` goes with `mix`; to take less of one corpus, give `limit`")
+    if misplaced := values.keys() & options.keys_of(Mix).keys():
+        raise InputError(
+            f"`{min(misplaced)}` goes with `mix`; for less of one corpus, give `sample`"
+        )
     if not values.get("train"):
         raise InputError("`train` names no source")
 
@@ -172,8 +210,9 @@ def _mixture(values: Table, folder: Path) -> CorpusRecipe:
     return CorpusRecipe.of({"shuffle": 0, **values}, folder)
 
 
-def _part(table: Table, flags: Table, name: str, mixture: Table) -> CorpusRecipe:
-    own = table.keys() & OF_MIXTURE - ({"tokenizer"} if table.get("tokenizer") == name else set())
+def _part(table: Table, flags: Table, stages: Sequence[str], mixture: Table) -> CorpusRecipe:
+    name = stages[0]
+    own = table.keys() & OF_MIXTURE - ({"tokenizer"} if table.get("tokenizer") in stages else set())
     if own:
         raise InputError(f"`{min(own)}` belongs with {name}, the mixture that this is a part of")
     values = combined(table, {key: flags[key] for key in flags.keys() - OF_MIXTURE})
@@ -182,4 +221,4 @@ def _part(table: Table, flags: Table, name: str, mixture: Table) -> CorpusRecipe
     if "valid" in values or "valid" in values.get("splits", ()):
         handed.pop("holdout", None)
     part = CorpusRecipe.of(combined(handed, values) | {"tokenizer": name}, Path())
-    return replace(part, part_of=(name,), keeps_source_order="tokenizer" in table)
+    return replace(part, keeps_source_order="tokenizer" in table)

@@ -1,10 +1,11 @@
-"""Show how a text is tokenized, or a part of a token array.
+"""Show how a text is tokenized, a part of a token array, or a document and its origin.
 
 Each token stands above its id, and │ divides the pre-tokens. ␣ is a space, and \\xe2 is a byte
 that is only part of a character.
 
   tokenmill show "Once upon a time" --tokenizer openai-community/gpt2 --steps
   tokenmill show --file story.txt --tokenizer mine --tokenizer openai-community/gpt2
+  tokenmill show out --document 7
   tokenmill show out/tokenized/books_train_ids.npy --range 1000:1100
 """
 
@@ -17,6 +18,7 @@ from typing import Any
 
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
+from tokenmill.cli.show_document import show_document
 from tokenmill.compare.show import Word, encode_words, merge_steps, merge_trees
 from tokenmill.compare.side_by_side import Shown, print_tokens
 from tokenmill.errors import InputError
@@ -43,12 +45,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--steps", action="store_true", help="list the merges in the order applied")
     add("--tree", action="store_true", help="draw the tree of merges that built each token")
     add("--range", metavar="START:STOP", help=f"of an array (default: 0:{_DEFAULT_TOKENS})")
-    flags.add(parser, Loading, without=["tokenizer"])
+    add("--document", type=int, metavar="N", help="of a dataset: its origin and its text")
+    add("--corpus", metavar="NAME", help="that holds the document, if there are several")
+    add("--split", metavar="NAME", help="that holds the document; or a tokenizer's pre-tokenizer")
+    flags.add(parser, Loading, without=["tokenizer", "split"])
+    parser.get_default("option_names").append("split")
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
     if (args.text is None) == (args.file is None):
         raise InputError("give either the text itself or --file")
+    if args.document is not None:
+        if args.text is None or args.range or args.tokenizer or args.steps or args.tree:
+            raise InputError("--document takes a dataset, and only --corpus and --split beside it")
+        show_document(args.text, args.document, args.corpus, args.split, console)
+        return
+    if args.corpus is not None:
+        raise InputError("--corpus goes with --document")
     if args.file is not None and args.range is not None:
         raise InputError("--range is for an array, which is named without --file")
     is_array = args.range is not None or (

@@ -41,7 +41,7 @@ def summarize(
         f"  {name}, {key}: {value}"
         for name, corpus in manifest.corpora.items()
         for key in ("where", "decontaminate")
-        for value in corpus.selection.get(key, ())
+        for value in corpus.listed(key)
     ]
     replaced = {folder: str(copy) for folder, copy in built.replaced_tokenizers.items()}
     lines += [f"  The earlier {folder}/ is kept in {copy}" for folder, copy in replaced.items()]

@@ -96,9 +96,11 @@ def _index(
     )
     split, corpus = text.selection.split, text.corpus
     own_role = TRAINING if split == TRAIN else HELD_OUT if text.is_compared else ABSENT
-    roles = bytes([own_role, *[HELD_OUT] * (FIRST_REASON - 1)]).ljust(256, bytes([ABSENT]))
+    roles = bytearray([own_role, *[HELD_OUT] * (FIRST_REASON - 1)]).ljust(256, bytes([ABSENT]))
     filters = [*first, *text.selection.holdouts, *last]
-    stages = Stages(filters, matcher, roles, text.matching in ("exact", "near"))
+    for stage, fate in filters:
+        roles[fate] = own_role if stage.leaves_originals else roles[fate]
+    stages = Stages(filters, matcher, bytes(roles), text.matching in ("exact", "near"))
     with (
         corpus.open_executor(runtime) as executor,
         runtime.reporter.stage(f"index {text.name} {split}", corpus.size) as advance,

@@ -72,6 +72,10 @@ class Corpus:
         more = len(self.sources) - 1
         return self.sources[0].label + (f" and {counted(more, 'more source')}" if more else "")
 
+    @property
+    def file_names(self) -> list[str]:
+        return [file.name for source in self.sources for file in source.files]
+
     def empty(self) -> EmptyError:
         return EmptyError(f"{self.sources[0].label} holds no text; name a source that does")
 

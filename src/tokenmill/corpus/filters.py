@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tokenmill.corpus import reasons
 from tokenmill.corpus.conditions import Condition
 from tokenmill.corpus.stages import Filter
+from tokenmill.errors import InputError
 from tokenmill.options import group, option
 from tokenmill.sources.block import Block
 
@@ -29,7 +30,16 @@ class Filters:
         metavar="SRC",
     )
 
+    sample: float | None = option(
+        default=None,
+        help="keep this share of the training documents; a smaller share is a subset of a larger",
+        metavar="FRACTION",
+        example=0.5,
+    )
+
     def __post_init__(self) -> None:
+        if self.sample is not None and not 0 < self.sample <= 1:
+            raise InputError(f"--sample must be above 0 and at most 1, not {self.sample}")
         _ = self.conditions  # fails now, before any text is read
 
     @property

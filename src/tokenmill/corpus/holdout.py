@@ -88,7 +88,8 @@ class Tail(Filter):
             fates=block.fates[at:],
         )
         head = replace(head, fates=block.fates[:at].ljust(len(head), b"\0"))
-        return head.take(KEPT), rest.take(_VALID_FATE)
+        rest = rest.take(_VALID_FATE)
+        return head.take(KEPT), replace(rest, taken=bytes(at) + rest.documents_by_row)
 
 
 def holdouts(fractions: Mapping[str, float], tail: Tail | None) -> Iterator[Filter]:

@@ -13,7 +13,7 @@ from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources import unencodable
-from tokenmill.sources.block import Block, Place
+from tokenmill.sources.block import Block, FileStart, Place
 from tokenmill.sources.cutting import Boundaries, Cutter
 from tokenmill.sources.formats import format_of
 from tokenmill.sources.log import ReadLog
@@ -35,6 +35,8 @@ class BlockResult(NamedTuple, Generic[Result]):
     piece: Piece
     place: Place
     log: ReadLog
+    continues: bool  # these two as in the block
+    files: Sequence[FileStart]
     value: Result
 
 
@@ -73,7 +75,8 @@ class Reader:
                     one_at_a_time if len(block.text) > _HUGE_BLOCK else nullcontext(),
                     block.decoding(),
                 ):
-                    result = BlockResult(piece, place, block.full_log, work(block))
+                    read = block.full_log, block.continues, block.files
+                    result = BlockResult(piece, place, *read, work(block))
             except UnknownByteError as error:
                 where = unencodable.first_place(error.byte, piece.source, cutter)
                 raise UnknownByteError(error.byte, where) from None

@@ -5,6 +5,7 @@ from tokenmill.sources.block import SKIP_REASONS
 NULL, BAD_ROW = SKIP_REASONS
 WHERE = "where"
 CONTAMINATED = "contaminated"
+NOT_SAMPLED = "not sampled"
 EXACT_COPY, NEAR_COPY = "exact copy", "near copy"
 HELD_OUT_COPY, HELD_OUT_NEAR_COPY = "exact copy of held-out", "near copy of held-out"
 
@@ -14,6 +15,7 @@ REASONS = {
     BAD_ROW: "could not be read",
     WHERE: "fails the filter",
     CONTAMINATED: "overlaps a benchmark item",
+    NOT_SAMPLED: "not in the sample",
     HELD_OUT_COPY: "copy of a held-out document",
     HELD_OUT_NEAR_COPY: "near copy of a held-out document",
     EXACT_COPY: "copy of an earlier document",

@@ -16,6 +16,7 @@ from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters, Where
 from tokenmill.corpus.reader import Reader
 from tokenmill.corpus.record import Account
+from tokenmill.corpus.sample import Sample
 from tokenmill.corpus.selection import Selection, SplitText, with_fates
 from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.corpus.stages import Filter
@@ -57,6 +58,8 @@ class Request:
         shares = dict(fractions) if TRAIN in corpora else {}
         if is_for_tokenizer and not any(source.has_rows for source in corpora[TRAIN].sources):
             filters = replace(filters, where=())
+        if is_for_tokenizer:  # Every sample of a corpus then has the same tokenizer.
+            filters = replace(filters, sample=None)
         # The benchmarks are known by their content, and not by their paths.
         return cls(
             dict(corpora), shares, replace(filters, decontaminate=()), benchmarks, is_for_tokenizer
@@ -92,6 +95,8 @@ def _training_filters(request: Request, model: Model, runtime: Runtime) -> Itera
     """Those that judge what the holdouts leave for training."""
     if request.benchmarks:
         yield BenchmarkOverlap.of(request.benchmarks, model.separator, runtime)
+    if request.filters.sample:
+        yield Sample(request.filters.sample)
 
 
 def needs_all_splits(requests: Mapping[str, Request], is_mixture: bool) -> bool:
@@ -187,7 +192,7 @@ def _refuse_single_text(request: Request, boundaries: Boundaries, runtime: Runti
         or request.is_for_tokenizer
     ):
         return
-    if corpus.is_reordered or request.dedups or request.benchmarks:
+    if corpus.is_reordered or request.dedups or request.benchmarks or request.filters.sample:
         documents = 0
         for block in Reader(corpus.pieces(runtime), runtime).blocks(boundaries):
             if (documents := documents + len(block) - block.continues) > 1:

@@ -26,6 +26,8 @@ class Filter(Protocol):
 
     # If not, `reason` is the split that holds out what it chooses.
     drops: ClassVar[bool] = True
+    # Whether a later copy of a document that it drops is still a duplicate.
+    leaves_originals: ClassVar[bool] = False
 
     @property
     def reason(self) -> str:

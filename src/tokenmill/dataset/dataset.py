@@ -1,16 +1,20 @@
 """A dataset: its manifest and its files, in a folder or on the Hub."""
 
+import json
 import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tokenmill import limits
 from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.dataset import manifest
 from tokenmill.dataset.manifest import CorpusRecord, Manifest, read_manifest
 from tokenmill.errors import InputError, TokenmillError, UnfinishedError, VerificationError, nearest
+from tokenmill.runtime.files import read_tree
 from tokenmill.runtime.progress import Reporter, reporter_for
 from tokenmill.runtime.record import FileRecord
 from tokenmill.tokenized.array import TokenArray
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tokenmill.tokenized.mapping import ShardedTokens
+    from tokenmill.tokenized.origins import SourceFile
     from tokenmill.training.api import Tokenizer
 
 Location = str | os.PathLike[str]
@@ -86,7 +91,7 @@ class Dataset:
     def array(self, name: str | None = None, split: str = TRAIN) -> TokenArray:
         """A corpus's split. The name may be left out where there is one corpus, or one mixture."""
         record = self.array_record(name, split)
-        array = TokenArray.open(record, self.locate)
+        array = TokenArray.open(record, self.locate, partial(self.source_files, record))
         _check_length(array.id_files, record)
         return array
 
@@ -115,6 +120,21 @@ class Dataset:
                 f"{name or 'the corpus'} has no split {split!r}; {nearest(split, arrays)}"
             )
         return record
+
+    def source_files(self, record: ArrayRecord) -> "list[SourceFile]":
+        """The files that an array's documents came from, as its origins number them."""
+        name, split = next((n, s) for n, s, each in self.manifest.arrays() if each is record)
+        files = []
+        for part in record.shuffle.parts if record.shuffle else [name]:
+            corpus = self.corpus(part)
+            names = [source.name for source in corpus.sources_of(split)]
+            if corpus.file_names:
+                listed = read_tree(
+                    self.locate(corpus.file_names), limits.MANIFEST_BYTES, json.loads
+                )
+                names = listed.get(split, listed[TRAIN])
+            files += [(part, each) for each in names]
+        return files
 
     def id_files(self, record: ArrayRecord) -> NpyFiles:
         """An array's ids alone, so that from the Hub nothing else is fetched."""

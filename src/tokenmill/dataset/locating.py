@@ -11,7 +11,6 @@ from tokenmill.dataset.dataset import Dataset, is_on_hub, open_dataset
 from tokenmill.errors import InputError, nearest
 from tokenmill.runtime.progress import Reporter
 from tokenmill.tokenized.npy import NpyFiles, shard_path
-from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenizer.model import Model
 
 
@@ -22,36 +21,56 @@ class FoundArray(NamedTuple):
 
 def find_array(location: str, reporter: Reporter) -> FoundArray:
     """A .npy file; a dataset, for its training array; or `DATASET/tokenized/FILE.npy`."""
-    dataset_name, is_inside, file_name = location.partition("/tokenized/")
-    is_file = location.endswith(".npy") and not is_inside
-    if Path(location).is_dir() or (is_on_hub(dataset_name) and not is_file):
-        on_hub = not Path(location).is_dir()
-        dataset = open_dataset(dataset_name if on_hub else Path(location), progress=reporter)
-        if on_hub and is_inside:
-            record = _record_of(dataset, file_name)
-        elif sum(not corpus.part_of for corpus in dataset.manifest.corpora.values()) == 1:
-            record = dataset.array_record(None, TRAIN)
-        else:
-            example = next(dataset.manifest.arrays())[2].ids[0]
-            raise InputError(f"{location} has several corpora; name an array: {location}/{example}")
-        return FoundArray(dataset.id_files(record), lambda: dataset.model(record.tokenizer))
-    return FoundArray(NpyFiles.named(Path(location)), lambda: _model_beside(location))
+
+    def own_model() -> Model:
+        dataset, name, split = find_in_dataset(location, reporter)
+        return dataset.model(dataset.array_record(name, split).tokenizer)
+
+    if not (Path(location).is_dir() or _is_on_hub(location)):
+        return FoundArray(NpyFiles.named(Path(location)), own_model)
+    dataset, name, split = find_in_dataset(location, reporter)
+    record = dataset.array_record(name, split)
+    return FoundArray(dataset.id_files(record), lambda: dataset.model(record.tokenizer))
 
 
-def _model_beside(location: str) -> Model:
-    path = Path(os.path.abspath(location))
-    if path.parent.name != "tokenized" or not (path.parent.parent / manifest.PATH).is_file():
-        raise InputError(f"{location} is in no built dataset; name its tokenizer with --tokenizer")
-    dataset = Dataset.in_folder(path.parent.parent)
-    return dataset.model(_record_of(dataset, path.name).tokenizer)
+def find_in_dataset(
+    location: str, reporter: Reporter, name: str | None = None, split: str | None = None
+) -> tuple[Dataset, str, str]:
+    """A dataset, with the corpus and the split of the array that is meant."""
+    if Path(location).is_dir():
+        dataset, file_name = Dataset.in_folder(Path(location)), ""
+    elif _is_on_hub(location):
+        repository, _, file_name = location.partition("/tokenized/")
+        dataset = open_dataset(repository, progress=reporter)
+    else:
+        path = Path(os.path.abspath(location))
+        if path.parent.name != "tokenized" or not (path.parent.parent / manifest.PATH).is_file():
+            raise InputError(
+                f"{location} is in no built dataset; name its tokenizer with --tokenizer"
+            )
+        dataset, file_name = Dataset.in_folder(path.parent.parent), path.name
+    if file_name:
+        return dataset, *_array_named(dataset, file_name)
+    whole = [each for each, corpus in dataset.manifest.corpora.items() if not corpus.part_of]
+    if name is None and len(whole) != 1:
+        example = next(dataset.manifest.arrays())[2].ids[0]
+        raise InputError(f"{location} has several corpora; name an array: {location}/{example}")
+    return dataset, name or whole[0], split or TRAIN
 
 
-def _record_of(dataset: Dataset, file_name: str) -> ArrayRecord:
+def _is_on_hub(location: str) -> bool:
+    dataset_name, is_inside, _ = location.partition("/tokenized/")
+    return is_on_hub(dataset_name) and bool(is_inside or not location.endswith(".npy"))
+
+
+def _array_named(dataset: Dataset, file_name: str) -> tuple[str, str]:
     """A sharded array goes by the name of any shard, or by that name without its number."""
-    records = {
-        Path(path).name: array for *_, array in dataset.manifest.arrays() for path in array.ids
+    arrays = {
+        Path(path).name: (name, split)
+        for name, split, array in dataset.manifest.arrays()
+        for path in array.ids
     }
-    record = records.get(file_name) or records.get(shard_path(Path(file_name or "_"), 0).name)
-    if record is None:
-        raise InputError(f"the dataset lists no array {file_name}; {nearest(file_name, records)}")
-    return record
+    found = arrays.get(file_name) or arrays.get(shard_path(Path(file_name), 0).name)
+    if found is None:
+        raise InputError(f"the dataset lists no array {file_name}; {nearest(file_name, arrays)}")
+    return found

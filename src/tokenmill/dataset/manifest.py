@@ -55,7 +55,9 @@ class CorpusRecord(Record, frozen=True):
     credit: Credit
     expect: Expected
     # The filters that are off their defaults, and the fractions of splits other than `valid`.
-    selection: dict[str, str | list[str] | dict[str, float]] = msgspec.field(default_factory=dict)
+    selection: dict[str, str | float | list[str] | dict[str, float]] = msgspec.field(
+        default_factory=dict
+    )
     account: Account | None = None
     # By the split that was read: its null or skipped rows, replacements and so on, if it had any.
     read_counts: dict[str, dict[str, int]] = msgspec.field(default_factory=dict)
@@ -63,13 +65,25 @@ class CorpusRecord(Record, frozen=True):
     part_of: list[str] = msgspec.field(default_factory=list)
     # The training sources of a part whose own training array was not kept.
     sources: list[SourceRecord] = msgspec.field(default_factory=list)
+    # Where a source stands for many small files: the JSON file that lists each split's files.
+    file_names: str | None = None
+
+    def listed(self, key: str) -> list[str]:
+        """The values of a filter that takes several."""
+        values = self.selection.get(key)
+        return list(values) if isinstance(values, list | tuple) else []
+
+    def sources_of(self, split: str) -> list[SourceRecord]:
+        return self.arrays[split].sources if split in self.arrays else self.sources
 
     def paths(self) -> Iterator[str]:
         """Its files, but for its tokenizer's and its statistics."""
         for array in self.arrays.values():
-            yield from (*array.ids, array.offsets)
+            yield from array.paths
         for by_split in self.exports.values():
             yield from (path for paths in by_split.values() for path in paths)
+        if self.file_names:
+            yield self.file_names
         if self.account:
             yield self.account.file
 

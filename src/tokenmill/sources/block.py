@@ -52,6 +52,8 @@ class Block(Documents):
     # end-of-text token, and changing it would change every user's ids.
     hash_suffix: bytes = b""
     is_divisible: bool = False  # whether a held-out tail may start inside a document
+    # After `take`: for each document of the block that was read, how many of these came from it.
+    taken: bytes | None = None
     explain_bad_utf8: Callable[[], InputError] = lambda: InputError("the text is not UTF-8")
 
     def __post_init__(self) -> None:
@@ -99,14 +101,21 @@ class Block(Documents):
         return replace(self, fates=_kernel.assign_fate(self.fates, mask, fate))
 
     def take(self, fate: int = KEPT) -> Self:
-        """The documents of one fate, without their columns and files."""
+        """The documents of one fate, without their columns."""
         if fate == KEPT and self.fates.count(KEPT) == len(self.fates):
             return self
         text, ends = _kernel.take_documents(self, self.fates, fate)
         continues = self.continues and self.fates[0] == fate
+        taken = self.fates.translate(bytes(fate) + b"\1" + bytes(255 - fate))
         return replace(
-            self, text=text, ends=ends, continues=continues, fates=b"", columns={}, files=()
+            self, text=text, ends=ends, continues=continues, fates=b"", columns={}, taken=taken
         )
+
+    @property
+    def documents_by_row(self) -> bytes:
+        """For each document of the block that was read, how many of these begin in it."""
+        counts = b"\1" * len(self) if self.taken is None else self.taken
+        return b"\0" + counts[1:] if self.continues else counts
 
     @contextmanager
     def decoding(self) -> Iterator[None]:

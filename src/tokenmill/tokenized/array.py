@@ -4,10 +4,11 @@ import operator
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
+from tokenmill.errors import InputError
 from tokenmill.sources.record import SourceRecord
 from tokenmill.tokenized.npy import NpyFiles
 from tokenmill.tokenized.record import ArrayRecord, Stretch
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tokenmill.tokenized.mapping import ShardedTokens
+    from tokenmill.tokenized.origins import Origin, Origins, SourceFile
 
 IDS = "ids"
 
@@ -34,12 +36,22 @@ class TokenArray:
     separators: int  # how many of the tokens are end-of-text
     text_bytes: int = 0  # separators left out
     stretches: Sequence[Stretch] = ()
+    origins: "Origins | None" = None
 
     @classmethod
-    def open(cls, record: ArrayRecord, locate: Callable[[str], Path]) -> "TokenArray":
+    def open(
+        cls,
+        record: ArrayRecord,
+        locate: Callable[[str], Path],
+        list_files: "Callable[[], Sequence[SourceFile]]" = tuple,
+    ) -> "TokenArray":
+        """`list_files` gives the files that its documents came from."""
+        from tokenmill.tokenized.origins import Origins
+
         files = {name: NpyFiles(list(map(locate, paths))) for name, paths in record.files.items()}
         offsets = NpyFiles([locate(record.offsets)])
-        return cls(files, offsets, record.separators, record.text_bytes, record.stretches)
+        origins = Origins(partial(locate, record.origins), list_files) if record.origins else None
+        return cls(files, offsets, record.separators, record.text_bytes, record.stretches, origins)
 
     def record(
         self, folder: Path, tokenizer: str, sources: Sequence[SourceRecord] = ()
@@ -60,6 +72,8 @@ class TokenArray:
             text_bytes=self.text_bytes,
             sources=list(sources),
             stretches=list(self.stretches),
+            origins=names(self.origins.runs)[0] if self.origins else None,
+            origins_hash=self.origins.digest() if self.origins else None,
         )
 
     @property
@@ -91,12 +105,24 @@ class TokenArray:
         return len(self.offset_files) - 1
 
     def __getitem__(self, document: SupportsIndex) -> "NDArray[Any]":
+        start, stop = self.offsets[self._index(document) :][:2].tolist()
+        ids: NDArray[Any] = self.ids[start:stop]
+        return ids
+
+    def origin(self, document: SupportsIndex) -> "Origin":
+        """The corpus, the source and the row that a document came from."""
+        if self.origins is None:
+            raise InputError(
+                "this array has no record of its documents' origins; rerun `tokenmill build` on a "
+                "dataset of an earlier release, and open the array from the dataset"
+            )
+        return self.origins[self._index(document)]
+
+    def _index(self, document: SupportsIndex) -> int:
         index = operator.index(document)
         if not -len(self) <= index < len(self):
             raise IndexError(f"there is no document {index} among {len(self):,}")
-        start, stop = self.offsets[index % len(self) :][:2].tolist()
-        ids: NDArray[Any] = self.ids[start:stop]
-        return ids
+        return index % len(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """With the maps, which refuse files that have changed, and without the long records."""

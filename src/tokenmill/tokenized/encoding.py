@@ -122,6 +122,13 @@ def encode(
     arrays = output.finish(pieces)
     if not any(array.text_bytes for array in arrays.values()):
         raise corpus.empty()
+    for split, target in targets.items():
+        if target.origins:  # imported only here, since it needs NumPy
+            from tokenmill.tokenized.origins import write_origins
+            from tokenmill.tokenized.piece_origins import origin_codes
+
+            codes = origin_codes(output.records, split, pieces, corpus.sources)
+            arrays[split] = replace(arrays[split], origins=write_origins(target.origins, codes))
     logs = [(pieces[r.piece].source_index, ReadLog(r.counts)) for r in output.records]
     corpus.report(sum((log for _, log in logs), ReadLog()), runtime.reporter)
     return Encoded(arrays, output.records, {source for source, log in logs if log.changed_text})
@@ -206,8 +213,10 @@ def _encode_into(
         ids, ends, decoded, changed = coder.encode_block(block)
         chunk, text_bytes = Chunk({IDS: ids}, ends), coder.text_bytes(decoded, ends)
         if not job.is_recorded:
-            return EncodedPart(chunk, text_bytes, changed, None, None)
-        return EncodedPart(chunk, text_bytes, changed, chunk.digest(), decoded)
+            return EncodedPart(chunk, text_bytes, changed, block.documents_by_row, None, None)
+        return EncodedPart(
+            chunk, text_bytes, changed, block.documents_by_row, chunk.digest(), decoded
+        )
 
     def encode_parts(parts: dict[str, Block]) -> dict[str, EncodedPart]:
         return {split: encode_part(block) for split, block in parts.items() if len(block)}

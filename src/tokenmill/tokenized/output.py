@@ -1,5 +1,6 @@
 """A corpus's arrays as they are written: blocks go in, in order, and records of pieces come out."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -29,6 +30,7 @@ class EncodedPart(NamedTuple):
     chunk: Chunk
     text_bytes: int
     changed: list[int]  # the documents that do not decode to themselves, by index
+    documents_by_row: bytes
     # These two are None where no manifest is made.
     digest: bytes | None
     decoded: Documents | None
@@ -94,17 +96,21 @@ class Output:
             by_split = {split: recorder.written() for split, recorder in recorders.items()}
             counts = dict(log.counts)
             return PieceRecord(
-                key, piece.index, first, next_block, counts, by_split, piece.is_alone
+                key, piece.index, first, next_block, counts, by_split, piece.is_alone, files
             )
 
         recorders, log, first = start(), ReadLog(), piece.skip
+        files: list[tuple[int, int]] = []
+        numbers = {file.name: number for number, file in enumerate(piece.source.files)}
         for block in blocks:
             if log["text_bytes"] >= 2 * self._runtime.piece_bytes:
                 yield record(block.place.block)
-                recorders, log, first = start(), ReadLog(), block.place.block
+                recorders, log, first, files = start(), ReadLog(), block.place.block, []
+            row = log["documents"] - block.continues
+            files += [(numbers[name], row + document) for name, document in block.files]
             log += block.log
             for split, part in block.value.items():
-                yield recorders[split].place(part)
+                yield recorders[split].place(part, row)
         yield record(None)
 
     def _run(self, tasks: Iterator[_Task]) -> None:
@@ -139,12 +145,17 @@ class _Recorder:
     def __init__(self, writer: ArrayWriter) -> None:
         self._writer, self._start = writer, writer.end
         self._sizes: list[Extent] = []
+        self._rows = bytearray(1)
         self._digests, self._text = xxhash.xxh3_128(), TextHash()
         self._text_bytes = self._changed = 0
         self._last_changed = -1
         self._has_text_hash = False
 
-    def place(self, part: EncodedPart) -> Callable[[], None]:
+    def place(self, part: EncodedPart, first_row: int) -> Callable[[], None]:
+        # The block's first row may be the last one so far, where a document goes on.
+        self._rows += bytes(first_row + 2 - len(self._rows))
+        self._rows[-1] += part.documents_by_row[0]
+        self._rows += part.documents_by_row[1:]
         self._sizes.append(size := self._writer.size_of(part.chunk))
         start = self._writer.reserve(size)
         self._text_bytes += part.text_bytes
@@ -164,4 +175,5 @@ class _Recorder:
         if self._has_text_hash:
             stretch = Stretch(0, tokens, self._text.size, self._text.hexdigest(), self._changed)
         digest = self._digests.hexdigest()
-        return Written(self._start, self._sizes, digest, self._text_bytes, stretch)
+        rows = zlib.compress(self._rows, 1) if stretch else b""
+        return Written(self._start, self._sizes, digest, self._text_bytes, rows, stretch)

@@ -26,6 +26,9 @@ class Written(Record, frozen=True):
     sizes: list[Extent]  # of its chunks
     hash: str  # of the chunks' digests
     text_bytes: int
+    # Compressed: the number of its documents that began in each row. The first count is for the row
+    # that an earlier record began, since a held-out tail may start inside it.
+    rows: bytes
     stretch: Stretch | None  # None where it got nothing, or no manifest is made
 
     def chunks(self) -> Iterator[tuple[Extent, Extent]]:
@@ -50,6 +53,7 @@ class PieceRecord(Record, frozen=True):
     counts: dict[str, int]  # of its ReadLog
     by_split: dict[str, Written]
     is_alone: bool  # like its piece
+    files: list[tuple[int, int]]  # in a bundle: each file's index there, and its first row here
 
     def serves(self, piece: Piece) -> bool:
         """For a piece with the same key. Only how a file ends depends on whether it is alone."""

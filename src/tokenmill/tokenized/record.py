@@ -1,5 +1,10 @@
 """An array, as a manifest describes it."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec import structs
+
 from tokenmill.runtime.record import Record
 from tokenmill.sources.record import SourceRecord
 
@@ -24,11 +29,26 @@ class PartRecord(Record, frozen=True):
     available_tokens: int  # in one epoch
     document_hash: str  # of the documents taken, in any order
     changed: int = 0  # of the documents in one epoch, those that the tokenizer changed
+    not_drawn: int = 0  # documents of which it took no copy
+    # Of its distinct documents, those that the stages before it had taken, and their tokens.
+    reused_documents: int = 0
+    reused_tokens: int = 0
+    origins_hash: str | None = None  # like `document_hash`, of each document with its origin
+
+
+class Drawn(NamedTuple):
+    """How far a series of stages has come through one part. No manifest holds it."""
+
+    salt: int
+    next_draw: int = 0
+    documents: int = 0  # copies, like the tokens
+    tokens: int = 0
 
 
 class Shuffle(Record, frozen=True):
     seed: int
     parts: dict[str, PartRecord]  # by corpus
+    after: str | None = None  # the mixture whose unused documents it took first
 
 
 class ArrayRecord(Record, frozen=True):
@@ -43,11 +63,23 @@ class ArrayRecord(Record, frozen=True):
     sources: list[SourceRecord]
     stretches: list[Stretch]  # none in a shuffled array
     shuffle: Shuffle | None = None
+    origins: str | None = None  # the file of them; formats 1 and 2 have none
+    origins_hash: str | None = None  # XXH3-128 of its items
+
+    @property
+    def paths(self) -> list[str]:
+        parallel = (path for paths in self.files.values() for path in paths)
+        return [*parallel, self.offsets, *filter(None, [self.origins])]
 
     @property
     def files(self) -> dict[str, list[str]]:
         """Those of each array that has an item for every token, by its name."""
         return {"ids": self.ids}
+
+    def with_paths(self, moved: Callable[[str], str]) -> "ArrayRecord":
+        parallel = {name: list(map(moved, paths)) for name, paths in self.files.items()}
+        origins = self.origins and moved(self.origins)
+        return structs.replace(self, **parallel, offsets=moved(self.offsets), origins=origins)
 
     @property
     def changed(self) -> int:

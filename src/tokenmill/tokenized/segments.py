@@ -4,14 +4,14 @@ A chunk has a bounded number of tokens, so a long document may lie in several. A
 of one document that lies in one chunk.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill import _kernel
-from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.array import IDS, TokenArray
 
 Integers = NDArray[np.int64]
 Keys = NDArray[np.uint64]
@@ -51,10 +51,18 @@ class Chunk(NamedTuple):
     documents: Documents  # those that have a segment in it, with their whole bounds
     stop: int
 
+    def origins(self, array: TokenArray) -> Keys:
+        """Their codes. An array of an earlier format has none."""
+        numbers, first = self.documents.numbers, self.documents.first
+        return array.origins.codes(first, first + len(numbers)) if array.origins else numbers
+
     def read(self, array: TokenArray) -> "Segments":
-        ids, bounds = array.id_files.array(self.start, self.stop), self.documents.bounds
+        arrays = {name: files.read(self.start, self.stop) for name, files in array.files.items()}
+        ids, bounds = np.frombuffer(arrays[IDS], array.id_files.dtype), self.documents.bounds
         ends = np.minimum(bounds[1:], self.stop) - self.start
-        return Segments(ids, ends, self.start - int(bounds[0]), bool(bounds[-1] > self.stop))
+        return Segments(
+            arrays, ids, ends, self.start - int(bounds[0]), bool(bounds[-1] > self.stop)
+        )
 
 
 def chunks(array: TokenArray, tokens: int) -> Iterator[Chunk]:
@@ -68,6 +76,7 @@ def chunks(array: TokenArray, tokens: int) -> Iterator[Chunk]:
 
 
 class Segments(NamedTuple):
+    arrays: Mapping[str, bytes]  # by name: all that have an item for every token
     ids: NDArray[np.unsignedinteger]
     ends: Integers
     position: int  # of the first id, within its document
@@ -85,11 +94,15 @@ class DocumentHash:
 
     def __init__(self) -> None:
         self.total = 0
+        self.with_origins = 0  # the same, with each document's origin added to its sum
         self._carried = np.zeros(1, np.uint64)  # of a document that has not ended yet
 
-    def add(self, sums: Keys, goes_on: bool) -> None:
-        """Takes the sums of the next segments."""
+    def add(self, sums: Keys, origins: Keys, goes_on: bool) -> None:
+        """Takes the next segments' sums, and the codes of their documents' origins."""
         if len(sums):
             sums = np.concatenate([sums[:1] + self._carried, sums[1:]])
             self._carried = sums[-1:] * np.uint64(goes_on)
-            self.total = (self.total + int(scramble(sums[: len(sums) - goes_on]).sum())) % 2**64
+            ended = slice(len(sums) - goes_on)
+            self.total = (self.total + int(scramble(sums[ended]).sum())) % 2**64
+            tied = scramble(sums[ended] + scramble(origins[ended]))
+            self.with_origins = (self.with_origins + int(tied.sum())) % 2**64

@@ -15,6 +15,7 @@ class Target(NamedTuple):
     ids: Path
     offsets: Path
     shard_tokens: int | None = None
+    origins: Path | None = None  # only a dataset's arrays have them
 
     def path_of(self, name: str) -> Path:
         """`NAME_ids.npy` and `NAME.npy` both have their mask in `NAME_mask.npy`."""

@@ -16,6 +16,7 @@ from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenizer.coder import Coder, cache_bytes
 from tokenmill.units import counted
 from tokenmill.verify import documents, judge, probes
+from tokenmill.verify.origins import check_origins
 from tokenmill.verify.report import UNTRAINED, Judged, Report
 from tokenmill.verify.scan import Scan, WordTally, walker_for
 from tokenmill.verify.stored import StoredArray
@@ -55,8 +56,8 @@ def verify(
             coder, walker = Coder(model, cache_bytes(runtime) // 4), walker_for(model, runtime)
             for name, split, listed in manifest.arrays():
                 if listed.tokenizer == folder:
-                    origins = _origins(manifest, listed)
-                    array = StoredArray(listed, dataset.locate, coder, f"{name} {split}", origins)
+                    sources = _sources(manifest, split, listed)
+                    array = StoredArray(listed, dataset.locate, coder, f"{name} {split}", sources)
                     _check_array(array, walker, hf, report, runtime, full)
             is_probed = model.original or not model.is_plain
             if is_probed and (compared := probes.check_reading(coder, hf, path)):
@@ -72,11 +73,11 @@ def verify(
     return report
 
 
-def _origins(manifest: Manifest, array: ArrayRecord) -> Iterator[SourceRecord]:
-    for name, corpus in manifest.corpora.items():
-        if array.shuffle and name in array.shuffle.parts:
-            yield from corpus.sources
-            yield from (source for own in corpus.arrays.values() for source in own.sources)
+def _sources(manifest: Manifest, split: str, array: ArrayRecord) -> list[SourceRecord]:
+    if not array.shuffle:
+        return array.sources
+    parts = (manifest.corpora[name] for name in array.shuffle.parts if name in manifest.corpora)
+    return [source for part in parts for source in part.sources_of(split)]
 
 
 @contextmanager
@@ -129,6 +130,8 @@ def _check_array(
     if array.offsets.id_bytes != 8:
         raise VerificationError(f"{record.offsets} does not hold uint64")
 
+    if origins := array.tokens.origins:
+        check_origins(array, origins, sum(source.files for source in array.sources))
     with runtime.reporter.stage(f"verify {array.label}", tokens * array.ids.id_bytes) as advance:
         words = Scan(array, walker, hf, runtime).run(advance)
     proof = "decode to the hash of their source text"
@@ -145,6 +148,8 @@ def _check_array(
     report.add(
         "offsets", record.offsets, f"Its {record.documents:,} documents agree with the separators."
     )
+    if record.origins:
+        report.add("origins", record.origins, "Each document has the origin that was recorded.")
     tally = documents.compare(array, hf, runtime, full=full)
     if not (tally.tokens or words.agreed):
         raise VerificationError(

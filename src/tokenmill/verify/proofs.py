@@ -1,5 +1,7 @@
 """What ties an array to its sources: hashes of its text in order, or of its documents in none."""
 
+from collections.abc import Iterable
+
 import xxhash
 
 from tokenmill.errors import VerificationError
@@ -72,20 +74,16 @@ def check_documents(array: StoredArray, runtime: Runtime) -> None:
     assert array.record.shuffle
     parts, found = array.record.shuffle.parts.values(), DocumentHash()
 
-    def hash_chunk(chunk: Chunk) -> tuple[Keys, bool]:
+    def hash_chunk(chunk: Chunk) -> tuple[Keys, Keys, bool]:
         segments = chunk.read(array.tokens)
-        return segments.sums(), segments.goes_on
+        return segments.sums(), chunk.origins(array.tokens), segments.goes_on
 
     all_chunks = chunks(array.tokens, _BLOCK_TOKENS * 4)
-    for sums, goes_on in ordered_map(hash_chunk, all_chunks, runtime.workers):
-        found.add(sums, goes_on)
-    try:
-        expected = sum(int(part.document_hash, 16) for part in parts) % 2**64
-    except ValueError:
-        expected = None
+    for hashed in ordered_map(hash_chunk, all_chunks, runtime.workers):
+        found.add(*hashed)
     record = array.record
     if (found.total, record.tokens, record.documents, record.separators) != (
-        expected,
+        _total(part.document_hash for part in parts),
         sum(part.tokens for part in parts),
         *[sum(part.documents for part in parts)] * 2,
     ):
@@ -93,3 +91,15 @@ def check_documents(array: StoredArray, runtime: Runtime) -> None:
             f"{array.name} does not hold the documents that were shuffled into it: their hash "
             "differs, so one was dropped, doubled or altered"
         )
+    if record.origins and found.with_origins != _total(part.origins_hash for part in parts):
+        raise VerificationError(
+            f"{record.origins} does not give each document of {array.name} the origin that it had "
+            "before the shuffle"
+        )
+
+
+def _total(hashes: Iterable[str | None]) -> int | None:
+    try:
+        return sum(int(each or "", 16) for each in hashes) % 2**64
+    except ValueError:
+        return None

@@ -1,7 +1,7 @@
 """An array under verification: reading it as text, and saying where it is wrong."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -28,10 +28,11 @@ class StoredArray:
         locate: Callable[[str], Path],
         coder: Coder,
         label: str,
-        origins: Iterable[SourceRecord] = (),
+        sources: Sequence[SourceRecord] = (),
     ) -> None:
-        """`origins` are all the sources that a shuffled array may have documents of."""
+        """`sources` are all the sources that a shuffled array may have documents of."""
         self.label, self.name = label, record.ids[0]
+        self.sources = sources
         self.record, self.coder, self.model = record, coder, coder.model
         self.tokens = TokenArray.open(record, locate)
         self.ids, self.offsets = self.tokens.id_files, self.tokens.offset_files
@@ -45,7 +46,7 @@ class StoredArray:
             for i in range(1, len(stretches))
             if stretches[i - 1].source != stretches[i].source
         ]
-        self._shuffled_as_rows = sorted({source.rows for source in origins}) or [False]
+        self._shuffled_as_rows = sorted({source.rows for source in sources}) or [False]
 
     def as_rows(self, position: int) -> list[bool]:
         """Whether the text there was a row, in which a special token's spelling stays text.

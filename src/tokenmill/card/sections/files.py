@@ -59,6 +59,7 @@ def _records(facts: Facts) -> Iterator[list[str]]:
     for path, content in {
         records.PATH: "The figures below",
         "card/*": "The plots below, and the previews",
+        "build/origins/*": "The source and the row of each document, for `array.origin`",
         "build/recipe.toml": "The settings that built this",
         manifest.PATH: "Every file's size and SHA-256, and every source's hash",
         report.PATH: "Each check that was made",

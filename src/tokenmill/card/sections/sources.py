@@ -42,7 +42,7 @@ def sources(facts: Facts) -> Iterator[str]:
         if rows := list(_source_rows(corpus)):
             yield table(["Split", "Source", "Size:", "Revision"], rows)
         if corpus.account:
-            yield from _account(corpus.account)
+            yield from _account(corpus.account, _not_drawn(facts, name))
 
 
 def _licence(facts: Facts) -> str:
@@ -99,12 +99,14 @@ def _reading(corpus: CorpusRecord) -> Iterator[str]:
         limit = " (only each source's first documents, up to that many bytes)"
         settings = (code(f"{key} = {value!r}") for key, value in corpus.reading.items())
         yield f"Read with: {', '.join(settings)}{limit * ('limit' in corpus.reading)}"
-    if where := corpus.selection.get("where"):
+    if where := corpus.listed("where"):
         yield f"Only rows where {' and '.join(map(code, where))}"
-    if dedup := corpus.selection.get("dedup"):
+    if isinstance(share := corpus.selection.get("sample"), float):
+        yield f"Only about {share * 100:g}% of the training documents were kept (`sample`)"
+    if (dedup := corpus.selection.get("dedup", "none")) != "none":
         copies = "Exact and near copies" if dedup == "near" else "Exact copies"
         yield f"{copies} were dropped from the training split (`dedup`)"
-    if items := corpus.selection.get("decontaminate"):
+    if items := corpus.listed("decontaminate"):
         yield f"Decontaminated against {', '.join(map(code, items))}"
     totals = sum(map(Counter, corpus.read_counts.values()), Counter[str]())
     for key, count in totals.items():
@@ -135,12 +137,27 @@ def _is_same(one: list[SourceRecord], other: list[SourceRecord]) -> bool:
     ]
 
 
-def _account(account: Account) -> Iterator[str]:
+def _not_drawn(facts: Facts, name: str) -> dict[str, int]:
+    """By mixture. A part that has a training array of its own loses nothing."""
+    part = facts.manifest.corpora[name]
+    arrays = {mixture: facts.manifest.corpora[mixture].arrays[TRAIN] for mixture in part.part_of}
+    return {
+        mixture: array.shuffle.parts[name].not_drawn
+        for mixture, array in arrays.items()
+        if array.shuffle and TRAIN not in part.arrays
+    }
+
+
+def _account(account: Account, not_drawn: dict[str, int]) -> Iterator[str]:
     counts = {
         "Read": account.read,
         **{f"Dropped: {text(REASONS.get(why, why))}": n for why, n in account.dropped.items()},
-        "Kept": account.read - sum(account.dropped.values()),
     }
+    kept = account.read - sum(account.dropped.values())
+    for mixture, count in not_drawn.items():
+        counts[f"Not drawn for {text(mixture)}"] = count
+        counts[f"Kept in {text(mixture)} or held out"] = kept - count
+    counts |= {} if not_drawn else {"Kept": kept}
     yield table(
         ["", "Documents:", "Share:"],
         ([what, number(n), percent(n / max(account.read, 1))] for what, n in counts.items()),

@@ -34,12 +34,13 @@ def _mixture(facts: Facts, name: str) -> Iterator[str]:
         return
     yield "The training split is a mixture. A part with more than one epoch is repeated, evenly."
     yield table(
-        ["Part", "Tokens:", "Documents:", "Share:", "Share asked for:", "Epochs:"],
+        ["Part", "Tokens:", "Documents:", "Not drawn:", "Share:", "Share asked for:", "Epochs:"],
         (
             [
                 text(corpus),
                 number(part.tokens),
                 number(part.documents),
+                number(part.not_drawn),
                 percent(part.tokens / array.tokens),
                 percent(part.share),
                 number(part.tokens / part.available_tokens, 2),
@@ -47,6 +48,23 @@ def _mixture(facts: Facts, name: str) -> Iterator[str]:
             for corpus, part in array.shuffle.parts.items()
         ),
     )
+    if earlier := array.shuffle.after:
+        yield (
+            f"It is the stage after {code(earlier)}, and takes unused documents first. "
+            "This is its overlap with the stages before it."
+        )
+        yield table(
+            ["Part", "Documents used before:", "Their tokens:", "Share of its distinct tokens:"],
+            (
+                [
+                    text(corpus),
+                    number(part.reused_documents),
+                    number(part.reused_tokens),
+                    percent(part.reused_tokens / min(part.tokens, part.available_tokens)),
+                ]
+                for corpus, part in array.shuffle.parts.items()
+            ),
+        )
     yield f"![The mixture's parts]({quote(plot)})"
 
 

@@ -26,9 +26,13 @@ def write(export: Export) -> list[Path]:
     import pyarrow as pa
     import pyarrow.parquet
 
+    from tokenmill.tokenized.exports.origin_columns import origin_columns
+
     _check_longest_row(export)
     file_tokens = export.shard_starts(export.array.tokens, _FILE_TOKENS).step
-    schema = pa.schema({COLUMN: pa.list_(pa.int32())})
+    origins, document = export.array.origins, 0
+    traced = {"corpus": pa.string(), "source": pa.string(), "row": pa.int64()} if origins else {}
+    schema = pa.schema({COLUMN: pa.list_(pa.int32()), **traced})
     paths: list[Path] = []
     for _, groups in groupby(
         _row_groups(export, file_tokens), lambda offsets: offsets[0] // file_tokens
@@ -51,7 +55,9 @@ def write(export: Export) -> list[Path]:
                     )
                 )
                 rows = pa.ListArray.from_arrays(bounds, values)
-                writer.write_batch(pa.RecordBatch.from_arrays([rows], schema=schema))
+                columns = [rows, *(origin_columns(origins, document, len(rows)) if origins else ())]
+                writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
+                document += len(rows)
                 export.advance(len(ids))
     if export.split is None and not export.shard_tokens and len(paths) == 1:
         return [paths[0].replace(export.target)]

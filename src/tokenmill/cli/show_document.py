@@ -1,0 +1,27 @@
+"""What `show --document` prints: a document's origin, and its text."""
+
+from tokenmill.cli.console import Console
+from tokenmill.dataset.locating import find_in_dataset
+from tokenmill.errors import InputError
+from tokenmill.tokenizer.coder import Coder
+from tokenmill.units import counted
+
+
+def show_document(
+    location: str, document: int, corpus: str | None, split: str | None, console: Console
+) -> None:
+    dataset, name, split = find_in_dataset(location, console, corpus, split)
+    array = dataset.array(name, split)
+    try:
+        ids = array[document].tolist()
+    except IndexError as error:
+        raise InputError(f"{name} {split}: {error}") from None
+    coder = Coder(dataset.model(dataset.array_record(name, split).tokenizer))
+    text = coder.decode(ids).decode(errors="replace")
+    origin = array.origin(document) if array.origins else None
+    lines = [f"{name} {split}, document {document}: {counted(len(ids), 'token')}"]
+    if origin:
+        lines.append(f"from {origin.corpus}: {origin.source}, row {origin.row}")
+    place = {"corpus": name, "split": split, "document": document}
+    data = place | {"origin": origin._asdict() if origin else None, "text": text, "ids": ids}
+    console.result([*lines, "", *text.split("\n")], data)
