@@ -54,7 +54,7 @@ def traced(dataset, folder="."):
 
 def test_each_document_of_a_filtered_mixture_is_the_row_that_it_names():
     found = traced(
-        built := build_dataset("out", write_mixture(900, format="parquet", tokens="150k"))
+        built := build_dataset("out", write_mixture(900, format="parquet", tokens="330k"))
     )
     assert len(found["all", "train"]) > 1000
     assert {(origin.corpus, origin.source) for origin in found["all", "valid"]} == {

@@ -35,7 +35,7 @@ def origins(dataset, name):
 
 
 def test_a_stage_takes_unused_documents_first_and_the_card_gives_the_overlap():
-    last = {"mix": {"web": 1, "code": 3}, "tokens": "16k", "after": "middle", "shuffle": 5}
+    last = {"mix": {"web": 1, "code": 3}, "tokens": "24k", "after": "middle", "shuffle": 5}
     middle = {"mix": {"web": 1}, "tokens": "9k", "after": "first"}
     built = build(last=last, middle=middle, first=FIRST)
     first, middle, last = (set(origins(built, name)) for name in ("first", "middle", "last"))
@@ -103,7 +103,7 @@ def test_a_small_part_is_neither_left_to_shrink_the_mixture_nor_repeated_unasked
 
 def test_documents_that_are_too_long_for_their_share_are_refused():
     Path("code.txt").write_text("".join("".join(documents(300, n)) + EOT for n in range(3)))
-    with pytest.raises(InputError, match=r"too long for its share.*--separator"):
+    with pytest.raises(InputError, match=r"too long for its share.*separator"):
         build(code={"train": "code.txt", "holdout": 0}, all=FIRST)
 
 

@@ -212,7 +212,9 @@ class _Ledger:
             numbers = (ranks[copies] % _kernel.TRAINING_RANK).astype("i8")
             file = self._file_of(numbers)
             rows["matched_corpus"][copies] = file["corpus"]
-            rows["matched_split"][copies] = file["splits"] + self._documents.take(numbers)["fate"]
+            splits = self._documents.take(numbers)["fate"]
+            splits[splits >= FIRST_REASON] = 0  # an original that is outside the sample
+            rows["matched_split"][copies] = file["splits"] + splits
             rows["matched_source"][copies] = file["name"]
             rows["matched_row"][copies] = numbers - file["first_document"]
         return rows

@@ -103,7 +103,9 @@ def draw(
             )
     parts = {name: part.taking(shares[name], total) for name, part in parts.items()}
     for name, part in parts.items():
-        if abs(part.tokens - shares[name] * total) > max(_SHARE_SLACK * total, _TOKEN_SLACK):
+        if abs(part.tokens - shares[name] * total) > max(
+            _SHARE_SLACK * total, Fraction(_TOKEN_SLACK)
+        ):
             raise InputError(
                 f"the documents of {name} are too long for its share: it would give "
                 f"{part.tokens:,} tokens for {round(shares[name] * total):,}; cut them with "
