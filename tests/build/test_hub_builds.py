@@ -15,6 +15,7 @@ from hub_server import hub_fixture  # noqa: F401
 from support import EOT, documents, hf_encoder, tokenmill
 
 from tokenmill import open_dataset
+from tokenmill.build.recipe import BUNDLED
 from tokenmill.cli import main
 from tokenmill.dataset import manifest
 from tokenmill.hub.address import parse
@@ -77,7 +78,7 @@ def test_a_limit_sets_the_known_answers_aside_and_says_so(cli, stand_ins, tmp_pa
 
 @pytest.mark.slow
 @pytest.mark.integration
-def test_the_mixture_recipe_runs_unchanged_on_stand_ins(cli, hub, tmp_path):
+def test_the_mixture_recipe_runs_on_stand_ins(cli, hub, tmp_path):
     pages, stories = documents(6000, 1), documents(2000, 2)
     question = (
         "A mill grinds 12 sacks a day and sells half of them, so how many are left in a week?"
@@ -94,7 +95,10 @@ def test_the_mixture_recipe_runs_unchanged_on_stand_ins(cli, hub, tmp_path):
     quiz = as_parquet([{"question": question, "answer": "42"}])
     hub.write("openai/gsm8k", {"main/test-00000-of-00001.parquet": quiz})
 
-    cli("build", "mixture", "-o", tmp_path / "out")
+    # The stand-ins are so small that they must be repeated, which the real sources need not be.
+    recipe = tmp_path / "mixture.toml"
+    recipe.write_text((BUNDLED / "mixture.toml").read_text() + "max_epochs = 1000\n")
+    cli("build", recipe, "-o", tmp_path / "out")
     corpora = open_dataset(tmp_path / "out").manifest.corpora
     assert corpora["web"].account.dropped.items() >= {"where": 1501, "contaminated": 1}.items()
     assert corpora["stories"].account.dropped["near copy"] == 1

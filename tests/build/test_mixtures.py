@@ -131,7 +131,9 @@ def test_copies_go_across_the_parts(dedup):
 
 def test_a_small_part_is_repeated_evenly_with_a_notice():
     with pytest.warns(UserWarning, match=r"code is too small .* repeated: \d\.\d\d epochs"):
-        dataset = mixed(all={"tokens": "0.0001B", "mix": {"web": 0.2, "code": 0.8}})
+        dataset = mixed(
+            all={"tokens": "0.0001B", "max_epochs": 9, "mix": {"web": 0.2, "code": 0.8}}
+        )
     times = Counter(text for text in texts(dataset, "all") if text.startswith("code"))
     assert len(times) == len(CODE) and max(times.values()) - min(times.values()) == 1
     assert abs(len(dataset.array().ids) - 100_000) < 1000
@@ -140,7 +142,9 @@ def test_a_small_part_is_repeated_evenly_with_a_notice():
 def test_the_tokenizer_follows_the_weights():
     Path("code.txt").write_text(f"qq zz qqzz{EOT}" * 20)
     merges = [
-        mixed(all={"mix": {"web": 1, "code": weight}, "vocab_size": 260}).tokenizer().merges
+        mixed(all={"mix": {"web": 1, "code": weight}, "tokens": 500, "vocab_size": 260})
+        .tokenizer()
+        .merges
         for weight in (0.001, 10)
     ]
     assert [(b"q", b"q") in each for each in merges] == [False, True]
@@ -195,7 +199,7 @@ def test_only_builds_a_mixture_whole_or_leaves_it():
         ({"all": {"mix": {"web": 1, "code": 0}}}, "positive number"),
         ({"all": {"mix": {"web": 1, "all": 1}}}, "is a mixture"),
         ({"all": {"train": "v.txt"}}, "move `train`"),
-        ({"all": {"tokens": "1T"}}, "limit of 1,000"),
+        ({"all": {"tokens": "1T"}}, "max_epochs"),
         ({"all": {"special_token": []}}, "end-of-text"),
         ({"code": {"valid": "code.txt"}}, "code.txt: no text is left for the train split"),
         ({"web": {"vocab_size": 300}}, "belongs with all"),
@@ -259,7 +263,7 @@ def test_verify_fails_on_one_wrong_document_though_every_figure_fits(kind, damag
         data = Path("out", path).read_bytes()
         manifest["files"][path] = {"sha256": hashlib.sha256(data).hexdigest(), "bytes": len(data)}
     Path("out/build/manifest.json").write_text(json.dumps(manifest))
-    with pytest.raises(VerificationError, match="dropped, doubled or altered"):
+    with pytest.raises(VerificationError, match=r"dropped, doubled or altered|names a document"):
         verify_dataset("out")
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -100,7 +101,8 @@ def test_one_commit_holds_the_dataset_and_the_folder_stays_as_it_is(hub, publish
 
 
 READER = """
-import json, re, sys
+import json
+from collections import Counter, re, sys
 import datasets
 from huggingface_hub import hf_hub_download
 
@@ -535,7 +537,8 @@ def test_after_one_failed_upload_a_rerun_sends_only_the_rest(hub, publish, folde
     hub.faults.clear()
     publish(folder)
     assert_holds(hub, folder)
-    assert len(hub.uploads) == len(set(hub.uploads))
+    hashes = Counter(FileRecord.of(path).sha256 for path in folder.rglob("*") if path.is_file())
+    assert Counter(hub.uploads) <= hashes
 
 
 def test_another_writers_commit_stops_ours(hub, publish, builds):

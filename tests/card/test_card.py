@@ -379,11 +379,12 @@ def test_a_mixture_shows_its_parts_and_each_is_compared_with_the_mixture(tmp_pat
         '[corpus.a]\ntrain = "a.txt"\nvalid = "w.txt"\n[corpus.b]\ntrain = "b.txt"\nholdout = 0\n'
         '[corpus.c]\ntrain = "v.txt"\nholdout = 0\n'
         '[corpus.mixed]\nmix = { a = 1, b = 2, c = 1 }\nvocab_size = 300\ntokens = "40k"\n'
+        "max_epochs = 99\n"
     )
     run("build", tmp_path / "r.toml", "-o", tmp_path / "out")
     readme, dataset = card(tmp_path / "out"), Dataset.in_folder(tmp_path / "out")
     part = dataset.array_record("mixed", "train").shuffle.parts["b"]
-    tokens, _, _, asked, epochs = row(readme, "b")
+    tokens, _, _, _, asked, epochs = row(readme, "b")
     assert (tokens, asked) == (f"{part.tokens:,}", "50.0%")
     assert epochs == f"{part.tokens / part.available_tokens:.2f}"
     assert 'fetch("tokenized/mixed_train_ids.npy")' in readme
