@@ -203,7 +203,7 @@ def test_only_builds_a_mixture_whole_or_leaves_it():
         ({"all": {"special_token": []}}, "end-of-text"),
         ({"code": {"valid": "code.txt"}}, "code.txt: no text is left for the train split"),
         ({"web": {"vocab_size": 300}}, "belongs with all"),
-        ({"again": {"mix": {"web": 1}, "vocab_size": 300}}, "part of another"),
+        ({"again": {"mix": {"all": 1}, "vocab_size": 300}}, "cannot be a part"),
         ({"own": {"train": "v.txt", "vocab_size": 300, "tokens": 5}}, "goes with `mix`"),
     ],
 )
