@@ -215,6 +215,31 @@ def test_too_many_words_name_the_options_that_then_fit():
     assert max(peaks) < 256e6
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads ru_maxrss as Linux gives it")
+@pytest.mark.parametrize("family", ["qwen2", "llama3"])
+def test_a_large_tokenizer_is_verified_within_the_cap_that_the_refusal_names(family):
+    folder = Path(os.environ.get("TOKENMILL_TOKENIZERS", "/absent"), family)
+    if not folder.exists():
+        pytest.skip(f"TOKENMILL_TOKENIZERS names no folder that holds {family}")
+    build = ["build", "c.txt", "--tokenizer", folder, "-o", "out", "--max-memory"]
+    peak, error = peak_of(*build, "256MB", status=2)
+    assert peak < 256e6 and not Path("out/tokenized").exists()
+    (megabytes,) = re.findall(r"give --max-memory (\d+)MB", error)
+    assert peak_of(*build, f"{megabytes}MB")[0] < int(megabytes) * 1e6
+
+
+def test_a_cap_too_small_to_verify_in_is_refused_before_training(cli, monkeypatch):
+    Path("c.txt").write_bytes(random_words(60_000))
+    build = ["build", "c.txt", "--vocab-size", 60_000, "--max-memory", "256MB", "-o", "out"]
+    with monkeypatch.context() as patch:
+        patch.delattr("tokenmill._kernel.train")
+        assert "give --max-memory 290MB" in cli(*build, status=2).err
+    cli(*build, "--no-verify")
+    assert "290MB" in cli("verify", "out", "--max-memory", "256MB", status=2).err
+    cli("verify", "out", "--max-memory", "290MB")
+
+
 def test_dropping_words_is_recorded(cli):
     cli(*BUILD, "--min-word-count", 2, "--train-sample", 0.5, "-o", "out")
     record = json.loads(Path("out/build/manifest.json").read_text())["tokenizers"]["tokenizer/c"]

@@ -32,6 +32,7 @@ from tokenmill.tokenizer.model import Model
 from tokenmill.training.record import TokenizerRecord
 from tokenmill.training.settings import Training
 from tokenmill.training.split_choice import with_chosen_split
+from tokenmill.verify.memory import beside_reference
 
 T = TypeVar("T")
 Selections = Mapping[str, Step[Selection]]  # by each split that has sources of its own
@@ -60,6 +61,8 @@ def plan(
     for group in recipe.groups:
         if group.name in names:
             planner.add_group(group)
+    if depth != "none":
+        planner.check_room_to_verify()
     contents = describe_contents(
         "contents", recipe=recipe, tokenizers=planner.tokenizers, corpora=planner.corpora, kept=kept
     )
@@ -112,6 +115,15 @@ class _Planner:
             self._arrange(name, encoded, tokenizer)
         for name in group.members:
             self._export(name, tokenizer)
+
+    def check_room_to_verify(self) -> None:
+        """Refuses now a memory cap that verification would refuse after all the work."""
+        for name, base in self.bases.items():
+            how, merges = self.corpora[name].table.tokenizer, 0
+            if isinstance(how, Training):  # A small text cannot give more merges than it has bytes.
+                texts = (text for each in self.corpora.values() for text in each.texts.values())
+                merges = min(how.merge_count, sum(text.size for text in texts))
+            beside_reference(self.runtime, base, merges)
 
     def _request(
         self,

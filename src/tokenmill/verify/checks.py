@@ -14,8 +14,10 @@ from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.record import SourceRecord
 from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenizer.coder import Coder, cache_bytes
+from tokenmill.tokenizer.model import Model
 from tokenmill.units import counted
 from tokenmill.verify import documents, judge, probes
+from tokenmill.verify.memory import beside_reference
 from tokenmill.verify.origins import check_origins
 from tokenmill.verify.report import UNTRAINED, Judged, Report
 from tokenmill.verify.scan import Scan, WordTally, walker_for
@@ -42,27 +44,12 @@ def verify(
             "build/manifest.json",
             "Each file's size and SHA-256 were read back from the disk.",
         )
-    for folder, record in manifest.tokenizers.items():
+    for folder in manifest.tokenizers:
+        with _damage_fails():
+            model = load_tokenizer(dataset, folder)
+        remaining = beside_reference(runtime, model)
         with _damage_fails(), judge.without_own_threads():
-            model, path = load_tokenizer(dataset, folder), f"{folder}/tokenizer.json"
-            hf = judge.Judge(dataset.locate(path), path, model)  # loads beside the next check
-            check_tokenizer(dataset, folder, model)
-            report.add(
-                "tokenizer",
-                folder,
-                "Its files agree with each other and with the manifest: "
-                f"{record.vocab_size:,} tokens.",
-            )
-            coder, walker = Coder(model, cache_bytes(runtime) // 4), walker_for(model, runtime)
-            for name, split, listed in manifest.arrays():
-                if listed.tokenizer == folder:
-                    sources = _sources(manifest, split, listed)
-                    array = StoredArray(listed, dataset.locate, coder, f"{name} {split}", sources)
-                    _check_array(array, walker, hf, report, runtime, full)
-            is_probed = model.original or not model.is_plain
-            if is_probed and (compared := probes.check_reading(coder, hf, path)):
-                detail = f"{judge.NAME} gives the same ids for {compared} awkward texts."
-                report.add("reading", path, detail)
+            _check_tokenizer_and_arrays(dataset, folder, model, report, remaining, full)
     _check_expectations(dataset, report)
     if any(corpus.exports for corpus in manifest.corpora.values()):
         report.not_checked.append(
@@ -71,6 +58,26 @@ def verify(
         )
     report.not_checked.append(UNTRAINED)
     return report
+
+
+def _check_tokenizer_and_arrays(
+    dataset: Dataset, folder: str, model: Model, report: Report, runtime: Runtime, full: bool
+) -> None:
+    manifest, path = dataset.manifest, f"{folder}/tokenizer.json"
+    hf = judge.Judge(dataset.locate(path), path, model)  # It loads beside the next check.
+    check_tokenizer(dataset, folder, model)
+    detail = f"Its files agree with each other and with the manifest: {model.size:,} tokens."
+    report.add("tokenizer", folder, detail)
+    coder, walker = Coder(model, cache_bytes(runtime) // 4), walker_for(model, runtime)
+    for name, split, listed in manifest.arrays():
+        if listed.tokenizer == folder:
+            sources = _sources(manifest, split, listed)
+            array = StoredArray(listed, dataset.locate, coder, f"{name} {split}", sources)
+            _check_array(array, walker, hf, report, runtime, full)
+    is_probed = model.original or not model.is_plain
+    if is_probed and (compared := probes.check_reading(coder, hf, path)):
+        detail = f"{judge.NAME} gives the same ids for {compared} awkward texts."
+        report.add("reading", path, detail)
 
 
 def _sources(manifest: Manifest, split: str, array: ArrayRecord) -> list[SourceRecord]:
