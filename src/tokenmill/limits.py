@@ -20,3 +20,5 @@ TOKENIZER_SETTINGS_BYTES = 16 * MIB
 SPECIAL_TOKEN_BYTES = 1_024
 # No longer document is held out by its hash. That decides the released arrays, so it never changes.
 WHOLE_DOCUMENT_BYTES = 4 * MIB
+SHORTEST_PACKED_ROW, LONGEST_PACKED_ROW = 3, 1 << 21
+PACKED_SEGMENTS = 4 * 10**9

@@ -101,9 +101,27 @@ def test_a_step_has_the_same_rows_on_any_number_of_ranks(folder, shuffle):
     assert drawn(1) == drawn(2) == drawn(3) == drawn(12)
 
 
-def test_without_shuffling_it_goes_through_the_split_in_order(folder):
-    batches = Batches(folder, "a", "valid", batch_size=1, context_length=32, shuffle=False)
-    assert rows(batches) == windows_of(folder, "valid")
+@pytest.mark.parametrize("name", ["whole", "sharded"])
+@pytest.mark.parametrize(("size", "length", "world"), [(1, 32, 1), (5, 7, 3), (4, 10_000, 2)])
+def test_without_shuffling_it_covers_the_split_in_order(home, name, size, length, world):
+    sizes = {"batch_size": size, "context_length": length, "world_size": world}
+    ranks = [
+        Batches(home / name, "a", "valid", shuffle=False, ignore_index=-1, rank=rank, **sizes)
+        for rank in range(world)
+    ]
+    batches = [batch for step in zip(*ranks, strict=True) for batch in step]
+    x, y = (np.concatenate(parts).ravel().tolist() for parts in zip(*batches, strict=True))
+    ids = np.load(home / "whole/tokenized/a_valid_ids.npy").tolist()
+    padding = len(y) - len(ids) + 1
+    assert padding < size * length * world
+    assert (x[: len(ids) - 1], y) == (ids[:-1], ids[1:] + [-1] * padding)
+
+
+def test_steps_count_from_the_epoch_that_is_set(folder):
+    batches, plain = Batches(folder, **SIZES), Batches(folder, **SIZES)
+    batches.set_epoch(2)
+    assert rows(batches) == rows(plain[2 * len(plain) + step] for step in range(len(plain)))
+    assert rows([batches[-1]]) == rows([plain[3 * len(plain) - 1]])
 
 
 @pytest.mark.parametrize("length", [1, 7, 700])

@@ -1,6 +1,7 @@
 // Work on token arrays and their offsets.
 
 #include "arrays/documents.hpp"
+#include "arrays/packer.hpp"
 #include "bindings/buffers.hpp"
 
 namespace tokenmill {
@@ -38,6 +39,23 @@ void bind_arrays(nb::module_& m) {
     }
     return to_bytes(sums);
   });
+
+  nb::class_<Packer>(m, "Packer")
+      .def("__init__",
+           [](Packer* self, nb::handle counts) {
+             const View view(counts);
+             const Unlocked unlocked;
+             new (self) Packer(view.as<u64>());
+           })
+      .def_prop_ro("rows", &Packer::rows)
+      .def_prop_ro("segments", &Packer::segments)
+      .def("rewind", &Packer::rewind)
+      .def("place", [](Packer& self, nb::handle starts, nb::handle lengths, size_t first,
+                       nb::bytearray window) {
+        self.place(
+            View(starts).as<u64>(), View(lengths).as<u64>(), first,
+            {static_cast<PackedSegment*>(window.data()), window.size() / sizeof(PackedSegment)});
+      });
 
   m.def("shifted", [](nb::handle positions, std::int64_t by) {
     const View view(positions);

@@ -20,7 +20,7 @@ from tokenmill.options import off_default
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.record import SourceRecord
-from tokenmill.tokenized.record import ArrayRecord
+from tokenmill.tokenized.record import ArrayRecord, PackingRecord
 from tokenmill.tokenizer.loading import Loading
 from tokenmill.training.record import TokenizerRecord
 
@@ -36,6 +36,11 @@ class CorpusPlan:
     encoded: dict[str, Step[Arrays]] = field(default_factory=dict)  # by the split that each reads
     arranged: dict[str, Step[Arrays]] = field(default_factory=dict)  # by the split that each writes
     exports: dict[str, Step[dict[str, list[str]]]] = field(default_factory=dict)  # by format
+    packed: Step[dict[str, PackingRecord]] | None = None
+
+    @property
+    def arrays(self) -> list[Step[Arrays]]:
+        return [*self.arranged.values(), *self.encoded.values()]
 
 
 @step()
@@ -110,7 +115,9 @@ def _corpus(recipe: Recipe, name: str, planned: CorpusPlan, runtime: Runtime) ->
             or (origin == TRAIN and table.splits.fractions)
         )
         arrays[split] = structs.replace(
-            made[split], sources=_listed(sources.get(origin, []), is_whole)
+            made[split],
+            sources=_listed(sources.get(origin, []), is_whole),
+            packing=planned.packed.record[split] if planned.packed else None,
         )
     _check_sizes(name, planned, arrays, runtime.reporter)
 

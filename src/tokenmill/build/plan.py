@@ -17,7 +17,7 @@ from tokenmill.build.kept import KeptCorpora
 from tokenmill.build.recipe import Group, Recipe
 from tokenmill.build.selecting import plan_selection
 from tokenmill.build.step import Step
-from tokenmill.build.steps import Arrays
+from tokenmill.build.steps import Arrays, SourceFiles
 from tokenmill.build.tables import CorpusRecipe
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.select import Request
@@ -114,6 +114,7 @@ class _Planner:
         for name in self.recipe.in_order_of_stages(group.mixtures):
             self._arrange(name, encoded, tokenizer)
         for name in group.members:
+            self._pack(name)
             self._export(name, tokenizer)
 
     def check_room_to_verify(self) -> None:
@@ -242,6 +243,19 @@ class _Planner:
                 )
                 planned.arranged[split] = self.add(arrangement)
 
+    def _pack(self, name: str) -> None:
+        planned = self.corpora[name]
+        if (output := planned.table.output).pack:
+            packing = steps.pack(
+                f"pack {name}",
+                name=name,
+                arrays=planned.arrays,
+                length=output.pack,
+                too_long=output.too_long,
+                source_files=self._source_files(name),
+            )
+            planned.packed = self.add(packing)
+
     def _export(self, name: str, tokenizer: Step[TokenizerRecord]) -> None:
         planned = self.corpora[name]
         for format in planned.table.output.exports:
@@ -249,15 +263,16 @@ class _Planner:
                 f"export {name} {format}",
                 name=name,
                 format=format,
-                arrays=[*planned.arranged.values(), *planned.encoded.values()],
+                arrays=planned.arrays,
                 tokenizer=tokenizer,
                 shard_tokens=planned.table.output.shard_tokens,
                 source_files=self._source_files(name) if format == "parquet" else None,
+                packed=planned.packed if format == "parquet" else None,
             )
             planned.exports[format] = self.add(export)
 
-    def _source_files(self, name: str) -> dict[str, list[tuple[str, str]]]:
-        by_split: dict[str, list[tuple[str, str]]] = {}
+    def _source_files(self, name: str) -> SourceFiles:
+        by_split: SourceFiles = {}
         for part in self.recipe.parts_of(name):
             planned = self.corpora[part]
             for split in planned.table.splits.names:

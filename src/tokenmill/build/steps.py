@@ -21,7 +21,7 @@ from tokenmill.tokenized import exports as formats
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.mix import Mix
 from tokenmill.tokenized.pieces import PieceRecord
-from tokenmill.tokenized.record import ArrayRecord, Drawn
+from tokenmill.tokenized.record import ArrayRecord, Drawn, PackingRecord
 from tokenmill.tokenized.writer import Target
 from tokenmill.tokenizer import loading, saving
 from tokenmill.tokenizer.coder import Coder
@@ -247,6 +247,55 @@ def _result(arrays: Arrays) -> StepResult[Arrays]:
     return StepResult(arrays, [path for array in arrays.by_split.values() for path in array.paths])
 
 
+SourceFiles = dict[str, list[tuple[str, str]]]  # by split: each file's corpus and name
+
+
+def _opened(
+    context: Context,
+    arrays: list[Step[Arrays]],
+    source_files: SourceFiles | None,
+    packings: dict[str, PackingRecord],
+) -> dict[str, TokenArray]:
+    return {
+        split: TokenArray.open(
+            structs.replace(record, packing=packings.get(split)),
+            context.locate,
+            partial(list, (source_files or {}).get(split, ())),
+        )
+        for made in arrays
+        for split, record in made.record.by_split.items()
+    }
+
+
+@step(dict[str, PackingRecord])
+def pack(
+    context: Context,
+    *,
+    name: str,
+    arrays: list[Step[Arrays]],
+    length: int,
+    too_long: str | None,
+    source_files: SourceFiles,
+) -> StepResult[dict[str, PackingRecord]]:
+    from tokenmill.tokenized.packing import Packer, check_few_too_long
+
+    opened, records = _opened(context, arrays, source_files, {}), {}
+    with context.runtime.reporter.stage(context.name), naming(f"corpus {name}"):
+        packers = {split: Packer(array, length, too_long) for split, array in opened.items()}
+        if too_long is None and TRAIN in packers:  # What a part holds out is too little to judge.
+            check_few_too_long(packers.values(), length)
+        for split, packer in packers.items():
+            path = f"tokenized/{name}_{split}_packing.npy"
+            records[split] = packer.write(context.staged(path), path, context.runtime)
+            if len(packer.too_long):
+                from tokenmill.tokenized.too_long import write_too_long
+
+                path = f"card/{name}_{split}_too_long.parquet"
+                write_too_long(context.staged(path), opened[split], packer.too_long)
+                records[split] = structs.replace(records[split], too_long_file=path)
+    return StepResult(records, [path for record in records.values() for path in record.paths])
+
+
 @step(dict[str, list[str]])
 def export(
     context: Context,
@@ -256,16 +305,11 @@ def export(
     arrays: list[Step[Arrays]],
     tokenizer: Step[TokenizerRecord],
     shard_tokens: int | None = None,
-    source_files: dict[str, list[tuple[str, str]]] | None = None,
+    source_files: SourceFiles | None = None,
+    packed: Step[dict[str, PackingRecord]] | None = None,
 ) -> StepResult[dict[str, list[str]]]:
-    """`source_files` are by split, for a format that gives each document's origin."""
-    opened = {
-        split: TokenArray.open(
-            record, context.locate, partial(list, (source_files or {}).get(split, ()))
-        )
-        for made in arrays
-        for split, record in made.record.by_split.items()
-    }
+    """The last two are for a format that has rows."""
+    opened = _opened(context, arrays, source_files, packed.record if packed else {})
     written = formats.export_corpus(
         format,
         name,

@@ -8,6 +8,8 @@ NAME_offsets.npy.
 import argparse
 from pathlib import Path
 
+from msgspec import to_builtins
+
 from tokenmill import options
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
@@ -46,7 +48,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
     with open_runtime(values, console, args.output) as runtime:
         corpus = Corpus.find(args.sources, reading, model, runtime, columns=filters.columns)
         selection = select_documents({TRAIN: corpus}, {}, filters, model, runtime)[TRAIN]
-        written, array = encode_to_file(
+        written, array, packing = encode_to_file(
             corpus, selection, model, args.output, output, runtime, force=args.force
         )
 
@@ -57,6 +59,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
             f"({counted(len(array), 'document')}) in {console.elapsed:.1f} s: {where}",
             f"  {frame_phrase(model.specials, model.bos, model.separator)}",
             *(f"  {phrase}" for phrase in phrases(corpus.log.stated)),
+            *([f"  packed into {packing.summary}"] if packing else []),
         ],
         {
             "files": list(map(str, written)),
@@ -66,6 +69,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
             "bos": model.bos,
             "eos": model.separator,
             **corpus.log.stated,
+            **({"packing": to_builtins(packing)} if packing else {}),
             "seconds": console.seconds,
         },
     )

@@ -52,6 +52,7 @@ def summarize(
             "files": array.ids,
             "tokens": array.tokens,
             "documents": array.documents,
+            **({"packing": msgspec.to_builtins(array.packing)} if array.packing else {}),
         }
         for name, split, array in manifest.arrays()
     ]
@@ -82,6 +83,10 @@ def _rows(manifest: Manifest) -> Iterator[tuple[str, int, str]]:
     for _, _, array in manifest.arrays():
         documents = counted(array.documents, "document")
         yield array.ids[0], array.tokens, f"tokens, {documents}, {size(array.ids, 'shards')}"
+        if packing := array.packing:
+            yield packing.file, packing.tokens, f"tokens in {packing.summary}"
+            if packing.too_long_file:
+                yield packing.too_long_file, packing.too_long, "listed as too long"
     for corpus in manifest.corpora.values():
         for format, by_split in corpus.exports.items():
             for split, paths in by_split.items():

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import numbers
 import operator
 import os
 from collections.abc import Iterator
@@ -13,11 +12,11 @@ from numpy.typing import NDArray
 
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.dataset.dataset import Dataset, Location, open_dataset
+from tokenmill.dataset.rows import open_rows, whole_number
 from tokenmill.errors import InputError
 from tokenmill.tokenized.array import TokenArray
-from tokenmill.tokenized.mapping import ShardedTokens, map_files
-
-Integers = NDArray[np.int64]
+from tokenmill.tokenized.mapping import ShardedTokens
+from tokenmill.tokenized.rows import IGNORE_INDEX, Integers, Windows, windows_of
 
 _ROWS_AHEAD = 4096  # NumPy permutes this many in little more time than one batch's
 _FEISTEL_ROUNDS = 6
@@ -28,10 +27,13 @@ _HALF = np.uint64(32)
 class Batches:
     """`x, y = batches[step]`: int64, of shape (batch_size, context_length); y is x shifted by one.
 
-    The array is cut into windows of `context_length` tokens, and each epoch takes them in a new
-    order. A batch depends only on the arguments and the step, so a run resumes from its step's
-    number. The ranks' batches, one after another, are the same for any `world_size` that has the
-    same `batch_size * world_size`.
+    The array is cut into windows of `context_length` tokens, or is packed into rows already, and
+    each epoch takes them in a new order. A batch depends only on the arguments and the step, so a
+    run resumes from its step's number. The ranks' batches, one after another, are the same for any
+    `world_size` that has the same `batch_size * world_size`.
+
+    y is `ignore_index` outside the mask, on padding, and at a packed document's last token. Under
+    `shuffle=False` the last step is padded, so an epoch covers the whole split.
 
     `positions` adds a third array, which counts from 0 in each row and again in each document.
     With a `device`, all are torch tensors.
@@ -44,60 +46,82 @@ class Batches:
         split: str = TRAIN,
         *,
         batch_size: int,
-        context_length: int,
+        context_length: int | None = None,
         seed: int = 0,
         rank: int = 0,
         world_size: int = 1,
         shuffle: bool = True,
         positions: bool = False,
+        ignore_index: int = IGNORE_INDEX,
         device: Any = None,
         revision: str | None = None,
         progress: bool = True,
     ) -> None:
-        self._batch_size = _whole("batch_size", batch_size, least=1)
-        self._context_length = _whole("context_length", context_length, least=1)
-        self._seed = _whole("seed", seed, least=0)
-        self._rank = _whole("rank", rank, least=0)
-        self._world_size = _whole("world_size", world_size, least=1)
+        self._batch_size = whole_number("batch_size", batch_size, least=1)
+        self._seed = whole_number("seed", seed, least=0)
+        self._rank = whole_number("rank", rank, least=0)
+        self._world_size = whole_number("world_size", world_size, least=1)
         if rank >= world_size:
             raise InputError(f"rank must be below world_size, which is {world_size}, not {rank}")
-        self._shuffle, self._device = shuffle, device
+        self._shuffle, self._has_positions, self._device = shuffle, positions, device
+        self._ignore_index, self._epoch = operator.index(ignore_index), 0
 
         if not isinstance(location, Dataset):
             location = open_dataset(location, revision=revision, progress=progress)
         elif revision is not None:
             raise InputError("this dataset is open already; give revision to open_dataset")
         record = location.array_record(name, split)
-        self._windows = (record.tokens - 1) // self._context_length
-        self._steps = self._windows // (self._batch_size * self._world_size)
+        self._rows = rows = open_rows(
+            location.manifest,
+            record,
+            location.id_files(record),
+            location.locate,
+            "context_length",
+            context_length,
+            overlap=1,
+            has_positions=positions,
+        )
+        self._context_length, self._drawn = rows.length, len(rows)
+        if isinstance(rows, Windows):  # A shuffled epoch takes only whole windows.
+            self._context_length, self._drawn = rows.stride, (record.tokens - 1) // rows.stride
+        total = self._batch_size * self._world_size
+        self._steps = self._drawn // total if shuffle else -(-len(rows) // total)
         if self._steps < 1:
             raise InputError(
                 f"the {split} split has {record.tokens:,} tokens, too few for one step of "
-                f"{batch_size * world_size:,} rows of {context_length:,} and a target; "
-                "lower batch_size or context_length"
+                f"{total:,} rows of {self._context_length:,} and a target; lower batch_size or "
+                "context_length, or give shuffle=False to have it padded"
             )
-        self._tokens = map_files(location.id_files(record))
-        self._offsets = location.array(name, split).offsets if positions else None
         self._planned: tuple[int, Integers] = _nothing_planned()
 
     def __len__(self) -> int:
         """The steps of one epoch."""
         return self._steps
 
+    def set_epoch(self, epoch: int) -> None:
+        """Makes step 0 the first of that epoch, for a loop that goes through one at a time."""
+        self._epoch = whole_number("epoch", epoch, least=0)
+
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        """The first epoch."""
+        """One epoch: the first, or the one that `set_epoch` has named."""
         return map(self.__getitem__, range(self._steps))
 
     def __getitem__(self, step: SupportsIndex) -> tuple[Any, ...]:
-        """Steps go on past the first epoch. A negative one counts back from its end."""
+        """Steps go on past the epoch's end. A negative one counts back from there."""
         index = operator.index(step)
         if index < -self._steps:
             raise IndexError(f"there is no step {index} in an epoch of {self._steps:,}")
-        starts = self._starts(index + self._steps if index < 0 else index)
-        batch = _inputs_and_targets(self._tokens, starts, self._context_length)
-        if self._offsets is not None:
-            batch += (_positions(np.asarray(self._offsets), starts, self._context_length),)
-        return _on_device(batch, self._device)
+        index += (self._epoch + (index < 0)) * self._steps
+        ids, is_target, positions = self._rows.take(self._numbers(index))
+        x, y = ids[:, : self._context_length].astype(np.int64), ids[:, 1:].astype(np.int64)
+        if is_target is not None:
+            y[~is_target[:, 1:]] = self._ignore_index
+        if y.shape != x.shape:  # Nothing follows the last token of a packed row.
+            y = np.column_stack([y, np.full(len(y), self._ignore_index)])
+        if positions is None or not self._has_positions:
+            return _on_device((x, y), self._device)
+        positions = np.ascontiguousarray(positions[:, : self._context_length])
+        return _on_device((x, y, positions), self._device)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_planned": _nothing_planned()}
@@ -108,8 +132,8 @@ class Batches:
             f"{self._context_length} on rank {self._rank} of {self._world_size}>"
         )
 
-    def _starts(self, step: int) -> Integers:
-        """Where the step's rows start. While steps come in order, the next ones are planned too."""
+    def _numbers(self, step: int) -> Integers:
+        """Those of the step's rows. While steps come in order, the next ones are planned too."""
         first, planned = self._planned
         if first <= step < first + len(planned):
             return planned[step - first]  # type: ignore[no-any-return]
@@ -120,9 +144,9 @@ class Batches:
         firsts = (steps * self._world_size + self._rank) * self._batch_size
         rows = firsts[:, None] + np.arange(self._batch_size)
         if self._shuffle:
-            rows = permuted(rows, self._windows, f"{self._seed} {epoch}")
-        self._planned = step, rows * self._context_length
-        return rows[0] * self._context_length  # type: ignore[no-any-return]
+            rows = permuted(rows, self._drawn, f"{self._seed} {epoch}")
+        self._planned = step, rows
+        return rows[0]  # type: ignore[no-any-return]
 
 
 def get_batch(
@@ -156,7 +180,8 @@ def get_batch(
         starts = np.random.randint(windows, size=batch_size, dtype=np.int64)
     else:
         starts = np.random.default_rng(rng).integers(windows, size=batch_size)
-    x, y = _on_device(_inputs_and_targets(tokens, starts, context_length), device)
+    rows = windows_of(tokens, starts, context_length + 1)
+    x, y = _on_device((rows[:, :-1].astype(np.int64), rows[:, 1:].astype(np.int64)), device)
     return x, y
 
 
@@ -183,39 +208,8 @@ def permuted(indices: Integers, size: int, key: str) -> Integers:
     return cells.astype(np.int64)
 
 
-def _whole(name: str, value: object, least: int) -> int:
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
-
-
 def _nothing_planned() -> tuple[int, Integers]:
     return 0, np.empty(0, np.int64)
-
-
-def _inputs_and_targets(
-    tokens: NDArray[Any] | ShardedTokens, starts: Integers, length: int
-) -> tuple[Integers, ...]:
-    if isinstance(tokens, ShardedTokens):
-        rows = tokens.windows(starts, length + 1)
-    else:
-        # Every window as a row of one view, so that a single call copies those drawn.
-        shape, strides = (len(tokens) - length, length + 1), (tokens.itemsize, tokens.itemsize)
-        rows = np.ndarray(shape, tokens.dtype, tokens, strides=strides)[starts]
-    return rows[:, :-1].astype(np.int64), rows[:, 1:].astype(np.int64)
-
-
-def _positions(offsets: NDArray[np.uint64], starts: Integers, length: int) -> Integers:
-    # In the offsets' own type: to compare with another, NumPy would convert them all.
-    bounds = np.stack([starts, starts + length]).astype(offsets.dtype)
-    firsts, lasts = offsets.searchsorted(bounds)  # the documents that begin in each row
-    counts = lasts - firsts
-    rows = np.repeat(np.arange(len(starts)), counts)
-    documents = np.arange(len(rows)) + (lasts - counts.cumsum())[rows]
-    columns = offsets[documents].astype(np.int64) - starts[rows]
-    restarts = np.zeros((len(starts), length), np.int64)
-    restarts[rows, columns] = columns
-    return np.arange(length) - np.maximum.accumulate(restarts, axis=1)
 
 
 def _on_device(arrays: tuple[Integers, ...], device: Any) -> tuple[Any, ...]:

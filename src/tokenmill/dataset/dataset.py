@@ -27,6 +27,7 @@ from tokenmill.tokenizer.saving import FILE_NAMES
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from tokenmill.dataset.examples import Examples
     from tokenmill.tokenized.mapping import ShardedTokens
     from tokenmill.tokenized.origins import SourceFile
     from tokenmill.training.api import Tokenizer
@@ -94,6 +95,17 @@ class Dataset:
         array = TokenArray.open(record, self.locate, partial(self.source_files, record))
         _check_length(array.id_files, record)
         return array
+
+    def examples(
+        self, name: str | None = None, split: str = TRAIN, *, length: int | None = None
+    ) -> "Examples":
+        """A split for HF's `Trainer`: its packed rows, or else windows of `length` tokens."""
+        from tokenmill.dataset.examples import Examples
+        from tokenmill.dataset.rows import open_rows
+
+        record = self.array_record(name, split)
+        ids = self.id_files(record)
+        return Examples(open_rows(self.manifest, record, ids, self.locate, "length", length))
 
     def tokenizer(self, name: str | None = None) -> "Tokenizer":
         """The tokenizer that made a corpus's arrays."""

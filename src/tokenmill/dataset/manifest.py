@@ -174,6 +174,8 @@ def _problems(manifest: Manifest) -> Iterator[str]:
             yield f"{name} {split} names the unknown tokenizer {array.tokenizer!r}"
         if not array.ids or array.dtype not in ("uint16", "uint32"):
             yield f"{name} {split} has no array of a known type"
+        if array.packing and not 0 < array.packing.length <= limits.LONGEST_PACKED_ROW:
+            yield f"{name} {split} has rows of {array.packing.length} tokens"
         if not all(0 <= s.source < len(array.sources) and s.tokens > 0 for s in array.stretches):
             yield f"{name} {split} has a stretch without a source or tokens"
     for path in named:

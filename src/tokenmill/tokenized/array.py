@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 from tokenmill.errors import InputError
 from tokenmill.sources.record import SourceRecord
@@ -20,7 +20,19 @@ if TYPE_CHECKING:
     from tokenmill.tokenized.mapping import ShardedTokens
     from tokenmill.tokenized.origins import Origin, Origins, SourceFile
 
-IDS = "ids"
+IDS, MASK = "ids", "mask"
+PACKING_COLUMNS = 3
+
+
+class Packing(NamedTuple):
+    """An index over an array's ids: the row, the start and the length of each segment."""
+
+    files: NpyFiles
+    length: int  # of a row
+
+    @classmethod
+    def open(cls, path: Path, length: int) -> "Packing":
+        return cls(NpyFiles([path], PACKING_COLUMNS), length)
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,6 +49,8 @@ class TokenArray:
     text_bytes: int = 0  # separators left out
     stretches: Sequence[Stretch] = ()
     origins: "Origins | None" = None
+    text_files: tuple[tuple[int, int], ...] = ()  # as in its record
+    packing: Packing | None = None
 
     @classmethod
     def open(
@@ -51,7 +65,10 @@ class TokenArray:
         files = {name: NpyFiles(list(map(locate, paths))) for name, paths in record.files.items()}
         offsets = NpyFiles([locate(record.offsets)])
         origins = Origins(partial(locate, record.origins), list_files) if record.origins else None
-        return cls(files, offsets, record.separators, record.text_bytes, record.stretches, origins)
+        packed = record.packing
+        packing = Packing.open(locate(packed.file), packed.length) if packed else None
+        stated = record.separators, record.text_bytes, record.stretches
+        return cls(files, offsets, *stated, origins, record.text_files, packing)
 
     def record(
         self, folder: Path, tokenizer: str, sources: Sequence[SourceRecord] = ()
@@ -74,6 +91,8 @@ class TokenArray:
             stretches=list(self.stretches),
             origins=names(self.origins.runs)[0] if self.origins else None,
             origins_hash=self.origins.digest() if self.origins else None,
+            mask=names(self.files[MASK]) if MASK in self.files else None,
+            text_files=self.text_files,
         )
 
     @property
@@ -93,6 +112,13 @@ class TokenArray:
         from tokenmill.tokenized.mapping import map_files
 
         return map_files(self.id_files)
+
+    @cached_property
+    def mask(self) -> "NDArray[Any] | ShardedTokens | None":
+        """For conversations: whether each token is a target. It is not shifted."""
+        from tokenmill.tokenized.mapping import map_files
+
+        return map_files(self.files[MASK]) if MASK in self.files else None
 
     @cached_property
     def offsets(self) -> "NDArray[Any] | ShardedTokens":
@@ -118,6 +144,17 @@ class TokenArray:
             )
         return self.origins[self._index(document)]
 
+    def are_examples(self, first: int, stop: int) -> "NDArray[np.bool_]":
+        """Whether each of a range of documents was rendered from a conversation."""
+        import numpy as np
+
+        from tokenmill.tokenized.origins import ROW_BITS
+
+        if not (self.text_files and self.origins):
+            return np.full(stop - first, MASK in self.files)
+        files = self.origins.codes(first, stop).astype(np.int64) >> ROW_BITS
+        return np.asarray(np.ravel(self.text_files).searchsorted(files, "right") % 2 == 0)
+
     def _index(self, document: SupportsIndex) -> int:
         index = operator.index(document)
         if not -len(self) <= index < len(self):
@@ -127,7 +164,7 @@ class TokenArray:
     def __reduce__(self) -> tuple[Any, ...]:
         """With the maps, which refuse files that have changed, and without the long records."""
         stated = self.files, self.offset_files, self.separators, self.text_bytes
-        return type(self), stated, {"ids": self.ids, "offsets": self.offsets}
+        return type(self), stated, {"ids": self.ids, "offsets": self.offsets, "mask": self.mask}
 
     def __repr__(self) -> str:
         return f"<TokenArray: {len(self):,} documents, {self.tokens:,} {self.id_files.dtype} ids>"

@@ -28,18 +28,20 @@ class _Origin(NamedTuple):
     first: str
     shards: int
     stamp: int  # of the files' sizes and dates
+    columns: int | None
 
     @classmethod
-    def of(cls, paths: Sequence[Path]) -> "_Origin":
+    def of(cls, paths: Sequence[Path], columns: int | None) -> "_Origin":
         stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, paths)]
-        return cls(os.path.abspath(paths[0]), len(paths), zlib.crc32(repr(stamps).encode()))
+        stamp = zlib.crc32(repr(stamps).encode())
+        return cls(os.path.abspath(paths[0]), len(paths), stamp, columns)
 
     def map_again(self) -> Any:
         first = Path(self.first)
         unnumbered = first.with_stem(first.stem.rpartition("_")[0] or first.stem)
         paths = [first, *(shard_path(unnumbered, number) for number in range(1, self.shards))]
-        mapped = map_files(NpyFiles(paths))
-        if _Origin.of(paths) != self:
+        mapped = map_files(NpyFiles(paths, self.columns))
+        if _Origin.of(paths, self.columns) != self:
             raise TokenmillError(f"{first} has changed since it was opened; open the array again")
         return mapped
 
@@ -47,7 +49,7 @@ class _Origin(NamedTuple):
 class _FileMap:
     """Python's `mmap` keeps a descriptor open for each map, and shards may be thousands."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, columns: int | None) -> None:
         with path.open("rb") as file:
             self.size = os.fstat(file.fileno()).st_size
             self.address = _LIBC.mmap(
@@ -58,7 +60,7 @@ class _FileMap:
         memory = (ctypes.c_char * self.size).from_address(self.address)
         weakref.finalize(memory, _LIBC.munmap, self.address, self.size).atexit = False
         self.buffer = memoryview(memory).toreadonly()  # NumPy keeps this alive, and so `memory`
-        self.origin = _Origin.of([path])
+        self.origin = _Origin.of([path], columns)
 
 
 class MappedArray(np.memmap[Any, Any]):
@@ -103,10 +105,10 @@ def _view_again(origin: _Origin, *layout: Any) -> MappedArray:
 def map_files(files: NpyFiles) -> "MappedArray | ShardedTokens":
     shards = []
     for number, (path, start) in enumerate(zip(files.paths, files.data_starts, strict=True)):
-        file = _FileMap(path)
+        file = _FileMap(path, files.columns)
         files.check_unchanged(number, path)
         shards.append(_view(file, files.dtype, start, ((file.size - start) // files.id_bytes,)))
-    return shards[0] if len(shards) == 1 else ShardedTokens(shards, _Origin.of(files.paths))
+    return shards[0] if len(shards) == 1 else ShardedTokens(shards, _Origin.of(files.paths, None))
 
 
 class ShardedTokens:

@@ -1,4 +1,4 @@
-"""One-dimensional `.npy` files of unsigned integers, written and read without NumPy or mmap."""
+"""`.npy` files of unsigned integers or booleans, written and read without NumPy or mmap."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from tokenmill import limits
 from tokenmill.errors import InputError, TokenmillError
@@ -19,12 +19,14 @@ HEADER_BYTES = 128  # for any length, so the header can be written last
 _LONGEST_READ = 1 << 30  # the system gives at most 2 GiB at once
 _MAGIC = b"\x93NUMPY"
 _FIELDS = re.compile(
-    rb"\{'descr': '<[ui]([248])', 'fortran_order': False, 'shape': \((\d{1,19}),\), \} *\n"
+    rb"\{'descr': '(<[ui][248]|\|[ub]1)', 'fortran_order': False, "
+    rb"'shape': \((\d{1,19}),(?: (\d))?\), \} *\n"
 )
 
 
-def header(item_bytes: int, length: int) -> bytes:
-    fields = f"{{'descr': '<u{item_bytes}', 'fortran_order': False, 'shape': ({length},), }}"
+def header(item_bytes: int, *shape: int, is_bool: bool = False) -> bytes:
+    kind = "|b1" if is_bool else "|u1" if item_bytes == 1 else f"<u{item_bytes}"
+    fields = f"{{'descr': '{kind}', 'fortran_order': False, 'shape': {shape}, }}"
     return _MAGIC + b"\x01\x00\x76\x00" + fields.ljust(HEADER_BYTES - 11).encode() + b"\n"
 
 
@@ -47,15 +49,16 @@ def existing_shards(path: Path) -> list[Path]:
 class NpyFiles:
     """An array in one file or in shards, read by position."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.paths = list(paths)
-        layouts = [_layout(path) for path in paths]
-        self.id_bytes = layouts[0][1]
-        for path, (_, id_bytes, _) in zip(paths, layouts, strict=True):
-            if id_bytes != self.id_bytes:
+    def __init__(self, paths: Sequence[Path], columns: int | None = None) -> None:
+        """A table must have so many `columns`, and is read as if it were flat."""
+        self.paths, self.columns = list(paths), columns
+        layouts = [_layout(path, columns) for path in paths]
+        self.id_bytes, self.dtype = layouts[0].item_bytes, layouts[0].dtype
+        for path, layout in zip(paths, layouts, strict=True):
+            if layout.dtype != self.dtype:
                 raise InputError(f"{path} has another type than the shard before it")
-        self.data_starts = [start for start, _, _ in layouts]
-        self._firsts = [0, *accumulate(length for _, _, length in layouts)]
+        self.data_starts = [layout.data_start for layout in layouts]
+        self._firsts = [0, *accumulate(layout.items for layout in layouts)]
         self._dates = [path.stat().st_mtime_ns for path in paths]
 
     def check_unchanged(self, shard: int, file: Path | int) -> None:
@@ -68,7 +71,10 @@ class NpyFiles:
     @classmethod
     def named(cls, path: Path) -> "NpyFiles":
         """That file or, where there is none, the shards that are numbered after it."""
-        return cls([path] if path.exists() else existing_shards(path) or [path])
+        files = cls([path] if path.exists() else existing_shards(path) or [path])
+        if files.id_bytes == 1:
+            raise InputError(f"{path} holds {files.dtype}, and not ids")
+        return files
 
     def __len__(self) -> int:
         return self._firsts[-1]
@@ -96,18 +102,23 @@ class NpyFiles:
             start += count
         return b"".join(parts)
 
-    @property
-    def dtype(self) -> str:
-        return f"uint{8 * self.id_bytes}"
-
     def array(self, start: int, stop: int) -> "NDArray[Any]":
         import numpy
 
-        return numpy.frombuffer(self.read(start, stop), f"<u{self.id_bytes}")
+        return numpy.frombuffer(self.read(start, stop), self.dtype)
+
+    def __getitem__(self, items: slice) -> "NDArray[Any]":
+        return self.array(items.start, items.stop)
 
 
-def _layout(path: Path) -> tuple[int, int, int]:
-    """Where the data starts, the bytes of one item, and the number of items."""
+class _Layout(NamedTuple):
+    data_start: int
+    item_bytes: int
+    dtype: str
+    items: int
+
+
+def _layout(path: Path, columns: int | None) -> _Layout:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     with path.open("rb") as file:
@@ -115,17 +126,17 @@ def _layout(path: Path) -> tuple[int, int, int]:
         if not opening.startswith(_MAGIC):
             raise InputError(f"{path} is not a .npy file")
         fields = _FIELDS.fullmatch(file.read(int.from_bytes(opening[8:], "little")))
-        if opening[6:8] != b"\x01\x00" or not fields:
-            raise InputError(
-                f"{path} is not a one-dimensional array of integers, or its header is damaged"
-            )
-        start, item_bytes, length = file.tell(), int(fields[1]), int(fields[2])
+        if opening[6:8] != b"\x01\x00" or not fields or int(fields[3] or 0) != (columns or 0):
+            shape = f"a table with {columns} columns" if columns else "a one-dimensional array"
+            raise InputError(f"{path} is not {shape} of integers, or its header is damaged")
+        start, item_bytes, length = file.tell(), int(fields[1][2:]), int(fields[2]) * (columns or 1)
     if (size := path.stat().st_size) != start + item_bytes * length:
         raise InputError(
             f"{path} is damaged: it has {size:,} bytes, but its header promises "
             f"{start + item_bytes * length:,}"
         )
-    return start, item_bytes, length
+    dtype = "bool" if fields[1] == b"|b1" else f"uint{8 * item_bytes}"
+    return _Layout(start, item_bytes, dtype, length)
 
 
 class NpyWriter:
@@ -173,12 +184,12 @@ class NpyWriter:
                 parts.append(file.read(size))
         return b"".join(parts)
 
-    def finish(self, length: int) -> NpyFiles:
+    def finish(self, length: int, *, is_bool: bool = False) -> NpyFiles:
         places = list(self._places(0, length)) or [(self._shard(0), HEADER_BYTES, 0)]
         for path, _, size in places:
             with _opened(path) as file:
                 file.truncate(HEADER_BYTES + size)
-                file.write(header(self.item_bytes, size // self.item_bytes))
+                file.write(header(self.item_bytes, size // self.item_bytes, is_bool=is_bool))
         return NpyFiles([path for path, _, _ in places])
 
 

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from tokenmill.runtime.record import Record
 from tokenmill.sources.record import SourceRecord
+from tokenmill.units import counted
 
 
 class Stretch(Record, frozen=True):
@@ -51,6 +52,33 @@ class Shuffle(Record, frozen=True):
     after: str | None = None  # the mixture whose unused documents it took first
 
 
+class PackingRecord(Record, frozen=True):
+    """How an array's documents lie in rows of one length."""
+
+    file: str
+    length: int
+    rows: int
+    segments: int
+    tokens: int  # in the rows, without their padding
+    too_long: int = 0  # examples that are in no row
+    too_long_file: str | None = None  # lists them
+    cut: int = 0  # examples of which a row holds only the first tokens
+
+    @property
+    def paths(self) -> list[str]:
+        return [self.file, *filter(None, [self.too_long_file])]
+
+    @property
+    def summary(self) -> str:
+        full = self.tokens / max(self.rows * self.length, 1)
+        phrases = [f"{counted(self.rows, 'row')} of {self.length:,} tokens", f"{full:.1%} full"]
+        if self.cut:
+            phrases.append(f"{counted(self.cut, 'example')} cut")
+        if self.too_long:
+            phrases.append(f"{counted(self.too_long, 'example')} too long and left out")
+        return ", ".join(phrases)
+
+
 class ArrayRecord(Record, frozen=True):
     tokenizer: str  # a key of `Manifest.tokenizers`
     ids: list[str]  # one file, or the shards in order
@@ -65,16 +93,21 @@ class ArrayRecord(Record, frozen=True):
     shuffle: Shuffle | None = None
     origins: str | None = None  # the file of them; formats 1 and 2 have none
     origins_hash: str | None = None  # XXH3-128 of its items
+    mask: list[str] | None = None  # sharded like the ids
+    # In a mixture that has a mask: the ranges of its origins' files that hold plain text.
+    text_files: tuple[tuple[int, int], ...] = ()
+    packing: PackingRecord | None = None
 
     @property
     def paths(self) -> list[str]:
         parallel = (path for paths in self.files.values() for path in paths)
-        return [*parallel, self.offsets, *filter(None, [self.origins])]
+        packing = self.packing.paths if self.packing else ()
+        return [*parallel, self.offsets, *filter(None, [self.origins]), *packing]
 
     @property
     def files(self) -> dict[str, list[str]]:
         """Those of each array that has an item for every token, by its name."""
-        return {"ids": self.ids}
+        return {"ids": self.ids} | ({"mask": self.mask} if self.mask else {})
 
     def with_paths(self, moved: Callable[[str], str]) -> "ArrayRecord":
         parallel = {name: list(map(moved, paths)) for name, paths in self.files.items()}

@@ -2,6 +2,8 @@
 
 import glob
 import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +13,7 @@ from tokenmill.corpus.splits import TRAIN
 from tokenmill.errors import InputError
 from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
-from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.array import MASK, Packing, TokenArray
 from tokenmill.tokenized.encoding import encode
 from tokenmill.tokenized.exports import (
     SHARDED_FORMATS,
@@ -21,13 +23,17 @@ from tokenmill.tokenized.exports import (
     export_array,
 )
 from tokenmill.tokenized.npy import NpyFiles, existing_shards, offsets_path
+from tokenmill.tokenized.record import PackingRecord
 from tokenmill.tokenized.writer import Target
 from tokenmill.tokenizer.model import Model
+
+_PACKING = "packing"
 
 
 class Written(NamedTuple):
     paths: list[Path]
     array: TokenArray  # for its figures: its files have moved
+    packing: PackingRecord | None
 
 
 def check_target(target: Path, model: Model, output: Output, *, force: bool) -> None:
@@ -36,6 +42,8 @@ def check_target(target: Path, model: Model, output: Output, *, force: bool) -> 
         raise InputError(f"{target} is a folder; name a file")
     check_ending(target, output)
     check_format(_format(output), model, output.shard_tokens)
+    if output.pack and _format(output) not in ("npy", "parquet"):
+        raise InputError(f"the {_format(output)} format has no rows; leave out --pack")
     is_taken = _format(output) == "npy" and target.exists() and target.stat().st_size
     if is_taken and not (force or _earlier_array(target)):
         raise InputError(
@@ -60,7 +68,16 @@ def encode_to_file(
     shard_tokens = output.shard_tokens if is_npy else None
     targets = {TRAIN: Target(ids, offsets_path(ids), shard_tokens)}
     array = encode(corpus, selection, model, targets, runtime).arrays[TRAIN]
-    made = array.paths
+    made, packing = array.paths, None
+    if output.pack:
+        from tokenmill.tokenized.packing import Packer, check_few_too_long
+
+        packer, path = Packer(array, output.pack, output.too_long), targets[TRAIN].path_of(_PACKING)
+        if output.too_long is None:
+            check_few_too_long([packer], output.pack)
+        packing = packer.write(path, path.name, runtime)
+        array = replace(array, packing=Packing.open(path, output.pack))
+        made.insert(-1, path)
     if not is_npy:
         made = export_array(
             format,
@@ -84,7 +101,7 @@ def encode_to_file(
         stale.unlink()
     for path, place in zip(made, written, strict=True):
         files.install(path, place, replace=True)
-    return Written(written, array)
+    return Written(written, array, packing)
 
 
 def _format(output: Output) -> str:
@@ -106,6 +123,15 @@ def _earlier_array(target: Path) -> list[Path]:
     try:
         offsets = NpyFiles([offsets_path(target)])
         end = int.from_bytes(offsets.read(max(len(offsets) - 1, 0), len(offsets)), "little")
-        return [*ids, *offsets.paths] if not ids or end == len(NpyFiles(ids)) else []
+        if ids and end != len(NpyFiles(ids)):
+            return []
     except InputError:
         return []
+    mask, packing = map(Target(target, offsets_path(target)).path_of, (MASK, _PACKING))
+    beside = []
+    with suppress(InputError):
+        files = NpyFiles([mask] if mask.exists() else existing_shards(mask) or [mask])
+        beside += files.paths if (files.dtype, len(files)) == ("bool", end) else []
+    with suppress(InputError):
+        beside += Packing.open(packing, 0).files.paths
+    return [*ids, *beside, *offsets.paths]

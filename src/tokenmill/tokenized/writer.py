@@ -7,7 +7,7 @@ from typing import NamedTuple
 import xxhash
 
 from tokenmill import _kernel
-from tokenmill.tokenized.array import IDS, TokenArray
+from tokenmill.tokenized.array import IDS, MASK, TokenArray
 from tokenmill.tokenized.npy import NpyWriter
 
 
@@ -81,5 +81,7 @@ class ArrayWriter:
         self._offsets.write(0, bytes(8))
         is_open = self._offsets.read(separators, separators + 1) != tokens.to_bytes(8, "little")
         self._offsets.write(separators + is_open, tokens.to_bytes(8, "little"))
-        files = {name: array.finish(tokens) for name, array in self._arrays.items()}
+        files = {
+            name: array.finish(tokens, is_bool=name == MASK) for name, array in self._arrays.items()
+        }
         return TokenArray(files, self._offsets.finish(separators + is_open + 1), separators)

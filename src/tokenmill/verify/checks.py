@@ -157,6 +157,12 @@ def _check_array(
     )
     if record.origins:
         report.add("origins", record.origins, "Each document has the origin that was recorded.")
+    if packing := record.packing:
+        from tokenmill.verify.packing import check_packing
+
+        check_packing(array.tokens, packing)
+        detail = f"It holds each of {packing.segments:,} segments once, and each row has a target."
+        report.add("packing", packing.file, detail)
     tally = documents.compare(array, hf, runtime, full=full)
     if not (tally.tokens or words.agreed):
         raise VerificationError(

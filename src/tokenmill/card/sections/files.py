@@ -12,7 +12,7 @@ _EXPORTS = {
     "nanogpt": "for nanoGPT",
     "llmc": "for llm.c and modded-nanogpt",
     "megatron": "for Megatron-LM",
-    "parquet": "as one row for each document",
+    "parquet": "as rows for `load_dataset`",
 }
 
 
@@ -31,6 +31,12 @@ def _data(facts: Facts) -> Iterator[list[str]]:
             yield row(array.ids, f"The ids of the {text(split)} split, one document after another")
             across = ", counted across the shards" * (len(array.ids) > 1)
             yield row([array.offsets], f"Where each document starts, then the total{across}")
+            if packing := array.packing:
+                yield row(
+                    [packing.file], f"Each segment's row, start and length: {packing.summary}"
+                )
+                if packing.too_long_file:
+                    yield row([packing.too_long_file], "Each example that is too long for a row")
         for format, splits in corpus.exports.items():
             for split, paths in splits.items():
                 yield row(paths, f"The {text(split)} split {_EXPORTS.get(format, 'again')}")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tokenmill.card.markdown import code, fenced
 from tokenmill.card.sections.facts import PLACEHOLDER, Facts
 from tokenmill.card.sections.front_matter import configs
+from tokenmill.corpus.splits import TRAIN
 from tokenmill.tokenized import npy
 from tokenmill.units import counted
 
@@ -35,6 +36,9 @@ def get_batch(tokens, batch_size, context_length, rng):
 
 rng = np.random.default_rng(0)  # once, outside the training loop
 x, y = get_batch(tokens, batch_size=32, context_length={context_length}, rng=rng)'''
+_PACKED = """\
+packing = np.load(fetch("{path}")).astype(np.int64)
+segments = [tokens[start : start + length] for _, start, length in packing[packing[:, 0] == 0]]"""
 _PROMPT = """\
 from tokenizers import Tokenizer
 
@@ -64,6 +68,7 @@ def usage(facts: Facts) -> Iterator[str]:
         )
     yield from _loading(facts)
     yield from _batch(facts)
+    yield from _packed(facts)
     yield from _prompt(facts)
     yield from _rows(facts)
 
@@ -91,6 +96,19 @@ def _batch(facts: Facts) -> Iterator[str]:
         "that see each token once, on several ranks and with resuming, [tokenmill](#verification) "
         "has `Batches`."
     )
+
+
+def _packed(facts: Facts) -> Iterator[str]:
+    if packing := facts.example.packing:
+        yield "### A packed row"
+        if len(facts.example.ids) == 1:
+            yield fenced("python", _PACKED.format(path=packing.file))
+        yield (
+            f"{code(packing.file)} arranges the documents into {packing.summary}. It has the row, "
+            "the start in the ids and the length of each segment. With tokenmill, "
+            f'`open_dataset("{facts.repo}").examples("{facts.corpora[0]}")` gives these rows as '
+            "the `Trainer` of `transformers` takes them."
+        )
 
 
 def _prompt(facts: Facts) -> Iterator[str]:
@@ -137,7 +155,7 @@ def _rows(facts: Facts) -> Iterator[str]:
     split = next(iter(default.files))
     yield "### Rows"
     yield fenced("python", _ROWS.format(repo=facts.repo, config=default.name, split=split))
-    yield (
-        "Each row is one document, with the array's very ids. The config "
-        f"{code(preview.name)} shows text too, but holds {sample}."
-    )
+    row = "Each row is one document, with the array's very ids."
+    if facts.manifest.corpora[default.name].arrays.get(TRAIN, facts.example).packing:
+        row = "Each row is a packed row, padded, with its `labels` and `position_ids`."
+    yield f"{row} The config {code(preview.name)} shows text too, but holds {sample}."

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from tokenmill import limits
 from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.errors import InputError
 from tokenmill.options import group, option
@@ -61,6 +62,25 @@ class Output:
         is_count=True,
     )
 
+    pack: int | None = option(
+        default=None,
+        help="also arrange each split's documents into rows of this many tokens",
+        metavar="N",
+        is_count=True,
+        example=64,
+    )
+    too_long: str | None = option(
+        default=None,
+        help="what packing does with a conversation that is longer than a row (default: drop, "
+        "but refuse to drop over a twentieth)",
+        choices=("drop", "cut"),
+    )
+
+    def __post_init__(self) -> None:
+        least, most = limits.SHORTEST_PACKED_ROW, limits.LONGEST_PACKED_ROW
+        if self.pack is not None and not least <= self.pack <= most:
+            raise InputError(f"--pack must be from {least} to {most:,}, not {self.pack}")
+
     @property
     def exports(self) -> list[str]:
         return [name for name in dict.fromkeys(self.format) if name in _EXPORTED]
@@ -101,7 +121,7 @@ def export_array(
 ) -> list[Path]:
     """Writes `target`, or files named after it. `split` is given for an array of a dataset."""
     check_format(format, model, shard_tokens)
-    if not array.tokens:
+    if not _has_rows(array):
         raise InputError(f"there is no token to write as {format}; check the sources")
     if shard_tokens and format not in SHARDED_FORMATS:
         runtime.reporter.notice(
@@ -112,6 +132,10 @@ def export_array(
     with runtime.reporter.stage(f"export {format}", array.tokens, "tokens") as advance:
         export = Export(array, model, target, shard_tokens, split, runtime, advance)
         return _EXPORTED[format].write(export)
+
+
+def _has_rows(array: TokenArray) -> bool:
+    return bool(len(array.packing.files) if array.packing else array.tokens)
 
 
 def export_corpus(
@@ -129,7 +153,7 @@ def export_corpus(
     for split, array in splits.items():
         short = "val" if split == VALID and "val" not in splits else split
         file_name = _EXPORTED[format].file_name.format(name=name, split=split, short=short)
-        if array.tokens or split == TRAIN:
+        if _has_rows(array) or split == TRAIN:
             paths = export_array(
                 format,
                 array,

@@ -1,12 +1,14 @@
-"""Each document as a row with `input_ids`, for `load_dataset` and the Hub's Dataset Viewer."""
+"""Each document, or each packed row, as a row for `load_dataset` and the Hub's Dataset Viewer."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import groupby, pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tokenmill.errors import InputError
-from tokenmill.tokenized.exports.export import Export, blocks, fitted
+from tokenmill.tokenized.array import MASK
+from tokenmill.tokenized.exports.export import Export, blocks
 from tokenmill.tokenized.npy import shard_path
 from tokenmill.units import format_size
 
@@ -22,46 +24,78 @@ _FILE_TOKENS = 200_000_000  # some 350 MB, where the Hub's own files have at mos
 _GROUP_TOKENS = 1 << 20  # a reader that streams fetches a row group at a time
 
 
+class _Group(NamedTuple):
+    start: int  # the tokens before it
+    tokens: int
+    columns: dict[str, Any]
+
+
 def write(export: Export) -> list[Path]:
     import pyarrow as pa
     import pyarrow.parquet
 
-    from tokenmill.tokenized.exports.origin_columns import origin_columns
-
-    _check_longest_row(export)
     file_tokens = export.shard_starts(export.array.tokens, _FILE_TOKENS).step
-    origins, document = export.array.origins, 0
-    traced = {"corpus": pa.string(), "source": pa.string(), "row": pa.int64()} if origins else {}
-    schema = pa.schema({COLUMN: pa.list_(pa.int32()), **traced})
+    all_groups = (_packed_rows if export.array.packing else _documents)(export, file_tokens)
     paths: list[Path] = []
-    for _, groups in groupby(
-        _row_groups(export, file_tokens), lambda offsets: offsets[0] // file_tokens
-    ):
+    for _, groups in groupby(all_groups, lambda group: group.start // file_tokens):
         paths.append(shard_path(Path(f"{export.prefix}.parquet"), len(paths)))
-        with (
-            paths[-1].open("wb") as file,
-            pyarrow.parquet.ParquetWriter(
-                file, schema, compression="zstd", write_page_index=True
-            ) as writer,
-        ):
-            for offsets in groups:
-                ids = export.array.id_files.array(int(offsets[0]), int(offsets[-1]))
-                # From buffers, because `pa.array` imports pandas.
-                bounds, values = (
-                    pa.Array.from_buffers(pa.int32(), len(numbers), [None, pa.py_buffer(numbers)])
-                    for numbers in (
-                        fitted(offsets - offsets[0], "<i4", paths[-1], "the offset"),
-                        fitted(ids, "<i4", paths[-1], "the id"),
+        with paths[-1].open("wb") as file, ExitStack() as stack:
+            writer = None
+            for group in groups:
+                batch = pa.RecordBatch.from_arrays([*group.columns.values()], [*group.columns])
+                writer = writer or stack.enter_context(
+                    pyarrow.parquet.ParquetWriter(
+                        file, batch.schema, compression="zstd", write_page_index=True
                     )
                 )
-                rows = pa.ListArray.from_arrays(bounds, values)
-                columns = [rows, *(origin_columns(origins, document, len(rows)) if origins else ())]
-                writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
-                document += len(rows)
-                export.advance(len(ids))
+                writer.write_batch(batch)
+                export.advance(group.tokens)
     if export.split is None and not export.shard_tokens and len(paths) == 1:
         return [paths[0].replace(export.target)]
     return paths
+
+
+def _documents(export: Export, file_tokens: int) -> Iterator[_Group]:
+    import numpy as np
+
+    from tokenmill.tokenized.exports.columns import lists, origin_columns
+    from tokenmill.tokenized.rows import IGNORE_INDEX
+
+    _check_longest_row(export)
+    array, first = export.array, 0
+    for offsets in _row_groups(export, file_tokens):
+        start, stop, count = int(offsets[0]), int(offsets[-1]), len(offsets) - 1
+        ids = array.id_files.array(start, stop).astype(np.int32)
+        columns = {COLUMN: lists(ids, offsets - start)}
+        if MASK in array.files:
+            labels = np.where(array.files[MASK].array(start, stop), ids, IGNORE_INDEX)
+            labels[offsets[:-1] - start] = IGNORE_INDEX
+            columns["labels"] = lists(labels, offsets - start)
+        if array.origins:
+            columns |= origin_columns(array.origins, array.origins.codes(first, first + count))
+        first += count
+        yield _Group(start, stop - start, columns)
+
+
+def _packed_rows(export: Export, file_tokens: int) -> Iterator[_Group]:
+    import numpy as np
+
+    from tokenmill.tokenized.exports.columns import lists
+    from tokenmill.tokenized.rows import PackedRows
+
+    array, padding = export.array, export.model.end_of_text or 0
+    assert array.packing
+    length = array.packing.length
+    rows = PackedRows(array.id_files, array.files.get(MASK), array.packing.files, padding, length)
+    total, first = len(rows), 0
+    while first < total:
+        to_next_file = file_tokens - first * length % file_tokens
+        count = min(-(-min(_GROUP_TOKENS // 4, to_next_file) // length), total - first)
+        taken = rows.take(np.arange(first, first + count)).for_trainer()
+        offsets = np.arange(count + 1) * length
+        columns = {name: lists(values, offsets) for name, values in taken.items()}
+        yield _Group(first * length, count * length, columns)
+        first += count
 
 
 def _check_longest_row(export: Export) -> None:
