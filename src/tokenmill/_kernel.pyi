@@ -2,10 +2,12 @@
 
 from tokenmill._kernel_stubs.arrays import *
 from tokenmill._kernel_stubs.buffers import *
+from tokenmill._kernel_stubs.cells import *
 from tokenmill._kernel_stubs.count import *
 from tokenmill._kernel_stubs.documents import *
 from tokenmill._kernel_stubs.encode import *
 from tokenmill._kernel_stubs.fates import *
+from tokenmill._kernel_stubs.measures import *
 from tokenmill._kernel_stubs.rows import *
 from tokenmill._kernel_stubs.split import *
 from tokenmill._kernel_stubs.statistics import *

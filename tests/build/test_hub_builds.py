@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import random
 import re
 import tomllib
 from importlib.resources import files
@@ -79,14 +80,18 @@ def test_a_limit_sets_the_known_answers_aside_and_says_so(cli, stand_ins, tmp_pa
 @pytest.mark.slow
 @pytest.mark.integration
 def test_the_mixture_recipe_runs_on_stand_ins(cli, hub, tmp_path):
-    pages, stories = documents(6000, 1), documents(2000, 2)
+    rng, words = random.Random(0), " ".join(documents(300, 1)).split()
+    words = sorted({word for word in words if word.isalpha()}) + ["the", "of", "and"] * 100
+    pages = [" ".join(rng.choices(words, k=rng.randrange(60, 99))) + "." for _ in range(6000)]
+    stories = documents(2000, 2)
     question = (
         "A mill grinds 12 sacks a day and sells half of them, so how many are left in a week?"
     )
     rows = [
         {"text": text, "language": "en", "score": 2.5 + i % 4 / 2} for i, text in enumerate(pages)
     ]
-    unwanted = {"language": "de", "text": "Unerwünscht"}, {"text": f"Homework. {question}"}
+    unwanted = {"language": "de", "text": "Unerwünscht"}, {"text": f"{question} {pages[0]}"}
+    unwanted += ({"text": "Too short."},)
     rows += [rows[1] | change for change in unwanted]
     stories.append(max(pages[1::4], key=len).upper())
     tales = "".join(text + EOT for text in stories).encode()
@@ -100,7 +105,13 @@ def test_the_mixture_recipe_runs_on_stand_ins(cli, hub, tmp_path):
     recipe.write_text((BUNDLED / "mixture.toml").read_text() + "max_epochs = 1000\n")
     cli("build", recipe, "-o", tmp_path / "out")
     corpora = open_dataset(tmp_path / "out").manifest.corpora
-    assert corpora["web"].account.dropped.items() >= {"where": 1501, "contaminated": 1}.items()
+    expected = {
+        "where: score >= 3": 1500,
+        "where: language == 'en'": 1,
+        "where: text.words >= 50 and text.words <= 100000": 1,
+        "contaminated": 1,
+    }
+    assert corpora["web"].account.dropped.items() >= expected.items()
     assert corpora["stories"].account.dropped["near copy"] == 1
     array = corpora["all"].arrays["train"]
     shares = {name: part.tokens / array.tokens for name, part in array.shuffle.parts.items()}

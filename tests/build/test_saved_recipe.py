@@ -86,8 +86,8 @@ def test_a_saved_name_is_never_taken_for_another_thing():
 
 def test_filters_beside_a_recipe_add_up(cli):
     write_rows("recipes/c.jsonl", 0)
-    for path, text in (("recipes/one.txt", "one " * 20), ("two.txt", "two " * 20)):
-        Path(path).write_text(text)
+    for path in ("recipes/one.txt", "two.txt"):
+        Path(path).write_text(f"Which of these many words stand in the file {path}?")
     table = {"train": "c.jsonl", "vocab_size": 300, "holdout": 0}
     write_recipe(
         {"c": table | {"where": "score >= 2", "decontaminate": "one.txt"}}, "recipes/r.toml"

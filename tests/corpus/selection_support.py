@@ -13,22 +13,50 @@ from support import EOT
 from tokenmill import open_dataset
 from tokenmill.cli import main
 
-_CJK = re.compile("[\u2e80-\u9fff\uac00-\ud7a3\uf900-\ufaff\uff66-\uff9f\U00020000-\U0010ffff]")
+_UNSPACED = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7a3\U00020000-\U0003ffff]"
+)
+_PLAIN_MARKS = str.maketrans("。，！’“”—", '.,!\'""-')
+# The marks that are only punctuation, by what stands before and after them: a letter, a digit, a
+# letter of a script without spaces, or a gap.
+_PUNCTUATION = {"u.|.u|l ": ".,;:!?'\"", "ll": "-", "d ": ".,;:", " l": "'\""}
 _LETTERS = random.Random(0)
 VOCABULARY = ["".join(_LETTERS.choices("etaoinshrdlu", k=3 + i % 6)) for i in range(3000)]
 HANZI = [chr(code) for code in range(0x4E00, 0x5A00)]
+THAI = [chr(code) + mark for code in range(0xE01, 0xE2F) for mark in ("", "\u0e35", "\u0e48")]
 
 
-def words(text, punctuation=""):
-    def plain(char):
-        kind = unicodedata.category(char)
-        if kind in ("Lo", "Lm") and _CJK.match(char):
-            return f" {char} "
-        if kind[0] in "LMN":
-            return char.upper().casefold()
-        return " " if char.isspace() and char not in "\x1c\x1d\x1e\x1f" else punctuation
+def _kinds(text):
+    kinds = " "
+    for char in text:
+        category = unicodedata.category(char)
+        if category[0] == "M" and kinds[-1] in "um":
+            kinds += "m"
+        elif category in ("Lo", "Lm") and _UNSPACED.match(char):
+            kinds += "u"
+        else:
+            kinds += " " if char.isspace() else {"L": "l", "M": "l", "N": "d"}.get(category[0], "s")
+    return kinds + " "
 
-    return "".join(map(plain, text)).split()
+
+def words(text, symbols=None):
+    """As near copies are judged; or else with `symbols` in place of every symbol."""
+    if symbols is not None:
+        kinds = _kinds(text)[1:]
+        text = "".join(symbols if k == "s" else c for c, k in zip(text, kinds, strict=False))
+    text = f" {text} ".translate(_PLAIN_MARKS)
+    kinds, found = _kinds(text)[1:], []
+    for run in re.finditer("um*|s+|[ld]+", kinds):
+        word = text[run.start() : run.end()].upper().casefold()
+        around = (kinds[run.start() - 1] + kinds[run.end()]).replace("m", "u")
+        if run[0][0] == "s":
+            marks = next((m for at, m in _PUNCTUATION.items() if re.fullmatch(at, around)), "")
+            if set(word) <= set(marks) or (word, around) == ("'", "ll"):
+                continue
+        elif kinds[run.start() - 2 : run.start() + 1] == "lsl" and text[run.start() - 1] == "'":
+            word = found.pop() + word
+        found.append(word)
+    return found
 
 
 def runs(items, length):
@@ -47,10 +75,11 @@ def texts(count, seed=0, length=40):
 
 def altered(text, similarity, rng):
     """A copy with words replaced, spread evenly, so that its similarity is near the one given."""
-    parts, joint = (text.split(), " ") if " " in text[:200] else (list(text), "")
+    parts, joint = (text.split(), " ") if " " in text[:200] else (words(text), "")
+    others = VOCABULARY if joint else THAI if parts[0] in THAI else HANZI
     count = max(round((len(parts) - 4) * (1 - similarity) / (1 + similarity) / 5), 1)
     for i in range(count):
-        parts[(2 * i + 1) * len(parts) // (2 * count)] = rng.choice(VOCABULARY if joint else HANZI)
+        parts[(2 * i + 1) * len(parts) // (2 * count)] = rng.choice(others)
     return joint.join(parts)
 
 

@@ -9,6 +9,7 @@ import pyarrow.parquet
 import pytest
 from selection_support import (
     HANZI,
+    THAI,
     account,
     altered,
     build,
@@ -33,6 +34,7 @@ from tokenmill.sources.source import Reading
 from tokenmill.training.counting import passages
 from tokenmill.training.settings import Training
 
+SLOW = pytest.mark.slow
 FLAGS = ["--vocab-size", 260, "--no-verify", "-o", "out"]
 
 
@@ -76,6 +78,7 @@ def test_exact_copies_go_whatever_held_them(small_blocks):
 @pytest.mark.parametrize("seed", range(3))
 def test_exact_dedup_equals_a_set_in_python(long_documents, monkeypatch, seed):
     monkeypatch.setattr(duplicates, "_SMALL", 16)
+    monkeypatch.setattr(accounting, "_CHUNK", 7)
     rng = random.Random(seed)
     pool = [*texts(60, seed, 9), *texts(3, seed, 600), *texts(2, seed, 3000)]
     sources = {name: rng.choices(pool, k=70) for name in ("a.txt", "b.jsonl", "c.txt")}
@@ -130,12 +133,70 @@ def planted_shares(originals):
     return gone
 
 
-@pytest.mark.parametrize("script", ["latin", "chinese"])
-def test_near_copies_go_and_distant_ones_stay(script):
+@pytest.mark.parametrize(
+    ("letters", "length"),
+    [(None, 98), (None, 490), (HANZI, 98), (THAI, 98)],
+    ids=["english", "long english", "chinese", "thai"],
+)
+def test_near_copies_go_and_distant_ones_stay(letters, length):
     rng = random.Random(1)
-    chinese = ["".join(rng.choices(HANZI, k=98)) for _ in range(300)]
-    gone = planted_shares(chinese if script == "chinese" else texts(300, length=98))
+    unspaced = letters and ["".join(rng.choices(letters, k=length)) for _ in range(200)]
+    gone = planted_shares(unspaced or texts(200, length=length))
     assert gone[0.9] >= 0.98 and gone[0.5] <= 0.005
+
+
+def test_a_short_text_is_a_near_copy_from_four_fifths_on():
+    short = [text[:-1].split() for text in texts(40, length=44)]  # each has 40 shingles
+    copies = [" ".join(words[: 36 - i % 2]) for i, words in enumerate(short)]
+    build(train=write("a.jsonl", [*map(" ".join, short), *copies]), dedup="near", holdout=0)
+    rows = [row[1] for row in dropped()]
+    assert len(rows) >= 16 and not any(row % 2 for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("count", "shared", "own"),
+    [(5000, 60, 12), (5000, 32, 6), (500, 600, 128), pytest.param(100_000, 60, 12, marks=SLOW)],
+)
+def test_a_family_of_one_template_stays(count, shared, own):
+    (template,) = texts(1, 1, shared)
+    family = [f"{template} {text}" for text in texts(count, length=own)]
+    assert jaccard(*family[:2]) == pytest.approx(0.7, abs=0.005)
+    build(train=write("a.jsonl", [*family, family[-1].upper()]), dedup="near", holdout=0)
+    assert len(dropped()) <= count / 100 and dropped()[-1][1:3] == (count, "near copy")
+
+
+def test_texts_whose_meaning_is_in_their_symbols_all_stay():
+    documents = [f"a {sign} b" for sign in "+-*/%<>&|^="] + [
+        "1+12=13",
+        "11+2=13",
+        "1.5",
+        "1,5",
+        "15",
+    ]
+    documents += [
+        "-7",
+        "7",
+        "7!",
+        "x[0]",
+        "x(0)",
+        "x.y",
+        "x->y",
+        "!x",
+        "x",
+        ":-)",
+        ":-(",
+        "🙂",
+        "🙁",
+    ]
+    documents += [f"what is {a}{sign}{b}?" for a in (1, 11) for sign in "+-*" for b in (1, 11)]
+    build(train=write("a.jsonl", documents), dedup="near", holdout=0)
+    assert documents_of() == documents
+
+
+def test_no_two_of_many_short_lines_are_alike_by_chance():
+    Path("a.txt").write_text("".join(f"{number}\n" for number in range(300_000)))
+    build(train="a.txt", separator="line", dedup="near", holdout=0)
+    assert account()["dropped"] == {}
 
 
 @pytest.mark.slow
@@ -146,7 +207,7 @@ def test_near_copies_in_books(corpora):
     assert gone[0.9] >= 0.98 and gone[0.5] <= 0.005
 
 
-def test_texts_without_words_are_not_near_copies():
+def test_letter_case_and_the_punctuation_of_prose_make_no_difference():
     write("a.jsonl", documents := ["...", "🙂", "{}", "Hello, World!", "hello world", "hello"])
     build(train="a.jsonl", dedup="near", holdout=0)
     assert documents_of() == documents[:4] + documents[5:]
@@ -196,7 +257,7 @@ def test_where_there_are_no_copies_the_arrays_are_those_of_a_plain_build(long_do
 
 def test_every_planted_item_is_found(long_documents, capsys):
     long, short, shortest, tiny = (texts(1, n, n)[0][:-1].split() for n in (30, 10, 8, 7))
-    hanzi = "".join(HANZI[:20])
+    hanzi = "".join(HANZI[:40])
     items = [
         {"id": 1, "question": " ".join(long)},
         {"choices": [" ".join(short), " ".join(tiny)]},
@@ -210,15 +271,63 @@ def test_every_planted_item_is_found(long_documents, capsys):
         ",\n".join(long[-13:]).upper(): ("bench.jsonl", 0),
         "-".join(long[:13]): ("bench.jsonl", 0),
         f"“{' '.join(short).title()}?”": ("bench.jsonl", 1),
-        f"{hanzi[2:9]}，{hanzi[9:15]}": ("bench.jsonl", 2),
+        f"{hanzi[2:9]}，{hanzi[9:28]}": ("bench.jsonl", 2),
         " ".join(shortest): ("lines.txt", 1),
     }
-    innocent = [" ".join(long[4:16]), " ".join(short[1:]), " ".join(tiny), hanzi[:12]]
+    innocent = [" ".join(long[4:16]), " ".join(short[1:]), " ".join(tiny), hanzi[:25]]
     train = [f"{text} {part} {text}" for text, part in zip(texts(99), [*planted, *innocent])]  # noqa: B905
     build(train=write("a.txt", train), decontaminate=["bench.jsonl", "lines.txt"], holdout=0)
     assert dropped() == [("a.txt", i, "contaminated", *at) for i, at in enumerate(planted.values())]
     assert documents_of() == train[len(planted) :]
     assert "2 of the rows or lines have no string of 8 words" in capsys.readouterr().err
+
+
+def contaminated(items, pages):
+    """The numbers of the pages that go, each of which stands within other text."""
+    train = [
+        f"{text} {page} {text}" for text, page in zip(texts(len(pages), 9), pages, strict=True)
+    ]
+    build(
+        train=write("a.jsonl", [*train, "clean"]), decontaminate=write("b.jsonl", items), holdout=0
+    )
+    return [row[1] for row in dropped()]
+
+
+def test_text_that_shares_only_what_says_little_stays():
+    days, name = ", ".join(map(str, range(1, 17))), "".join(HANZI[100:113])
+    (instruction,), questions = texts(1, 1, 20), texts(12, 2, 9)
+    items = [
+        f"How many ways are there to pair the numbers {days} so that each sum is odd?",
+        f"{''.join(HANZI[:20])}{name}{''.join(HANZI[20:30])}？",
+        "".join(THAI[:60]),
+        *(f"{instruction} {question}" for question in questions),
+    ]
+    calendar = "March: " + " ".join(map(str, range(1, 32)))
+    innocent = [calendar, name, "".join(THAI[:20]), instruction, f"{instruction} {texts(1, 3)[0]}"]
+    assert contaminated(items, [*items, *innocent]) == list(range(len(items)))
+
+
+def test_items_of_one_template_and_repeated_items_are_found():
+    (frame,), (repeated,) = texts(1, 1, 14), texts(1, 2, 15)
+    items = [*(f"{frame} What is {n} + {n + 7}?" for n in range(30)), *[repeated] * 20]
+    other = f"{frame} What is 50 + 57?"
+    assert contaminated(items, [*items[:31], other]) == list(range(31))
+
+
+@pytest.mark.parametrize("strings", [1, 100], ids=["one string", "many"])
+def test_a_benchmark_that_is_too_large_is_refused_with_the_cap_that_would_do(cli, strings):
+    write("b.jsonl", texts(strings, 1, 1_100_000 // strings))
+    flags = (
+        "--train",
+        write("a.txt", texts(9)),
+        "--decontaminate",
+        "b.jsonl",
+        "--holdout",
+        0,
+        *FLAGS,
+    )
+    message = cli("build", *flags, "--max-memory", "256MB", status=2).err
+    cli("build", *flags, "--max-memory", re.search(r"(\w+) would do", message)[1])
 
 
 def test_an_item_is_found_across_any_cut_of_a_long_document(long_documents):

@@ -5,6 +5,7 @@
 
 #include "documents/items.hpp"
 #include "documents/matcher.hpp"
+#include "documents/measures.hpp"
 #include "documents/min_hash.hpp"
 #include "documents/text_hash.hpp"
 #include "property.hpp"
@@ -13,10 +14,10 @@ namespace tokenmill::testing {
 
 // Any bytes may be given, though only UTF-8 has a meaning.
 inline void fingerprints_ignore_cuts(Dice& dice, Text text) {
-  PassageCollector collector;
+  PassageCollector collector(1 << 20);
   const bool is_item = collector.add(Exact(text), 7, false);
-  const std::vector<ItemPassage> passages = collector.passages();
-  const std::vector<u64> filter = collector.filter();
+  const std::vector<ItemPassage> passages = collector.finish();
+  const std::vector<u64> filter = PassageCollector::filter(passages);
   TextHash hash;
   MinHash min_hash;
   ItemFinder finder(passages, filter);
@@ -25,7 +26,11 @@ inline void fingerprints_ignore_cuts(Dice& dice, Text text) {
     min_hash.add(Exact(part));
     finder.add(Exact(part));
   };
-  const auto finish = [&] { return std::tuple(hash.finish(), min_hash.finish(), finder.finish()); };
+  const auto finish = [&] {
+    return std::tuple(hash.finish(),
+                      std::bit_cast<std::array<u8, sizeof(Signature)>>(min_hash.finish()),
+                      finder.finish());
+  };
 
   add(text);
   const auto whole = finish();
@@ -38,11 +43,21 @@ inline void fingerprints_ignore_cuts(Dice& dice, Text text) {
   CHECK(finish() == whole);
 }
 
+// Any bytes can be measured, and no measure depends on which others are wanted.
+inline void measures_stand_alone(Dice& dice, Text text) {
+  std::vector<size_t> all(TextMeasures::kCount);
+  std::iota(all.begin(), all.end(), 0);
+  const size_t one = dice.below(all.size());
+  TextMeasures together(all), alone({&one, 1});
+  CHECK(together.of(Exact(text))[one] == alone.of(Exact(text))[one]);
+}
+
 inline void bands_find_the_first_twin(Dice& dice, Text text) {
   constexpr size_t kBytes = 16;
   std::vector<u8> prints(text.size() * kBytes), roles(text.size());
   for (size_t i = 0; i < text.size(); ++i) {
     prints[i * kBytes] = text[i];
+    prints[i * kBytes + 1] = 1;  // a band of 0 would match nothing
     prints[i * kBytes + 8] = dice.below(3);  // shares the band, and is no twin
     roles[i] = dice.pick<u8>({kAbsent, kHeldOut, kTraining, kTraining});
   }
@@ -61,7 +76,7 @@ inline void bands_find_the_first_twin(Dice& dice, Text text) {
   std::vector<Band> bands(text.size());
   const auto bounds = BandLayout{kBytes, 0, 1, parts}.distribute(prints, roles, 0, bands.data());
   for (size_t part = 0; part < parts; ++part) {
-    BandMatcher matcher(kBytes, kBytes, 0, [&](u64 document, std::span<u8> into) {
+    BandMatcher matcher(kBytes, 0, [&](u64 document, std::span<u8> into) {
       std::copy_n(&prints[document * kBytes], kBytes, into.begin());
     });
     const std::span<const Band> own(bands.data() + bounds[2 * part],
@@ -73,6 +88,7 @@ inline void bands_find_the_first_twin(Dice& dice, Text text) {
 
 inline const Registered kDocuments{
     {"fingerprints", fingerprints_ignore_cuts, 3000, 1000},
+    {"measures", measures_stand_alone, 3000, 1000},
     {"bands", bands_find_the_first_twin, 3000, 300},
 };
 

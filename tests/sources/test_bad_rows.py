@@ -1,6 +1,7 @@
 """Null rows, bad rows and malformed text are passed over or replaced, and always counted."""
 
 import json
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -197,4 +198,6 @@ def test_every_string_of_every_row(tmp_path):
             [f"{write(tmp_path, files)}/*"], Reading(), Runtime(tmp_path), columns=None
         ).sources
     )
-    assert [list(strings(source, EOT)) for source in corpus.sources] == [expected] * len(files)
+    assert [list(strings(source, EOT, Runtime(Path()))) for source in corpus.sources] == [
+        expected
+    ] * len(files)

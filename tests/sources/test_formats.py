@@ -10,6 +10,7 @@ import re
 import sys
 import tarfile
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -299,7 +300,7 @@ def test_joined_files_are_refused_by_a_limit_and_as_a_benchmark(tmp_path, name):
     joined = pack(["one"]) + pack(["two"])
     assert "joined end to end" in refused(read_file, tmp_path, name, joined, limit=1000)
     (source,) = discover([str(tmp_path / name)], Reading(), Runtime(tmp_path)).sources
-    assert "joined end to end" in refused(list, strings(source, EOT))
+    assert "joined end to end" in refused(list, strings(source, EOT, Runtime(Path())))
 
 
 @pytest.mark.parametrize("header", ["id,text", "\ufeffid,text", '\ufeff"id","text"'])

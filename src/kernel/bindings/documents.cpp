@@ -1,8 +1,9 @@
 // Finding duplicate documents, and those that hold a benchmark's text.
 
+#include <fcntl.h>
 #include <unistd.h>
 
-#include "bindings/buffers.hpp"
+#include "bindings/documents_view.hpp"
 #include "documents/items.hpp"
 #include "documents/matcher.hpp"
 #include "documents/min_hash.hpp"
@@ -11,80 +12,143 @@
 namespace tokenmill {
 namespace {
 
-// Reads documents for all that selection asks of their text.
+// Gathers rows of a column, and writes them into its file at their place.
+template <class Row>
+class ColumnWriter {
+ public:
+  explicit ColumnWriter(std::string path) : path_(std::move(path)) {}
+
+  std::vector<Row> rows;
+
+  // It is called without the interpreter lock.
+  void write(u64 first_row) {
+    if (rows.empty()) return;
+    const auto* data = reinterpret_cast<const char*>(rows.data());
+    const size_t size = rows.size() * sizeof(Row);
+    const int file = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+    int error = file < 0 ? errno : 0;
+    for (size_t done = 0; done < size && !error;) {
+      const ssize_t count = pwrite(file, data + done, size - done, first_row * sizeof(Row) + done);
+      if (count >= 0) done += count;
+      if (count < 0 && errno != EINTR) error = errno;
+    }
+    if (file >= 0 && close(file) != 0 && !error) error = errno;
+    rows.clear();
+    if (!error) return;
+    const nb::gil_scoped_acquire locked;
+    errno = error;
+    PyErr_SetFromErrnoWithFilename(PyExc_OSError, path_.c_str());
+    throw nb::python_error();
+  }
+
+ private:
+  std::string path_;
+};
+
+// Writes documents' fingerprints into the table, a few at a time: they can outweigh the text.
 class Fingerprinter {
  public:
-  Fingerprinter(bool signs, nb::handle passages, nb::handle filter)
-      : passages_(passages), filter_(filter) {
-    if (signs) min_hash_.emplace();
-    if (!passages.is_none()) finder_.emplace(passages_.as<ItemPassage>(), filter_.as<u64>());
+  Fingerprinter(nb::bytes hashes, nb::bytes bands, nb::bytes samples)
+      : hashes_(to_string(hashes)), bands_(to_string(bands)), samples_(to_string(samples)) {
+    if (bands.size()) min_hash_.emplace();
   }
 
   void add(Bytes text) {
     text_hash_.add(text);
     if (min_hash_) min_hash_->add(text);
-    if (finder_) finder_->add(text);
   }
 
-  void end_document() {
-    hashes_.push_back(text_hash_.finish());
-    if (min_hash_) signatures_.push_back(min_hash_->finish());
-    items_.push_back(finder_ ? finder_->finish() : kNoItem);
-  }
+  void end_document(u64 row) { finish(), write(row); }
 
-  nb::tuple take() {
-    return nb::make_tuple(to_bytes(std::exchange(hashes_, {})),
-                          to_bytes(std::exchange(signatures_, {})),
-                          to_bytes(std::exchange(items_, {})));
+  void add_documents(const Documents& all, std::span<const DocumentRow> described, size_t first,
+                     u64 row) {
+    if (first + described.size() > all.size()) throw std::out_of_range("the documents");
+    for (size_t start = 0; start < described.size(); start += kBatch) {
+      for (size_t i = start; i < std::min(start + kBatch, described.size()); ++i) {
+        if (described[i].role != kAbsent) add(all[first + i]);
+        finish();
+      }
+      write(row + start);
+    }
   }
 
  private:
-  View passages_, filter_;
+  static constexpr size_t kBatch = 1024;
+
+  void finish() {
+    hashes_.rows.push_back(text_hash_.finish());
+    if (!min_hash_) return;
+    const Signature signature = min_hash_->finish();
+    bands_.rows.push_back(signature.bands);
+    samples_.rows.push_back(signature.sample);
+  }
+
+  void write(u64 row) { hashes_.write(row), bands_.write(row), samples_.write(row); }
+
   TextHash text_hash_;
   std::optional<MinHash> min_hash_;
-  std::optional<ItemFinder> finder_;
-  std::vector<TextHash::Digest> hashes_;
-  std::vector<MinHash::Signature> signatures_;
-  std::vector<u32> items_;
+  ColumnWriter<TextHash::Digest> hashes_;
+  ColumnWriter<decltype(Signature::bands)> bands_;
+  ColumnWriter<Sample> samples_;
 };
 
 void bind_fingerprints(nb::module_& m) {
-  m.attr("SIGNATURE_BYTES") = MinHash::kSlots;
-  m.attr("NO_ITEM") = kNoItem;
-  m.attr("SHORTEST_ITEM") = kShortestItem;
+  m.attr("SIGNATURE_BANDS") = Signature::kBands;
+  m.attr("SAMPLE_BYTES") = sizeof(Sample);
 
   nb::class_<Fingerprinter>(m, "Fingerprinter")
-      .def(nb::init<bool, nb::handle, nb::handle>(), nb::arg(), nb::arg().none(), nb::arg().none())
+      .def(nb::init<nb::bytes, nb::bytes, nb::bytes>(), nb::arg(), nb::arg() = nb::bytes(""),
+           nb::arg() = nb::bytes(""))
       .def("add",
            [](Fingerprinter& self, nb::handle text) {
              const View view(text);
              const Unlocked unlocked;
              self.add(view.as());
            })
-      .def("end_document", &Fingerprinter::end_document)
+      .def("end_document", &Fingerprinter::end_document, nb::call_guard<Unlocked>())
       .def("add_documents",
-           [](Fingerprinter& self, nb::handle text, nb::handle spans) {
-             const View text_view(text), spans_view(spans);
+           [](Fingerprinter& self, nb::handle documents, nb::handle rows, size_t first, u64 row) {
+             const DocumentsView all(documents);
+             const View described(rows);
              const Unlocked unlocked;
-             const Bytes all = text_view.as();
-             const std::span<const u64> edges = spans_view.as<u64>();
-             for (size_t i = 0; i + 1 < edges.size(); i += 2) {
-               const u64 start = edges[i], stop = edges[i + 1];
-               if (start > stop || stop > all.size()) throw std::out_of_range("a document's span");
-               self.add(all.subspan(start, stop - start));
-               self.end_document();
-             }
-           })
-      .def("take", &Fingerprinter::take);
+             self.add_documents(all.documents, described.as<DocumentRow>(), first, row);
+           });
+}
+
+nb::tuple find_items(nb::handle documents, nb::handle fates, nb::handle passages,
+                     nb::handle filter) {
+  const DocumentsView all(documents);
+  const View fates_view(fates), passages_view(passages), filter_view(filter);
+  const Bytes has_fate = fates_view.as();
+  if (has_fate.size() != all.documents.size()) throw std::invalid_argument("the fates");
+  std::vector<u32> items;
+  std::vector<u8> mask;
+  {
+    const Unlocked unlocked;
+    ItemFinder finder(passages_view.as<ItemPassage>(), filter_view.as<u64>());
+    mask = all.documents.mask([&](size_t i) {
+      if (has_fate[i]) return false;
+      finder.add(all.documents[i]);
+      const u32 item = finder.finish();
+      if (item != kNoItem) items.push_back(item);
+      return item != kNoItem;
+    });
+  }
+  return nb::make_tuple(to_bytes(mask), items);
+}
+
+void bind_items(nb::module_& m) {
+  m.attr("SHORTEST_ITEM") = kShortestPassage;
+  m.def("find_items", find_items);
 
   nb::class_<PassageCollector>(m, "PassageCollector")
-      .def(nb::init<>())
+      .def(nb::init<size_t>())
       .def("__len__", &PassageCollector::size)
       .def("add", [](PassageCollector& self, nb::handle text, u32 item,
-                     bool follows) { return self.add(View(text).as(), item, follows); })
+                     bool is_line) { return self.add(View(text).as(), item, is_line); })
       .def("finish", [](PassageCollector& self) {
-        const nb::bytes passages = to_bytes(self.passages());
-        return nb::make_tuple(passages, to_bytes(self.filter()));
+        const std::vector<ItemPassage> passages = (Unlocked(), self.finish());
+        return nb::make_tuple(to_bytes(passages), to_bytes(PassageCollector::filter(passages)));
       });
 }
 
@@ -108,13 +172,13 @@ void bind_matching(nb::module_& m) {
 
   nb::class_<BandMatcher>(m, "BandMatcher")
       .def("__init__",
-           [](BandMatcher* self, int file, size_t size, size_t least_equal, size_t expected) {
+           [](BandMatcher* self, int file, size_t size, size_t expected) {
              const auto read = [=](u64 document, std::span<u8> into) {
                if (pread(file, into.data(), size, document * size) != ssize_t(size)) {
                  throw std::runtime_error("a scratch file of fingerprints cannot be read");
                }
              };
-             new (self) BandMatcher(size, least_equal, expected, read);
+             new (self) BandMatcher(size, expected, read);
            })
       .def("add", [](BandMatcher& self, nb::handle bands) {
         const View view(bands);
@@ -131,6 +195,7 @@ void bind_matching(nb::module_& m) {
 
 void bind_documents(nb::module_& m) {
   bind_fingerprints(m);
+  bind_items(m);
   bind_matching(m);
 }
 

@@ -3,20 +3,10 @@
 #include "documents/fates.hpp"
 
 #include "bindings/block_view.hpp"
+#include "bindings/documents_view.hpp"
 
 namespace tokenmill {
 namespace {
-
-// Holds the buffers of Python's `Documents` still.
-struct DocumentsView {
-  View text, ends;
-  Documents documents;
-
-  explicit DocumentsView(nb::handle object)
-      : text(object.attr("text")),
-        ends(object.attr("ends")),
-        documents{text.as(), ends.as<u64>(), nb::len(nb::object(object.attr("separator")))} {}
-};
 
 // The text and the ends that `write` gives, with the interpreter lock released.
 nb::tuple written(size_t capacity, auto&& write) {
@@ -82,12 +72,22 @@ void bind_fates(nb::module_& m) {
         return to_bytes(mask);
       },
       nb::arg(), "salt"_a, "threshold"_a, "longest"_a, "suffix"_a);
+  m.def("describe_documents",
+        [](nb::handle documents, nb::handle fates, nb::handle roles, bool compares_blanks) {
+          const DocumentsView all(documents);
+          const View fates_view(fates), roles_view(roles);
+          const auto rows = (Unlocked(), describe_documents(all.documents, fates_view.as(),
+                                                            roles_view.as(), compares_blanks));
+          return to_bytes(rows);
+        });
   m.def("assign_fate", [](nb::handle fates, nb::handle mask, u8 fate) {
     const View before(fates), chosen(mask);
     std::vector<u8> after(before.as().begin(), before.as().end());
     const Bytes is_chosen = chosen.as();
     if (is_chosen.size() != after.size()) throw std::invalid_argument("a byte for each document");
-    for (size_t i = 0; i < after.size(); ++i) after[i] += !after[i] && is_chosen[i] ? fate : 0;
+    for (size_t i = 0; i < after.size(); ++i) {
+      after[i] += !after[i] && is_chosen[i] ? fate + is_chosen[i] - 1 : 0;
+    }
     return to_bytes(after);
   });
 }

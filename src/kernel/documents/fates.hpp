@@ -66,9 +66,33 @@ inline void spell_ends(const Documents& all, Bytes separator, DocumentWriter& ou
   }
 }
 
+inline bool is_blank(Bytes text) {
+  return std::ranges::all_of(text, [](u8 c) { return c == ' ' || (c >= '\t' && c <= '\r'); });
+}
+
 inline std::vector<u8> blank_documents(const Documents& all) {
-  const auto is_space = [](u8 byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); };
-  return all.mask([&](size_t i) { return std::ranges::all_of(all[i], is_space); });
+  return all.mask([&](size_t i) { return is_blank(all[i]); });
+}
+
+enum Role : u8 { kAbsent, kHeldOut, kTraining };  // in the search for duplicates
+
+// A row of the table of documents.
+struct DocumentRow {
+  u8 fate, role, has_text;
+};
+
+// `roles` has one for each fate.
+inline std::vector<DocumentRow> describe_documents(const Documents& all, Bytes fates, Bytes roles,
+                                                   bool compares_blanks) {
+  if (fates.size() != all.size() || roles.size() != 256) throw std::invalid_argument("the fates");
+  std::vector<DocumentRow> rows(fates.size());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    // White space after a lone file's last separator is part of its ids, and no duplicate.
+    const bool has_text = !is_blank(all[i]);
+    const bool is_compared = has_text || (compares_blanks && !all.is_open(i));
+    rows[i] = {fates[i], is_compared ? roles[fates[i]] : u8{kAbsent}, has_text};
+  }
+  return rows;
 }
 
 // Chooses by a hash of the content: the same documents on any machine, in any order.

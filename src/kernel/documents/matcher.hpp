@@ -1,8 +1,8 @@
 // Finds the documents whose fingerprints are like an earlier one's, in bounded memory.
 //
-// Eight bytes of a fingerprint are a band. Two documents that share a band are candidates, and
-// their whole fingerprints then decide. The bands are divided into parts by their hash, so that
-// each part is matched on its own.
+// A band is a hash of eight bytes. Two documents that share one are candidates, and their
+// fingerprints then decide. The bands are divided into parts, so that each part is matched on its
+// own.
 #pragma once
 
 #include <algorithm>
@@ -10,14 +10,13 @@
 #include <numeric>
 #include <vector>
 
-#include "documents/word_hashes.hpp"
+#include "documents/fates.hpp"
+#include "documents/min_hash.hpp"
 
 namespace tokenmill {
 
 // A rank is a document's number, with this bit for the training split: held-out ones come first.
 inline constexpr u64 kTrainingRank = u64{1} << 62;
-
-enum Role : u8 { kAbsent, kHeldOut, kTraining };
 
 struct Band {
   u64 key, rank;
@@ -42,7 +41,8 @@ struct BandLayout {
         const Bytes print = fingerprints.subspan(i * fingerprint_bytes, fingerprint_bytes);
         const bool trains = roles[i] == kTraining;
         for (size_t band = first_band; roles[i] != kAbsent && band < first_band + bands; ++band) {
-          const u64 key = scramble(load<u64>(&print[8 * band]) + band * kGolden);
+          const u64 hash = load<u64>(&print[8 * band]), key = scramble(hash + band * kGolden);
+          if (!hash) continue;
           const size_t part = static_cast<unsigned __int128>(key) * parts >> 64;
           visit(2 * part + trains, Band{key, first + i + trains * kTrainingRank});
         }
@@ -65,11 +65,11 @@ class BandMatcher {
 
   // Of the documents that share a band but are not alike, as boilerplate makes them, later ones
   // are compared with only so many. Their other bands find what this misses.
-  static constexpr size_t kMostCandidates = 32;
+  static constexpr size_t kMostCandidates = 8;
 
-  BandMatcher(size_t fingerprint_bytes, size_t least_equal, size_t expected, Read read)
+  // Fingerprints of the size of a Sample are alike if their texts are, and others if equal.
+  BandMatcher(size_t fingerprint_bytes, size_t expected, Read read)
       : size_(fingerprint_bytes),
-        least_equal_(least_equal),
         read_(std::move(read)),
         slots_(std::bit_ceil(expected * 3 / 2 + 16)),
         own_(size_),
@@ -102,8 +102,11 @@ class BandMatcher {
       if (slots_[at].key != band.key) continue;
       if (candidates == 0) read_(document, own_);
       const u64 rank = slots_[at].rank_after - 1;
+      const u8* const other = fingerprint(rank & ~kTrainingRank);
       // A held-out document is never dropped, so only its very twin can stand for it.
-      if (equal_bytes(rank & ~kTrainingRank) >= (trains ? least_equal_ : size_)) {
+      if (trains && size_ == sizeof(Sample)
+              ? load<Sample>(other).is_like(load<Sample>(own_.data()))
+              : !std::memcmp(own_.data(), other, size_)) {
         if (trains) matches.push_back({document, rank});
         return;
       }
@@ -113,15 +116,13 @@ class BandMatcher {
     if (++used_ > slots_.size() / 8 * 7) grow();
   }
 
-  size_t equal_bytes(u64 document) {
+  const u8* fingerprint(u64 document) {
     const std::span<u8> other(&cached_[document % kCached * size_], size_);
     if (cached_documents_[document % kCached] != document) {
       read_(document, other);
       cached_documents_[document % kCached] = document;
     }
-    u32 equal = 0;
-    for (size_t i = 0; i < size_; ++i) equal += own_[i] == other[i];
-    return equal;
+    return other.data();
   }
 
   void grow() {
@@ -135,7 +136,7 @@ class BandMatcher {
     }
   }
 
-  size_t size_, least_equal_;
+  size_t size_;
   Read read_;
   Hasher hasher_ = Hasher::random();
   Pages<Slot> slots_;

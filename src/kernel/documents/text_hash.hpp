@@ -25,11 +25,10 @@ class TextHash {
     all_.add(stop, end);
   }
 
-  // 0 for a blank text. It is then ready for the next.
+  // It is then ready for the next text.
   Digest finish() {
     State last = trimmed_;
     *this = {};
-    if (!last.size) return {};
     std::fill(last.held + last.size % 16, last.held + 16, 0);
     last.absorb(last.held);
     const auto [a, b] = last.lanes;

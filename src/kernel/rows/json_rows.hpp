@@ -68,6 +68,8 @@ class JsonRows {
   }
 
  private:
+  friend class JsonCells;
+
   struct Refusal {};
 
   // Where a column's value stands in the current row.

@@ -1,27 +1,35 @@
 from tokenmill._kernel_stubs.buffers import Buffer
+from tokenmill._kernel_stubs.fates import _Documents
 
-SIGNATURE_BYTES: int
-NO_ITEM: int
+SIGNATURE_BANDS: int  # of eight bytes each
+SAMPLE_BYTES: int
 SHORTEST_ITEM: int  # in words
 TRAINING_RANK: int  # added to a training document's number, so that held-out ones rank first
 
 class Fingerprinter:
-    def __init__(self, signs: bool, passages: Buffer | None, filter: Buffer | None, /) -> None:
-        """It makes MinHash signatures if it `signs`, and looks for items if it has passages."""
+    def __init__(self, hashes: bytes, bands: bytes = b"", samples: bytes = b"", /) -> None:
+        """The paths of the files for 16-byte hashes, and for the two parts of signatures."""
     def add(self, text: Buffer, /) -> None:
         """More of the current document."""
-    def end_document(self) -> None: ...
-    def add_documents(self, text: Buffer, spans: Buffer, /) -> None:
-        """Whole ones, each by its start and stop (uint64)."""
-    def take(self) -> tuple[bytes, bytes, bytes]:
-        """Of the documents since the last call: 16-byte hashes, signatures, and items (uint32)."""
+    def end_document(self, row: int, /) -> None: ...
+    def add_documents(
+        self, documents: _Documents, described: Buffer, first: int, row: int, /
+    ) -> None:
+        """Whole ones from `first` on, as `describe_documents` gave them, to the rows from `row`."""
+
+def find_items(
+    documents: _Documents, fates: bytes, passages: Buffer, filter: Buffer, /
+) -> tuple[bytes, list[int]]:
+    """A mask of the documents without a fate that hold an item, and the item in each."""
 
 class PassageCollector:
+    def __init__(self, most_words: int, /) -> None:
+        """Once its length is over `most_words`, it only counts."""
     def __len__(self) -> int: ...
-    def add(self, text: Buffer, item: int, follows: bool, /) -> bool:
-        """Whether the string is long enough. If it `follows`, passages run on from the last."""
+    def add(self, text: Buffer, item: int, is_line: bool, /) -> bool:
+        """Whether the string can be found on its own. Passages run on from line to line."""
     def finish(self) -> tuple[bytes, bytes]:
-        """The passages and the filter, for a Fingerprinter."""
+        """The passages and the filter, for `find_items`."""
 
 def distribute_bands(
     fingerprints: Buffer,
@@ -39,9 +47,7 @@ def distribute_bands(
     """
 
 class BandMatcher:
-    def __init__(
-        self, file: int, fingerprint_bytes: int, least_equal: int, expected_bands: int, /
-    ) -> None:
+    def __init__(self, file: int, fingerprint_bytes: int, expected_bands: int, /) -> None:
         """`file` is the descriptor of all documents' fingerprints."""
     def add(self, bands: Buffer, /) -> bytes:
         """Each training document that matches, and the rank of what it matches (uint64)."""

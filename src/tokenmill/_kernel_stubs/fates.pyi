@@ -27,5 +27,10 @@ def choose_by_hash(
 ) -> bytes:
     """A mask of those whose hash, with `suffix` after them, is below `threshold`."""
 
+def describe_documents(
+    documents: _Documents, fates: bytes, roles: bytes, compares_blanks: bool, /
+) -> bytes:
+    """Three bytes for each: its fate, the role of that fate, and whether it has text."""
+
 def assign_fate(fates: bytes, mask: bytes, fate: int, /) -> bytes:
-    """Gives the fate to each masked document whose fate is still 0."""
+    """To each document whose fate is still 0, a mask of 1 gives `fate`, 2 the next, and so on."""

@@ -1,19 +1,20 @@
 """Indexes and matches documents, gives each its final fate, and accounts for the dropped ones."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy
 
 from tokenmill import _kernel
 from tokenmill.corpus import reasons
-from tokenmill.corpus.dropped import DroppedWriter
+from tokenmill.corpus.dropped import DroppedWriter, dropped_rows
 from tokenmill.corpus.duplicates import Duplicates
 from tokenmill.corpus.index import Stages, TaskIndex, index_documents
 from tokenmill.corpus.matcher import NO_MATCH, Matcher, Matches
@@ -22,7 +23,6 @@ from tokenmill.corpus.selection import Listing, Selection, SplitText
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.corpus.table import (
     ABSENT,
-    DROPPED,
     HELD_OUT,
     TRAINING,
     Column,
@@ -32,17 +32,22 @@ from tokenmill.corpus.table import (
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.spill import write_groups
+from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.block import FIRST_REASON, SKIP_REASONS
 from tokenmill.tokenizer.model import Model
 
-# Each file of documents. The last three are numbers of names; `splits` is that of its own split.
-_FILE = numpy.dtype([(name, "i8") for name in ("first_document", "name", "corpus", "splits")])
+_CHUNK = 1 << 16  # documents that are settled at once
 
 
 class _Indexed(NamedTuple):
     text: SplitText
+    causes: list[str]  # of its fates, from FIRST_REASON on
     tasks: list[TaskIndex]
-    first_documents: list[int]  # each task's, among all documents
+    first_documents: list[int]  # each task's among all documents, and then where the last stops
+
+    @property
+    def documents(self) -> range:
+        return range(self.first_documents[0], self.first_documents[-1])
 
 
 def settle(
@@ -51,47 +56,50 @@ def settle(
     """By corpus: each split's selection with its listing, and the account of all its documents."""
     kinds = {text.matching for text in texts} - {None}
     matcher = Duplicates("near" in kinds) if kinds else None
-    filters = (stage for text in texts for stage in (*text.first_filters, *text.last_filters))
-    causes = list(dict.fromkeys([*SKIP_REASONS, *(stage.reason for stage in filters)]))
-
     indexed, documents = [], 0
     for text in texts:
+        causes = _causes([other for other in texts if other.name == text.name])
         tasks = _index(text, causes, matcher, model, runtime)
-        *firsts, documents = accumulate((task.documents for task in tasks), initial=documents)
-        indexed.append(_Indexed(text, tasks, firsts))
+        firsts = list(accumulate((task.documents for task in tasks), initial=documents))
+        indexed.append(_Indexed(text, causes, tasks, firsts))
+        documents = firsts[-1]
     table = concatenate([task.table for each in indexed for task in each.tasks])
     matches = list(matcher.match(table, runtime)) if matcher else []
-    causes += [each.held_out_reason for each in matches] + [each.reason for each in matches]
+    for each in indexed:
+        each.causes.extend([m.held_out_reason for m in matches] + [m.reason for m in matches])
 
-    ledger, results = _Ledger(indexed, table["documents"], matches, causes), {}
+    ledger, results = _Ledger(indexed, table["documents"], matches, runtime), {}
     folder.mkdir(parents=True, exist_ok=True)
     for name in dict.fromkeys(text.name for text in texts):
         by_split, path = {}, folder / f"{name}_dropped.parquet"
         counts: Counter[str] = Counter()
         own = [each for each in indexed if each.text.name == name]
-        with ExitStack() as stack:
-            dropped = DroppedWriter(path, ledger.names) if lists_dropped else None
-            if dropped:
-                stack.enter_context(closing(dropped))
+        with closing(DroppedWriter(path)) if lists_dropped else nullcontext() as dropped:
             for each in own:
+                counts.update(ledger.settle(each, dropped))
                 split = each.text.selection.split
                 place = (folder / f"{name}_{split}.listing").absolute()
-                write_groups(place, ledger.fates_by_block(each, counts, dropped))
+                write_groups(place, _fates_by_block(each, ledger.fates))
                 listing = Listing(str(place), _first_blocks(each, runtime))
                 by_split[split] = replace(each.text.selection, listing=listing)
-        read = sum(task.documents for each in own for task in each.tasks)
-        account = Account(read, {why: counts[why] for why in causes if counts[why]}, path.name)
-        results[name] = by_split, account
-    for column in (*table.values(), *(each.ranks for each in matches)):
+        read = sum(len(each.documents) for each in own)
+        in_order = {why: counts[why] for why in own[0].causes if counts[why]}
+        results[name] = by_split, Account(read, in_order, path.name)
+    for column in (*table.values(), *(each.ranks for each in matches), ledger.fates):
         column.path.unlink()
     return results
+
+
+def _causes(texts: Sequence[SplitText]) -> list[str]:
+    filters = (stage for text in texts for stage in (*text.first_filters, *text.last_filters))
+    return list(dict.fromkeys([*SKIP_REASONS, *(why for s in filters for why in s.reasons)]))
 
 
 def _index(
     text: SplitText, causes: list[str], matcher: Matcher | None, model: Model, runtime: Runtime
 ) -> list[TaskIndex]:
     first, last = (
-        [(stage, FIRST_REASON + causes.index(stage.reason)) for stage in filters]
+        [(stage, FIRST_REASON + causes.index(stage.reasons[0])) for stage in filters]
         for filters in (text.first_filters, text.last_filters)
     )
     split, corpus = text.selection.split, text.corpus
@@ -108,28 +116,28 @@ def _index(
         tasks = list(corpus.map(partial(index_documents, stages, model), executor, advance))
     if not tasks:
         raise corpus.empty()
-    _check_columns(text, stages.columns, tasks)
     return tasks
 
 
-def _check_columns(text: SplitText, wanted: Sequence[str], tasks: Sequence[TaskIndex]) -> None:
-    found: dict[int, set[str]] = {}
-    for task in tasks:
-        for source, columns in task.columns.items():
-            found.setdefault(source, set()).update(columns)
-    for source, columns in found.items():
-        for column in wanted:
-            if column not in columns:
-                raise InputError(
-                    f"--where: no row of {text.corpus.sources[source].label} has a column "
-                    f"{column!r}; check its name, or give that source a corpus of its own"
-                )
+def _fates_by_block(indexed: _Indexed, fates: ColumnFile) -> Iterator[bytes]:
+    with fates.path.open("rb", buffering=0) as file:
+        for task, offset in zip(indexed.tasks, indexed.first_documents, strict=False):
+            for first, count in zip(task.blocks[1::3], task.blocks[2::3], strict=True):
+                yield os.pread(file.fileno(), count, offset + first)
 
 
 def _first_blocks(indexed: _Indexed, runtime: Runtime) -> list[int]:
     blocks = Counter(piece for task in indexed.tasks for piece in task.blocks[::3])
     pieces = range(len(indexed.text.corpus.pieces(runtime)))
     return list(accumulate((blocks[piece] for piece in pieces), initial=0))
+
+
+class _Settled(NamedTuple):
+    """What became of a chunk of documents."""
+
+    counts: Column  # by fate
+    counts_with_text: Column
+    dropped: Any  # rows for the file
 
 
 class _Ledger:
@@ -140,99 +148,117 @@ class _Ledger:
         indexed: Sequence[_Indexed],
         documents: ColumnFile,
         matches: Sequence[Matches],
-        causes: list[str],
+        runtime: Runtime,
     ) -> None:
-        self.names = list(causes)  # the file of dropped documents is given their numbers
-        self._documents, self._matches, self._causes = documents, matches, causes
-        files = []
-        for text, tasks, firsts in indexed:
-            corpus, splits = self._number([text.name]), self._number(text.selection.splits)
+        self.fates = ColumnFile.new("u1", runtime)  # the final ones
+        self._documents, self._matches, self._runtime = documents, matches, runtime
+        self._names: list[str] = []  # the file of dropped documents is given their numbers
+        number = cache(self._number)
+        files, items = [], []
+        for text, _, tasks, firsts in indexed:
+            corpus, splits = number(text.name), self._number(*text.selection.splits)
             last_source = None
-            for task, first in zip(tasks, firsts, strict=True):
+            for task, first in zip(tasks, firsts, strict=False):
                 for source, name, document in task.files:
                     if name or source != last_source:  # else it goes on from the task before
-                        own = self._number([name or text.corpus.sources[source].name])
+                        own = self._number(name or text.corpus.sources[source].name)
                         files.append((first + document, own, corpus, splits))
                     last_source = source
-        self._files = numpy.array(files, _FILE)
+                items += [(first + i, number(name), row) for i, (name, row) in task.matched.items()]
+        # Of each file of documents. The last is the name of its own split, which the others follow.
+        self._firsts, self._sources, self._corpora, self._splits = _transposed(files, 4)
+        self._items = _transposed(sorted(items), 3)  # that the filters have matched
 
-    def _number(self, names: Sequence[str]) -> int:
-        self.names += names
-        return len(self.names) - len(names)
+    def _number(self, *names: str) -> int:
+        self._names += names
+        return len(self._names) - len(names)
 
-    def fates_by_block(
-        self, indexed: _Indexed, counts: Counter[str], dropped: DroppedWriter | None
-    ) -> Iterator[bytes]:
-        """Counts and lists the dropped documents on the way, and refuses an empty split."""
-        text, tasks, firsts = indexed
-        own: Counter[str] = Counter()
-        empty, settled = set(map(text.selection.splits.index, text.needed)), firsts[0]
-        for task, offset in zip(tasks, firsts, strict=True):
-            for first, count in zip(task.blocks[1::3], task.blocks[2::3], strict=True):
-                rows = range(offset + first, offset + first + count)
-                documents = self._documents.read(rows)
-                fates, ranks = self._fates(text, documents, rows)
-                empty -= {split for split in empty if documents["has_text"][fates == split].any()}
-                gone = numpy.flatnonzero(fates >= FIRST_REASON)
-                gone = gone[gone >= settled - rows.start]  # a long document counts once
-                numbers = numpy.bincount(fates[gone] - FIRST_REASON).tolist()
-                own.update(dict(zip(self._causes, numbers, strict=False)))
-                if dropped and len(gone):
-                    named = self._named(rows.start + gone, fates[gone], ranks[gone])
-                    self._add_matched(named, (first + gone).tolist(), task)
-                    dropped.add(named)
-                settled = rows.stop
-                yield fates.tobytes()
+    def settle(self, indexed: _Indexed, dropped: DroppedWriter | None) -> dict[str, int]:
+        """Counts and lists the dropped documents, and refuses a split that is left empty."""
+        text, rows = indexed.text, indexed.documents
+        chunks = (rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK))
+        work = partial(self._settle, indexed, self._number(*indexed.causes) if dropped else None)
+        counts, counts_with_text = numpy.zeros((2, 256), "i8")
+        for settled in ordered_map(work, chunks, self._runtime.workers):
+            counts += settled.counts
+            counts_with_text += settled.counts_with_text
+            if dropped and settled.dropped:
+                dropped.add(settled.dropped)
         # The document that a tail cuts is listed as held out, but its start stays in training.
-        if empty := empty - (
-            {0} if text.selection.tail and text.selection.tail.cut is not None else set()
-        ):
-            raise _left_empty(indexed, text.selection.splits[min(empty)], +own)
-        counts.update(own)
+        counts_with_text[0] += bool(text.selection.tail and text.selection.tail.cut is not None)
+        by_cause = zip(indexed.causes, counts[FIRST_REASON:].tolist(), strict=False)
+        lost = {cause: count for cause, count in by_cause if count}
+        for fate, split in enumerate(text.selection.splits):
+            if split in text.needed and not counts_with_text[fate]:
+                raise _left_empty(indexed, split, lost)
+        return lost
 
-    def _fates(self, text: SplitText, documents: Column, rows: range) -> tuple[Column, Column]:
+    def _settle(self, indexed: _Indexed, first_cause: int | None, rows: range) -> _Settled:
+        """It lists the dropped ones if it is given the number of their first cause's name."""
+        documents = self._documents.read(rows)
+        fates, ranks = self._fates(indexed, documents, rows)
+        self.fates.write(rows.start, fates)
+        dropped = None
+        if first_cause is not None and len(gone := numpy.flatnonzero(fates >= FIRST_REASON)):
+            columns = self._places(rows.start + gone, ranks[gone])
+            columns["reason"] = fates[gone].astype("i8") + (first_cause - FIRST_REASON)
+            dropped = dropped_rows(columns, self._names)
+        counts = numpy.bincount(fates, minlength=256)
+        blank = numpy.bincount(fates[~documents["has_text"]], minlength=256)
+        return _Settled(counts, counts - blank, dropped)
+
+    def _fates(self, indexed: _Indexed, documents: Column, rows: range) -> tuple[Column, Column]:
         """With the rank of the document that each duplicate matched."""
+        matching = indexed.text.matching
         fates, ranks = documents["fate"].copy(), numpy.full(len(rows), NO_MATCH, "u8")
-        below = _kernel.TRAINING_RANK if text.matching == "held-out" else NO_MATCH
-        for kind, column, *causes in reversed(self._matches if text.matching else ()):
-            if kind in ("exact", text.matching):
+        below = _kernel.TRAINING_RANK if matching == "held-out" else NO_MATCH
+        for kind, column, *causes in reversed(self._matches if matching else ()):
+            if kind in ("exact", matching):
                 found = column.read(rows)
                 goes = found < below
-                of_earlier, of_held_out = (FIRST_REASON + self._causes.index(c) for c in causes)
+                of_earlier, of_held_out = (FIRST_REASON + indexed.causes.index(c) for c in causes)
                 ranks[goes], fates[goes] = found[goes], of_earlier
                 fates[found < _kernel.TRAINING_RANK] = of_held_out
         return fates, ranks
 
-    def _named(self, numbers: Column, fates: Column, ranks: Column) -> Column:
-        rows = numpy.full(len(numbers), -1, DROPPED)
-        file = self._file_of(numbers)
-        rows["source"], rows["row"] = file["name"], numbers - file["first_document"]
-        rows["split"], rows["reason"] = file["splits"], fates - FIRST_REASON
-        if (copies := ranks != NO_MATCH).any():
-            numbers = (ranks[copies] % _kernel.TRAINING_RANK).astype("i8")
-            file = self._file_of(numbers)
-            rows["matched_corpus"][copies] = file["corpus"]
-            splits = self._documents.take(numbers)["fate"]
-            splits[splits >= FIRST_REASON] = 0  # an original that is outside the sample
-            rows["matched_split"][copies] = file["splits"] + splits
-            rows["matched_source"][copies] = file["name"]
-            rows["matched_row"][copies] = numbers - file["first_document"]
-        return rows
+    def _places(self, numbers: Column, ranks: Column) -> dict[str, Column]:
+        """Where these dropped documents lie, and where those lie that they matched."""
+        corpus, split, source, row = numpy.full((4, len(numbers)), -1)
+        copies = numpy.flatnonzero(ranks != NO_MATCH)
+        matched = (ranks[copies] % _kernel.TRAINING_RANK).astype("i8")
+        file = self._file_of(matched)
+        corpus[copies], split[copies] = self._corpora[file], self._splits[file]
+        source[copies], row[copies] = self._sources[file], matched - self._firsts[file]
+        is_held_out = ranks[copies] < _kernel.TRAINING_RANK
+        split[copies[is_held_out]] += self._documents.take(matched[is_held_out])["fate"]
 
-    def _add_matched(self, rows: Column, numbers: Sequence[int], task: TaskIndex) -> None:
-        for at, number in enumerate(numbers if task.matched else ()):
-            if found := task.matched.get(number):
-                rows["matched_source"][at], rows["matched_row"][at] = (
-                    self._number([found[0]]),
-                    found[1],
-                )
+        start, stop = self._items[0].searchsorted([numbers[0], numbers[-1] + 1])
+        documents, *items = self._items[:, start:stop]
+        places = numbers.searchsorted(documents)
+        source[places], row[places] = items
+
+        file = self._file_of(numbers)
+        return {
+            "split": self._splits[file],
+            "source": self._sources[file],
+            "row": numbers - self._firsts[file],
+            "matched_corpus": corpus,
+            "matched_split": split,
+            "matched_source": source,
+            "matched_row": row,
+        }
 
     def _file_of(self, numbers: Column) -> Column:
-        return self._files[self._files["first_document"].searchsorted(numbers, "right") - 1]
+        files: Column = self._firsts.searchsorted(numbers, "right") - 1
+        return files
+
+
+def _transposed(rows: Sequence[Sequence[int]], width: int) -> Column:
+    return numpy.array(rows, "i8").reshape(-1, width).T.copy()
 
 
 def _left_empty(indexed: _Indexed, split: str, dropped: dict[str, int]) -> InputError:
-    corpus, read = indexed.text.corpus, sum(task.documents for task in indexed.tasks)
+    corpus, read = indexed.text.corpus, len(indexed.documents)
     if not dropped:
         return corpus.empty()
     advice = "drop less"

@@ -6,7 +6,10 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
+from typing import ClassVar
 
 from tokenmill import _kernel
 from tokenmill.corpus import reasons
@@ -20,7 +23,7 @@ from tokenmill.sources.source import Reading, Source
 from tokenmill.sources.strings import strings
 from tokenmill.units import format_size
 
-_BYTES_PER_PASSAGE = 3 * 16  # while their list grows, it stands beside one of twice its size
+_BYTES_PER_WORD = 48  # its passage, a copy of that, and its part of the filter
 
 
 def _mapped(path: Path) -> memoryview:
@@ -32,6 +35,7 @@ def _mapped(path: Path) -> memoryview:
 class BenchmarkOverlap(Filter):
     """An item is a row of a benchmark. They are numbered through all of its sources."""
 
+    names_matches: ClassVar[bool] = True
     passages: Path  # this and the next: scratch files, which the tasks on one machine share
     filter: Path
     names: list[str]  # this and the next: of each source
@@ -48,18 +52,14 @@ class BenchmarkOverlap(Filter):
         return reasons.CONTAMINATED
 
     def mask(self, block: Block) -> bytes:
-        return bytes(item != _kernel.NO_ITEM for item in self._items(block))
+        return self._find(block)[0]
 
     def matched(self, block: Block) -> Sequence[tuple[str, int]]:
-        found = ((bisect_right(self.first_items, item) - 1, item) for item in self._items(block))
+        found = ((bisect_right(self.first_items, item) - 1, item) for item in self._find(block)[1])
         return [(self.names[source], item - self.first_items[source]) for source, item in found]
 
-    def _items(self, block: Block) -> memoryview:
-        from tokenmill.corpus.table import text_spans
-
-        finder = _kernel.Fingerprinter(False, _mapped(self.passages), _mapped(self.filter))
-        finder.add_documents(block.text, text_spans(block).tobytes())
-        return memoryview(finder.take()[2]).cast("I")
+    def _find(self, block: Block) -> tuple[bytes, list[int]]:
+        return _kernel.find_items(block, block.fates, _mapped(self.passages), _mapped(self.filter))
 
 
 def find_benchmarks(specs: Sequence[str], folder: Path, runtime: Runtime) -> Corpus:
@@ -67,9 +67,26 @@ def find_benchmarks(specs: Sequence[str], folder: Path, runtime: Runtime) -> Cor
         return Corpus(discover(specs, Reading(), runtime, folder, split=None, columns=None).sources)
 
 
-def _strings(source: Source, end_of_text: str | None) -> Iterator[tuple[int, str]]:
-    with _advising_no_flag():
-        yield from strings(source, end_of_text)
+def _strings(
+    source: Source, end_of_text: str | None, runtime: Runtime
+) -> Iterator[tuple[int, str]]:
+    try:
+        with _advising_no_flag():
+            yield from strings(source, end_of_text, runtime)
+    except InputError as error:
+        if "--max-memory" not in error.message or source.compression:
+            raise
+        # Its row is too long to be read. Each two bytes may be a word, which is read in two ways.
+        raise _too_large(source.label, source.size + 1, runtime) from None
+
+
+def _too_large(label: str, words: int, runtime: Runtime) -> InputError:
+    needed = runtime.max_memory - runtime.budget + words * _BYTES_PER_WORD
+    return InputError(
+        f"--decontaminate: {label} has more text than --max-memory "
+        f"{format_size(runtime.max_memory)} leaves room for; --max-memory {needed // 10**6 + 1}MB "
+        "would do"
+    )
 
 
 @contextmanager
@@ -88,39 +105,34 @@ def _advising_no_flag() -> Iterator[None]:
 
 
 def _read_items(benchmarks: Corpus, end_of_text: str | None, runtime: Runtime) -> BenchmarkOverlap:
-    collector, first_items, too_short = _kernel.PassageCollector(), [0], 0
+    most_words = runtime.budget // _BYTES_PER_WORD
+    collector, first_items, too_short = _kernel.PassageCollector(most_words), [0], 0
     with runtime.reporter.stage("read benchmarks", benchmarks.size) as advance:
         for source in benchmarks.sources:
-            row, usable, is_text = -1, set(), source.format == "text"
-            rows_seen: set[int] = set()
-            for row, text in _strings(source, end_of_text):
-                data = text.encode(errors="replace")
-                follows = is_text and bool(rows_seen)
-                if collector.add(data, first_items[-1] + row, follows):
-                    usable.add(row)
-                if text.strip():
-                    rows_seen.add(row)
-                if len(collector) * _BYTES_PER_PASSAGE > runtime.budget:
-                    raise InputError(
-                        f"--decontaminate: {source.label} has more text than --max-memory "
-                        f"{format_size(runtime.max_memory)} leaves room for; raise that"
-                    )
-            too_short += len(rows_seen - usable)
+            row, is_line = -1, source.format == "text"
+            for row, own in groupby(_strings(source, end_of_text, runtime), itemgetter(0)):
+                texts = [text.encode(errors="replace") for _, text in own]
+                usable = [collector.add(text, first_items[-1] + row, is_line) for text in texts]
+                too_short += not any(usable) and any(map(bytes.strip, texts))
             first_items.append(first_items[-1] + row + 1)
             advance(source.size)
+    if len(collector) > most_words:
+        raise _too_large(benchmarks.label, len(collector), runtime)
+    passages, filter = collector.finish()
     least = f"{_kernel.SHORTEST_ITEM} words"
-    if not len(collector):
+    if not passages:
         raise InputError(
-            f"--decontaminate: {benchmarks.sources[0].label} has no string of {least} or more, so "
-            "nothing could match it; check that it is the right file"
+            f"--decontaminate: {benchmarks.sources[0].label} has no string of {least} or more, "
+            "other than a mere series or what many items share, so nothing could match it; check "
+            "that it is the right file"
         )
     if too_short:
         runtime.reporter.notice(
             f"--decontaminate: {too_short:,} of the rows or lines have no string of {least} or "
             "more, and are too short to be found on their own"
         )
-    passages, filter = (runtime.scratch_file(kind).absolute() for kind in (".passages", ".filter"))
-    for path, content in zip((passages, filter), collector.finish(), strict=True):
+    paths = [runtime.scratch_file(kind).absolute() for kind in (".passages", ".filter")]
+    for path, content in zip(paths, (passages, filter), strict=True):
         path.write_bytes(content)
     names = [source.name for source in benchmarks.sources]
-    return BenchmarkOverlap(passages, filter, names, first_items[:-1])
+    return BenchmarkOverlap(paths[0], paths[1], names, first_items[:-1])

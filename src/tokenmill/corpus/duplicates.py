@@ -29,14 +29,14 @@ _BYTES_PER_DOCUMENT, _BYTES_PER_BAND = 500, 150  # the most that a chunk, or a p
 
 
 class Likeness(NamedTuple):
-    column: str  # of the fingerprints
+    name: str
+    band_column: str  # finds the candidates
     bands: int
-    least_equal: int  # of their bytes
+    proof_column: str  # decides among them
 
 
-EXACT = Likeness("hashes", 1, 16)
-# A pair with a similarity of 0.9 fails one test or the other once in 4,000 times.
-NEAR = Likeness("signatures", _kernel.SIGNATURE_BYTES // 8, round(0.8 * _kernel.SIGNATURE_BYTES))
+EXACT = Likeness("hashes", "hashes", 1, "hashes")
+NEAR = Likeness("signatures", "bands", _kernel.SIGNATURE_BANDS, "samples")
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,11 @@ class Duplicates(Matcher):
 
     @property
     def columns(self) -> Mapping[str, Any]:
-        near = {NEAR.column: ("u8", NEAR.bands)} if self.finds_near else {}
-        return {EXACT.column: ("u8", 2), **near}
+        near = {"bands": ("u8", NEAR.bands), "samples": ("u1", _kernel.SAMPLE_BYTES)}
+        return {"hashes": ("u8", 2), **(near if self.finds_near else {})}
 
-    def fingerprints(self) -> Fingerprints:
-        return _Fingerprints(self)
+    def fingerprints(self, table: Table) -> Fingerprints:
+        return _kernel.Fingerprinter(*(bytes(table[name].path) for name in self.columns))
 
     def match(self, table: Table, runtime: Runtime) -> Iterator[Matches]:
         exact = find_copies(table, EXACT, runtime)
@@ -57,25 +57,6 @@ class Duplicates(Matcher):
         if self.finds_near:
             near = find_copies(table, NEAR, runtime, exact)
             yield Matches("near", near, reasons.NEAR_COPY, reasons.HELD_OUT_NEAR_COPY)
-
-
-class _Fingerprints(Fingerprints):
-    def __init__(self, matcher: Duplicates) -> None:
-        self._columns = matcher.columns
-        self._kernel = _kernel.Fingerprinter(matcher.finds_near, None, None)
-
-    def add_documents(self, text: bytes, spans: Column) -> None:
-        self._kernel.add_documents(text, spans.tobytes())
-
-    def add(self, text: bytes) -> None:
-        self._kernel.add(text)
-
-    def end_document(self) -> None:
-        self._kernel.end_document()
-
-    def take(self) -> Mapping[str, Column]:
-        found = zip(self._columns.items(), self._kernel.take(), strict=False)
-        return {name: numpy.frombuffer(data, numpy.dtype(kind)) for (name, kind), data in found}
 
 
 @dataclass(frozen=True)
@@ -97,16 +78,16 @@ def find_copies(
     documents, matches = len(table["documents"]), ColumnFile.new("u8", runtime)
     with (
         open_executor(runtime, streams=0) as executor,
-        runtime.reporter.stage(f"match {likeness.column}", likeness.bands, "bands") as advance,
+        runtime.reporter.stage(f"match {likeness.name}", likeness.bands, "bands") as advance,
     ):
         each = executor.task_runtime or runtime
-        memory = each.budget // each.workers
+        memory, threads = each.budget // each.workers, executor.slots * each.workers
         for first in range(0, likeness.bands, _BANDS_AT_ONCE):
             bands = range(likeness.bands)[first : first + _BANDS_AT_ONCE]
-            size = _share(documents, memory // _BYTES_PER_DOCUMENT)
+            size = _share(documents, memory // _BYTES_PER_DOCUMENT, threads)
             chunks = [range(documents)[start : start + size] for start in range(0, documents, size)]
             total = documents * len(bands)
-            parts = total // _share(total, memory // _BYTES_PER_BAND) + 1
+            parts = total // _share(total, memory // _BYTES_PER_BAND, threads) + 1
             search = _Round(table, likeness, settled, bands, chunks, parts)
 
             runs = _share_out(executor, partial(_distribute, search), len(chunks))
@@ -119,9 +100,10 @@ def find_copies(
     return matches
 
 
-def _share(total: int, most: int) -> int:
+def _share(total: int, most: int, threads: int) -> int:
     """Small shares are the quicker, so they grow only as far as keeps them few."""
-    return min(max(_SMALL, total // 64), most)
+    size = min(max(_SMALL, total // 64), total // threads + 1)
+    return min(max(size, _SMALL // 8), most)
 
 
 Work = Callable[[Runtime, int], Path]
@@ -139,12 +121,10 @@ def _on_threads(work: Work, numbers: range, runtime: Runtime, advance: Advance) 
 
 
 def _distribute(search: _Round, runtime: Runtime, chunk: int) -> Path:
-    rows, column = search.chunks[chunk], search.table[search.likeness.column]
+    rows, column = search.chunks[chunk], search.table[search.likeness.band_column]
     roles, fingerprints = search.table["documents"].read(rows)["role"].copy(), column.read(rows)
     if search.settled is not None:
         roles[search.settled.read(rows) != NO_MATCH] = ABSENT
-    if search.likeness == NEAR:  # a text without words has a signature of zeros, and is like none
-        roles[fingerprints[:, 0] == 0] = ABSENT
     bands, bounds = _kernel.distribute_bands(
         fingerprints.data,
         column.kind.itemsize,
@@ -158,12 +138,10 @@ def _distribute(search: _Round, runtime: Runtime, chunk: int) -> Path:
 
 
 def _match(search: _Round, runs: Sequence[Path], runtime: Runtime, part: int) -> Path:
-    column = search.table[search.likeness.column]
+    column = search.table[search.likeness.proof_column]
     expected = search.chunks[-1].stop * len(search.bands) // search.parts
     with column.path.open("rb", buffering=0) as fingerprints:
-        matcher = _kernel.BandMatcher(
-            fingerprints.fileno(), column.kind.itemsize, search.likeness.least_equal, expected
-        )
+        matcher = _kernel.BandMatcher(fingerprints.fileno(), column.kind.itemsize, expected)
         for run in runs:  # the held-out documents
             matcher.add(read_group(run, 2 * part))
         matches = (matcher.add(read_group(run, 2 * part + 1)) for run in runs)
@@ -176,6 +154,6 @@ def _keep_first(search: _Round, found: Sequence[Path], matches: ColumnFile, chun
         matches.read(rows) if search.bands.start else numpy.full(len(rows), NO_MATCH, "u8")
     )
     for path in found:
-        pairs = numpy.frombuffer(read_group(path, chunk), "u8")
-        numpy.minimum.at(ranks, (pairs[::2] - rows.start).astype("i8"), pairs[1::2])
+        if len(pairs := numpy.frombuffer(read_group(path, chunk), "i8")):
+            numpy.minimum.at(ranks, pairs[::2] - rows.start, pairs[1::2].view("u8"))
     matches.write(rows.start, ranks)

@@ -1,21 +1,16 @@
-"""The options that drop documents, and the filter on rows."""
+"""The options that drop documents."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
-from tokenmill.corpus import reasons
+from tokenmill import limits
 from tokenmill.corpus.conditions import Condition
-from tokenmill.corpus.stages import Filter
 from tokenmill.errors import InputError
 from tokenmill.options import group, option
-from tokenmill.sources.block import Block
 
 
 @group("dropping documents")
 class Filters:
     where: tuple[str, ...] = option(
         default=(),
-        help="keep only the rows that match, as in \"score >= 3\" or \"language in ['en', 'de']\"",
+        help="keep only what matches, as in \"language in ['en', 'de'] and text.words >= 50\"",
         metavar="CONDITION",
         example=["score >= 3"],
     )
@@ -40,30 +35,18 @@ class Filters:
     def __post_init__(self) -> None:
         if self.sample is not None and not 0 < self.sample <= 1:
             raise InputError(f"--sample must be above 0 and at most 1, not {self.sample}")
-        _ = self.conditions  # fails now, before any text is read
+        if len(self.conditions) > limits.CONDITIONS:  # parsing them fails now, before any reading
+            raise InputError(
+                f"--where is given more than the limit of {limits.CONDITIONS} times; join some "
+                "of the conditions with `and`"
+            )
 
     @property
     def conditions(self) -> tuple[Condition, ...]:
-        return tuple(map(Condition.parse, self.where))
+        return tuple(map(Condition.parse, dict.fromkeys(self.where)))
 
     @property
     def columns(self) -> tuple[str, ...]:
         """Those that a reader must give beside the text."""
-        return tuple(dict.fromkeys(condition.column for condition in self.conditions))
-
-
-@dataclass(frozen=True)
-class Where(Filter):
-    condition: Condition
-
-    @property
-    def reason(self) -> str:
-        return reasons.WHERE
-
-    @property
-    def columns(self) -> Sequence[str]:
-        return [self.condition.column]
-
-    def mask(self, block: Block) -> bytes:
-        cells = block.columns.get(self.condition.column, [None] * len(block))
-        return bytes(not passes for passes in self.condition.results(cells))
+        tested = (each.column for condition in self.conditions for each in condition.comparisons)
+        return tuple(dict.fromkeys(column.name for column in tested if not column.is_measure))

@@ -1,9 +1,10 @@
 """The one pass that puts every document through the filters, and fills the table of documents."""
 
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple
+from functools import partial
+from typing import BinaryIO, ClassVar, NamedTuple
 
 import numpy
 
@@ -13,15 +14,15 @@ from tokenmill.corpus.matcher import Matcher
 from tokenmill.corpus.reader import BlockResult, Reader
 from tokenmill.corpus.selection import NumberedFilters, with_fates
 from tokenmill.corpus.stages import Filter
-from tokenmill.corpus.table import ABSENT, DOCUMENT, Column, Table, new_table, text_spans
+from tokenmill.corpus.table import DOCUMENT, Table, new_table
 from tokenmill.errors import InputError
+from tokenmill.runtime.resources import Runtime
+from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.block import Block
 from tokenmill.sources.cutting import Boundaries
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
 from tokenmill.units import format_size
-
-_MEMORY_PER_BYTE = 4  # of a long document that is joined for the filters
 
 
 class Stages(NamedTuple):
@@ -51,65 +52,82 @@ class TaskIndex:
     blocks: "array[int]" = field(default_factory=lambda: array("q"))
     files: list[FileEntry] = field(default_factory=list)
     matched: dict[int, tuple[str, int]] = field(default_factory=dict)  # by a dropping filter
-    columns: dict[int, set[str]] = field(default_factory=dict)  # that each source's rows have
 
 
 class _Judged(NamedTuple):
-    """Rows for the table."""
-
-    columns: Mapping[str, Column]
+    block: Block
+    described: bytes  # a DOCUMENT for each document
     matched: dict[int, tuple[str, int]]
 
 
+class _Whole(NamedTuple):
+    """The documents that lie wholly in one block, as a matcher takes them."""
+
+    block: Block
+    described: bytes
+    first: int  # in the block
+    row: int  # in the table
+
+
 def index_documents(stages: Stages, model: Model, reader: Reader) -> TaskIndex:
-    boundaries, runtime = Boundaries.of(Coder(model)), reader.runtime
-    kinds = {"documents": DOCUMENT, **(stages.matcher.columns if stages.matcher else {})}
+    matcher, runtime = stages.matcher, reader.runtime
+    kinds = {"documents": DOCUMENT, **(matcher.columns if matcher else {})}
     index = TaskIndex(new_table(kinds, runtime))
+
+    def fingerprint(whole: _Whole) -> None:
+        if matcher:
+            matcher.fingerprints(index.table).add_documents(*whole)
+
+    # Fingerprints go straight to their rows, so they wait until the documents have numbers.
+    with index.table["documents"].path.open("wb") as file:
+        numbered = _numbered(index, file, stages, Boundaries.of(Coder(model)), reader)
+        for _ in ordered_map(fingerprint, numbered, runtime.workers if matcher else 1):
+            pass
+    return index
+
+
+def _numbered(
+    index: TaskIndex, file: BinaryIO, stages: Stages, boundaries: Boundaries, reader: Reader
+) -> Iterator[_Whole]:
+    """Judges the documents on all threads, and enters them in the index in their order."""
     long: _LongDocument | None = None
 
-    def add(judged: _Judged, rows: range) -> None:
-        for name, column in index.table.items():
-            column.write(index.documents, judged.columns[name][rows.start : rows.stop])
-        first = index.documents - rows.start
-        index.matched |= {first + i: found for i, found in judged.matched.items() if i in rows}
+    def add(judged: _Judged, rows: range) -> _Whole:
+        described = judged.described[rows.start * DOCUMENT.itemsize : rows.stop * DOCUMENT.itemsize]
+        file.write(described)
+        row, first = index.documents, index.documents - rows.start
+        if judged.matched:
+            index.matched |= {first + i: found for i, found in judged.matched.items() if i in rows}
         index.documents += len(rows)
+        return _Whole(judged.block, described, rows.start, row)
 
-    results = reader.map(
-        lambda block: (block, _judge(block, stages)),
-        boundaries,
-        keeps_documents=True,
-        columns=stages.columns,
-    )
-    for result in results:
-        block, judged = result.value
+    judge = partial(_judge, stages)
+    for result in reader.map(judge, boundaries, keeps_documents=True, columns=stages.columns):
+        block = result.value.block
         if long and block.continues:
             long.add(block, 0)
         goes_on = block.continues and not block.ends
         if long and not goes_on:
-            add(long.judge(), range(1))
+            add(long.end(index.documents), range(1))
             long = None
         # A document that began in the task before is that task's to read.
-        first = index.documents - (block.continues and not long)
-        _note_block(index, result, first)
-        add(judged, range(block.continues, max(len(block.ends) // 8, block.continues)))
+        _note_block(index, result, index.documents - (block.continues and not long))
+        yield add(result.value, range(block.continues, max(len(block.ends) // 8, block.continues)))
         if block.is_open and not goes_on:
-            long = _LongDocument(stages, result.piece.source.label, runtime.budget)
+            long = _LongDocument(stages, index.table, result.piece.source.label, reader.runtime)
             long.add(block, len(block) - 1)
     if long:
         for block in _rest_of_document(reader, boundaries):
             long.add(block, 0)
-        add(long.judge(), range(1))
-    return index
+        add(long.end(index.documents), range(1))
 
 
-def _note_block(index: TaskIndex, result: BlockResult[tuple[Block, _Judged]], first: int) -> None:
-    source, (block, _) = result.piece.source_index, result.value
+def _note_block(index: TaskIndex, result: BlockResult[_Judged], first: int) -> None:
+    source, block = result.piece.source_index, result.value.block
     index.blocks.extend((result.piece.index, first, len(block)))
     index.files += [FileEntry(source, name, first + start) for name, start in block.files]
     if not block.files and not (index.files and index.files[-1][:2] == (source, "")):
         index.files.append(FileEntry(source, "", first + block.continues))
-    if len(block):
-        index.columns.setdefault(source, set()).update(block.columns)
 
 
 def _rest_of_document(reader: Reader, boundaries: Boundaries) -> Iterator[Block]:
@@ -128,32 +146,15 @@ def _rest_of_document(reader: Reader, boundaries: Boundaries) -> Iterator[Block]
             return
 
 
-def _judge(
-    block: Block, stages: Stages, fingerprints: Mapping[str, Column] | None = None
-) -> _Judged:
+def _judge(stages: Stages, block: Block) -> _Judged:
     block = with_fates(block, stages.filters)
-    documents = numpy.zeros(len(block), DOCUMENT)
-    documents["fate"] = fates = numpy.frombuffer(block.fates, "u1")
-    documents["role"] = numpy.frombuffer(block.fates.translate(stages.roles), "u1")
-    documents["has_text"] = ~numpy.frombuffer(_kernel.blank_documents(block), "?")
-    # White space after a lone file's last separator is part of its ids, and no duplicate.
-    blanks = slice(len(block.ends) // 8 if stages.compares_blanks else 0, None)
-    documents["role"][blanks] *= documents["has_text"][blanks]
-
     matched: dict[int, tuple[str, int]] = {}
     for stage, fate in stages.filters:
-        if stage.drops and fate in block.fates and (found := stage.matched(block.take(fate))):
-            matched.update(zip(numpy.flatnonzero(fates == fate).tolist(), found, strict=True))
-
-    if stages.matcher and fingerprints is None:
-        spans = text_spans(block)
-        is_left_out = documents["role"] == ABSENT
-        is_left_out[: block.continues] = is_left_out[len(block.ends) // 8 :] = True
-        spans[is_left_out] = 0
-        reading = stages.matcher.fingerprints()
-        reading.add_documents(block.text, spans)
-        fingerprints = reading.take()
-    return _Judged({"documents": documents, **(fingerprints or {})}, matched)
+        if stage.names_matches and fate in block.fates:
+            places = numpy.flatnonzero(numpy.frombuffer(block.fates, "u1") == fate)
+            matched.update(zip(places.tolist(), stage.matched(block.take(fate)), strict=True))
+    described = _kernel.describe_documents(block, block.fates, stages.roles, stages.compares_blanks)
+    return _Judged(block, described, matched)
 
 
 @dataclass(frozen=True)
@@ -174,11 +175,12 @@ class _Verdict(Filter):
 class _LongDocument:
     """A document that lies in several blocks. Only a filter that drops needs it joined."""
 
-    def __init__(self, stages: Stages, label: str, budget: int) -> None:
+    def __init__(self, stages: Stages, table: Table, label: str, runtime: Runtime) -> None:
         self._stages, self._label = stages, label
-        self._fingerprints = stages.matcher.fingerprints() if stages.matcher else None
+        self._fingerprints = stages.matcher.fingerprints(table) if stages.matcher else None
         self._is_joined = any(stage.drops for stage, _ in stages.filters)
-        self._room = self._longest = min(limits.ROW_BYTES, budget // _MEMORY_PER_BYTE)
+        memory_per_byte = max((stage.memory_per_byte for stage, _ in stages.filters), default=1)
+        self._room = self._longest = min(limits.ROW_BYTES, runtime.budget // memory_per_byte)
         self._parts: list[bytes] = []
 
     def add(self, block: Block, document: int) -> None:
@@ -196,8 +198,8 @@ class _LongDocument:
                 + (", or raise --max-memory" if self._longest < limits.ROW_BYTES else "")
             )
 
-    def judge(self) -> _Judged:
-        """As a block of its own. The holdouts have judged it by its last part."""
+    def end(self, row: int) -> _Judged:
+        """Judges it as a block of its own. The holdouts have judged it by its last part."""
         last, document, text = self._last, self._document, b"".join(self._parts)
         filters = [
             (stage if stage.drops else _Verdict(stage.mask(last)[document]), fate)
@@ -213,7 +215,6 @@ class _LongDocument:
             columns={},
         )
         if self._fingerprints:
-            self._fingerprints.end_document()
+            self._fingerprints.end_document(row)
         with last.decoding():
-            fingerprints = self._fingerprints.take() if self._fingerprints else None
-            return _judge(whole, self._stages._replace(filters=filters), fingerprints)
+            return _judge(self._stages._replace(filters=filters), whole)

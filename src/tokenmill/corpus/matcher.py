@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
-from tokenmill.corpus.table import Column, ColumnFile, Table
+from tokenmill.corpus.table import ColumnFile, Table
 from tokenmill.runtime.resources import Runtime
+from tokenmill.tokenizer.documents import Documents
 
 NO_MATCH = 2**64 - 1
 
@@ -22,18 +23,17 @@ class Matches(NamedTuple):
 
 
 class Fingerprints(Protocol):
-    """Reads documents, for one thread."""
+    """Writes a matcher's columns of the table, for one thread."""
 
-    def add_documents(self, text: bytes, spans: Column) -> None:
-        """Whole ones, each by its start and stop."""
+    def add_documents(
+        self, documents: Documents, described: bytes, first: int, row: int, /
+    ) -> None:
+        """Whole ones from `first` on, each with its row of DOCUMENT, to the rows from `row`."""
 
-    def add(self, text: bytes) -> None:
+    def add(self, text: bytes, /) -> None:
         """More of a long document."""
 
-    def end_document(self) -> None: ...
-
-    def take(self) -> Mapping[str, Column]:
-        """The matcher's columns, for the documents since the last call."""
+    def end_document(self, row: int, /) -> None: ...
 
 
 class Matcher(Protocol):
@@ -43,7 +43,7 @@ class Matcher(Protocol):
     def columns(self) -> Mapping[str, Any]:
         """The type of each column that it adds to the table of documents."""
 
-    def fingerprints(self) -> Fingerprints: ...
+    def fingerprints(self, table: Table) -> Fingerprints: ...
 
     def match(self, table: Table, runtime: Runtime) -> Iterator[Matches]:
         """The surest kind of match first."""

@@ -103,7 +103,8 @@ class Reader:
 
 def _load(pending: _PendingBlock, boundaries: Boundaries) -> Block:
     piece, place, lazy = pending
-    block, source = replace(lazy.block(), place=place), piece.source
+    source = piece.source
+    block = replace(lazy.block(), source=source, place=place)
     if source.spooled and not (piece.start or place.block):
         block = block.logged(replacements=source.spooled.replacements)
     for transform in transforms_for(source, boundaries):

@@ -3,7 +3,7 @@
 from tokenmill.sources.block import SKIP_REASONS
 
 NULL, BAD_ROW = SKIP_REASONS
-WHERE = "where"
+WHERE = "where: "  # and then the condition that the document fails
 CONTAMINATED = "contaminated"
 NOT_SAMPLED = "not sampled"
 EXACT_COPY, NEAR_COPY = "exact copy", "near copy"
@@ -13,7 +13,7 @@ HELD_OUT_COPY, HELD_OUT_NEAR_COPY = "exact copy of held-out", "near copy of held
 REASONS = {
     NULL: "has no text (null)",
     BAD_ROW: "could not be read",
-    WHERE: "fails the filter",
+    "where": "fails the filter",  # in datasets of release 0.2
     CONTAMINATED: "overlaps a benchmark item",
     NOT_SAMPLED: "not in the sample",
     HELD_OUT_COPY: "copy of a held-out document",
@@ -24,5 +24,5 @@ REASONS = {
 
 
 def summary(read: int, dropped: dict[str, int]) -> str:
-    causes = ", ".join(f"{reason}: {count:,}" for reason, count in dropped.items())
+    causes = ", ".join(f"{reason[:80]}: {count:,}" for reason, count in dropped.items())
     return f"{sum(dropped.values()):,} of {read:,} documents are dropped ({causes})"

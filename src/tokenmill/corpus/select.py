@@ -13,7 +13,7 @@ from typing import Self
 from tokenmill.corpus import reasons
 from tokenmill.corpus.contamination import BenchmarkOverlap, find_benchmarks
 from tokenmill.corpus.corpus import Corpus
-from tokenmill.corpus.filters import Filters, Where
+from tokenmill.corpus.filters import Filters
 from tokenmill.corpus.reader import Reader
 from tokenmill.corpus.record import Account
 from tokenmill.corpus.sample import Sample
@@ -38,7 +38,7 @@ class Request:
     fractions: dict[str, float] = field(default_factory=dict)  # of those held out of `train`
     filters: Filters = field(default_factory=Filters)
     benchmarks: Corpus | None = None
-    # Text for the tokenizer alone has no tail held out, and needs none of the rows' columns.
+    # Text for the tokenizer alone has no tail held out, and plain text there needs no columns.
     is_for_tokenizer: bool = False
 
     @classmethod
@@ -56,8 +56,6 @@ class Request:
         specs = filters.decontaminate
         benchmarks = find_benchmarks(specs, folder, runtime) if specs else None
         shares = dict(fractions) if TRAIN in corpora else {}
-        if is_for_tokenizer and not any(source.has_rows for source in corpora[TRAIN].sources):
-            filters = replace(filters, where=())
         if is_for_tokenizer:  # Every sample of a corpus then has the same tokenizer.
             filters = replace(filters, sample=None)
         # The benchmarks are known by their content, and not by their paths.
@@ -88,7 +86,10 @@ class Selected(Record, frozen=True):
 
 def first_filters(request: Request) -> Iterator[Filter]:
     """Those that judge every document, before any is held out."""
-    yield from map(Where, request.filters.conditions)
+    if conditions := request.filters.conditions:
+        from tokenmill.corpus.where import Where
+
+        yield Where(conditions, spares_plain_text=request.is_for_tokenizer)
 
 
 def _training_filters(request: Request, model: Model, runtime: Runtime) -> Iterator[Filter]:
@@ -125,6 +126,8 @@ def select(
     for name, request in requests.items():
         first, dedup = list(first_filters(request)), request.filters.dedup
         for split, corpus in request.corpora.items():
+            for stage in first:
+                stage.check_sources(corpus.sources, boundaries, runtime)
             selection, last = Selection(split), []
             if split == TRAIN:
                 _refuse_single_text(request, boundaries, runtime)

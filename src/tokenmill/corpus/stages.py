@@ -12,6 +12,7 @@ from itertools import accumulate, pairwise
 from typing import ClassVar, Protocol
 
 from tokenmill import _kernel
+from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.block import Block
 from tokenmill.sources.cutting import SPACE_BEFORE_OPENING, Boundaries
 from tokenmill.sources.source import Source
@@ -28,18 +29,35 @@ class Filter(Protocol):
     drops: ClassVar[bool] = True
     # Whether a later copy of a document that it drops is still a duplicate.
     leaves_originals: ClassVar[bool] = False
+    names_matches: ClassVar[bool] = False  # through `matched`
 
     @property
     def reason(self) -> str:
         """Why it drops a document, as the list of dropped documents says."""
 
     @property
+    def reasons(self) -> Sequence[str]:
+        """For a filter that tells several apart."""
+        return [self.reason]
+
+    @property
+    def memory_per_byte(self) -> int:
+        """What it takes to join a long document and judge it."""
+        return 4
+
+    @property
     def columns(self) -> Sequence[str]:
         """Those that it needs beside the text."""
         return ()
 
+    def check_sources(
+        self, sources: Sequence[Source], boundaries: Boundaries, runtime: Runtime
+    ) -> None:
+        """Refuses one that it could not judge, before the pass."""
+        return
+
     def mask(self, block: Block) -> bytes:
-        """A byte for each document: not 0 for those that it chooses."""
+        """A byte for each document: 0, or else the number of its reason, from 1."""
 
     def matched(self, block: Block) -> Sequence[tuple[str, int]]:
         """For documents that it has dropped: the source and the row that each one matched."""

@@ -14,32 +14,12 @@ import numpy
 from numpy.typing import NDArray
 
 from tokenmill.runtime.resources import Runtime
-from tokenmill.tokenizer.documents import Documents
 
 Column = NDArray[Any]
 
 ABSENT, HELD_OUT, TRAINING = range(3)  # a document's role in the search for duplicates
 
 DOCUMENT = numpy.dtype([("fate", "u1"), ("role", "u1"), ("has_text", "?")])
-# A dropped document. All but the rows are numbers of names, and a negative number is null.
-DROPPED = numpy.dtype(
-    [
-        (name, "i8")
-        for name in (
-            *("split", "source", "row", "reason"),
-            *("matched_corpus", "matched_split", "matched_source", "matched_row"),
-        )
-    ]
-)
-
-
-def text_spans(documents: Documents) -> Column:
-    """Each document's start and stop in the text, without its separator."""
-    ends = numpy.frombuffer(documents.ends, "u8")
-    spans = numpy.zeros((len(documents), 2), "u8")
-    spans[1:, 0], spans[:, 1] = ends[: max(len(spans) - 1, 0)], len(documents.text)
-    spans[: len(ends), 1] = ends - numpy.uint64(len(documents.separator))
-    return spans
 
 
 @dataclass(frozen=True)
@@ -51,7 +31,10 @@ class ColumnFile:
         return self.path.stat().st_size // self.kind.itemsize
 
     def read(self, rows: range) -> Column:
-        return numpy.fromfile(self.path, self.kind, len(rows), "", rows.start * self.kind.itemsize)
+        values = numpy.empty(len(rows), self.kind)
+        with self.path.open("rb") as file:  # `numpy.fromfile` would hold the interpreter lock
+            file.seek(rows.start * self.kind.itemsize)
+            return values[: file.readinto(values.data) // self.kind.itemsize]
 
     def take(self, rows: Column) -> Column:
         """Scattered rows. They are not mapped, since mapped pages count as memory."""

@@ -23,7 +23,10 @@ def slices(data: memoryview, bounds: Iterable[int]) -> Iterable[memoryview]:
 
 
 def read_group(path: Path, number: int) -> bytes:
-    with path.open("rb", buffering=0) as file:
-        file.seek(-8 * (number + 2), os.SEEK_END)
-        stop, start = array("Q", file.read(16))
-        return os.pread(file.fileno(), stop - start, start)
+    file = os.open(path, os.O_RDONLY)  # a file object would take several times as long
+    try:
+        os.lseek(file, -8 * (number + 2), os.SEEK_END)
+        stop, start = array("Q", os.read(file, 16))
+        return os.pread(file, stop - start, start)
+    finally:
+        os.close(file)

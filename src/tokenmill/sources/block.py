@@ -8,7 +8,9 @@ from typing import NamedTuple, Self
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError
+from tokenmill.sources.cells import Cells
 from tokenmill.sources.log import ReadLog
+from tokenmill.sources.source import Source
 from tokenmill.tokenizer.documents import Documents
 
 # A document's fate is one byte. Below FIRST_REASON it is the number of a split, where 0 is the
@@ -44,8 +46,9 @@ class Block(Documents):
     """A row that could not be read stays as an empty document, so the others keep their rows."""
 
     fates: bytes = b""  # one for each document; by default, all are KEPT
-    columns: Mapping[str, Sequence[object]] = field(default_factory=dict)  # a value a document
+    columns: Mapping[str, Cells] = field(default_factory=dict)  # those asked for that its rows have
     files: Sequence[FileStart] = ()
+    source: Source | None = None  # this and the next are set by the corpus's reader
     place: Place = field(default_factory=Place)
     log: ReadLog = field(default_factory=ReadLog)
     # The hash that holds a document out covers this after its text. For a text file that is the
@@ -75,13 +78,17 @@ class Block(Documents):
             ends=b"".join(map(_kernel.shifted, (block.ends for block in blocks), starts)),
             fates=b"".join(block.fates for block in blocks),
             columns={
-                name: [value for b in blocks for value in b.columns.get(name, [None] * len(b))]
+                name: Cells.joined(b.cells(name) for b in blocks)
                 for name in columns
                 if any(name in block.columns for block in blocks)
             },
             log=sum((b.log for b in blocks if b.log.counts or b.log.notices), ReadLog()),
             explain_bad_utf8=explain_bad_utf8,
         )
+
+    def cells(self, column: str) -> Cells:
+        """Nulls, where no row of the block has that column."""
+        return self.columns[column] if column in self.columns else Cells.of([None] * len(self))
 
     def logged(self, **counts: int) -> Self:
         return replace(self, log=self.log + ReadLog.of(**counts)) if any(counts.values()) else self

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.cutting import Boundaries, Cutter
@@ -10,9 +9,9 @@ from tokenmill.sources.formats import format_of
 from tokenmill.sources.source import Source
 
 
-def strings(source: Source, end_of_text: str | None) -> Iterator[tuple[int, str]]:
+def strings(source: Source, end_of_text: str | None, runtime: Runtime) -> Iterator[tuple[int, str]]:
     """Each with its row's number, from 0. A line of plain text counts as a row."""
-    cutter = Cutter.within(Runtime(Path()), Boundaries.without_tokenizer(end_of_text))
+    cutter = Cutter.within(runtime, Boundaries.without_tokenizer(end_of_text))
     ending = re.compile(re.escape(end_of_text) if end_of_text and not source.has_rows else "(?!)")
     for number, row in enumerate(format_of(source).whole_rows(source, cutter)):
         values = [row]

@@ -14,7 +14,7 @@ from tokenmill.card.markdown import (
     text,
 )
 from tokenmill.card.sections.facts import Facts
-from tokenmill.corpus.reasons import REASONS
+from tokenmill.corpus.reasons import REASONS, WHERE
 from tokenmill.corpus.record import Account
 from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.dataset.manifest import CorpusRecord
@@ -100,7 +100,7 @@ def _reading(corpus: CorpusRecord) -> Iterator[str]:
         settings = (code(f"{key} = {value!r}") for key, value in corpus.reading.items())
         yield f"Read with: {', '.join(settings)}{limit * ('limit' in corpus.reading)}"
     if where := corpus.listed("where"):
-        yield f"Only rows where {' and '.join(map(code, where))}"
+        yield f"Only documents where {' and '.join(map(code, where))}"
     if isinstance(share := corpus.selection.get("sample"), float):
         yield f"Only about {share * 100:g}% of the training documents were kept (`sample`)"
     if (dedup := corpus.selection.get("dedup", "none")) != "none":
@@ -148,10 +148,16 @@ def _not_drawn(facts: Facts, name: str) -> dict[str, int]:
     }
 
 
+def _reason(reason: str) -> str:
+    if reason.startswith(WHERE):
+        return f"fails {code_cell(reason.removeprefix(WHERE))}"
+    return text(REASONS.get(reason, reason))
+
+
 def _account(account: Account, not_drawn: dict[str, int]) -> Iterator[str]:
     counts = {
         "Read": account.read,
-        **{f"Dropped: {text(REASONS.get(why, why))}": n for why, n in account.dropped.items()},
+        **{f"Dropped: {_reason(why)}": n for why, n in account.dropped.items()},
     }
     kept = account.read - sum(account.dropped.values())
     for mixture, count in not_drawn.items():

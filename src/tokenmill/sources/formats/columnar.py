@@ -1,7 +1,5 @@
 """What Parquet and Arrow share: blocks out of Arrow's batches."""
 
-import datetime
-import decimal
 import json
 import os
 import re
@@ -17,6 +15,7 @@ from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.sources.blobs import positioned_file
 from tokenmill.sources.block import BAD_ROW, NULL, Block, first_bad_byte
+from tokenmill.sources.cells import Cells
 from tokenmill.sources.decoding import Decoder
 from tokenmill.sources.formats.rows import (
     bad_row_advice,
@@ -124,7 +123,7 @@ class Columns(NamedTuple):
         parts = [self.texts(batch) for batch in batches]
         texts = parts[0] if len(parts) == 1 else pyarrow.concat_arrays(parts)
         values = {
-            name: [value for batch in batches for value in _values(_column(batch, path))]
+            name: Cells([_column(batch, path) for batch in batches])
             for name, path in self.others.items()
         }
         fates = numpy.zeros(len(texts), "u1")
@@ -136,7 +135,7 @@ class Columns(NamedTuple):
         if source.spooled and values:
             rows = [json.loads(str(row or {})) for row in values[SPOOLED_COLUMNS]]
             present = [name for name in self.asked if any(name in row for row in rows)]
-            values = {name: [row.get(name) for row in rows] for name in present}
+            values = {name: Cells.of([row.get(name) for row in rows]) for name in present}
 
         block = Block(*_buffers(texts), fates=fates.tobytes(), columns=values)
         if len(block.text) > limits.ROW_BYTES and max(map(len, block.texts())) > limits.ROW_BYTES:
@@ -210,25 +209,6 @@ def _column(batch: Any, path: FieldPath) -> Any:
     values = batch.column(batch.schema.names.index(path[0]))
     for name in path[1:]:  # flattening makes a field null where its struct is
         values = values.flatten()[[field.name for field in values.type].index(name)]
-    return values
-
-
-def _values(array: Any) -> list[object]:
-    """As JSON would hold them. A float32 is the shortest decimal that it stands for."""
-    kind = array.type.value_type if pyarrow.types.is_dictionary(array.type) else array.type
-    if getattr(kind, "unit", None) == "ns" and pyarrow.types.is_timestamp(array.type):
-        array = array.cast(pyarrow.timestamp("us", kind.tz), safe=False)
-    values: list[Any] = array.to_pylist()
-    if kind in (pyarrow.float32(), pyarrow.float16()):
-        narrow = kind.to_pandas_dtype()
-        return [None if value is None else float(str(narrow(value))) for value in values]
-    match next((value for value in values if value is not None), None):
-        case datetime.date() | datetime.time():
-            return [None if value is None else value.isoformat() for value in values]
-        case decimal.Decimal():
-            return [None if value is None else float(value) for value in values]
-        case bytes():
-            return [None if value is None else value.decode(errors="replace") for value in values]
     return values
 
 

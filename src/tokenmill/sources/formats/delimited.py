@@ -9,6 +9,7 @@ from itertools import chain
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.sources.block import BAD_ROW, KEPT, Block, undecodable
+from tokenmill.sources.cells import Cells
 from tokenmill.sources.cutting import Cutter
 from tokenmill.sources.formats.rows import bad_row_advice, find_column, match_column
 from tokenmill.sources.log import ReadLog
@@ -51,7 +52,8 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
             return
         reached += size
         log = ReadLog(notices=dict(table.notices))
-        block = replace(Block.of(texts), fates=bytes(fates), columns=values, log=log)
+        cells = {name: Cells.of(column) for name, column in values.items()}
+        block = replace(Block.of(texts), fates=bytes(fates), columns=cells, log=log)
         position = view.position(reached) if size >= cutter.block_bytes else piece.size
         yield LazyBlock.ready(block, position, view.take_replacements())
 
@@ -59,7 +61,9 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
 def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
     """Some benchmarks have no header, so one that is long enough to be an item is a row."""
     table = _Table(open_view(source), source, cutter)
-    if any(_kernel.PassageCollector().add(name.encode(), 0, False) for name in table.names):
+    if any(
+        _kernel.PassageCollector(limits.MIB).add(name.encode(), 0, False) for name in table.names
+    ):
         yield table.names
     if table.names:
         yield from table.any_rows()

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.sources.block import Block, first_bad_byte, undecodable
+from tokenmill.sources.cells import Cells, json_number
 from tokenmill.sources.formats.rows import (
     bad_row_advice,
     match_column,
@@ -81,7 +82,7 @@ class JsonReader(NamedTuple):
             fates=rows.fates,
             explain_bad_utf8=lambda: undecodable(source.label, offset + first_bad_byte(read())),
             columns={
-                name: json.loads(f"[{column.decode(errors='replace')}]", parse_int=_number)
+                name: Cells([column])
                 for name, column in zip(self.columns, rows.values, strict=True)
                 if column is not None
             },
@@ -112,7 +113,7 @@ class JsonReader(NamedTuple):
 
 def parse_row(data: bytes, source: Source, position: int) -> Any:
     try:
-        return json.loads(data.decode().lstrip("\ufeff"), parse_int=_number)
+        return json.loads(data.decode().lstrip("\ufeff"), parse_int=json_number)
     except UnicodeDecodeError as error:
         raise undecodable(source.label, position + error.start) from None
     except RecursionError:
@@ -137,10 +138,6 @@ def line_at(source: Source, position: int) -> str:
     for start in range(0, position, limits.MIB):
         line += view.read_later(start, min(start + limits.MIB, position))().count(b"\n")
     return f"{line}, offset {position}," if source.format == "json" else str(line)
-
-
-def _number(digits: str) -> int | float:
-    return int(digits) if len(digits) < 100 else float(digits)  # `int` refuses very long ones
 
 
 def _value(row: object, column: str) -> object:
