@@ -21,7 +21,7 @@ from tokenmill.build.workspace import open_workspace
 from tokenmill.runtime import resources
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenized.writer import ArrayWriter
-from tokenmill.training import counting, merging
+from tokenmill.training import trainer, word_counts
 
 BUILD = ["build", "--train", "c.txt", "--valid", "v.txt", "--vocab-size", "300", "--no-verify"]
 
@@ -81,13 +81,13 @@ def test_a_rerun_keeps_the_training_and_the_finished_pieces(cli, monkeypatch, pa
 
 
 def test_a_rerun_keeps_the_counting(cli, monkeypatch):
-    fail_on_call(monkeypatch, merging, "train_on_counts", 1, disk_full)
+    fail_on_call(monkeypatch, trainer, "train_on_counts", 1, disk_full)
     cli(*BUILD, "-o", "out", status=1)
     assert "reused: counts c" in cli(*BUILD, "-o", "out").err
 
 
 def test_a_rerun_counts_again_if_the_counts_are_damaged(cli, monkeypatch):
-    fail_on_call(monkeypatch, merging, "train_on_counts", 1, disk_full)
+    fail_on_call(monkeypatch, trainer, "train_on_counts", 1, disk_full)
     cli(*BUILD, "-o", "out", status=1)
     damaged = max(Path("out").glob("**/counts/*/*"), key=lambda path: path.stat().st_size)
     damaged.write_bytes(damaged.read_bytes()[::-1])
@@ -134,7 +134,7 @@ def test_a_second_build_is_told_of_the_first():
 @pytest.mark.parametrize(
     "change", [lambda data: data[:999], lambda data: data + b"more", bytes.upper, None]
 )
-@pytest.mark.parametrize(("owner", "name"), [(merging, "train_on_counts"), (ArrayWriter, "write")])
+@pytest.mark.parametrize(("owner", "name"), [(trainer, "train_on_counts"), (ArrayWriter, "write")])
 def test_a_source_that_changes_is_an_error(cli, monkeypatch, owner, name, change):
     source = Path("c.txt")
     fail_on_call(
@@ -181,7 +181,7 @@ def test_counts_that_spill_give_the_same_merges(monkeypatch):
     Path("c.txt").write_bytes(random_words(150_000, repeats=3))
     expected = Tokenizer.train("c.txt", 1000).merges
     runs = fail_on_call(monkeypatch, resources.Runtime, "scratch_file", 0, None)
-    monkeypatch.setattr(counting, "_SMALL_TABLE", 1_000_000)
+    monkeypatch.setattr(word_counts, "_SMALL_TABLE", 1_000_000)
     assert Tokenizer.train("c.txt", 1000, threads=1, max_memory="256MB").merges == expected
     assert sum(call[1] == ".run" for call in runs) > 3
 

@@ -31,8 +31,8 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.sources import bundles
 from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
-from tokenmill.training.counting import passages
 from tokenmill.training.settings import Training
+from tokenmill.training.word_counts import passages
 
 SLOW = pytest.mark.slow
 FLAGS = ["--vocab-size", 260, "--no-verify", "-o", "out"]

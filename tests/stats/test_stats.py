@@ -10,7 +10,7 @@ import pytest
 from support import EOT, documents, hf_encoder, refusal, snapshot
 
 from tokenmill.cli import main
-from tokenmill.compare.stats.templating import template
+from tokenmill.compare.stats.renderer import template
 
 SIZES = (300, 420, 700)
 TRAIN = documents(300)

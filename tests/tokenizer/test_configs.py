@@ -11,7 +11,7 @@ from support import EOT, hf_encoder, snapshot, write_corpus
 from tokenizer_support import trained
 
 from tokenmill import Tokenizer
-from tokenmill.tokenizer.exporting import export
+from tokenmill.tokenizer.exports import export
 
 TEXTS = [nasty(seed) for seed in range(100)]
 TEMPLATES = {"default": "{{ messages[0].content }}", "tool_use": "use {{ messages[0].content }}"}

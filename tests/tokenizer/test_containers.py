@@ -23,8 +23,8 @@ from families import (
 from support import hf_encoder
 
 from tokenmill import InputError, Tokenizer
-from tokenmill.tokenizer.exporting import export
-from tokenmill.tokenizer.loading import load
+from tokenmill.tokenizer.exports import export
+from tokenmill.tokenizer.loader import load
 from tokenmill.tokenizer.pretokenizers import PATTERNS
 
 TEXTS = [nasty(seed) for seed in range(400)]

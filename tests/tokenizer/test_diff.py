@@ -8,7 +8,7 @@ from support import EOT, documents
 from tokenizer_support import by_hand, command, trained, word_counts
 
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.saving import save
+from tokenmill.tokenizer.saved_files import save
 from tokenmill.training import incremental
 from tokenmill.training.settings import Training
 

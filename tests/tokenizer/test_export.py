@@ -15,12 +15,12 @@ from tokenizer_support import SAMPLE, by_hand, command, trained
 from tokenmill.errors import InputError
 from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.coder import Coder
-from tokenmill.tokenizer.exporting import export
+from tokenmill.tokenizer.exports import export
 from tokenmill.tokenizer.formats.tiktoken import recover_merges
-from tokenmill.tokenizer.loading import load
+from tokenmill.tokenizer.loader import load
 from tokenmill.tokenizer.model import AddedToken, Model
 from tokenmill.tokenizer.pretokenizers import GPT2, PATTERNS
-from tokenmill.tokenizer.saving import save
+from tokenmill.tokenizer.saved_files import save
 from tokenmill.training.settings import CONVENTIONS
 
 

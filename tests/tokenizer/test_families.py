@@ -19,9 +19,9 @@ from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.documents import Documents
 from tokenmill.tokenizer.formats import hf
-from tokenmill.tokenizer.loading import disagreements, load
+from tokenmill.tokenizer.loader import disagreements, load
 from tokenmill.tokenizer.normalizers import Normalizer
-from tokenmill.tokenizer.saving import save
+from tokenmill.tokenizer.saved_files import save
 from tokenmill.verify.scan import walker_for
 
 TEXTS = [nasty(seed) for seed in range(1000, 1200)]
@@ -138,7 +138,7 @@ def test_encoding_again_finds_a_token_that_is_spelled_out(tmp_path, name):
 @pytest.mark.parametrize("as_rows", [False, True])
 @pytest.mark.newest_only
 def test_the_walk_with_hf_passes_just_what_encoding_again_does(path, model, tmp_path, as_rows):
-    (tmp_path / "words.json").write_text(hf.for_judging(path.read_bytes(), "merging"))
+    (tmp_path / "words.json").write_text(hf.for_reference(path.read_bytes(), "merging"))
     judge, coder, rng = hf_encoder(tmp_path / "words.json"), Coder(model), random.Random(0)
 
     def passes_the_walk(ids, text):

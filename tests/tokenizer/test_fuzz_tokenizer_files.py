@@ -12,9 +12,9 @@ from tokenizer_support import trained
 
 from tokenmill.errors import InputError
 from tokenmill.tokenizer import dialects, reference
-from tokenmill.tokenizer.exporting import export
-from tokenmill.tokenizer.loading import disagreements, load
-from tokenmill.tokenizer.saving import FILE_NAMES
+from tokenmill.tokenizer.exports import export
+from tokenmill.tokenizer.loader import disagreements, load
+from tokenmill.tokenizer.saved_files import FILE_NAMES
 
 TARGETS = [
     *(f"hf/{name}" for name in FILE_NAMES),

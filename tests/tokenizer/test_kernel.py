@@ -22,10 +22,10 @@ from tokenmill.tokenizer.dialects import WHOLE_TEXT
 from tokenmill.tokenizer.documents import Documents
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
-from tokenmill.training.merging import train_on_mapping
 from tokenmill.training.record import merges_digest
 from tokenmill.training.reference import train as reference_train
 from tokenmill.training.settings import Training
+from tokenmill.training.trainer import train_on_mapping
 
 pytestmark = pytest.mark.newest_only
 

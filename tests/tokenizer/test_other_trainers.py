@@ -18,12 +18,12 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
 from tokenmill.tokenizer.coder import Coder
-from tokenmill.tokenizer.loading import load
+from tokenmill.tokenizer.loader import load
 from tokenmill.tokenizer.pretokenizers import PATTERNS
 from tokenmill.tokenizer.spelling import spell
 from tokenmill.training import incremental, reference
-from tokenmill.training.merging import train
 from tokenmill.training.settings import CONVENTIONS, Training
+from tokenmill.training.trainer import train
 from tokenmill.verify.retrain import retrain_problem
 
 needs_hf_trainer = pytest.mark.skipif(

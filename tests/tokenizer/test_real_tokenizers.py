@@ -17,8 +17,8 @@ from families import IS_OLD_HF, nasty, template
 from support import EOT, hf_encoder
 
 from tokenmill import InputError, Tokenizer, open_dataset
-from tokenmill.tokenizer.exporting import export
-from tokenmill.tokenizer.loading import load
+from tokenmill.tokenizer.exports import export
+from tokenmill.tokenizer.loader import load
 
 pytestmark = pytest.mark.slow
 
@@ -88,7 +88,7 @@ def texts_for(model):
     tokens = [token.content for token in model.added_tokens]
     tokens = tokens[:: len(tokens) // 40 + 1] + tokens[-3:]
     around = [f"{NASTY[at]}{token}  {token}\n{NASTY[-at]}" for at, token in enumerate(tokens)]
-    lacking = set(model.lacking_bytes)
+    lacking = set(model.unencodable_bytes)
     texts = [*NASTY, *around, *excerpts()]
     return [text for text in texts if not lacking or lacking.isdisjoint(text.encode())]
 

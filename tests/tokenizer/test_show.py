@@ -12,7 +12,7 @@ from tokenizer_support import SAMPLE, by_hand, command, trained
 
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.display import readable
-from tokenmill.tokenizer.saving import save
+from tokenmill.tokenizer.saved_files import save
 
 
 @pytest.fixture

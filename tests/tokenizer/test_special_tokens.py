@@ -10,7 +10,7 @@ from support import EOT, documents
 from tokenizer_support import trained
 
 from tokenmill import Tokenizer, open_dataset
-from tokenmill.tokenizer.exporting import export
+from tokenmill.tokenizer.exports import export
 
 
 @pytest.fixture(autouse=True)

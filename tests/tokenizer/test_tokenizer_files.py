@@ -18,10 +18,10 @@ from tokenmill.cli import main
 from tokenmill.errors import InputError
 from tokenmill.tokenizer import dialects, reference
 from tokenmill.tokenizer.coder import Coder
-from tokenmill.tokenizer.loading import disagreements, load
+from tokenmill.tokenizer.loader import disagreements, load
 from tokenmill.tokenizer.model import AddedToken
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
-from tokenmill.tokenizer.saving import FILE_NAMES, save
+from tokenmill.tokenizer.saved_files import FILE_NAMES, save
 from tokenmill.tokenizer.spelling import spell
 from tokenmill.training.settings import CONVENTIONS, Training
 

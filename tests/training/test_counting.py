@@ -14,10 +14,10 @@ from tokenizer_support import word_counts
 from tokenmill import Tokenizer, _kernel
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
-from tokenmill.training import counting, incremental, reference
-from tokenmill.training.counting import WordCounts, combine
-from tokenmill.training.merging import train_on_mapping
+from tokenmill.training import incremental, reference
 from tokenmill.training.settings import Training
+from tokenmill.training.trainer import train_on_mapping
+from tokenmill.training.word_counts import WordCounts, combine
 
 (PLAIN,) = Training(300).countings
 
@@ -59,7 +59,7 @@ def random_counts(letters, size):
 
 @pytest.mark.parametrize("in_order", [False, True])
 def test_combined_counts_have_the_shares_of_bytes(tmp_path, monkeypatch, in_order):
-    monkeypatch.setattr(counting, "_SMALL_TABLE", 1000)  # so that it spills
+    monkeypatch.setattr("tokenmill.training.word_counts._SMALL_TABLE", 1000)  # so that it spills
     large, small = random_counts(b"abcdef", 30_000), random_counts(b"uvwxyz", 10_000)
     parts = [(stored(tmp_path, large), 0.7), (stored(tmp_path, small), 0.3)]
     how = replace(PLAIN, in_order=in_order)

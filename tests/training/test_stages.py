@@ -23,10 +23,10 @@ from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import Reading
 from tokenmill.tokenizer import reference as encoding
 from tokenmill.tokenizer.coder import Coder
-from tokenmill.tokenizer.loading import load
+from tokenmill.tokenizer.loader import load
 from tokenmill.training import reference, stages
-from tokenmill.training.merging import train
 from tokenmill.training.settings import CONVENTIONS, Training
+from tokenmill.training.trainer import train
 from tokenmill.verify.retrain import retrain_problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:the pairs ran out")

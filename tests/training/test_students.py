@@ -11,7 +11,7 @@ from tokenizer_support import by_hand
 
 from tokenmill import Tokenizer
 from tokenmill.errors import InputError
-from tokenmill.tokenizer.saving import save
+from tokenmill.tokenizer.saved_files import save
 from tokenmill.training import reference
 from tokenmill.training.settings import Training
 

@@ -10,8 +10,8 @@ import pytest
 from support import EOT, documents, rehash, write_corpus
 
 from tokenmill import Tokenizer, _kernel
-from tokenmill.training import merging
-from tokenmill.verify import judge
+from tokenmill.training import trainer
+from tokenmill.verify import reference
 
 IDS, OFFSETS, ROWS = (
     "tokenized/a_train_ids.npy",
@@ -196,7 +196,7 @@ def build(cli, tmp_path):
 
 
 def test_a_kernel_that_merges_wrongly_fails_the_build(build, monkeypatch, tmp_path):
-    monkeypatch.setattr(merging, "_MOST_KEPT", 0)  # so that the encoder merges every word
+    monkeypatch.setattr(trainer, "_MOST_KEPT", 0)  # so that the encoder merges every word
     real = _kernel.Encoder16
     monkeypatch.setattr(
         _kernel, "Encoder16", lambda table, *rest: real((*table[:2], table[2][:-12]), *rest)
@@ -220,7 +220,7 @@ def test_a_kernel_that_splits_wrongly_fails_the_build(build, monkeypatch):
     """Each piece is a pre-token that HF encodes alike, so only whole documents can show this."""
     real = _kernel.Splitter
     monkeypatch.setattr(_kernel, "Splitter", lambda _, *rest: real(_kernel.Pattern.digits, *rest))
-    assert f"where {judge.NAME} gives" in build(f"a  1 b  c   d{EOT}" * 9, status=1)
+    assert f"where {reference.NAME} gives" in build(f"a  1 b  c   d{EOT}" * 9, status=1)
 
 
 def failing_with(message):
@@ -230,17 +230,17 @@ def failing_with(message):
     return lambda *_, **__: SimpleNamespace(encode_batch=fail, encode_batch_fast=fail)
 
 
-def test_where_the_judge_saw_nothing_the_dataset_is_not_verified(build, cli, tmp_path, monkeypatch):
+def test_where_hf_saw_nothing_the_dataset_is_not_verified(build, cli, tmp_path, monkeypatch):
     giving_up = failing_with("Error executing regex: Max stack size exceeded for backtracking")
-    monkeypatch.setattr(judge.Judge, "_tokenizer", giving_up)
+    monkeypatch.setattr(reference.HfReference, "_tokenizer", giving_up)
     assert "--no-verify" in build("some text", status=1)
     assert not (tmp_path / "new" / MANIFEST).exists()
     cli("build", tmp_path / "c.txt", "--vocab-size", 300, "-o", tmp_path / "new", "--no-verify")
     assert "is not verified" in cli("verify", tmp_path / "new", status=1).err
 
 
-def test_an_unknown_exception_from_the_judge_is_a_failure(build, monkeypatch):
-    monkeypatch.setattr(judge.Judge, "_tokenizer", failing_with("something new"))
+def test_an_unknown_exception_from_hf_is_a_failure(build, monkeypatch):
+    monkeypatch.setattr(reference.HfReference, "_tokenizer", failing_with("something new"))
     assert "ValueError: something new" in build("some text", status=1)
 
 
@@ -251,7 +251,7 @@ def test_an_overlong_token_costs_only_the_text_that_holds_it(cli, tmp_path):
     assert "verified against" in cli("build", "--train", source, *flags, "-o", tmp_path / "new").out
     assert max(map(len, Tokenizer.load(tmp_path / "new").vocab.values())) > 65_535
     (judged,) = json.loads((tmp_path / "new/verify/report.json").read_text())["judged"].values()
-    lost = int(judge.NAME.startswith("tokenizers 1."))
+    lost = int(reference.NAME.startswith("tokenizers 1."))
     assert judged["documents"] == 501 - lost
     assert judged["unjudged_documents"] == judged["unjudged_pre_tokens"] == lost
 

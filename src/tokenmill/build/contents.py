@@ -21,7 +21,7 @@ from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.record import SourceRecord
 from tokenmill.tokenized.record import ArrayRecord, PackingRecord
-from tokenmill.tokenizer.loading import Loading
+from tokenmill.tokenizer.loader import LoadOptions
 from tokenmill.training.record import TokenizerRecord
 
 
@@ -78,7 +78,7 @@ def describe_contents(
 
 def _tokenizer(recipe: Recipe, name: str, record: TokenizerRecord) -> TokenizerRecord:
     table = recipe.corpora[name]
-    if isinstance(table.tokenizer, Loading):
+    if isinstance(table.tokenizer, LoadOptions):
         origin = recipe.paths.saved("tokenizer", table.tokenizer.tokenizer)
         return structs.replace(record, origin=origin)
     named = {"extend": recipe.paths.saved("extend", table.tokenizer.extend)}

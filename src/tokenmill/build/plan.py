@@ -27,7 +27,7 @@ from tokenmill.errors import InputError
 from tokenmill.options import off_default
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenized.exports import check_format
-from tokenmill.tokenizer.loading import Loading
+from tokenmill.tokenizer.loader import LoadOptions
 from tokenmill.tokenizer.model import Model
 from tokenmill.training.record import TokenizerRecord
 from tokenmill.training.settings import Training
@@ -145,7 +145,7 @@ class _Planner:
     def _tokenizer_text(self, name: str) -> Request | None:
         """The text of `--tokenizer-train`, if the tokenizer is trained on that."""
         table = self.corpora[name].table
-        if isinstance(table.tokenizer, Loading) or not table.splits.tokenizer_train:
+        if isinstance(table.tokenizer, LoadOptions) or not table.splits.tokenizer_train:
             return None
         sources = {TRAIN: table.splits.tokenizer_train}
         return self._request(name, sources, self.bases[name], is_for_tokenizer=True)
@@ -179,7 +179,7 @@ class _Planner:
         self, name: str, own: Request | None, selections: Mapping[str, Selections]
     ) -> Step[TokenizerRecord]:
         table, base = self.corpora[name].table, self.bases[name]
-        if isinstance(table.tokenizer, Loading):
+        if isinstance(table.tokenizer, LoadOptions):
             return steps.copy_tokenizer(f"tokenizer {name}", name=name, model=base)
         if own:
             (chosen,) = plan_selection({f"{name} tokenizer": own}, base, self.runtime).values()
@@ -311,8 +311,8 @@ def _train(
     )
 
 
-def base_model(how: Training | Loading, folder: Path) -> Model:
-    return how.load(folder) if isinstance(how, Loading) else how.base
+def base_model(how: Training | LoadOptions, folder: Path) -> Model:
+    return how.load(folder) if isinstance(how, LoadOptions) else how.base
 
 
 def _check_output(tables: Mapping[str, CorpusRecipe], base: Model) -> None:

@@ -26,7 +26,7 @@ from tokenmill.dataset import manifest
 from tokenmill.dataset.manifest import About
 from tokenmill.errors import InputError, naming, nearest
 from tokenmill.runtime import files
-from tokenmill.tokenizer.loading import Loading
+from tokenmill.tokenizer.loader import LoadOptions
 
 BUNDLED = Path(__file__).with_name("recipes")
 ABOUT_KEYS = options.keys_of(About)
@@ -88,7 +88,7 @@ class Recipe:
 
     def shared_from(self, name: str) -> str | None:
         wanted = self.corpora[name].tokenizer
-        if isinstance(wanted, Loading) and wanted.tokenizer in self.corpora:
+        if isinstance(wanted, LoadOptions) and wanted.tokenizer in self.corpora:
             return wanted.tokenizer
         return None
 
@@ -242,7 +242,7 @@ def _check_sharing(recipe: Recipe, stated: Mapping[str, Table]) -> None:
                 f"corpus {name}: {owner} has no tokenizer of its own to share; for a folder, "
                 f"write ./{owner}"
             )
-        of_tokenizer = options.keys_of(Loading).keys() - {"tokenizer"} | {"tokenizer_train"}
+        of_tokenizer = options.keys_of(LoadOptions).keys() - {"tokenizer"} | {"tokenizer_train"}
         if unused := of_tokenizer & stated[name].keys():
             raise InputError(
                 f"corpus {name}: `{min(unused)}` belongs with {owner}, whose tokenizer it shares"

@@ -23,14 +23,14 @@ from tokenmill.tokenized.mix import Mix
 from tokenmill.tokenized.pieces import PieceRecord
 from tokenmill.tokenized.record import ArrayRecord, Drawn, PackingRecord
 from tokenmill.tokenized.writer import Target
-from tokenmill.tokenizer import loading, saving
+from tokenmill.tokenizer import loader, saved_files
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
-from tokenmill.training import counting, merging
-from tokenmill.training.counting import WordCounts
-from tokenmill.training.merging import Trained
+from tokenmill.training import trainer, word_counts
 from tokenmill.training.record import TokenizerRecord, describe
-from tokenmill.training.settings import Counting, Training
+from tokenmill.training.settings import CountSettings, Training
+from tokenmill.training.trainer import TrainResult
+from tokenmill.training.word_counts import WordCounts
 
 UNSHUFFLED = "unshuffled"  # the folder for arrays that only a shuffle or a mixture reads
 
@@ -49,10 +49,10 @@ class Arrays(Record, frozen=True):
 
 @step(list[str], is_temporary=True)
 def count(
-    context: Context, *, name: str, corpus: Corpus, selection: Step[Selection], how: Counting
+    context: Context, *, name: str, corpus: Corpus, selection: Step[Selection], how: CountSettings
 ) -> StepResult[list[str]]:
     encoding.check_space(context.stage, corpus.size, 2)  # It is better to fail before training.
-    counts = counting.count(corpus, selection.record, how, context.runtime, f"count {name}")
+    counts = word_counts.count(corpus, selection.record, how, context.runtime, f"count {name}")
     paths = [f"counts/{context.name}/{i}" for i in range(len(counts.paths))]
     for file, path in zip(counts.paths, paths, strict=True):
         file.replace(context.staged(path))
@@ -72,14 +72,14 @@ def train(
     """`counts` are by stage of training and by part. `corpus` is there to be named in an error."""
     words = {key: WordCounts(list(map(context.locate, made.files))) for key, made in counts.items()}
     by_stage = [
-        counting.combine(
+        word_counts.combine(
             [(words[stage, part], weights[part]) for part in weights], how, context.runtime
         )
         if weights
         else words[stage, name]
         for stage, how in enumerate(training.countings)
     ]
-    trained = merging.train_on_counts(
+    trained = trainer.train_on_counts(
         corpus, by_stage, training, context.runtime, f"merge {name}", keeps_words=True
     )
     return _saved(context, name, trained, training)
@@ -87,29 +87,29 @@ def train(
 
 @step(TokenizerRecord)
 def copy_tokenizer(context: Context, *, name: str, model: Model) -> StepResult[TokenizerRecord]:
-    return _saved(context, name, Trained(model, []), None)
+    return _saved(context, name, TrainResult(model, []), None)
 
 
 def _saved(
-    context: Context, name: str, trained: Trained, training: Training | None
+    context: Context, name: str, trained: TrainResult, training: Training | None
 ) -> StepResult[TokenizerRecord]:
     model, folder = trained.model, f"tokenizer/{name}"
-    saving.check_spellings(model)
+    saved_files.check_spellings(model)
     return StepResult(
         structs.replace(describe(model, training), extension=trained.extension),
-        [f"{folder}/{file}" for file in saving.file_names(model)],
+        [f"{folder}/{file}" for file in saved_files.file_names(model)],
         in_memory=trained,
-        write_later=lambda: saving.save(model, context.staged(folder), force=True),
+        write_later=lambda: saved_files.save(model, context.staged(folder), force=True),
     )
 
 
-def _in_memory(context: Context, tokenizer: Step[TokenizerRecord]) -> Trained:
+def _in_memory(context: Context, tokenizer: Step[TokenizerRecord]) -> TrainResult:
     """Reads the files only of a tokenizer that this run has not made."""
     if tokenizer.result.in_memory is None:
-        tokenizer.result.in_memory = Trained(
-            loading.load(context.locate(tokenizer.files[0]).parent), []
+        tokenizer.result.in_memory = TrainResult(
+            loader.load(context.locate(tokenizer.files[0]).parent), []
         )
-    trained: Trained = tokenizer.result.in_memory
+    trained: TrainResult = tokenizer.result.in_memory
     return trained
 
 

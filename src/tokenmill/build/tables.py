@@ -16,7 +16,7 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.source import Reading
 from tokenmill.tokenized.exports import Output
 from tokenmill.tokenized.mix import Mix
-from tokenmill.tokenizer.loading import Loading
+from tokenmill.tokenizer.loader import LoadOptions
 from tokenmill.tokenizer.model import Model
 from tokenmill.training.settings import Training
 
@@ -38,11 +38,11 @@ class Order:
     )
 
 
-CORPUS_GROUPS = (Splits, Training, Loading, Reading, Filters, Order, Output, Credit, Checks)
+CORPUS_GROUPS = (Splits, Training, LoadOptions, Reading, Filters, Order, Output, Credit, Checks)
 CORPUS_KEYS = options.keys_of(*CORPUS_GROUPS)
 TABLE_KEYS = options.keys_of(Mix) | CORPUS_KEYS
 # Of a mixture's keys, those that it decides for its parts, and those that it hands down to them.
-OF_MIXTURE = {*options.keys_of(Training, Loading, Order), "tokenizer_train"}
+OF_MIXTURE = {*options.keys_of(Training, LoadOptions, Order), "tokenizer_train"}
 HANDED_DOWN = {*options.keys_of(Reading, Filters), "holdout"}
 
 
@@ -51,7 +51,7 @@ class CorpusRecipe:
     """One `[corpus.NAME]` table."""
 
     splits: Splits
-    tokenizer: Training | Loading  # Loading another corpus's name shares that corpus's tokenizer.
+    tokenizer: Training | LoadOptions  # To load another corpus's name is to share its tokenizer.
     reading: Reading
     filters: Filters
     order: Order
@@ -97,12 +97,12 @@ class CorpusRecipe:
         )
 
 
-def _tokenizer(stated: Table, folder: Path) -> Training | Loading:
+def _tokenizer(stated: Table, folder: Path) -> Training | LoadOptions:
     if "tokenizer" in stated:
         for key in options.keys_of(Training):
-            if key in stated and key not in options.keys_of(Loading):
+            if key in stated and key not in options.keys_of(LoadOptions):
                 raise InputError(f"`{key}` is for training, so it cannot go with `tokenizer`")
-        return options.make(Loading, stated)
+        return options.make(LoadOptions, stated)
     if "vocab_size" not in stated:
         raise InputError(
             "give --vocab-size to train a tokenizer, or --tokenizer to load one; in a recipe, "

@@ -18,7 +18,7 @@ from tokenmill.dataset.locating import find_array
 from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenized.decoding import decode
-from tokenmill.tokenizer.loading import Loading
+from tokenmill.tokenizer.loader import LoadOptions
 from tokenmill.units import format_size
 
 ARRAY_HELP = (
@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("array", metavar="ARRAY", help=ARRAY_HELP)
     add("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
     add("--force", action="store_true", help="replace a file that has other content")
-    flags.add(parser, Loading, Runtime, common=["tokenizer"], without=["scheduler"])
+    flags.add(parser, LoadOptions, Runtime, common=["tokenizer"], without=["scheduler"])
 
 
 def run(args: argparse.Namespace, console: Console) -> None:

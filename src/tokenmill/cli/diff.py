@@ -29,7 +29,7 @@ from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import SOURCE_HELP, Reading
 from tokenmill.tokenizer.display import readable_merge
 from tokenmill.tokenizer.formats.pair import TokenMadeTwiceError
-from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
+from tokenmill.tokenizer.loader import TOKENIZER_HELP, LoadOptions
 from tokenmill.tokenizer.model import Model, first_difference
 
 _MOST_LINES = 20  # under one topic
@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help=f"a dataset, or {TOKENIZER_HELP}")
     parser.add_argument("b", metavar="B", help="another")
     parser.add_argument("--corpus", action="append", metavar="SRC", help=f"repeats; {SOURCE_HELP}")
-    flags.add(parser, Loading, Reading, Runtime, without=["tokenizer", "scheduler"])
+    flags.add(parser, LoadOptions, Reading, Runtime, without=["tokenizer", "scheduler"])
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
@@ -106,7 +106,7 @@ def _load(args: argparse.Namespace, location: str) -> Model:
     try:
         return flags.load_model(args, location)
     except TokenMadeTwiceError as error:
-        given = options.make(Loading, flags.given(args))
+        given = options.make(LoadOptions, flags.given(args))
         model = error.model
         return replace(model, pre_tokenizer=given.given_pre_tokenizer() or model.pre_tokenizer)
 

@@ -23,7 +23,7 @@ from tokenmill.sources.source import SOURCE_HELP, Reading
 from tokenmill.tokenized.exports import Output
 from tokenmill.tokenized.standalone import check_target, encode_to_file
 from tokenmill.tokenizer.display import frame_phrase
-from tokenmill.tokenizer.loading import Loading
+from tokenmill.tokenizer.loader import LoadOptions
 from tokenmill.units import counted, format_size
 
 
@@ -34,14 +34,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="replace files that tokenmill did not write")
     common = ("format", "column", "separator")
     flags.add(
-        parser, Loading, Output, Reading, Filters, Runtime, common=common, required=["tokenizer"]
+        parser,
+        LoadOptions,
+        Output,
+        Reading,
+        Filters,
+        Runtime,
+        common=common,
+        required=["tokenizer"],
     )
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
     values = flags.given(args)
     output, reading = options.make(Output, values), options.make(Reading, values)
-    filters, loading = options.make(Filters, values), options.make(Loading, values)
+    filters, loading = options.make(Filters, values), options.make(LoadOptions, values)
     with console.stage("load", 1, "tokenizer"):
         model = loading.load()
     check_target(args.output, model, output, force=args.force)

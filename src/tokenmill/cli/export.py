@@ -15,9 +15,9 @@ from pathlib import Path
 
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
-from tokenmill.tokenizer.exporting import FORMATS, export
+from tokenmill.tokenizer.exports import FORMATS, export
 from tokenmill.tokenizer.formats.llmc import LONGEST_TOKEN
-from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
+from tokenmill.tokenizer.loader import TOKENIZER_HELP, LoadOptions
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", required=True, type=str.lower, choices=FORMATS)
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="PATH")
     parser.add_argument("--force", action="store_true", help="replace files that are in the way")
-    flags.add(parser, Loading, without=["tokenizer"])
+    flags.add(parser, LoadOptions, without=["tokenizer"])
 
 
 def run(args: argparse.Namespace, console: Console) -> None:

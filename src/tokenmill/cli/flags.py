@@ -45,9 +45,9 @@ def given(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def load_model(args: argparse.Namespace, location: str) -> Model:
-    from tokenmill.tokenizer.loading import Loading
+    from tokenmill.tokenizer.loader import LoadOptions
 
-    return options.make(Loading, given(args), tokenizer=location).load()
+    return options.make(LoadOptions, given(args), tokenizer=location).load()
 
 
 def _parsing(key: Field[Any]) -> dict[str, Any]:

@@ -20,11 +20,11 @@ from tokenmill.cli import flags
 from tokenmill.cli.console import Console
 from tokenmill.cli.show_document import show_document
 from tokenmill.compare.show import Word, encode_words, merge_steps, merge_trees
-from tokenmill.compare.side_by_side import Shown, print_tokens
+from tokenmill.compare.side_by_side import TokenizedText, print_tokens
 from tokenmill.errors import InputError
 from tokenmill.tokenized.npy import NpyFiles
 from tokenmill.tokenizer.display import readable
-from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
+from tokenmill.tokenizer.loader import TOKENIZER_HELP, LoadOptions
 from tokenmill.tokenizer.model import Model
 from tokenmill.units import counted
 
@@ -48,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--document", type=int, metavar="N", help="of a dataset: its origin and its text")
     add("--corpus", metavar="NAME", help="that holds the document, if there are several")
     add("--split", metavar="NAME", help="that holds the document; or a tokenizer's pre-tokenizer")
-    flags.add(parser, Loading, without=["tokenizer", "split"])
+    flags.add(parser, LoadOptions, without=["tokenizer", "split"])
     parser.get_default("option_names").append("split")
 
 
@@ -83,14 +83,14 @@ def run(args: argparse.Namespace, console: Console) -> None:
     console.result(lines, {"tokenizers": data})
 
 
-def _texts(args: argparse.Namespace, console: Console) -> list[Shown]:
+def _texts(args: argparse.Namespace, console: Console) -> list[TokenizedText]:
     if not args.tokenizer:
         raise InputError("give the tokenizer for this text with --tokenizer, or an array's --range")
     if args.file is None and (args.text == "-" or os.path.isfile(args.text)):
         console.notice(f"{args.text!r} is shown as text; --file reads a file or standard input")
     text = args.text if args.file is None else _read(args.file)
     models = {name: flags.load_model(args, name) for name in args.tokenizer}
-    return [Shown(name, model, encode_words(text, model)) for name, model in models.items()]
+    return [TokenizedText(name, model, encode_words(text, model)) for name, model in models.items()]
 
 
 def _read(path: str) -> str:
@@ -104,7 +104,7 @@ def _read(path: str) -> str:
     return content.decode("utf-8-sig", "surrogateescape")
 
 
-def _array(args: argparse.Namespace, console: Console) -> Shown:
+def _array(args: argparse.Namespace, console: Console) -> TokenizedText:
     from tokenmill.dataset.locating import find_array
 
     if args.steps:
@@ -114,11 +114,11 @@ def _array(args: argparse.Namespace, console: Console) -> Shown:
         console.notice("an array has one --tokenizer, and was given several; the last one counts")
     array, own_model = find_array(args.text, console)
     model = own_model() if name is None else flags.load_model(args, name)
-    return Shown("", model, [Word(_ids_in_range(array, args.text, args.range, model), [])])
+    return TokenizedText("", model, [Word(_ids_in_range(array, args.text, args.range, model), [])])
 
 
 def _result(
-    shown: Shown, args: argparse.Namespace, is_array: bool
+    shown: TokenizedText, args: argparse.Namespace, is_array: bool
 ) -> tuple[list[str], dict[str, Any]]:
     _, model, words = shown
     ids = [i for word in words for i in word.ids]

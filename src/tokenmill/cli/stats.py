@@ -24,7 +24,7 @@ from tokenmill.corpus.splits import Splits
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.sources.source import Reading
-from tokenmill.tokenizer.loading import TOKENIZER_HELP, Loading
+from tokenmill.tokenizer.loader import TOKENIZER_HELP, LoadOptions
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
 from tokenmill.training.settings import Training
 from tokenmill.units import parse_count
@@ -66,7 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, default=Path("stats"), metavar="DIR", help="default: stats")
     add("--force", action="store_true", help="replace files that tokenmill did not write")
     add("--naive", action="store_true", help="project the time of a plain-Python trainer")
-    groups = (Splits, Settings, Training, Loading, Reading, Filters, Runtime)
+    groups = (Splits, Settings, Training, LoadOptions, Reading, Filters, Runtime)
     own = ["vocab_size", "split", "superword_from", "tokenizer"]
     flags.add(parser, *groups, common=["valid"], without=[*own, "test", "tokenizer_train"])
 

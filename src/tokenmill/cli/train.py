@@ -16,10 +16,10 @@ from tokenmill.corpus.filters import Filters
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.sources.log import phrases
 from tokenmill.sources.source import SOURCE_HELP, Reading
-from tokenmill.tokenizer import saving
+from tokenmill.tokenizer import saved_files
 from tokenmill.training import merge_counts
-from tokenmill.training.merging import train_on_sources
 from tokenmill.training.settings import Training
+from tokenmill.training.trainer import train_on_sources
 from tokenmill.units import format_size
 
 
@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, console: Console) -> None:
     values = flags.given(args)
     training, reading = options.make(Training, values), options.make(Reading, values)
-    saving.check_destination(args.output, force=args.force)
+    saved_files.check_destination(args.output, force=args.force)
     if args.merge_counts:
         merge_counts.check_destination(args.merge_counts, args.output, force=args.force)
     filters = options.make(Filters, values)
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
         corpus, trained = train_on_sources(args.sources, reading, filters, training, runtime)
         model = trained.model
         with console.stage("save", 1, "tokenizer"):
-            saving.save(model, args.output, force=args.force)
+            saved_files.save(model, args.output, force=args.force)
             if args.merge_counts:
                 merge_counts.write(trained, args.merge_counts)
     from msgspec import to_builtins  # late, since counting need not wait for it

@@ -1,4 +1,4 @@
-"""Why two tokenizers part: replays their merges on the corpus, read in one way after another."""
+"""Why two tokenizers' merges differ: replays them on the corpus, read in each usual way."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,9 +15,9 @@ from tokenmill.tokenizer.display import readable_merge
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
 from tokenmill.training import reference
-from tokenmill.training.counting import count, passages
 from tokenmill.training.incremental import PairTable
-from tokenmill.training.settings import CONVENTIONS, Counting, Training
+from tokenmill.training.settings import CONVENTIONS, CountSettings, Training
+from tokenmill.training.word_counts import count, passages
 
 _LOOK_AHEAD = 200  # one merge fits many readings by chance; the next ones tell them apart
 _USUAL_SPLITS = ("gpt2", "cl100k", "gpt4", "nanochat", "o200k", "digits")
@@ -149,7 +149,7 @@ def _replay(
     words = count(
         hypothesis.corpus,
         Selection(),
-        Counting(hypothesis.base),
+        CountSettings(hypothesis.base),
         replace(runtime, reporter=Reporter()),
     )
 

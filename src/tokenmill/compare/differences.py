@@ -1,4 +1,4 @@
-"""Where two tokenizers part, from their files alone."""
+"""How two tokenizers differ, from their files alone."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,7 @@ def describe(pre_tokenizer: PreTokenizer) -> str:
 
 
 def other_differences(a: Model, b: Model) -> Iterator[str]:
-    """All but the merges."""
+    """Each way in which two tokenizers differ, other than in their merges."""
     if a.pre_tokenizer != b.pre_tokenizer:
         yield f"the split is {describe(a.pre_tokenizer)} in A and {describe(b.pre_tokenizer)} in B"
     if list(a.specials.items()) != list(b.specials.items()):
@@ -62,7 +62,7 @@ def _specials(model: Model) -> str:
 
 
 def faults(a: Model, b: Model) -> Iterator[str]:
-    """What no right trainer gives."""
+    """Signs in either list of merges that its trainer has a bug."""
     for name, model in (("A", a), ("B", b)):
         # A list that was made from ranks or scores has every way to make each token, and is longer.
         if len(model.merges) <= model.size and (twice := made_twice(model.merges)):
@@ -70,7 +70,7 @@ def faults(a: Model, b: Model) -> Iterator[str]:
 
 
 def hints(a: Model, b: Model, at: int) -> Iterator[str]:
-    """What the two pairs at which the merges part suggest by themselves."""
+    """Likely causes of the first differing merge, `at`, that show without the corpus."""
     specials = [token.encode() for token in a.specials | b.specials or [END_OF_TEXT]]
     for name, model, other in (("A", a, b), ("B", b, a)):
         token = b"".join(model.merges[at])

@@ -16,7 +16,7 @@ _COLOURS = [f"black on color({n})" for n in (153, 222, 151, 218, 183)]
 _LONGEST_LABEL = 20
 
 
-class Shown(NamedTuple):
+class TokenizedText(NamedTuple):
     name: str
     model: Model
     words: list[Word]
@@ -29,7 +29,7 @@ class _Token(NamedTuple):
     number: int
 
 
-def print_tokens(shown: Sequence[Shown]) -> None:
+def print_tokens(shown: Sequence[TokenizedText]) -> None:
     from rich.console import Console
     from rich.text import Text
 
@@ -57,7 +57,7 @@ def _label(name: str) -> str:
     return name if len(name) <= _LONGEST_LABEL else "…" + name[1 - _LONGEST_LABEL :]
 
 
-def _tokens(shown: Shown) -> list[_Token]:
+def _tokens(shown: TokenizedText) -> list[_Token]:
     places = [(i, place) for word in shown.words for place, i in enumerate(word.ids)]
     return [_Token(i, shown.model.vocab[i], not place, n) for n, (i, place) in enumerate(places)]
 

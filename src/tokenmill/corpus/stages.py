@@ -69,7 +69,7 @@ def transforms_for(source: Source, boundaries: Boundaries) -> Iterator[Transform
         yield partial(_spell_ends, boundaries.end_of_text)
         if boundaries.opening:
             yield partial(_drop_spelled_openings, boundaries.opening)
-    if source.reading.errors == "replace" and boundaries.model.lacking_bytes:
+    if source.reading.errors == "replace" and boundaries.model.unencodable_bytes:
         yield partial(replace_unencodable_bytes, boundaries)
 
 

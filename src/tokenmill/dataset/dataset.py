@@ -20,9 +20,9 @@ from tokenmill.runtime.record import FileRecord
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.npy import NpyFiles
 from tokenmill.tokenized.record import ArrayRecord
-from tokenmill.tokenizer import loading
+from tokenmill.tokenizer import loader
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.saving import FILE_NAMES
+from tokenmill.tokenizer.saved_files import FILE_NAMES
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -158,7 +158,7 @@ class Dataset:
         if folder not in self.models:
             paths = [f"{folder}/{name}" for name in FILE_NAMES if name.startswith("tokenizer")]
             *_, place = (self.locate(path).parent for path in paths)
-            self.models[folder] = loading.load(place)
+            self.models[folder] = loader.load(place)
         return self.models[folder]
 
     def __repr__(self) -> str:

@@ -18,7 +18,7 @@ _REPLACEMENT = "\ufffd".encode()
 
 def replace_unencodable_bytes(boundaries: Boundaries, block: Block) -> Block:
     """Replaces each character that holds such a byte, except within a special token."""
-    text, lacking = block.text, boundaries.model.lacking_bytes
+    text, lacking = block.text, boundaries.model.unencodable_bytes
     if len(text.translate(None, lacking)) == len(text):
         return block
     passages = boundaries.splitter.passages(block.for_kernel())

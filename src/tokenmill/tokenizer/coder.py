@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tokenmill import _kernel
 from tokenmill.errors import InputError, nearest
 from tokenmill.runtime.resources import Runtime
-from tokenmill.tokenizer.caching import cached
+from tokenmill.tokenizer.cache import cached
 from tokenmill.tokenizer.documents import Documents
 from tokenmill.tokenizer.model import AddedToken, Model
 from tokenmill.tokenizer.normalizers import IDENTITY, Normalizer

@@ -53,8 +53,8 @@ _NESTED = re.compile(rf"(?<!\\)(\[{_MEMBERS}*)(?<!-)\[([^\[\]\\&^:-]+)\](?!-)(?=
 def pre_tokenizer_from(pattern: str, *, hf: bool = False, is_ours: bool = False) -> PreTokenizer:
     """The split that a pattern means to `regex` or, with `hf`, to HF's Oniguruma.
 
-    A custom pattern is respelled so that both read it alike. In a file that `is_ours`, release 0.1
-    may have left a `\\w`, by which it meant that of `regex`.
+    A custom pattern is respelled so that both read it alike. In a file that `is_ours`, a `\\w` is
+    that of `regex`, since release 0.1 saved patterns as they were given.
     """
     usual = usual_spelling(pattern, hf=hf, is_ours=is_ours)
     return PreTokenizer.named("none") if usual == WHOLE_TEXT else PreTokenizer.from_pattern(usual)

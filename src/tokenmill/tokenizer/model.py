@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError, nearest
-from tokenmill.tokenizer.caching import cached
+from tokenmill.tokenizer.cache import cached
 from tokenmill.tokenizer.document_tokens import NO_BOS, end_first, put_first, tokens_spelled
 from tokenmill.tokenizer.normalizers import IDENTITY, METASPACE, Normalizer
 from tokenmill.tokenizer.pretokenizers import GPT2, PreTokenizer
@@ -49,13 +49,13 @@ class Original(NamedTuple):
 
 @dataclass(frozen=True, init=False, repr=False)
 class Model:
-    """The fields say all that decides the ids and the saved files."""
+    """A tokenizer. Its fields hold everything that decides the ids and the saved files."""
 
     table: TokenTable
     specials: dict[str, int]  # the first is end-of-text
     pre_tokenizer: PreTokenizer = GPT2
     whole_words: bool = False  # HF's `ignore_merges`: a pre-token in `vocab` skips the merges
-    added: tuple[AddedToken, ...] = ()  # those that `specials` does not describe in full
+    added: tuple[AddedToken, ...] = ()  # added tokens that are plain or have flags
     normalizer: Normalizer = IDENTITY
     byte_fallback: tuple[int, ...] = ()  # where base symbols are characters: each byte's id
     has_end: bool = True  # False if none of the special tokens is known to end a document
@@ -136,7 +136,7 @@ class Model:
 
     @cached
     def is_ordinary(self) -> bytes:
-        """By id: 0 for a token that only a match gives, or only the fallback to bytes."""
+        """By id: 1 if BPE can give the token, and 0 for an added token or a fallback byte."""
         flags = bytearray(b"\1") * self.size
         for i in (*(t.id for t in self.added_tokens if not t.is_ordinary), *self.byte_fallback):
             if 0 <= i < len(flags):
@@ -185,6 +185,7 @@ class Model:
 
     @property
     def outline(self) -> tuple[int, int, int]:
+        """The numbers of ids, merges and special tokens. Appending to a tokenizer changes them."""
         return self.size, self.merge_count, len(self.specials)
 
     @property
@@ -213,11 +214,11 @@ class Model:
 
     @property
     def is_character_level(self) -> bool:
-        """As SentencePiece is. Otherwise the base symbols are bytes."""
+        """Whether the base symbols are characters, as in SentencePiece, and not bytes."""
         return bool(self.byte_fallback)
 
     @cached
-    def lacking_bytes(self) -> bytes:
+    def unencodable_bytes(self) -> bytes:
         """The bytes that UTF-8 can hold, and for which there is no token."""
         singles = _kernel.single_byte_ids(self.table)
         known = {*self._fallback_ids, *(self.token(i) for i in singles if self.is_ordinary[i])}
@@ -282,7 +283,7 @@ class Model:
         for token in dict.fromkeys(tokens):
             if not token:
                 raise InputError("a special token cannot be empty")
-            if (known := self._id_to_lend(token)) is None:
+            if (known := self._reusable_id(token)) is None:
                 known = self.size + len(appended)
                 spelling = token.replace(METASPACE, " ") if self.is_character_level else token
                 appended.append(spelling.encode())
@@ -301,7 +302,7 @@ class Model:
 
     def check_has(self, flag: str, token: str, advice: str) -> None:
         """Refuses a token that would need a new id to be special."""
-        if self._id_to_lend(token) is None:
+        if self._reusable_id(token) is None:
             known = list(self.specials)[:8]
             raise InputError(
                 f"{flag}: {token!r} is no special token of this tokenizer; "
@@ -309,8 +310,11 @@ class Model:
                 + advice
             )
 
-    def _id_to_lend(self, token: str) -> int | None:
-        """A base symbol or a part of a merge has other work to do, so it cannot turn special."""
+    def _reusable_id(self, token: str) -> int | None:
+        """The id that a token keeps when it is made special, or None if it needs a new one.
+
+        A base symbol or a part of a merge also encodes ordinary text, so its id cannot be reused.
+        """
         if token in self.added_ids:
             if token not in self.specials and self.is_ordinary[self.added_ids[token]]:
                 raise InputError(f"{token!r} also encodes ordinary text, so it cannot be special")
@@ -346,7 +350,7 @@ class Model:
         return replace(self, table=table, extended_from=self.size)
 
     def first(self, size: int) -> "Model":
-        """As it was before `extended` appended the ids from `size` on."""
+        """The tokenizer as it was before `extended` appended the ids from `size` on."""
         table, kept = self.table, sum(result < size for _, _, result in self.merge_ids)
         ends = table.ends[: 8 * size]
         table = TokenTable(table.tokens[: array("Q", ends)[-1]], ends, table.merges[: 12 * kept])

@@ -20,14 +20,14 @@ from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.source import HUB_PREFIX, Reading
 from tokenmill.sources.spooling import spool_texts
-from tokenmill.tokenizer import offsets, saving
+from tokenmill.tokenizer import offsets, saved_files
 from tokenmill.tokenizer.coder import Coder, utf8_of
 from tokenmill.tokenizer.documents import Documents
-from tokenmill.tokenizer.loading import Loading
+from tokenmill.tokenizer.loader import LoadOptions
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.options import TokenizerOptions
 from tokenmill.tokenizer.pretokenizers import GPT2
-from tokenmill.training import merging
+from tokenmill.training import trainer
 from tokenmill.training.settings import Training
 from tokenmill.training.split_choice import with_chosen_split
 
@@ -83,7 +83,7 @@ class Tokenizer:
         specs, reading = _paths(sources), options.make(Reading, keywords)
         filters = options.make(Filters, keywords)
         with open_runtime(keywords, reporter_for(progress)) as runtime:
-            _, trained = merging.train_on_sources(specs, reading, filters, training, runtime)
+            _, trained = trainer.train_on_sources(specs, reading, filters, training, runtime)
         return cls._of(trained.model)
 
     @classmethod
@@ -104,7 +104,7 @@ class Tokenizer:
         with open_runtime(keywords, reporter_for(progress)) as runtime:
             corpus = Corpus([spool_texts(texts, runtime)])
             training = with_chosen_split(training, [(Request({TRAIN: corpus}), 1)], runtime)
-            return cls._of(merging.train(corpus, Selection(), training, runtime).model)
+            return cls._of(trainer.train(corpus, Selection(), training, runtime).model)
 
     @classmethod
     def from_counts(
@@ -124,7 +124,7 @@ class Tokenizer:
         if not all(isinstance(w, bytes) and 0 <= n < 1 << 64 for w, n in checked.items()):
             raise InputError("counts must map each pre-token (bytes) to a number from 0 to 2^64")
         runtime = Runtime(Path(), reporter=reporter_for(progress))
-        return cls._of(merging.train_on_mapping(checked, training, runtime).model)
+        return cls._of(trainer.train_on_mapping(checked, training, runtime).model)
 
     @classmethod
     def load(
@@ -136,14 +136,16 @@ class Tokenizer:
         **keywords: Any,
     ) -> "Tokenizer":
         """Loads a tokenizer's folder or file, a Hub model's, or a dataset's."""
-        options.check_keywords("load", keywords, options.keys_of(Loading).keys() - {"tokenizer"})
+        options.check_keywords(
+            "load", keywords, options.keys_of(LoadOptions).keys() - {"tokenizer"}
+        )
         given = {"special_token": _specials(special_tokens) or None} | keywords
-        loading = options.make(Loading, given, tokenizer=os.fspath(location))
+        loading = options.make(LoadOptions, given, tokenizer=os.fspath(location))
         return cls._of(loading.load(revision=revision))
 
     def save(self, folder: StrPath, *, force: bool = False) -> None:
         """Writes the five files. Without `force`, it replaces only a tokenizer that it saved."""
-        saving.save(self._coder.model, Path(folder), force=force)
+        saved_files.save(self._coder.model, Path(folder), force=force)
 
     @property
     def vocab(self) -> dict[int, bytes]:

@@ -4,15 +4,15 @@ from pathlib import Path
 
 from tokenmill.errors import InputError
 from tokenmill.runtime import files
-from tokenmill.tokenizer import saving
+from tokenmill.tokenizer import saved_files
 from tokenmill.tokenizer.display import readable
-from tokenmill.training.merging import Trained
+from tokenmill.training.trainer import TrainResult
 
 _HEADER = b"merge\tcount\tleft\tright\tleft_hex\tright_hex\n"
 
 
 def check_destination(path: Path, tokenizer_folder: Path, *, force: bool) -> None:
-    taken = [tokenizer_folder, *(tokenizer_folder / name for name in saving.WRITERS)]
+    taken = [tokenizer_folder, *(tokenizer_folder / name for name in saved_files.WRITERS)]
     if path.is_dir() or path.resolve() in map(Path.resolve, taken):
         raise InputError(f"{path} is a folder or the tokenizer's; give --merge-counts another name")
     if path.exists() and not force:
@@ -24,7 +24,7 @@ def check_destination(path: Path, tokenizer_folder: Path, *, force: bool) -> Non
                 )
 
 
-def write(trained: Trained, path: Path) -> None:
+def write(trained: TrainResult, path: Path) -> None:
     """An extended tokenizer's old merges have no counts, and are left out."""
     merges = trained.model.merges
     with files.writing(path) as partial, partial.open("wb") as file:

@@ -8,18 +8,18 @@ from tokenmill import _kernel
 from tokenmill.errors import InputError, TokenmillError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenizer.coder import MergedWords
-from tokenmill.training.counting import WordCounts
 from tokenmill.training.settings import Training
+from tokenmill.training.word_counts import WordCounts
 from tokenmill.units import format_size
 
-# Bytes of memory for each byte of tokens: to make and save them, and to have HF read them back too.
+# Bytes of memory for each byte of the new tokens: to make and save them, and also to verify them.
 SAVING_BYTES, VERIFYING_BYTES = 3, 13
 # For each byte of distinct pre-tokens: the least that the merge loop needs, and as much as it needs
 # on random text.
 _LEAST_BYTES, _SAFE_BYTES = 6, 32
 
 
-class Learned(NamedTuple):
+class MergeColumns(NamedTuple):
     """The merges, as columns."""
 
     lefts: list[int]
@@ -36,7 +36,7 @@ class MergeLoop(NamedTuple):
 
     def from_bytes(
         self, counts: WordCounts, keeps_words: bool
-    ) -> tuple[Learned, MergedWords | None]:
+    ) -> tuple[MergeColumns, MergedWords | None]:
         size, budget = counts.size, self.runtime.budget
         # Kept words are held twice for a moment, beside all that the merge loop needs.
         keeps_words = keeps_words and size * 2 * _SAFE_BYTES < budget
@@ -57,7 +57,7 @@ class MergeLoop(NamedTuple):
         symbol_bytes: int = 1,
         tokens: Sequence[bytes] = (),
         allows: Callable[[bytes], bool] | None = None,
-    ) -> tuple[Learned, MergedWords | None]:
+    ) -> tuple[MergeColumns, MergedWords | None]:
         """Raises the kernel's OverBudget. The keywords are the kernel's."""
         training, runtime, shown = self.training, self.runtime, 0
         most_token_bytes = runtime.budget // self.memory_per_token_byte
@@ -94,7 +94,7 @@ class MergeLoop(NamedTuple):
                     f"grow so long that they hold over {format_size(most_token_bytes)}; give "
                     f"--max-token-length {fitting}, or raise --max-memory"
                 ) from None
-        return Learned(*found), MergedWords(*words) if keeps_words else None
+        return MergeColumns(*found), MergedWords(*words) if keeps_words else None
 
     def _does_not_fit(self, counts: WordCounts) -> TokenmillError:
         """Names the mildest settings under which the merge loop would fit."""

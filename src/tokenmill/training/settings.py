@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.options import group, keys_of, option
-from tokenmill.tokenizer.caching import cached
+from tokenmill.tokenizer.cache import cached
 from tokenmill.tokenizer.document_tokens import NO_BOS, end_first
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.options import TokenizerOptions
@@ -17,7 +17,7 @@ from tokenmill.tokenizer.spelling import ALPHABET, BYTE_ORDER
 from tokenmill.tokenizer.table import TokenTable
 
 if TYPE_CHECKING:
-    from tokenmill.tokenizer.loading import Loading
+    from tokenmill.tokenizer.loader import LoadOptions
 
 
 class Convention(NamedTuple):
@@ -39,14 +39,14 @@ CONVENTIONS = {
 
 
 @dataclass(frozen=True)
-class Counting:
+class CountSettings:
     """All that one stage's counts depend on, beside the text."""
 
     base: Model  # cuts the text into pre-tokens
     min_count: int = 1
     sample: float | None = None
     in_order: bool = False  # whether the words keep their order of first appearance
-    selected_under: Model | None = None  # cut the blocks of the selection, if `base` did not
+    selected_under: Model | None = None  # the tokenizer that selection used, if not `base`
 
 
 @group("training")
@@ -148,7 +148,7 @@ class Training(TokenizerOptions):
 
     @property
     def pre_tokenizer(self) -> PreTokenizer:
-        """That of the finished tokenizer, where none is extended."""
+        """The finished tokenizer's split. Under `--extend`, the old tokenizer has its own."""
         if self.superword_from is not None:
             return PreTokenizer.named("superwords")
         return self.given_pre_tokenizer() or PreTokenizer.named(self.convention.pre_tokenizer)
@@ -162,12 +162,12 @@ class Training(TokenizerOptions):
         return replace(self, vocab_size=self.superword_from, superword_from=None, split=split)
 
     @property
-    def loading(self) -> "Loading":
-        """Of the tokenizer to extend."""
-        from tokenmill.tokenizer.loading import Loading
+    def loading(self) -> "LoadOptions":
+        """The options that load the tokenizer to extend."""
+        from tokenmill.tokenizer.loader import LoadOptions
 
         shared = {key: getattr(self, key) for key in keys_of(TokenizerOptions)}
-        return Loading(tokenizer=self.extend or "", **shared)
+        return LoadOptions(tokenizer=self.extend or "", **shared)
 
     @cached
     def base(self) -> Model:
@@ -189,14 +189,16 @@ class Training(TokenizerOptions):
         return training
 
     @property
-    def countings(self) -> tuple[Counting, ...]:
-        """One for each stage."""
+    def countings(self) -> tuple[CountSettings, ...]:
+        """How the text is counted for each stage of training."""
         in_order = self.convention.ties == "first seen"
-        first = Counting(self.first_stage.base, self.min_word_count, self.train_sample, in_order)
+        first = CountSettings(
+            self.first_stage.base, self.min_word_count, self.train_sample, in_order
+        )
         if self.superword_from is None:
             return (first,)
         # The second stage's pre-tokens hardly repeat, so none of them is dropped for being rare.
-        second = Counting(self.base, 1, self.train_sample, in_order)
+        second = CountSettings(self.base, 1, self.train_sample, in_order)
         return replace(first, selected_under=self.base), second
 
     @property

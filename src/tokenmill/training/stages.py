@@ -20,10 +20,10 @@ from tokenmill.errors import TokenmillError
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
-from tokenmill.training.counting import WordCounts
-from tokenmill.training.merge_loop import Learned, MergeLoop
+from tokenmill.training.merge_loop import MergeColumns, MergeLoop
 from tokenmill.training.record import Extension
 from tokenmill.training.settings import Training
+from tokenmill.training.word_counts import WordCounts
 from tokenmill.units import format_size
 
 _MOST_WORDS = 4  # in a superword
@@ -38,7 +38,7 @@ class Stage(NamedTuple):
     start: Model  # encodes the words
     tokens: list[bytes]  # by id; empty for one that joins no pair
     merge_count: int
-    allows: Callable[[bytes], bool]  # a new token
+    allows: Callable[[bytes], bool]  # whether a merge may make this token
 
     @classmethod
     def after(cls, start: Model, merge_count: int, rule: Callable[[bytes], bool]) -> "Stage":
@@ -49,7 +49,7 @@ class Stage(NamedTuple):
             tokens[i] = b""
         return cls(start, tokens, merge_count, lambda token: token not in taken and rule(token))
 
-    def run(self, counts: WordCounts, loop: MergeLoop) -> tuple[Learned, int]:
+    def run(self, counts: WordCounts, loop: MergeLoop) -> tuple[MergeColumns, int]:
         """The merges, and the text's length in tokens before them."""
         width = self.start.id_bytes
         word_lists: list[bytes] = []
@@ -145,7 +145,7 @@ def extend(counts: WordCounts, loop: MergeLoop) -> tuple[Model, list[int], Exten
     )
     are_merges = Counter(is_merge for _, is_merge in islice(offers, training.merge_count))
     chosen = characters[: are_merges[False]]
-    learned = Learned(*(column[: are_merges[True]] for column in learned))
+    learned = MergeColumns(*(column[: are_merges[True]] for column in learned))
 
     def final(i: int) -> int:
         return i if i < base.size + len(chosen) else i - len(characters) + len(chosen)
@@ -158,7 +158,7 @@ def extend(counts: WordCounts, loop: MergeLoop) -> tuple[Model, list[int], Exten
 
 
 def _missing_characters(counts: WordCounts, training: Training) -> dict[bytes, int]:
-    """The tokens that each would save, the most first."""
+    """Each character that falls back to bytes, with the tokens that an id for it would save."""
     if not training.base.is_character_level:
         return {}
     found: Counter[bytes] = Counter()

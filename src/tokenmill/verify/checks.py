@@ -16,10 +16,10 @@ from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenizer.coder import Coder, cache_bytes
 from tokenmill.tokenizer.model import Model
 from tokenmill.units import counted
-from tokenmill.verify import documents, judge, probes
+from tokenmill.verify import documents, probes, reference
 from tokenmill.verify.memory import beside_reference
 from tokenmill.verify.origins import check_origins
-from tokenmill.verify.report import UNTRAINED, Judged, Report
+from tokenmill.verify.report import UNTRAINED, Coverage, Report
 from tokenmill.verify.scan import Scan, WordTally, walker_for
 from tokenmill.verify.stored import StoredArray
 from tokenmill.verify.tokenizer import check_tokenizer, load_tokenizer
@@ -29,7 +29,7 @@ def verify(
     dataset: Dataset, runtime: Runtime, *, full: bool = False, hashes: bool = True
 ) -> Report:
     """`hashes` is off in a build, which has only just read each file to hash it."""
-    report = Report(True, judge.NAME)
+    report = Report(True, reference.NAME)
     manifest = dataset.manifest
     if hashes:
         _check_hashes(dataset, runtime)
@@ -48,7 +48,7 @@ def verify(
         with _damage_fails():
             model = load_tokenizer(dataset, folder)
         remaining = beside_reference(runtime, model)
-        with _damage_fails(), judge.without_own_threads():
+        with _damage_fails(), reference.without_own_threads():
             _check_tokenizer_and_arrays(dataset, folder, model, report, remaining, full)
     _check_expectations(dataset, report)
     if any(corpus.exports for corpus in manifest.corpora.values()):
@@ -64,7 +64,7 @@ def _check_tokenizer_and_arrays(
     dataset: Dataset, folder: str, model: Model, report: Report, runtime: Runtime, full: bool
 ) -> None:
     manifest, path = dataset.manifest, f"{folder}/tokenizer.json"
-    hf = judge.Judge(dataset.locate(path), path, model)  # It loads beside the next check.
+    hf = reference.HfReference(dataset.locate(path), path, model)  # It loads beside the next check.
     check_tokenizer(dataset, folder, model)
     detail = f"Its files agree with each other and with the manifest: {model.size:,} tokens."
     report.add("tokenizer", folder, detail)
@@ -76,7 +76,7 @@ def _check_tokenizer_and_arrays(
             _check_array(array, walker, hf, report, runtime, full)
     is_probed = model.original or not model.is_plain
     if is_probed and (compared := probes.check_reading(coder, hf, path)):
-        detail = f"{judge.NAME} gives the same ids for {compared} awkward texts."
+        detail = f"{reference.NAME} gives the same ids for {compared} awkward texts."
         report.add("reading", path, detail)
 
 
@@ -120,7 +120,7 @@ def _check_hashes(dataset: Dataset, runtime: Runtime) -> None:
 def _check_array(
     array: StoredArray,
     walker: _kernel.Walker16,
-    hf: judge.Judge,
+    hf: reference.HfReference,
     report: Report,
     runtime: Runtime,
     full: bool,
@@ -166,48 +166,49 @@ def _check_array(
     tally = documents.compare(array, hf, runtime, full=full)
     if not (tally.tokens or words.agreed):
         raise VerificationError(
-            f"{name} is not verified: {judge.NAME} gave up on all of its text, or has no room for "
-            "it; raise --max-memory, train with --max-token-length, or build with --no-verify"
+            f"{name} is not verified: {reference.NAME} gave up on all of its text, or has no "
+            "room for it; raise --max-memory, train with --max-token-length, or build with "
+            "--no-verify"
         )
-    _report_judging(array, tally, words, report, full)
-    if words.unjudged or tally.unjudged:
+    _report_coverage(array, tally, words, report, full)
+    if words.unchecked or tally.unchecked:
         runtime.reporter.notice(report.not_checked[-1])
 
 
-def _report_judging(
+def _report_coverage(
     array: StoredArray,
-    tally: documents.Tally,
+    tally: documents.DocumentTally,
     words: WordTally,
     report: Report,
     full: bool,
 ) -> None:
-    name, agreed = array.name, tally.offered - len(tally.unjudged)
-    report.judged[name] = Judged(agreed, tally.tokens, len(tally.unjudged), words.unjudged)
-    which = f" but {words.unjudged:,}" if words.unjudged else ""
-    detail = f"{judge.NAME} gives the same ids for every distinct pre-token{which}."
+    name, agreed = array.name, tally.offered - len(tally.unchecked)
+    report.judged[name] = Coverage(agreed, tally.tokens, len(tally.unchecked), words.unchecked)
+    which = f" but {words.unchecked:,}" if words.unchecked else ""
+    detail = f"{reference.NAME} gives the same ids for every distinct pre-token{which}."
     report.add("pre-tokens", name, detail)
     if agreed:
         which = (
             "all" if agreed == array.record.documents else f"a sample (seed {documents.SEED}) of"
         )
         amount = f"{counted(agreed, 'document')}, {tally.tokens:,} tokens"
-        report.add("documents", name, f"{judge.NAME} gives the same ids for {which} {amount}.")
+        report.add("documents", name, f"{reference.NAME} gives the same ids for {which} {amount}.")
     if others := array.record.documents - tally.offered:
         report.not_checked.append(
-            f"{name}: how {judge.NAME} splits the other {others:,} documents; --full checks "
+            f"{name}: how {reference.NAME} splits the other {others:,} documents; --full checks "
             "them all."
         )
     if tally.in_excerpts:
         how = "in excerpts" if full else "at the start"
         report.not_checked.append(
-            f"{name}: {judge.NAME} saw {counted(tally.in_excerpts, 'very long document')} only "
+            f"{name}: {reference.NAME} saw {counted(tally.in_excerpts, 'very long document')} only "
             f"{how}, not whole."
         )
-    if words.unjudged or tally.unjudged:
+    if words.unchecked or tally.unchecked:
         report.not_checked.append(
-            f"{name}: {judge.NAME} gave up on, or has no room for, "
-            f"{counted(words.unjudged, 'pre-token')} and "
-            f"{counted(len(tally.unjudged), 'document')}, "
+            f"{name}: {reference.NAME} gave up on, or has no room for, "
+            f"{counted(words.unchecked, 'pre-token')} and "
+            f"{counted(len(tally.unchecked), 'document')}, "
             f"which were only decoded and encoded again. It agreed on the rest."
         )
 

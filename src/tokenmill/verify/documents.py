@@ -1,4 +1,4 @@
-"""Whole documents, read back from the array and encoded by the judge. This tests the split."""
+"""Whole documents, read back from the array and encoded by HF. This tests the split."""
 
 import random
 from bisect import bisect_right
@@ -11,7 +11,7 @@ import numpy as np
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenizer.model import Model
-from tokenmill.verify.judge import NAME, GaveUp, Judge, longest_text
+from tokenmill.verify.reference import NAME, GaveUpError, HfReference, longest_text
 from tokenmill.verify.stored import StoredArray
 
 SEED = 336
@@ -21,15 +21,15 @@ _EXCERPT_TOKENS = 32_000
 
 
 @dataclass
-class Tally:
+class DocumentTally:
     offered: int = 0  # documents
-    in_excerpts: int = 0  # of those, the ones too long to be judged in one go
-    unjudged: set[int] = field(default_factory=set)  # their starts, if it took only a part or none
-    tokens: int = 0  # on which it agreed
+    in_excerpts: int = 0  # of those, the ones too long to be compared in one go
+    unchecked: set[int] = field(default_factory=set)  # the starts of those that HF gave up on
+    tokens: int = 0  # on which HF agreed
 
 
-def compare(array: StoredArray, judge: Judge, runtime: Runtime, *, full: bool) -> Tally:
-    tally = Tally()
+def compare(array: StoredArray, hf: HfReference, runtime: Runtime, *, full: bool) -> DocumentTally:
+    tally = DocumentTally()
     longest = longest_text(runtime)
     # Two files are encoded apart, even where white space after a separator joins them.
     seams = [*array.source_starts, len(array.ids)]
@@ -59,25 +59,25 @@ def compare(array: StoredArray, judge: Judge, runtime: Runtime, *, full: bool) -
                     batch, size = [], 0
         yield batch
 
-    def judge_batch(batch: list[tuple[int, int, int]]) -> list[tuple[int, int]]:
-        """For each excerpt, its document's start and the tokens that were judged."""
+    def compare_batch(batch: list[tuple[int, int, int]]) -> list[tuple[int, int]]:
+        """For each excerpt, its document's start and the tokens that were compared."""
         return [
-            (document, stop - start if _agrees(array, judge, start, stop, longest) else 0)
+            (document, stop - start if _agrees(array, hf, start, stop, longest) else 0)
             for document, start, stop in batch
         ]
 
     with runtime.reporter.stage(
-        f"judge {array.label}", len(array.ids) if full else None, "tokens"
+        f"compare {array.label}", len(array.ids) if full else None, "tokens"
     ) as advance:
-        for judged in ordered_map(judge_batch, batches(), runtime.workers):
-            tally.unjudged.update(document for document, size in judged if not size)
-            tally.tokens += (tokens := sum(size for _, size in judged))
+        for compared in ordered_map(compare_batch, batches(), runtime.workers):
+            tally.unchecked.update(document for document, size in compared if not size)
+            tally.tokens += (tokens := sum(size for _, size in compared))
             advance(tokens)
     return tally
 
 
-def _agrees(array: StoredArray, judge: Judge, start: int, stop: int, longest: int) -> bool:
-    """False where the text is more than the judge can take; a disagreement is an error."""
+def _agrees(array: StoredArray, hf: HfReference, start: int, stop: int, longest: int) -> bool:
+    """False where the text is more than HF can take; a disagreement is an error."""
     if stop - start > longest:
         return False
     model, readings = array.model, array.as_rows(start)
@@ -91,13 +91,13 @@ def _agrees(array: StoredArray, judge: Judge, start: int, stop: int, longest: in
         )
         stored = array.ids.read(start, max(stop - is_closed, start))
         text = array.spell(start, stored)
-        if len(text) > longest or not judge.knows(stored):
+        if len(text) > longest or not hf.knows(stored):
             return False
         try:
-            theirs = judge.text(_as_given(text.decode(), model), sees_specials=not is_row)
+            theirs = hf.text(_as_given(text.decode(), model), sees_specials=not is_row)
             if theirs != stored and not model.round_trips:
-                theirs = _by_passage(array, judge, start, stored)
-        except GaveUp:
+                theirs = _by_passage(array, hf, start, stored)
+        except GaveUpError:
             return False
         if theirs == stored:
             return True
@@ -105,16 +105,16 @@ def _agrees(array: StoredArray, judge: Judge, start: int, stop: int, longest: in
 
 
 def _as_given(decoded: str, model: Model) -> str:
-    """A text that may have been changed into this one."""
+    """The decoded text without the space that the tokenizer put first, which HF will add again."""
     prefix = model.normalizer.prefix
     is_prefixed = prefix == "always" or (prefix != "never" and not decoded.startswith("  "))
     return decoded.removeprefix(" ") if is_prefixed else decoded
 
 
-def _by_passage(array: StoredArray, judge: Judge, start: int, stored: bytes) -> bytes:
-    """The judge's ids for the text between the added tokens, which it must not change again.
+def _by_passage(array: StoredArray, hf: HfReference, start: int, stored: bytes) -> bytes:
+    """HF's ids for the text between the added tokens, which it must not change again.
 
-    Changing a text twice may differ from changing it once, and the judge may follow a later
+    Changing a text twice may differ from changing it once, and HF may follow a later
     Unicode than the dataset does.
     """
     added, ids = set(array.model.added_ids.values()), np.frombuffer(stored, array.dtype)
@@ -123,7 +123,7 @@ def _by_passage(array: StoredArray, judge: Judge, start: int, stored: bytes) -> 
         part = np.array(list(run), array.dtype).tobytes()
         if not is_added:
             text = array.spell(start, part).decode()
-            part = judge.passage(array.model.normalizer.in_form(text))
+            part = hf.passage(array.model.normalizer.in_form(text))
         parts.append(part)
     return b"".join(parts)
 

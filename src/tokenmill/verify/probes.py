@@ -1,4 +1,4 @@
-"""Awkward texts, on which the judge and the encoder must agree.
+"""Awkward texts, on which HF and the encoder must agree.
 
 An array holds only what a tokenizer made of its text. Without the sources, these show that the
 tokenizer.json was read rightly: its normaliser, its prefix, and the flags of its added tokens.
@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from tokenmill.errors import VerificationError
 from tokenmill.tokenizer.coder import Coder, UnknownByteError
 from tokenmill.tokenizer.model import AddedToken, Model
-from tokenmill.verify.judge import NAME, GaveUp, Judge
+from tokenmill.verify.reference import NAME, GaveUpError, HfReference
 
-# Every release of the judge normalises these alike.
+# Every release of HF normalises these alike.
 _TEXTS = (
     "Hello, world!",
     " It's 12345 o'clock,  I'LL say.\n\n\tif (x) {\r\n    y = 1;\n}   ",
@@ -24,17 +24,17 @@ _TEXTS = (
 _SURROUNDINGS = ("{}", "a{}b", "a  {}  b", "\n{}{}\n")
 
 
-def check_reading(coder: Coder, judge: Judge, label: str) -> int:
+def check_reading(coder: Coder, hf: HfReference, label: str) -> int:
     """Returns the number of texts that were compared."""
     compared = 0
     for text in _texts(coder.model):
         if _has_lone_symbol(text, coder.model):
             continue
         try:
-            ours, theirs = coder.encode(text), judge.text(text, sees_specials=True)
-        except (UnknownByteError, GaveUp):
+            ours, theirs = coder.encode(text), hf.text(text, sees_specials=True)
+        except (UnknownByteError, GaveUpError):
             continue
-        if ours != (ids := array(judge.typecode, theirs).tolist()):
+        if ours != (ids := array(hf.typecode, theirs).tolist()):
             raise VerificationError(
                 f"{label}: for the text {text[:80]!r}, tokenmill gives the ids {ours[:20]} where "
                 f"{NAME} gives {ids[:20]}"

@@ -1,4 +1,4 @@
-"""What ties an array to its sources: hashes of its text in order, or of its documents in none."""
+"""Ties an array to its sources: by hashes of its text or, once shuffled, of its documents."""
 
 from collections.abc import Iterable
 
@@ -16,7 +16,7 @@ _BLOCK_TOKENS = 1 << 18
 
 
 class StretchProof:
-    """Takes the text of one block after another."""
+    """Hashes an array's decoded blocks in order, and compares each stretch with the manifest."""
 
     def __init__(self, array: StoredArray) -> None:
         self._array, self._stretch = array, 0
@@ -57,7 +57,7 @@ class StretchProof:
 
 
 def check_text(array: StoredArray, runtime: Runtime) -> None:
-    """The stretches alone, for an array that is about to be shuffled and deleted."""
+    """Checks only the hashes of the text, for an array that is about to be shuffled and deleted."""
     proof = StretchProof(array)
 
     def decode(span: tuple[int, int]) -> tuple[int, int, Documents]:

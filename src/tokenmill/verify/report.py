@@ -17,8 +17,8 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Judged:
-    """How much of one array the judge saw, and agreed on."""
+class Coverage:
+    """How much of one array HF `tokenizers` saw, and agreed on."""
 
     documents: int
     tokens: int
@@ -30,10 +30,10 @@ class Judged:
 class Report:
     # None under --no-verify. It is never False, since a failure raises an error.
     passed: bool | None = None
-    judge: str | None = None
+    judge: str | None = None  # the release of HF `tokenizers` that was the reference
     checked: list[Check] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
-    judged: dict[str, Judged] = field(default_factory=dict)  # by each array's first file
+    judged: dict[str, Coverage] = field(default_factory=dict)  # by each array's first file
 
     @classmethod
     def skipped(cls) -> "Report":

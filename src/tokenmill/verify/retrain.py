@@ -18,8 +18,8 @@ from tokenmill.tokenizer.formats.tiktoken import recover_merges
 from tokenmill.tokenizer.model import Merge, Model, first_difference
 from tokenmill.tokenizer.spelling import ALPHABET, unspell
 from tokenmill.training import incremental, stages
-from tokenmill.training.counting import passages
 from tokenmill.training.settings import DEFAULT_CONVENTION, Training
+from tokenmill.training.word_counts import passages
 
 Trainer = Callable[[Iterator[str], Training, Runtime], list[Merge]]
 
@@ -43,17 +43,19 @@ def retrain_problem(
         del characters[model.size - base.size - (len(model.merges) - len(base.merges)) :]
         stage = stages.extension_stage(training, characters)
         stage = stage._replace(merge_count=stage.merge_count - len(characters))
-        merges = base.merges + _go_on(texts(training), stage, training, training.min_word_count)
+        merges = base.merges + _later_merges(
+            texts(training), stage, training, training.min_word_count
+        )
         vocab = stage.start.vocab | dict(
             enumerate(map(b"".join, merges[len(base.merges) :]), stage.start.size)
         )
     else:
-        name, trainer = _choose(corpus, first, model)
+        name, trainer = _independent_trainer(corpus, first, model)
         merges = trainer(texts(first), first, runtime)
         if first is not training:
             name = name if name == _PYTHON else f"{name} and then {_PYTHON}"
             stage = stages.superword_stage(training.model(merges), training)
-            merges += _go_on(texts(training), stage, training, 1)
+            merges += _later_merges(texts(training), stage, training, 1)
         vocab = training.model(merges).vocab
     if (at := first_difference(model.merges, merges)) is not None:
         ours, theirs = (
@@ -67,7 +69,7 @@ def retrain_problem(
     return name, None
 
 
-def _go_on(
+def _later_merges(
     texts: Iterator[str], stage: stages.Stage, training: Training, min_count: int
 ) -> list[Merge]:
     """A later stage, from words that the plain-Python encoder has merged."""
@@ -85,7 +87,7 @@ def _go_on(
     return list(table.merges(stage.merge_count))
 
 
-def _choose(corpus: Corpus, training: Training, model: Model) -> tuple[str, Trainer]:
+def _independent_trainer(corpus: Corpus, training: Training, model: Model) -> tuple[str, Trainer]:
     """The trainer that the rule is named after, if it is installed and can do this job."""
     is_compressed = any(
         source.compression or source.format == "parquet" for source in corpus.sources

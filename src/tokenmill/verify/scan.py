@@ -1,8 +1,8 @@
 """The pass over a whole array: it decodes to its sources, and is the one right encoding of them.
 
-Each block is decoded, hashed and split. Every pre-token must end where a token does, and the judge
-must give the same ids for each distinct one. So every id in the array is one that the judge gives
-for its pre-token. Our own encoder serves only where the judge cannot, and to explain a fault.
+Each block is decoded, hashed and split. Every pre-token must end where a token does, and HF must
+give the same ids for each distinct one. So every id in the array is one that HF gives for its
+pre-token. Our own encoder serves only where HF cannot, and to explain a fault.
 """
 
 from collections.abc import Iterator
@@ -19,16 +19,16 @@ from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenizer.coder import Input, cache_bytes
 from tokenmill.tokenizer.documents import Documents
 from tokenmill.tokenizer.model import Model
-from tokenmill.verify.judge import NAME, Judge, longest_text
 from tokenmill.verify.proofs import StretchProof, check_documents
+from tokenmill.verify.reference import NAME, HfReference, longest_text
 from tokenmill.verify.stored import StoredArray
-from tokenmill.verify.words import Disagreement, WordJudge
+from tokenmill.verify.words import Disagreement, WordChecker
 
 # Not the builder's block size, so that each of its seams falls inside one of these blocks.
 _BLOCK_TOKENS = 400_009
 
 
-class _Scanned(NamedTuple):
+class _ScannedBlock(NamedTuple):
     start: int
     stop: int
     decoded: Documents
@@ -39,11 +39,11 @@ class _Scanned(NamedTuple):
 @dataclass
 class WordTally:
     agreed: int = 0
-    unjudged: int = 0  # more than the judge could take
+    unchecked: int = 0  # more than HF could take
 
 
 def walker_for(model: Model, runtime: Runtime) -> _kernel.Walker16:
-    """One serves all of a tokenizer's arrays, so that each pre-token is judged once."""
+    """One serves all of a tokenizer's arrays, so that each pre-token is compared once."""
     kind = _kernel.Walker16 if model.id_bytes == 2 else _kernel.Walker32
     matched_only = [token.id for token in model.added_tokens if not token.is_ordinary]
     return kind(model.table, matched_only, cache_bytes(runtime))
@@ -51,17 +51,17 @@ def walker_for(model: Model, runtime: Runtime) -> _kernel.Walker16:
 
 class Scan:
     def __init__(
-        self, array: StoredArray, walker: _kernel.Walker16, judge: Judge, runtime: Runtime
+        self, array: StoredArray, walker: _kernel.Walker16, hf: HfReference, runtime: Runtime
     ) -> None:
         self._array, self._walker, self._runtime = array, walker, runtime
-        self._words = WordJudge(array, judge, longest_text(runtime))
+        self._words = WordChecker(array, hf, longest_text(runtime))
         self._separators = self._text_bytes = 0
 
     def run(self, advance: Advance) -> WordTally:
         array, words = self._array, WordTally()
         proof = None if array.record.shuffle else StretchProof(array)
 
-        def work(span: tuple[int, int]) -> tuple[list[_Scanned], WordTally]:
+        def work(span: tuple[int, int]) -> tuple[list[_ScannedBlock], WordTally]:
             tally = WordTally()
             return list(self._walk(*span, tally)), tally
 
@@ -74,13 +74,13 @@ class Scan:
                 self._text_bytes += block.text_bytes
                 advance((block.stop - block.start) * array.ids.id_bytes)
             words.agreed += tally.agreed
-            words.unjudged += tally.unjudged
+            words.unchecked += tally.unchecked
         self._check_totals()
         if not proof:
             check_documents(array, self._runtime)
         return words
 
-    def _walk(self, start: int, stop: int, tally: WordTally) -> Iterator[_Scanned]:
+    def _walk(self, start: int, stop: int, tally: WordTally) -> Iterator[_ScannedBlock]:
         array = self._array
         stored = array.ids.read(start, stop)
         for as_rows in (readings := array.as_rows(start)):
@@ -90,14 +90,14 @@ class Scan:
                     continue
             document_ends, *new_words = found
             verdict = self._words.verdict(*new_words)
-            if verdict.unjudged or verdict.disagreement:
+            if verdict.unchecked or verdict.disagreement:
                 self._encode_again(start, stored, text)
             if verdict.disagreement:
                 raise self._disagreed(start, verdict.disagreement)
             tally.agreed += verdict.agreed
-            tally.unjudged += verdict.unjudged
+            tally.unchecked += verdict.unchecked
             text_bytes = array.coder.text_bytes(decoded, document_ends)
-            yield _Scanned(start, stop, decoded, text_bytes, document_ends)
+            yield _ScannedBlock(start, stop, decoded, text_bytes, document_ends)
             return
         # A row that spells a special token may stand beside a document that holds one.
         for middle in ((start + stop) // 2, start + 1) if len(readings) > 1 else ():
@@ -123,7 +123,7 @@ class Scan:
             f"gives {theirs}",
         )
 
-    def _check_offsets(self, block: _Scanned) -> None:
+    def _check_offsets(self, block: _ScannedBlock) -> None:
         array, first = self._array, self._separators + 1
         ends = _kernel.shifted(block.document_ends, block.start)
         self._separators += len(ends) // 8

@@ -6,9 +6,9 @@ from tokenmill import limits
 from tokenmill.dataset.dataset import Dataset
 from tokenmill.errors import VerificationError
 from tokenmill.runtime import files
-from tokenmill.tokenizer import loading
+from tokenmill.tokenizer import loader
 from tokenmill.tokenizer.model import Model
-from tokenmill.tokenizer.saving import FILE_NAMES, NEW_TOKENS
+from tokenmill.tokenizer.saved_files import FILE_NAMES, NEW_TOKENS
 from tokenmill.training.record import describe
 
 
@@ -17,12 +17,12 @@ def load_tokenizer(dataset: Dataset, folder: str) -> Model:
         if f"{folder}/{name}" not in dataset.manifest.files:
             raise VerificationError(f"{folder}/{name} is not in the manifest")
         place = dataset.locate(f"{folder}/{name}").parent
-    return loading.load(place)
+    return loader.load(place)
 
 
 def check_tokenizer(dataset: Dataset, folder: str, model: Model) -> None:
     place = dataset.locate(f"{folder}/tokenizer.json").parent
-    if problem := next(loading.disagreements(place), None):
+    if problem := next(loader.disagreements(place), None):
         raise VerificationError(problem)
     stated = dataset.manifest.tokenizers[folder]
     history = {key: getattr(stated, key) for key in ("training", "origin", "extension")}

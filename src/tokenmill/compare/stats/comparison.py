@@ -17,17 +17,17 @@ from tokenmill.compare.stats.figures import (
     Usage,
     has_words,
 )
-from tokenmill.compare.stats.learned import learned
 from tokenmill.compare.stats.recommendation import recommend
 from tokenmill.compare.stats.request import Method, Request
 from tokenmill.compare.stats.settings import Settings
+from tokenmill.compare.stats.token_kinds import token_kinds
 from tokenmill.corpus import select
 from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
-from tokenmill.training.merging import train
 from tokenmill.training.settings import Training
 from tokenmill.training.split_choice import with_chosen_split
+from tokenmill.training.trainer import train
 
 _CURVE_POINTS = 200
 _LONG_WORD_BYTES = 15
@@ -71,7 +71,7 @@ def _train(
     trainings: Sequence[Training],
     runtime: Runtime,
     is_timed: bool,
-) -> tuple[CandidateGroup, naive.Naive | None]:
+) -> tuple[CandidateGroup, naive.NaiveProjection | None]:
     *smaller, largest = trainings
     corpus, selections = texts.corpora[TRAIN], texts.selections(largest.base, runtime)
     began = time.perf_counter()
@@ -91,7 +91,7 @@ def _train(
 
 
 def _measure(
-    groups: list[CandidateGroup], request: Request, projection: naive.Naive | None
+    groups: list[CandidateGroup], request: Request, projection: naive.NaiveProjection | None
 ) -> Comparison:
     settings = replace(request.settings, reference_size=request.reference_size)
     reference = _reference_bytes_per_token(groups, request)
@@ -115,7 +115,7 @@ def _measure(
         rows,
         methods[0].curve if methods else [],
         leakage,
-        [learned(group.largest.name, group.largest.model) for group in groups],
+        [token_kinds(group.largest.name, group.largest.model) for group in groups],
         projection,
         list(_notes(rows, valid_text, leakage, request)),
         methods,

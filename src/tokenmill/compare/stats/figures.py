@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, replace
 
 from tokenmill.card.measures import Integers, ratio, usage
-from tokenmill.compare.stats.learned import Learned
-from tokenmill.compare.stats.naive import Naive
+from tokenmill.compare.stats.naive import NaiveProjection
 from tokenmill.compare.stats.settings import Settings
+from tokenmill.compare.stats.token_kinds import TokenKinds
 
 
 @dataclass(frozen=True)
@@ -126,8 +126,8 @@ class Comparison:
     sizes: list[Row]
     curve: list[CurvePoint]
     leakage: Leakage | None
-    learned: list[Learned]
-    naive: Naive | None
+    learned: list[TokenKinds]
+    naive: NaiveProjection | None
     notes: list[str]
     methods: list[MethodFigures]
     recommendation: Recommendation | None

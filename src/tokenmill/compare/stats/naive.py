@@ -8,15 +8,15 @@ from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.selection import Selection
 from tokenmill.runtime.resources import Runtime
 from tokenmill.training import reference
-from tokenmill.training.counting import count
 from tokenmill.training.settings import Training
+from tokenmill.training.word_counts import count
 
 _MERGES = 5
 _SLICE_BYTES = 200_000
 
 
 @dataclass(frozen=True)
-class Naive:
+class NaiveProjection:
     slice_bytes: int  # of distinct pre-tokens, which is what each merge rescans
     distinct_bytes: int
     timed_merges: int
@@ -33,7 +33,7 @@ def project(
     runtime: Runtime,
     merges: int,
     kernel_seconds: float,
-) -> Naive | None:
+) -> NaiveProjection | None:
     """None if there is no merge to time."""
     words: dict[bytes, int] = {}
     distinct_bytes = 0
@@ -51,4 +51,6 @@ def project(
     if not timed:
         return None
     projected = seconds / timed * merges * distinct_bytes / slice_bytes
-    return Naive(slice_bytes, distinct_bytes, timed, seconds, merges, projected, kernel_seconds)
+    return NaiveProjection(
+        slice_bytes, distinct_bytes, timed, seconds, merges, projected, kernel_seconds
+    )

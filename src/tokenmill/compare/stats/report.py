@@ -10,10 +10,10 @@ from tokenmill.compare.stats.candidates import CandidateGroup
 from tokenmill.compare.stats.charts import TITLES, charts
 from tokenmill.compare.stats.explorer import explorer_data
 from tokenmill.compare.stats.figures import Comparison
-from tokenmill.compare.stats.templating import template
+from tokenmill.compare.stats.renderer import template
 from tokenmill.errors import InputError
 from tokenmill.runtime import files
-from tokenmill.tokenizer import saving
+from tokenmill.tokenizer import saved_files
 
 REPORTS = ("stats.md", "stats.json", "stats.html")
 
@@ -37,7 +37,7 @@ def check_destination(folder: Path, tokenizer_folders: Iterable[str], *, force: 
                 "or add --force"
             )
     for name in tokenizer_folders:
-        saving.check_destination(folder / name, force=force)
+        saved_files.check_destination(folder / name, force=force)
 
 
 def write_report(
@@ -57,7 +57,7 @@ def write_report(
     trained = {each.folder: each.model for one in groups for each in one.candidates if each.folder}
     check_destination(folder, trained, force=force)
     for name, model in trained.items():
-        saving.save(model, folder / name, force=force)
+        saved_files.save(model, folder / name, force=force)
     for name, content in contents.items():
         with files.writing(folder / name) as partial:
             partial.write_bytes(content.encode())

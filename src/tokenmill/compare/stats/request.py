@@ -10,7 +10,7 @@ from tokenmill import options
 from tokenmill.compare.stats.settings import Settings
 from tokenmill.errors import InputError
 from tokenmill.tokenizer.document_tokens import default_end
-from tokenmill.tokenizer.loading import Loading
+from tokenmill.tokenizer.loader import LoadOptions
 from tokenmill.tokenizer.model import END_OF_TEXT, Model
 from tokenmill.training.settings import Training
 from tokenmill.units import printable
@@ -74,7 +74,7 @@ class Request:
             raise InputError(
                 "several splits, --superword-from and --extend are for training; give --vocab-sizes"
             )
-        given = options.make(Loading, values, split=splits[0] if splits else None)
+        given = options.make(LoadOptions, values, split=splits[0] if splits else None)
         unchanged = replace(given, special_token=None, bos=None, eos=None)
         if sizes:
             unchanged = replace(unchanged, split=None, split_pattern=None)

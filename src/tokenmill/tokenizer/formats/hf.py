@@ -208,7 +208,11 @@ def _added_entries(added: Any) -> dict[str, Tree]:
 
 
 def _in_one_pass(added: list[AddedToken]) -> list[AddedToken]:
-    """With nothing to normalise, the second pass matters only where tokens of the two overlap."""
+    """Clears `normalized` where that changes no id, so that one search finds all added tokens.
+
+    HF searches for the normalised tokens in a second pass. With nothing to normalise, that matters
+    only where a token of one pass can overlap a token of the other.
+    """
     early, late = ([t.content for t in added if t.normalized == side] for side in (False, True))
     if early and late:
         if any(not token.special or token.rstrip or token.single_word for token in added):
@@ -291,8 +295,12 @@ def _appended_to(original: Original, model: Model) -> bytes:
     return msgspec.json.encode(tree | {"added_tokens": list(entries.values()), "model": bpe})
 
 
-def for_judging(content: bytes, steps: Steps) -> str:
-    """The file without truncation and padding, and without the steps before those named."""
+def for_reference(content: bytes, steps: Steps) -> str:
+    """The file as verification gives it to HF: without truncation and padding.
+
+    Under "splitting", it also lacks the added tokens, the normaliser and the prefix. Under
+    "merging", it lacks the split too.
+    """
     parts = _members(content)
     changes: Tree = {"truncation": None, "padding": None}
     if steps != "all":

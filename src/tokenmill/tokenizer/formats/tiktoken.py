@@ -53,7 +53,7 @@ _PUBLISHED = {
 }
 
 
-class _Usual(NamedTuple):
+class _ModelDefaults(NamedTuple):
     """What a model's own code adds to its ranks. The user may say otherwise."""
 
     split: str
@@ -63,22 +63,22 @@ class _Usual(NamedTuple):
 
 
 _QWEN_SPECIALS = "<|endoftext|> <|im_start|> <|im_end|>"
-_USUAL = {
-    "82e9d31979e92ab929cd544440f129d9ecd797b69e327f80f17e1c50d5551b55": _Usual(  # Llama 3
+_MODEL_DEFAULTS = {
+    "82e9d31979e92ab929cd544440f129d9ecd797b69e327f80f17e1c50d5551b55": _ModelDefaults(  # Llama 3
         "gpt4",
         "<|begin_of_text|> <|end_of_text|> - - <|finetune_right_pad_id|> - <|start_header_id|> "
         "<|end_header_id|> <|eom_id|> <|eot_id|> <|python_tag|>",
         special_count=256,
     ),
-    "d0bdbaf59b0762c8c807617e2d8ea51420eb1b1de266df2495be755c8e0ed6ed": _Usual(  # Llama 4
+    "d0bdbaf59b0762c8c807617e2d8ea51420eb1b1de266df2495be755c8e0ed6ed": _ModelDefaults(  # Llama 4
         "o200k",
         "<|begin_of_text|> <|end_of_text|> <|fim_prefix|> <|fim_middle|> <|fim_suffix|> "
         "<|header_start|> <|header_end|> <|eom|> <|eot|>",
     ),
-    "b2b1b8dfb5cc5f024bafc373121c6aba3f66f9a5a0269e243470a1de16a33186": _Usual(  # Qwen 1 to 3
+    "b2b1b8dfb5cc5f024bafc373121c6aba3f66f9a5a0269e243470a1de16a33186": _ModelDefaults(  # Qwen 1-3
         "qwen2", _QWEN_SPECIALS, "NFC"
     ),
-    "8dde380a6405e935f5de16a99eb61c824f3f814dd1ed298784c72babb7a03cdd": _Usual(  # Qwen 3.5
+    "8dde380a6405e935f5de16a99eb61c824f3f814dd1ed298784c72babb7a03cdd": _ModelDefaults(  # Qwen 3.5
         "qwen3.5", _QWEN_SPECIALS, "NFC"
     ),
 }
@@ -87,13 +87,13 @@ _USUAL = {
 def read(path: Path, pre_tokenizer: PreTokenizer | None, named: Sequence[str]) -> Model:
     """A special token that is `named`, and has no id yet, takes the lowest free one."""
     vocab, digest = _read_ranks(path), files.sha256(path)
-    known, specials = _left_out(path, digest)
+    known, specials = _split_and_specials(path, digest)
     pre_tokenizer, form = known or pre_tokenizer, None
-    if usual := _USUAL.get(digest):
-        pre_tokenizer = pre_tokenizer or PreTokenizer.named(usual.split)
-        form = usual.form if pre_tokenizer.name == usual.split else None
+    if defaults := _MODEL_DEFAULTS.get(digest):
+        pre_tokenizer = pre_tokenizer or PreTokenizer.named(defaults.split)
+        form = defaults.form if pre_tokenizer.name == defaults.split else None
         if not known:
-            specials = _usual_specials(usual, len(vocab))
+            specials = _default_specials(defaults, len(vocab))
     if pre_tokenizer is None:
         raise InputError(
             "a tiktoken file does not say how text is split; add --split or --split-pattern, and "
@@ -107,9 +107,9 @@ def read(path: Path, pre_tokenizer: PreTokenizer | None, named: Sequence[str]) -
     return replace(model, normalizer=Normalizer(form)).with_specials(named)
 
 
-def _usual_specials(usual: _Usual, first: int) -> dict[str, int]:
-    names = usual.specials.split()
-    names += "-" * (usual.special_count - len(names))
+def _default_specials(defaults: _ModelDefaults, first: int) -> dict[str, int]:
+    names = defaults.specials.split()
+    names += "-" * (defaults.special_count - len(names))
     reserved = (f"<|reserved_special_token_{n}|>" for n in itertools.count())
     return {next(reserved) if name == "-" else name: i for i, name in enumerate(names, first)}
 
@@ -136,17 +136,17 @@ def from_ranks(vocab: dict[int, bytes], specials: dict[str, int], split: PreToke
 def _read_ranks(path: Path) -> dict[int, bytes]:
     text = files.read_text(path, limits.TOKENIZER_FILE_BYTES)
     if not re.fullmatch(r"(?:[^\S\n]*+(?:\S++[^\S\n]++[0-9]{1,18}+[^\S\n]*+)?+(?:\n|\Z))*+", text):
-        _explain(text)
+        _refuse_first_bad_line(text)
     fields = text.split()
     try:
         tokens = [binascii.a2b_base64(field, strict_mode=True) for field in fields[::2]]
     except ValueError:
-        _explain(text)
+        _refuse_first_bad_line(text)
         raise
     return by_id(map(int, fields[1::2]), tokens)
 
 
-def _explain(text: str) -> None:
+def _refuse_first_bad_line(text: str) -> None:
     """Names the first line that is wrong."""
     for at, line in enumerate(text.split("\n"), 1):
         if fields := line.split():
@@ -162,7 +162,7 @@ def settings_path(path: Path) -> Path:
     return path.with_name(path.name + ".json")
 
 
-def _left_out(path: Path, digest: str) -> tuple[PreTokenizer | None, dict[str, int]]:
+def _split_and_specials(path: Path, digest: str) -> tuple[PreTokenizer | None, dict[str, int]]:
     if (beside := settings_path(path)).exists():
         with naming(beside.name):
             tree = expect(

@@ -1,4 +1,4 @@
-"""HF `tokenizers`, 0.23 or 1.x, as the independent judge of ids."""
+"""HF `tokenizers`, 0.23 or 1.x, as the independent reference for ids."""
 
 import json
 import re
@@ -22,7 +22,7 @@ from tokenmill.tokenizer.model import Model
 NAME = f"tokenizers {tokenizers.__version__}"
 _COMPILES = hasattr(tokenizers.Tokenizer, "compile")  # 1.x
 _LONGEST_IN_1X = 65_535  # bytes in a token
-# How its regex engines say that a text is too much for them. Any other failure is ours to explain.
+# How HF's regex engines say that a text is too much for them. Any other error fails the check.
 _GIVING_UP = re.compile(
     r"stack size exceeded for backtracking|backtrack.*limit|limit(-in-\w+)? over"
 )
@@ -31,13 +31,13 @@ _OLDER_RELEASE = "; run `pip install 'tokenizers<1'`, which can, or build with -
 
 
 def longest_text(runtime: Runtime) -> int:
-    """The most that the judge is given at once: it needs some 200 bytes for each byte."""
+    """The most that HF is given at once: it needs some 200 bytes for each byte."""
     return min(runtime.budget // runtime.workers // 600, 4 << 20)
 
 
 @contextmanager
 def without_own_threads() -> Iterator[None]:
-    """All of ours are busy, and beside them the pool of 1.x only doubles its work."""
+    """Turns off the thread pool of 1.x. Our threads fill the CPUs, so it would only add work."""
     if not _COMPILES:
         yield
         return
@@ -49,12 +49,12 @@ def without_own_threads() -> Iterator[None]:
         tokenizers.set_max_threads(before)
 
 
-class GaveUp(Exception):
-    """The judge could not encode a text, which says nothing against our ids."""
+class GaveUpError(Exception):
+    """HF could not encode a text, which says nothing against our ids."""
 
 
-class Judge:
-    """It reads the dataset's tokenizer.json, which for a loaded tokenizer is the original."""
+class HfReference:
+    """HF's encoder for the dataset's tokenizer.json, which is a loaded tokenizer's own file."""
 
     def __init__(self, tokenizer_json: Path, label: str, model: Model) -> None:
         self._path, self._label = tokenizer_json, label
@@ -63,7 +63,7 @@ class Judge:
         needs_context = model.pre_tokenizer.name in ("custom", "superwords")
         self.takes_words_as_documents = model.is_plain and not needs_context
         self._for_words: hf.Steps = "all" if self.takes_words_as_documents else "merging"
-        # 1.x cannot load these, so it is given the tokenizer without them.
+        # 1.x cannot load very long tokens, so it is given the tokenizer without them.
         self._overlong = {
             i for i, size in enumerate(model.token_lengths) if _COMPILES and size > _LONGEST_IN_1X
         }
@@ -87,7 +87,7 @@ class Judge:
         return self._loaded[key]
 
     def _load(self, steps: hf.Steps, sees_specials: bool) -> Any:
-        content = hf.for_judging(self._path.read_bytes(), steps)
+        content = hf.for_reference(self._path.read_bytes(), steps)
         if self._overlong:
             spec = json.loads(content)
             _leave_out(self._overlong, spec["model"])
@@ -95,7 +95,10 @@ class Judge:
         return _compiled(content, sees_specials)
 
     def knows(self, ids: bytes) -> bool:
-        """Whether it can give these ids. Tokens only grow, so no other text is affected."""
+        """Whether none of these ids was left out for its length.
+
+        Merging only makes tokens longer, so leaving them out affects no other text.
+        """
         return not self._overlong or self._overlong.isdisjoint(array(self.typecode, ids))
 
     def text(self, text: str, *, sees_specials: bool) -> bytes:
@@ -124,7 +127,7 @@ class Judge:
             raise
         except BaseException as error:  # a Rust panic is no Exception
             if _GIVING_UP.search(str(error)):
-                raise GaveUp(str(error)) from None
+                raise GaveUpError(str(error)) from None
             raise VerificationError(
                 f"{self._label}: {NAME} failed on the text {texts[0][:60]!r}, or soon after it "
                 f"({type(error).__name__}: {str(error)[:200]})"

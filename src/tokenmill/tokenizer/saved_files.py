@@ -72,6 +72,7 @@ def save(model: Model, folder: Path, *, force: bool = False) -> None:
 
 
 def check_spellings(model: Model) -> None:
+    """Refuses a special token that the files would write exactly as they write another token."""
     as_loaded = model.original.outline[0] if model.original and model.original.tokenizer_json else 0
     twins = [
         (special, twin)
@@ -93,6 +94,7 @@ def check_spellings(model: Model) -> None:
 
 
 def _read_as(special: str, model: Model) -> Iterator[bytes]:
+    """The bytes that a reader may take a special token for: as text, or in the files' spelling."""
     yield special.encode()
     with suppress(UnicodeEncodeError):
         yield model.token(model.specials[special]) if model.is_character_level else unspell(special)

@@ -15,10 +15,10 @@ from tokenmill.sources.source import Reading
 from tokenmill.tokenizer.coder import MergedWords
 from tokenmill.tokenizer.model import Model
 from tokenmill.training import merge_loop
-from tokenmill.training.counting import WordCounts, count
-from tokenmill.training.merge_loop import Learned, MergeLoop
+from tokenmill.training.merge_loop import MergeColumns, MergeLoop
 from tokenmill.training.settings import Training
 from tokenmill.training.split_choice import with_chosen_split
+from tokenmill.training.word_counts import WordCounts, count
 from tokenmill.units import format_size
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _LONG_TOKEN = 10_000
 _MOST_KEPT = 32 << 20  # bytes of words; many more would not fit the encoder's cache
 
 
-class Trained(NamedTuple):
+class TrainResult(NamedTuple):
     model: Model
     counts: list[int]  # each new merge's, when it was chosen
     words: MergedWords | None = None
@@ -37,7 +37,7 @@ class Trained(NamedTuple):
 
 def train_on_sources(
     specs: Sequence[str], reading: Reading, filters: Filters, training: Training, runtime: Runtime
-) -> tuple[Corpus, Trained]:
+) -> tuple[Corpus, TrainResult]:
     corpus = Corpus.find(specs, reading, training.base, runtime, columns=filters.columns)
     request = Request({TRAIN: corpus}, filters=filters)
     training = with_chosen_split(training, [(request, 1)], runtime)
@@ -45,7 +45,9 @@ def train_on_sources(
     return corpus, train(corpus, chosen[TRAIN], training, runtime)
 
 
-def train(corpus: Corpus, selection: Selection, training: Training, runtime: Runtime) -> Trained:
+def train(
+    corpus: Corpus, selection: Selection, training: Training, runtime: Runtime
+) -> TrainResult:
     counts = [count(corpus, selection, counting, runtime) for counting in training.countings]
     return _train(corpus, counts, MergeLoop(training, runtime), keeps_words=False)
 
@@ -58,13 +60,15 @@ def train_on_counts(
     label: str = "merge",
     *,
     keeps_words: bool = False,
-) -> Trained:
+) -> TrainResult:
     """For a build, which also verifies the result. `counts` follow `training.countings`."""
     loop = MergeLoop(training, runtime, label, merge_loop.VERIFYING_BYTES)
     return _train(corpus, counts, loop, keeps_words)
 
 
-def train_on_mapping(counts: Mapping[bytes, int], training: Training, runtime: Runtime) -> Trained:
+def train_on_mapping(
+    counts: Mapping[bytes, int], training: Training, runtime: Runtime
+) -> TrainResult:
     """Counts in order of first appearance, which is what minbpe's rule goes by."""
     if training.extend is not None or training.superword_from is not None:
         raise InputError(
@@ -83,7 +87,7 @@ def train_on_mapping(counts: Mapping[bytes, int], training: Training, runtime: R
 
 def _train(
     corpus: Corpus, counts: Sequence[WordCounts], loop: MergeLoop, keeps_words: bool
-) -> Trained:
+) -> TrainResult:
     training = loop.training
     if counts[0].size == 0:
         if training.min_word_count > 1 or training.train_sample:
@@ -95,7 +99,9 @@ def _train(
         from tokenmill.training.stages import extend
 
         model, merge_counts, extension = extend(counts[0], loop)
-        return _with_notices(Trained(model, merge_counts, None, extension), training, loop.runtime)
+        return _with_notices(
+            TrainResult(model, merge_counts, None, extension), training, loop.runtime
+        )
 
     first = training.first_stage
     keeps_words = keeps_words and first is training and counts[0].size < _MOST_KEPT
@@ -106,15 +112,15 @@ def _train(
         stage = superword_stage(trained.model, training)
         learned, _ = stage.run(counts[1], loop._replace(label=f"{loop.label} superwords"))
         longer = trained.model.extended([], learned.lefts, learned.rights)
-        trained = Trained(training.model(longer.merges), trained.counts + learned.counts)
+        trained = TrainResult(training.model(longer.merges), trained.counts + learned.counts)
     return _with_notices(trained, training, loop.runtime)
 
 
-def _plain(learned: Learned, words: MergedWords | None, training: Training) -> Trained:
-    return Trained(training.model_of(learned.lefts, learned.rights), learned.counts, words)
+def _plain(learned: MergeColumns, words: MergedWords | None, training: Training) -> TrainResult:
+    return TrainResult(training.model_of(learned.lefts, learned.rights), learned.counts, words)
 
 
-def _with_notices(trained: Trained, training: Training, runtime: Runtime) -> Trained:
+def _with_notices(trained: TrainResult, training: Training, runtime: Runtime) -> TrainResult:
     model = trained.model
     if model.size < training.vocab_size:
         runtime.reporter.notice(

@@ -27,7 +27,7 @@ from tokenmill.sources.block import Block
 from tokenmill.sources.cutting import Boundaries
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
-from tokenmill.training.settings import Counting
+from tokenmill.training.settings import CountSettings
 from tokenmill.units import format_size
 
 Result = TypeVar("Result")
@@ -64,12 +64,16 @@ class WordCounts(NamedTuple):
 
 
 def count(
-    corpus: Corpus, selection: Selection, counting: Counting, runtime: Runtime, label: str = "count"
+    corpus: Corpus,
+    selection: Selection,
+    counting: CountSettings,
+    runtime: Runtime,
+    label: str = "count",
 ) -> WordCounts:
     """The pre-tokens of the selection's own split."""
     # A selection that decides anything holds for the blocks that it was made on.
     cutter = counting.selected_under if selection.fractions or selection.listing else None
-    words = _Words(
+    words = _CountedText(
         replace(selection, training_sample=counting.sample), counting.base, cutter or counting.base
     )
     if counting.in_order:
@@ -91,7 +95,7 @@ def count(
 
 
 def combine(
-    parts: Sequence[tuple[WordCounts, float]], counting: Counting, runtime: Runtime
+    parts: Sequence[tuple[WordCounts, float]], counting: CountSettings, runtime: Runtime
 ) -> WordCounts:
     """Several texts' counts as one, in which each has its given share of the bytes.
 
@@ -137,7 +141,7 @@ def _weighted(parts: Sequence[tuple[WordCounts, float]]) -> Iterator[bytes]:
         yield from (_kernel.scaled_words(word_list, factor) for word_list in counts.word_lists())
 
 
-class _Words(NamedTuple):
+class _CountedText(NamedTuple):
     """Which text is counted, and how it is cut."""
 
     selection: Selection
@@ -163,7 +167,7 @@ def _parts_and_table(size: int, runtime: Runtime, machines: int) -> tuple[int, i
     )
 
 
-def _count(words: _Words, parts: int, largest_table: int, reader: Reader) -> list[Path]:
+def _count(words: _CountedText, parts: int, largest_table: int, reader: Reader) -> list[Path]:
     counters: dict[int, _kernel.Counter] = defaultdict(_kernel.Counter)  # by thread
     write_run = partial(_write_run, parts=parts, runtime=reader.runtime)
 
@@ -176,7 +180,7 @@ def _count(words: _Words, parts: int, largest_table: int, reader: Reader) -> lis
 
 
 def _count_in_order(
-    corpus: Corpus, words: _Words, min_count: int, runtime: Runtime, label: str
+    corpus: Corpus, words: _CountedText, min_count: int, runtime: Runtime, label: str
 ) -> WordCounts:
     """One table takes the blocks in turn, so it can be neither shared out nor spilled."""
     counter = _kernel.Counter()
@@ -226,7 +230,7 @@ def _sum_parts(
 
 
 def passages(corpus: Corpus, selection: Selection, base: Model, runtime: Runtime) -> Iterator[str]:
-    """The same text between its special tokens. A long passage is cut only at safe places."""
+    """The text that `count` counts, between its special tokens. Cuts change no id."""
     coder = Coder(base)
     reader = Reader(corpus.pieces(runtime), runtime)
     for whole in reader.blocks(Boundaries.of(coder), keeps_documents=selection.keeps_documents):

@@ -16,7 +16,7 @@ class Kind:
 
 
 @dataclass(frozen=True)
-class Learned:
+class TokenKinds:
     """Tokens of one byte are not learned, so none is counted here."""
 
     name: str
@@ -28,10 +28,10 @@ class Learned:
     partial_characters: Kind
 
 
-def learned(name: str, model: Model) -> Learned:
+def token_kinds(name: str, model: Model) -> TokenKinds:
     tokens = sorted((token for token in model.ids if len(token) > 1), key=len, reverse=True)
     texts = [(token, token.decode(errors="surrogateescape")) for token in tokens]
-    return Learned(
+    return TokenKinds(
         name,
         longest=_kind([token for token, text in texts if not text.isspace()]).examples,
         words=_kind([token for token, text in texts if _is_word(text)]),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tokenmill.errors import InputError, nearest
 from tokenmill.runtime import files
-from tokenmill.tokenizer import saving
+from tokenmill.tokenizer import saved_files
 from tokenmill.tokenizer.formats import gpt2, hf, llmc, minbpe, tiktoken
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.pretokenizers import GPT2
@@ -30,10 +30,10 @@ def export(model: Model, format: str, target: Path, *, force: bool = False) -> l
         raise InputError(f"no format is named {format!r}; {nearest(format, FORMATS)}")
     if format == "hf":
         if target.suffix.lower() == ".json":
-            saving.check_spellings(model)
+            saved_files.check_spellings(model)
             return _install({target: partial(hf.write, model)}, force)
-        saving.save(model, target, force=force)
-        return [target / name for name in saving.file_names(model)]
+        saved_files.save(model, target, force=force)
+        return [target / name for name in saved_files.file_names(model)]
     if format in _FILE_NAMES and target.is_dir():
         target /= _FILE_NAMES[format]
     if format == "token-bytes":
@@ -43,7 +43,7 @@ def export(model: Model, format: str, target: Path, *, force: bool = False) -> l
 
     _check(model, format)
     if format == "gpt2":
-        saving.check_spellings(model)
+        saved_files.check_spellings(model)
         contents: dict[Path, _Content] = {
             target / "vocab.json": partial(gpt2.write_vocab, model),
             target / "merges.txt": partial(gpt2.write_merges, model),

@@ -14,7 +14,7 @@ from tokenmill import limits
 from tokenmill.errors import InputError, naming
 from tokenmill.options import group, option
 from tokenmill.runtime import files
-from tokenmill.tokenizer import saving
+from tokenmill.tokenizer import saved_files
 from tokenmill.tokenizer.formats import (
     hf,
     hf_config,
@@ -52,7 +52,7 @@ _WANTED = (
 
 
 @group("tokenizer")
-class Loading(TokenizerOptions):
+class LoadOptions(TokenizerOptions):
     """A tokenizer to load, and what the user adds to its files."""
 
     tokenizer: str = option(default="", help=TOKENIZER_HELP, metavar="TOK")
@@ -76,7 +76,7 @@ class Loading(TokenizerOptions):
         return model.with_document_tokens(self.bos, self.eos)
 
 
-class _Given(NamedTuple):
+class _Overrides(NamedTuple):
     """What the user adds to the files."""
 
     specials: Sequence[str]
@@ -96,7 +96,7 @@ def load(
     """Files that list no special tokens take any `special_tokens`. Others must have them already,
     unless `may_add_tokens` is set, since a trained model has no embedding for a new id.
     """
-    given = _Given(list(special_tokens or ()), pre_tokenizer, spelling)
+    given = _Overrides(list(special_tokens or ()), pre_tokenizer, spelling)
     for token in given.specials:
         utf8(token)
     path = Path(location).expanduser()
@@ -188,7 +188,7 @@ def _first(find: Find, names: Sequence[str]) -> Path | None:
     return next(filter(None, map(find, names)), None)
 
 
-def _from_folder(folder: Path, given: _Given) -> Model:
+def _from_folder(folder: Path, given: _Overrides) -> Model:
     if _first(_in(folder), ("tokenizer.json", *_VOCAB_NAMES)) is None:
         patterns = (
             "tokenizer/*/tokenizer.json",
@@ -206,7 +206,7 @@ def _from_folder(folder: Path, given: _Given) -> Model:
     return _from_named_files(_in(folder), given, folder)
 
 
-def _from_named_files(find: Find, given: _Given, location: object) -> Model:
+def _from_named_files(find: Find, given: _Overrides, location: object) -> Model:
     if path := find("tokenizer.json"):
         return _from_json(_content(path), path, find)
     if vocab := _first(find, _VOCAB_NAMES):
@@ -216,7 +216,7 @@ def _from_named_files(find: Find, given: _Given, location: object) -> Model:
     raise InputError(f"{location} holds no tokenizer; tokenmill reads {_WANTED}")
 
 
-def _from_file(path: Path, given: _Given, find: Find | None = None) -> Model:
+def _from_file(path: Path, given: _Overrides, find: Find | None = None) -> Model:
     name, find = path.name.lower(), find or _in(path.parent)
     if not path.is_file():
         raise InputError(f"{path}: not a regular file")
@@ -229,7 +229,11 @@ def _from_file(path: Path, given: _Given, find: Find | None = None) -> Model:
         )
     if name == _CONFIG:
         return _from_folder(path.parent, given)
-    if name in saving.FILE_NAMES and saving.is_ours(path.parent) and find("tokenizer.json"):
+    if (
+        name in saved_files.FILE_NAMES
+        and saved_files.is_ours(path.parent)
+        and find("tokenizer.json")
+    ):
         # Only tokenizer.json has the split and the special tokens that belong to the others.
         if name != "tokenizer.json" and (fault := next(disagreements(path.parent), None)):
             raise InputError(fault)
@@ -305,7 +309,7 @@ def _from_json(content: bytes, path: Path, find: Find) -> Model:
         return hf.read(content, config)
 
 
-def _from_pair(vocab: Path, merges: Path | None, find: Find, given: _Given) -> Model:
+def _from_pair(vocab: Path, merges: Path | None, find: Find, given: _Overrides) -> Model:
     if merges is None:
         raise InputError(f"{vocab}: found no merges.txt, merges.json or vocab.bpe beside it")
     config = _config(find)
@@ -366,9 +370,9 @@ def disagreements(folder: Path) -> Iterator[str]:
 
 
 def _difference_from_written(path: Path, model: Model) -> str | None:
-    """The same bytes settle it quickly. Others may still hold the same tokens."""
+    """How a saved file differs from what `model` would write. Its layout alone may differ."""
     written = bytearray()
-    saving.WRITERS[path.name](model, written.extend)
+    saved_files.WRITERS[path.name](model, written.extend)
     if files.read_bytes(path, limits.TOKENIZER_FILE_BYTES) == written:
         return None
     if path.suffix == ".json":
