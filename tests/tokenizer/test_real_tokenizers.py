@@ -59,7 +59,7 @@ CONFIGS = {
     "mistral-v1": ADDS_BOS | {"bos_token": "<s>"},
     "mistral-v3": ADDS_BOS | {"bos_token": "<s>"},
 }
-# The judge takes seconds to load a large vocabulary, so these stand for the others in builds.
+# HF takes seconds to load a large vocabulary, so these stand for the others in builds.
 BUILT = ("modernbert", "mistral-v3")
 IS_WHOLE = bool(os.environ.get("TOKENMILL_WHOLE_CORPORA"))
 NASTY = [nasty(seed) for seed in range(300)]
@@ -164,7 +164,8 @@ def test_no_family_needs_the_regex_module():
 def test_a_build_with_many_seams_verifies(family, tmp_path, cli, monkeypatch):
     monkeypatch.setenv("TOKENMILL_BLOCK_BYTES", "1500")
     ours, end = Tokenizer.load(real(family)), REAL[family][1]
-    texts = [text[:3000].replace(end, "") + "." for text in texts_for(ours._coder.model)]
+    texts = texts_for(ours._coder.model)
+    texts = [text[:3000].replace(end, "").replace(EOT, "") + "." for text in texts]
     documents = ["".join(texts[at : at + 20]) for at in range(0, len(texts), 20)]
     (tmp_path / "a.txt").write_bytes("".join(text + end for text in documents).encode())
     flags = (
