@@ -2,15 +2,15 @@
 
     @group("reading")
     class Reading:
-        newlines: str = option(default="keep", help="lf folds CRLF", choices=("keep", "lf"))
+        bad_rows: str = option(default="stop", help="or skip them", choices=("stop", "skip"))
 
-That one line makes the flag `--newlines`, the recipe's key, Python's keyword, a line of the saved
+That one line makes the flag `--bad-rows`, the recipe's key, Python's keyword, a line of the saved
 recipe, and a part of the reuse key of each step that is given the group.
 """
 
 import numbers
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from contextlib import suppress
 from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass
 from types import NoneType, UnionType
@@ -99,7 +99,8 @@ def tidy(table: Mapping[str, Any], keys: Mapping[str, Field[Any]]) -> dict[str, 
             raise InputError(f"the key {typed!r} is unknown here; {nearest(name, keys)}")
         if name in values:
             raise InputError(f"the key {name!r} is given twice")
-        if keys[name].metadata["is_automatic"] and isinstance(value, str) and value.lower() == AUTO:
+        alone = value[0] if isinstance(value, list) and len(value) == 1 else value
+        if keys[name].metadata["is_automatic"] and isinstance(alone, str) and alone.lower() == AUTO:
             values[name] = None
         elif value is not None:
             values[name] = _convert(value, value_type(keys[name]), keys[name])
@@ -154,7 +155,7 @@ def _convert(value: Any, kind: Any, key: Field[Any]) -> Any:
     container = get_origin(kind)
     if container in (tuple, list):
         is_one = isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
-        items = [value] if is_one else value
+        items = [value] if is_one else sorted(value, key=str) if isinstance(value, Set) else value
         return container(_convert(item, get_args(kind)[0], key) for item in items)
     if container is dict or is_dataclass(kind):
         if isinstance(value, container or kind):

@@ -67,7 +67,7 @@ def disk_full():
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("packed", [False, True])
 def test_a_rerun_keeps_the_training_and_the_finished_pieces(cli, monkeypatch, packed):
-    build = [*BUILD, "--newlines", "lf"] if packed else BUILD  # a stream, like gzip: one piece
+    build = [*BUILD, "--errors", "replace"] if packed else BUILD  # a stream, like gzip: one piece
     calls = fail_on_call(monkeypatch, ArrayWriter, "write", 0, disk_full)
     cli(*build, "-o", "whole")
     blocks = len(calls)

@@ -21,7 +21,7 @@ from tokenmill.build.tables import CorpusRecipe
 from tokenmill.cli import main
 from tokenmill.dataset.manifest import About
 
-pytestmark = [pytest.mark.newest_only, pytest.mark.filterwarnings("ignore:.*CRLF")]
+pytestmark = pytest.mark.newest_only
 
 TRAINED = {"train": ["a.txt", "rows.jsonl"], "holdout": 0.2, "vocab_size": 330}
 BASES = {
@@ -48,7 +48,7 @@ RELEASED_VALUES = {
     "column": ["body"],
     "encoding": ["latin-1"],
     "errors": ["replace"],
-    "newlines": ["lf"],
+    "newlines": ["keep"],
     "limit": [9000],
     "format": ["llmc"],
     "shard_tokens": [5000],

@@ -67,12 +67,12 @@ def test_exact_copies_go_whatever_held_them(small_blocks):
         ("a.txt", 2, "a.txt", 0),
         ("a.txt", 4, "a.txt", 3),
         ("b.jsonl", 1, "a.txt", 1),
-        ("b.jsonl", 3, "a.txt", 3),
+        ("b.jsonl", 3, None, None),
         ("c.parquet", 1, "b.jsonl", 0),
         ("c.parquet", 2, "a.txt", 0),
         ("d.txt", 1, "c.parquet", 0),
     ]
-    assert (account()["read"], account()["dropped"]) == (14, {"exact copy": 7})
+    assert (account()["read"], account()["dropped"]) == (14, {"null": 1, "exact copy": 6})
 
 
 @pytest.mark.parametrize("seed", range(3))

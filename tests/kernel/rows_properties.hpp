@@ -2,6 +2,8 @@
 #pragma once
 
 #include "property.hpp"
+#include "rows/csv_outline.hpp"
+#include "rows/edits.hpp"
 #include "rows/json_outline.hpp"
 #include "rows/json_rows.hpp"
 #include "rows/separated.hpp"
@@ -140,7 +142,45 @@ inline void separators_lose_only_white_space(Dice& dice, Text text) {
   CHECK(rows_from(text, cut) == parts);
 }
 
+inline void csv_rows_are_the_same_in_any_steps(Dice& dice, Text text) {
+  std::string table;
+  for (const char byte : text.substr(0, 400)) {
+    table += dice.one_in(3) ? "\"\",\n\r "[dice.below(6)] : byte;
+  }
+  const CsvDialect dialect{',', !dice.one_in(4), dice.one_in(4), 0, "a,b", "\n"};
+  const auto rows_of = [&](size_t step) {
+    RowTexts rows;
+    for (size_t start = 0, stop = 0; stop < table.size();) {
+      stop = std::min(table.size(), stop + step);
+      const Exact part(Text(table).substr(start, stop - start));
+      const CsvOutline outline(Bytes(part), dialect, stop == table.size());
+      CHECK(outline.rows == outline.odd_rows.size());
+      for (const OddRow& row : outline.odd_rows) {
+        rows.push_back(table.substr(start + row.start, row.stop - row.start));
+      }
+      start += outline.used;
+    }
+    return rows;
+  };
+  CHECK(rows_of(1 + dice.size_up_to(40)) == rows_of(table.size()));
+}
+
+inline void folding_changes_only_line_ends(Dice&, Text text) {
+  std::string expected;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.substr(i, 2) != "\r\n") expected += text[i] == '\r' ? '\n' : text[i];
+  }
+  const auto fold = [](Bytes in, u8* out) {
+    DocumentWriter writer{out};
+    fold_newlines({in, {}}, writer);
+    return std::vector<u64>{writer.size};
+  };
+  CHECK(rows_from(text, fold) == RowTexts{expected});
+}
+
 inline const Registered kRowProperties{
+    {"csv-rows", csv_rows_are_the_same_in_any_steps, 1000, 500},
+    {"line-ends", folding_changes_only_line_ends, 500, 500},
     {"json-lines", json_lines_give_the_text_back, 2000, 500},
     {"json-arrays", json_arrays_give_the_text_back_in_any_steps, 2000, 500},
     {"separators", separators_lose_only_white_space, 1000, 500},

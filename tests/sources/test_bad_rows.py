@@ -45,9 +45,9 @@ def passed_over(outcome):
 @pytest.mark.parametrize("name", PACKERS)
 def test_a_null_holds_no_text(tmp_path, name, limit):
     outcome = read_file(tmp_path, name, PACKERS[name]([None, *TEXTS, None, "", None]), limit=limit)
-    assert outcome.documents == [*TEXTS, ""]
-    assert passed_over(outcome) == [(0, "null"), (121, "null"), (123, "null")]
-    assert outcome.notices == f"{tmp_path / name}: passed over 3 rows whose text is null"
+    assert outcome.documents == TEXTS
+    assert passed_over(outcome) == [(0, "null"), (121, "null"), (122, "null"), (123, "null")]
+    assert outcome.notices == f"{tmp_path / name}: passed over 4 rows whose text is null or empty"
 
 
 def test_a_slice_counts_only_what_lies_within_it(tmp_path):

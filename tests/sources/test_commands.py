@@ -40,7 +40,7 @@ def test_each_count_is_in_the_summary_the_manifest_and_the_card(cli, tmp_path):
     assert "WARNING: 4.8% of the rows of a.jsonl were skipped" in printed.err
     expected = {"train": counts_of(3), "valid": counts_of(1)}
     assert tokenmill.open_dataset("out").manifest.corpora["a"].read_counts == expected
-    assert "because their text is null: 4" in (tmp_path / "out/README.md").read_text()
+    assert "because their text is null or empty: 4" in (tmp_path / "out/README.md").read_text()
 
     again = json.loads(cli(*build, "--json").out)
     assert (again["changed"], again["read_counts"]) == (False, {"a": expected})

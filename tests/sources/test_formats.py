@@ -1,7 +1,6 @@
 """The same documents, however they are stored and named."""
 
 import codecs
-import csv
 import gzip
 import io
 import json
@@ -246,34 +245,6 @@ def test_nested_columns(tmp_path, pack):
     assert "'doc.text'" in refused(read_file, tmp_path, "a", pack(rows), column="doc.body")
 
 
-def test_quotes_in_tsv(tmp_path):
-    joined, stray = (
-        'id\ttext\n1\t"Stop!\n2\tmiddle\n3\tI mean it."\n',
-        'id\ttext\n1\t"Hi," she said.\n',
-    )
-    assert "--quoting none" in read_file(tmp_path, "a.tsv", joined).notices
-    assert read_file(tmp_path, "a.tsv", joined, quoting="none").documents == [
-        '"Stop!',
-        "middle",
-        'I mean it."',
-    ]
-    assert "--quoting none" in refused(read_file, tmp_path, "a.tsv", stray)
-    assert read_file(tmp_path, "a.tsv", stray, quoting="none").documents == ['"Hi," she said.']
-    assert read_file(tmp_path, "a.csv", delimited(["One.\nTwo, three.", "a\nb"])).notices == ""
-
-
-@pytest.mark.parametrize("quoting", ["standard", "none"])
-def test_cells_are_those_that_the_csv_module_finds(tmp_path, quoting):
-    rng, cells = random.Random(0), ["", " ", "a b", "é\x0c\u2028", "\\", '"a ""b"""', 'a"b']
-    cells += ['"a,\r\nb"'] * (quoting == "standard")
-    endings = ["\n", "\r\n", "\r", "\n\n"]
-    rows = (f"1,{rng.choice(cells)},{rng.choice(cells)}{rng.choice(endings)}" for _ in range(500))
-    data = "id,text,more\n" + "".join(rows)
-    how = csv.QUOTE_NONE if quoting == "none" else csv.QUOTE_MINIMAL
-    expected = [row["text"] for row in csv.DictReader(io.StringIO(data, newline=""), quoting=how)]
-    assert read_file(tmp_path, "a.csv", data, quoting=quoting).documents == expected
-
-
 @pytest.mark.parametrize("options", [{}, {"write_page_index": True, "use_dictionary": False}])
 def test_parquet_files_joined_by_cat_are_refused(tmp_path, options):
     short, long = (parquet([f"{word} {i}" for i in range(50)], **options) for word in ("a", "long"))
@@ -303,18 +274,6 @@ def test_joined_files_are_refused_by_a_limit_and_as_a_benchmark(tmp_path, name):
     assert "joined end to end" in refused(list, strings(source, EOT, Runtime(Path())))
 
 
-@pytest.mark.parametrize("header", ["id,text", "\ufeffid,text", '\ufeff"id","text"'])
-def test_a_header_that_comes_again_is_no_document(tmp_path, header):
-    joined = f"{header}\n1,a\n{header}\n2,text\n"
-    assert read_file(tmp_path, "a.csv", joined).documents == ["a", "text"]
-
-
-def test_a_row_that_lacks_later_fields_gets_a_notice(tmp_path):
-    outcome = read_file(tmp_path, "a.csv", "id,text,score\n1,whole,3\n2,cut sh")
-    assert outcome.documents == ["whole", "cut sh"]
-    assert "line 3 has 2 of the header's 3 fields" in outcome.notices
-
-
 def plainly_separated(text, separator):
     if separator == "line":
         parts = re.split("\r\n|\r|\n", text)
@@ -341,7 +300,9 @@ def test_separated_text_is_the_same_wherever_blocks_end(
     monkeypatch.setenv("TOKENMILL_BLOCK_BYTES", str(size))
     monkeypatch.setenv("TOKENMILL_PIECE_BYTES", str(2 * size + 1))
     found = read_file(tmp_path, "a.txt", f"{text}.", separator=separator).documents
-    assert found == plainly_separated(f"{text}.", separator)
+    assert found == plainly_separated(re.sub("\r\n?", "\n", f"{text}."), separator)
+    kept = read(tmp_path / "a.txt", separator=separator, newlines="keep").documents
+    assert kept == plainly_separated(f"{text}.", separator)
 
 
 @pytest.mark.slow

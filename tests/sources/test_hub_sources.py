@@ -200,7 +200,7 @@ def test_a_dataset_by_its_name_config_and_split(hub):
     [
         ("train.csv", delimited(["NA", "7"]), ["NA", "7"]),
         ("train.json", json_array(["a", None, "b"]), ["a", "b"]),
-        ("train.txt", b"one\r\n\r\ntwo\n", ["one", "", "two"]),
+        ("train.txt", b"one\r\n\r\ntwo\n", ["one", "two"]),
         ("train.parquet", parquet(["a", "b"]), ["a", "b"]),
     ],
     ids=["csv", "json", "text", "parquet"],

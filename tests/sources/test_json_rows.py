@@ -31,12 +31,12 @@ def lines(draw):
     ).encode()
 
 
-def parse(data, columns=(b"text",), bounds=None, folds_crlf=False, replaces=False, skips=False):
-    return _kernel.json_rows(data, bounds, columns, DEEPEST, folds_crlf, replaces, skips)
+def parse(data, columns=(b"text",), bounds=None, may_lack=False, replaces=False, skips=False):
+    return _kernel.json_rows(data, bounds, columns, DEEPEST, may_lack, replaces, skips)
 
 
-def read(data, folds_crlf=False):
-    rows = parse(data, folds_crlf=folds_crlf)
+def read(data):
+    rows = parse(data)
     return Block(rows.text, rows.ends, fates=rows.fates).take().texts()
 
 
@@ -53,7 +53,6 @@ def plain_read(line):
 def test_rows_equal_those_of_json(rows, line_end):
     texts = [json.loads(row)["text"].encode() for row in rows]
     assert read(line_end.join(rows)) == texts
-    assert read(line_end.join(rows), True) == [text.replace(b"\r\n", b"\n") for text in texts]
 
 
 @settings(max_examples=500)

@@ -20,7 +20,7 @@ from tokenmill import Tokenizer, limits
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
-ROWS = [*documents(150, seed=3), f'a "quoted", {EOT} spelling; stays\r\ntext', "long " * 2000]
+ROWS = [*documents(150, seed=3), f'a "quoted", {EOT} spelling; stays\ntext', "long " * 2000]
 TEXT = EOT.join(documents(150, seed=4)) + EOT + "\n\n"
 PACKERS = {"": bytes, ".gz": gzip.compress, ".XZ": lzma.compress, ".zst": pyzstd.compress}
 
@@ -166,10 +166,12 @@ def test_an_ascii_terminal_shows_any_token(folder):
     )
 
 
-def test_crlf_is_kept_with_a_notice_or_folded(encode, hf):
+def test_crlf_is_folded_or_kept(encode, hf):
     text = TEXT.replace("\n", "\r\n")
-    assert encode({"t.txt": text}) == hf(text)
-    assert encode({"t.txt": text}, "--newlines", "lf") == hf(TEXT)
+    assert encode({"t.txt": text}, "--newlines", "keep") == hf(text)
+    assert encode({"t.txt": text}) == hf(TEXT)
+    assert f"changed {TEXT.count(chr(10)):,} line ends to LF" in encode.printed.out
+    assert encode({"t.jsonl": as_jsonl(["a\r\nb"])}) == hf(f"a\r\nb{EOT}")
     assert encode({"t.jsonl": as_jsonl(["a\r\nb"])}, "--newlines", "lf") == hf(f"a\nb{EOT}")
 
 
@@ -282,7 +284,7 @@ def test_encode_replaces_only_its_own_output(encode, tmp_path):
 def test_decode_gives_the_source_back(cli, folder, tmp_path, flags):
     source, array, back = tmp_path / "t.txt", tmp_path / "t.npy", tmp_path / "back.txt"
     source.write_bytes((TEXT + "\r\n\0").encode())
-    cli("encode", source, "--tokenizer", folder, "-o", array, *flags)
+    cli("encode", source, "--tokenizer", folder, "-o", array, "--newlines", "keep", *flags)
     cli("decode", array, "--tokenizer", folder, "-o", back)
     assert back.read_bytes() == source.read_bytes()
     back.write_text("mine")

@@ -19,6 +19,7 @@ from support import EOT
 
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.errors import InputError
+from tokenmill.options import make
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.cutting import Boundaries
@@ -123,7 +124,7 @@ def read(*specs, split="train", columns=(), boundaries=BOUNDARIES, max_memory=1 
         runtime = Runtime(Path(scratch), 2, max_memory, reporter=Listener())
         corpus = Corpus(
             discover(
-                list(map(str, specs)), Reading(**reading), runtime, split=split, columns=columns
+                list(map(str, specs)), make(Reading, reading), runtime, split=split, columns=columns
             ).sources
         )
         outcome = Outcome(names=[source.name for source in corpus.sources])

@@ -88,7 +88,8 @@ def test_a_tie_broken_by_ids_instead_of_bytes(diff):
     ],
 )
 def test_another_reading_of_the_corpus(diff, changes, cause, detail):
-    found = json.loads(diff(learnt(), learnt(**changes), "--json", corpus=TEXT))
+    flags = "--json", "--newlines", "keep"
+    found = json.loads(diff(learnt(), learnt(**changes), *flags, corpus=TEXT))
     assert found["cause"] == cause
     assert detail in found["details"][1]
     assert found["a"]["count"] >= found["b"]["count"]

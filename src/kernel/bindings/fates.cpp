@@ -1,20 +1,10 @@
 // Finding a block's documents, and choosing among them.
 
-#include "documents/fates.hpp"
-
 #include "bindings/block_view.hpp"
 #include "bindings/documents_view.hpp"
 
 namespace tokenmill {
 namespace {
-
-// The text and the ends that `write` gives, with the interpreter lock released.
-nb::tuple written(size_t capacity, auto&& write) {
-  TextResult text(capacity);
-  DocumentWriter out{text.data};
-  (Unlocked(), write(out));
-  return nb::make_tuple(text.first(out.size), to_bytes(out.ends));
-}
 
 nb::tuple find_documents(const Splitter& splitter, nb::bytes whole, nb::bytes separator) {
   const View text_view(whole), separator_view(separator);

@@ -1,6 +1,8 @@
 // Rows out of the bytes of a file.
 
-#include "bindings/buffers.hpp"
+#include "bindings/documents_view.hpp"
+#include "rows/csv_outline.hpp"
+#include "rows/edits.hpp"
 #include "rows/json_outline.hpp"
 #include "rows/json_rows.hpp"
 #include "rows/separated.hpp"
@@ -16,10 +18,10 @@ struct ParsedRows {
 };
 
 ParsedRows json_rows(nb::handle json, nb::handle bounds, std::vector<nb::bytes> columns,
-                     int deepest, bool folds_crlf, bool replaces, bool skips) {
+                     int deepest, bool may_lack, bool replaces, bool skips) {
   const View view(json), bounds_view(bounds);
   const bool is_lines = bounds.is_none();
-  JsonRows::Options options{{}, deepest, folds_crlf, replaces, skips};
+  JsonRows::Options options{{}, deepest, may_lack, replaces, skips};
   for (const nb::bytes& column : columns) options.columns.push_back(to_string(column));
   TextResult text(view.as().size());
   JsonRows::Rows rows;
@@ -49,9 +51,72 @@ nb::tuple separated(nb::handle whole, auto&& cut) {
   return nb::make_tuple(text.first(ends.empty() ? 0 : ends.back()), to_bytes(ends));
 }
 
+void bind_edits(nb::module_& m) {
+  m.def("fold_newlines", [](nb::handle documents) {
+    const DocumentsView all(documents);
+    return written(all.documents.text.size(),
+                   [&](DocumentWriter& out) { fold_newlines(all.documents, out); });
+  });
+  m.def("without_final_tokens", [](nb::handle documents, std::vector<std::string> tokens) {
+    const DocumentsView all(documents);
+    const Documents& rows = all.documents;
+    const auto shortened = [&](size_t i) { return without_final_token(rows[i], tokens); };
+    const auto is_ended = [&](size_t i) { return shortened(i).size() < rows[i].size(); };
+    if (!std::ranges::count(rows.mask(is_ended), 1)) return std::optional<nb::tuple>();
+    return std::optional(written(rows.text.size(), [&](DocumentWriter& out) {
+      for (size_t i = 0; i < rows.size(); ++i) out.add(shortened(i)), out.end();
+    }));
+  });
+  m.def("empty_documents", [](nb::handle documents) {
+    const DocumentsView all(documents);
+    return to_bytes(all.documents.mask([&](size_t i) { return all.documents[i].empty(); }));
+  });
+  m.def("join_columns", [](nb::sequence cells, nb::bytes gap) {
+    std::deque<DocumentsView> views;
+    std::vector<Documents> columns;
+    size_t capacity = 0;
+    for (const nb::handle each : cells) {
+      columns.push_back(views.emplace_back(each).documents);
+      capacity += columns.back().text.size() + columns.back().size() * gap.size();
+    }
+    if (columns.empty()) throw std::invalid_argument("no column");
+    const View gap_view(gap);
+    return written(capacity,
+                   [&](DocumentWriter& out) { join_columns(columns, gap_view.as(), out); });
+  });
+}
+
+void bind_csv(nb::module_& m) {
+  using namespace nb::literals;
+  nb::class_<OddRow>(m, "OddRow")
+      .def_ro("index", &OddRow::index)
+      .def_ro("start", &OddRow::start)
+      .def_ro("stop", &OddRow::stop)
+      .def_ro("is_broken", &OddRow::is_broken)
+      .def_ro("has_needless_quotes", &OddRow::has_needless_quotes);
+  nb::class_<CsvOutline>(m, "CsvOutline")
+      .def(
+          "__init__",
+          [](CsvOutline* self, nb::handle text, bool is_last, char delimiter, bool is_quoted,
+             bool is_spaced, size_t width, nb::bytes header, std::string reasons) {
+            const View view(text);
+            const CsvDialect dialect{delimiter, is_quoted,         is_spaced,
+                                     width,     to_string(header), reasons};
+            const Unlocked unlocked;
+            new (self) CsvOutline(view.as(), dialect, is_last);
+          },
+          "text"_a, "is_last"_a, "delimiter"_a, "is_quoted"_a, "is_spaced"_a, "width"_a, "header"_a,
+          "reasons"_a)
+      .def_ro("used", &CsvOutline::used)
+      .def_ro("rows", &CsvOutline::rows)
+      .def_ro("odd_rows", &CsvOutline::odd_rows);
+}
+
 }  // namespace
 
 void bind_rows(nb::module_& m) {
+  bind_edits(m);
+  bind_csv(m);
   bind_error<BadRow, &BadRow::offset>(m, "BadRow", "offset");
   m.attr("MOST_JSON_COLUMNS") = JsonRows::kMostColumns;
   nb::class_<ParsedRows>(m, "ParsedRows")
@@ -62,7 +127,7 @@ void bind_rows(nb::module_& m) {
       .def_ro("values", &ParsedRows::values);
   using namespace nb::literals;
   m.def("json_rows", json_rows, "json"_a, "bounds"_a.none(), "columns"_a, "deepest"_a,
-        "folds_crlf"_a, "replaces"_a, "skips"_a);
+        "may_lack"_a, "replaces"_a, "skips"_a);
 
   using enum JsonState;
   nb::enum_<JsonState>(m, "JsonState")

@@ -24,7 +24,7 @@ class JsonRows {
     // The text's comes first. `a.b` is the key of that name or else, failing that, b within a.
     std::vector<std::string> columns;
     int deepest;
-    bool folds_crlf = false;
+    bool may_lack = false;  // takes a row without the text's column for a null
     bool replaces = false;  // puts U+FFFD for half a surrogate pair
     bool skips = false;     // passes over a bad row
   };
@@ -149,11 +149,11 @@ class JsonRows {
       require(take("{"));
       read_members(1, 0, ~u64{0} >> (64 - matches_.size()));
     }
-    require(text.start && !text.is_twice && (!spans_lines_ || p_ == end_));
-    if (*text.start == 'n') return false;
+    require((text.start || options_.may_lack) && !text.is_twice && (!spans_lines_ || p_ == end_));
+    if (!text.start || *text.start == 'n') return false;
     if (text.depth > 1) {  // only now is it sure that no shallower key has the name
       const u8* const row_end = std::exchange(p_, text.start);
-      out_ = read_string<true>(options_.folds_crlf);
+      out_ = read_string<true>();
       p_ = row_end;
     }
     return true;
@@ -181,7 +181,7 @@ class JsonRows {
     skip_blanks();
     const u8* const start = p_;
     if (named & 1 && depth == 1 && !is_at('n')) {
-      out_ = read_string<true>(options_.folds_crlf);
+      out_ = read_string<true>();
     } else if (within && take("{")) {
       require(depth < options_.deepest);
       read_members(depth + 1, known, within);
@@ -263,10 +263,10 @@ class JsonRows {
 
   // Unescapes a string to `out_`, and returns where it ends there.
   template <bool IsText>
-  u8* read_string(bool folds_crlf = false) {
+  u8* read_string() {
     require(take_token("\""));
     for (u8* out = out_;;) {
-      out = copy_plain(out, folds_crlf);
+      out = copy_plain(out);
       if (take("\"")) return out;
       require(end_ - p_ >= 2 && *p_ == '\\');
       const u8 letter = p_[1];
@@ -278,7 +278,6 @@ class JsonRows {
         code = 0xFFFD;
         ++rows_.replacements;
       }
-      if (folds_crlf && code == '\n' && out > out_ && out[-1] == '\r') --out;
       out = write_utf8(code, out);
     }
   }
@@ -299,9 +298,8 @@ class JsonRows {
 
   // Copies as far as the next stop. On the way it may unescape what has a single letter, which
   // source code has every dozen bytes.
-  ALWAYS_INLINE u8* copy_plain(u8* out, bool keeps_newline_escaped) {
+  ALWAYS_INLINE u8* copy_plain(u8* out) {
     const u8 *p = p_, *const end = end_;
-    const u8 left_alone = keeps_newline_escaped ? '\n' : 0;
     const auto copy_up_to = [&](const u8* stop) {
       std::memcpy(out, p, 64);
       out += stop - std::exchange(p, stop);
@@ -312,7 +310,7 @@ class JsonRows {
         const int place = std::countr_zero(stops);
         copy_up_to(window + place);
         const u8 byte = kEscapes[p[1]];
-        if (*p != '\\' || !byte || byte == left_alone) return p_ = p, out;
+        if (*p != '\\' || !byte) return p_ = p, out;
         *out++ = byte;
         p += 2;
         stops &= ~(u64{3} << place);

@@ -2,6 +2,7 @@ import enum
 from collections.abc import Sequence
 
 from tokenmill._kernel_stubs.buffers import Buffer
+from tokenmill._kernel_stubs.fates import _Documents
 
 MOST_JSON_COLUMNS: int
 
@@ -20,7 +21,7 @@ def json_rows(
     bounds: Buffer | None,
     columns: Sequence[bytes],
     deepest: int,
-    folds_crlf: bool,
+    may_lack: bool,
     replaces: bool,
     skips: bool,
 ) -> ParsedRows:
@@ -35,6 +36,41 @@ class JsonState(enum.Enum):
 
 def json_outline(json: Buffer, state: JsonState, /) -> tuple[bytes, int, JsonState]:
     """Each whole row's start and stop (uint64), the bytes used, and the state after those."""
+
+class OddRow:
+    index: int
+    start: int
+    stop: int
+    is_broken: bool
+    has_needless_quotes: bool
+
+class CsvOutline:
+    used: int  # the bytes of whole rows
+    rows: int
+    odd_rows: list[OddRow]
+    def __init__(
+        self,
+        text: Buffer,
+        is_last: bool,
+        delimiter: str,
+        is_quoted: bool,
+        is_spaced: bool,
+        width: int,
+        header: bytes,
+        reasons: str,
+    ) -> None: ...
+
+def fold_newlines(documents: _Documents, /) -> tuple[bytes, bytes]:
+    """The text and the ends, with LF for each CRLF and CR."""
+
+def without_final_tokens(rows: _Documents, tokens: Sequence[str], /) -> tuple[bytes, bytes] | None:
+    """The text and the ends, or None if no row ends in one of the tokens."""
+
+def empty_documents(documents: _Documents, /) -> bytes:
+    """A mask."""
+
+def join_columns(columns: Sequence[_Documents], gap: bytes, /) -> tuple[bytes, bytes]:
+    """The text and the ends of rows that hold their cells, with `gap` between those with text."""
 
 def split_lines(text: Buffer, keeps_blank: bool, /) -> tuple[bytes, bytes]:
     """This and the next two give the rows' text, and each row's end in it (uint64)."""

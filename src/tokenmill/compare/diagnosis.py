@@ -113,12 +113,12 @@ def _hypotheses(a: Model, b: Model, corpus: Corpus, runtime: Runtime) -> Iterato
     as_text = "special tokens counted as text"
     yield _Hypothesis(as_text, as_text, corpus, base(()))
 
-    folded = corpus.sources[0].reading.newlines == "lf"
+    folded = corpus.sources[0].folds_newlines
     swapped = [
         replace(source, reading=replace(source.reading, newlines="keep" if folded else "lf"))
         for source in corpus.sources
     ]
-    words = "CRLF kept" if folded else "CRLF folded into LF, as by Python's open() or --newlines lf"
+    words = "CRLF kept" if folded else "CRLF folded into LF, as by Python's open()"
     yield _Hypothesis("line ends", words, Corpus(swapped), plain)
     for words, line_end in (
         ("text read line by line, as by HF's train()", "\n" + _CUT),
@@ -128,7 +128,7 @@ def _hypotheses(a: Model, b: Model, corpus: Corpus, runtime: Runtime) -> Iterato
         with path.open("w", encoding="utf-8", newline="") as file:
             for text in passages(corpus, Selection(), plain, runtime):
                 file.write(text.replace("\n", line_end) + _CUT)
-        lines = Corpus(discover([str(path)], Reading(), runtime).sources)
+        lines = Corpus(discover([str(path)], Reading(newlines="keep"), runtime).sources)
         yield _Hypothesis("line ends", words, lines, base((_CUT,)))
 
     for name in _USUAL_SPLITS:

@@ -1,6 +1,5 @@
 """Sources read as one text, and the one way through them: on threads, or on Dask."""
 
-import codecs
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -17,7 +16,7 @@ from tokenmill.runtime.progress import Advance, Reporter
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.discovery import discover
-from tokenmill.sources.formats import format_of, is_serial
+from tokenmill.sources.formats import is_serial, piece_ranges
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import Piece, into_tasks
 from tokenmill.sources.record import SourceRecord
@@ -88,7 +87,7 @@ class Corpus:
         if not self._pieces:
             is_alone = self.is_alone
             for number, source in enumerate(self.sources):
-                ranges = format_of(source).piece_ranges(source, runtime.piece_bytes)
+                ranges = piece_ranges(source, runtime.piece_bytes)
                 stops = [*(start for start, _ in ranges[1:]), None]
                 for (start, size), stop in zip(ranges, stops, strict=False):
                     index = len(self._pieces)
@@ -151,7 +150,7 @@ class Corpus:
 
 def _identity(record: SourceRecord, source: Source) -> object:
     how = source.format, source.compression, source.parses_specials, source.reading
-    return record.xxh128, *how, *filter(None, source.spooled or ())
+    return record.xxh128, *how, source.stop, source.partitions
 
 
 def _read(
@@ -163,10 +162,7 @@ def _read(
 
 def _describe(sources: Sequence[Source], runtime: Runtime, advance: Advance) -> list[SourceRecord]:
     def describe(source: Source) -> SourceRecord:
-        is_as_stored = source.parses_specials and not (source.has_rows or source.reading.transcodes)
-        if verbatim := source.is_plain and is_as_stored:
-            with source.blob.open() as file:
-                verbatim = file.read(3) != codecs.BOM_UTF8
+        verbatim = source.is_plain and source.parses_specials and not source.has_rows
         if (
             stored := (source.blob.name, source.blob.version, source.digest)
         ) not in runtime.fingerprints:

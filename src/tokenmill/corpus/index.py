@@ -212,7 +212,7 @@ class _LongDocument:
             ends=(len(text) + len(last.separator)).to_bytes(8, "little") * is_ended,
             continues=False,
             fates=b"",
-            columns={},
+            columns={name: cells.first(1) for name, cells in last.columns.items()},  # partitions
         )
         if self._fingerprints:
             self._fingerprints.end_document(row)

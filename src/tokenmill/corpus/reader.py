@@ -15,7 +15,7 @@ from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources import unencodable
 from tokenmill.sources.block import Block, FileStart, Place
 from tokenmill.sources.cutting import Boundaries, Cutter
-from tokenmill.sources.formats import format_of
+from tokenmill.sources.formats import read_blocks
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import LazyBlock, Piece
 from tokenmill.tokenizer.coder import UnknownByteError
@@ -96,7 +96,7 @@ class Reader:
 
     def _pending(self, cutter: Cutter, columns: Sequence[str]) -> Iterator[_PendingBlock]:
         for piece in self.pieces:
-            blocks = format_of(piece.source).blocks(piece, cutter, columns)
+            blocks = read_blocks(piece, cutter, columns)
             for index, lazy in islice(enumerate(blocks), piece.skip, None):
                 yield _PendingBlock(piece, Place(piece.index, index), lazy)
 
@@ -105,8 +105,6 @@ def _load(pending: _PendingBlock, boundaries: Boundaries) -> Block:
     piece, place, lazy = pending
     source = piece.source
     block = replace(lazy.block(), source=source, place=place)
-    if source.spooled and not (piece.start or place.block):
-        block = block.logged(replacements=source.spooled.replacements)
     for transform in transforms_for(source, boundaries):
         block = transform(block)
     return block

@@ -19,7 +19,7 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.block import Block
 from tokenmill.sources.cutting import Boundaries, Cutter
-from tokenmill.sources.formats import format_of
+from tokenmill.sources.formats import read_blocks
 from tokenmill.sources.pieces import whole
 from tokenmill.sources.source import Source
 
@@ -138,12 +138,12 @@ def _texts(block: Block) -> Any:
 
 def _is_sparse(source: Source) -> bool:
     """Whether a column may first turn up in any row."""
-    return source.format in ("json", "jsonl") or bool(source.spooled and source.has_rows)
+    return source.format in ("json", "jsonl")
 
 
 def _check_columns(columns: Sequence[str], cutter: Cutter, source: Source) -> None:
     missing, has_documents = list(columns), False
-    for lazy in format_of(source).blocks(whole(source), cutter, columns):
+    for lazy in read_blocks(whole(source), cutter, columns):
         block = lazy.block()
         has_documents |= len(block) > 0
         missing = [name for name in missing if name not in block.columns]

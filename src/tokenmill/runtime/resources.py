@@ -66,7 +66,7 @@ def _size(variable: str, default: int) -> int:
 class Runtime:
     SMALLEST_CAP: ClassVar[int] = 256_000_000
 
-    scratch: Path  # for spills and spools; whoever makes the Runtime removes it
+    scratch: Path  # for spills and copies; whoever makes the Runtime removes it
     threads: int = option(
         default_factory=usable_cpus, help="default: the CPUs that the process may use", metavar="N"
     )

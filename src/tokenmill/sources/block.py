@@ -124,6 +124,25 @@ class Block(Documents):
         counts = b"\1" * len(self) if self.taken is None else self.taken
         return b"\0" + counts[1:] if self.continues else counts
 
+    def first(self, documents: int) -> Self:
+        """Its first documents, which must have ended."""
+        ends = self.ends[: 8 * documents]
+        return replace(
+            self,
+            text=self.text[: int.from_bytes(ends[-8:], "little")],
+            ends=ends,
+            fates=self.fates[:documents],
+            columns={name: cells.first(documents) for name, cells in self.columns.items()},
+        )
+
+    def ended(self) -> Self:
+        """Ends its open document, unless the tokenizer has no token to end it with."""
+        if self.parses_specials and not self.separator:
+            return self
+        text = self.text + self.separator
+        ends = self.ends + len(text).to_bytes(8, "little")
+        return replace(self, text=text, ends=ends).logged(added_ends=1)
+
     @contextmanager
     def decoding(self) -> Iterator[None]:
         """Turns a complaint about UTF-8, from whoever reads the text, into its cause."""

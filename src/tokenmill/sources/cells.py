@@ -32,6 +32,21 @@ class Cells(Sequence[Any]):
             parts += [b",".join(alike)] if is_json else alike
         return cls(parts)
 
+    def first(self, count: int) -> "Cells":
+        parts = []
+        for part in self.parts:
+            if not count:
+                break
+            if isinstance(part, bytes):
+                bounds, _, _ = _kernel.json_outline(part + b"]", _kernel.JsonState.after_bracket)
+                stops = memoryview(bounds).cast("Q")[1::2][:count]
+                parts.append(part[: stops[-1] if stops else 0])
+                count -= len(stops)
+            else:
+                parts.append(part[:count])
+                count -= len(parts[-1])
+        return Cells(parts)
+
     def __len__(self) -> int:
         return len(self._values)
 

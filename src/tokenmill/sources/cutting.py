@@ -1,12 +1,13 @@
 """Cuts a stream of text into blocks, at places that change no id."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
+from tokenmill.sources.newlines import Finder, find_as_folded
+from tokenmill.sources.source import Source
 from tokenmill.sources.views import View
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import END_OF_TEXT, Model
@@ -14,8 +15,6 @@ from tokenmill.units import format_size
 
 SPACE_BEFORE_OPENING = 8  # bytes that may lie between a separator and a spelled start token
 _WORKING_BYTES_PER_BYTE = 20  # of a pre-token that is being merged
-
-Finder = Callable[[bytes, int, int], int | None]
 
 
 class Boundaries(NamedTuple):
@@ -50,8 +49,12 @@ class Cut(NamedTuple):
     is_inside_document: bool = False
 
 
-def search(view: View, find: Finder, context: int, start: int, reach: int) -> int | None:
+def search(
+    view: View, find: Finder, context: int, start: int, reach: int, *, folds: bool = False
+) -> int | None:
     """The first hit within `reach` bytes of `start`, or the stream's end if that comes first."""
+    if folds:
+        find, context = partial(find_as_folded, find), 2 * context + 2
     limit, step = start + reach, 1 << 12
     while start < limit:
         first, stop = max(start - context, 0), min(start + step, limit)
@@ -81,17 +84,16 @@ class Cutter(NamedTuple):
         block_bytes = min(runtime.block_bytes, limits.WHOLE_DOCUMENT_BYTES // 2)
         return cls(boundaries, longest, runtime.budget, block_bytes, keeps_documents)
 
-    def cut(
-        self, view: View, splitter: _kernel.Splitter, parses: bool, label: str, position: int
-    ) -> Cut:
+    def cut(self, view: View, splitter: _kernel.Splitter, source: Source, position: int) -> Cut:
         """The first good cut from `position` on. The byte at `position` must exist.
 
         Under `keeps_documents`, that is a document's end, or else the next multiple of
         WHOLE_DOCUMENT_BYTES before which no document has ended for that long. So the parts of a
         long document are the same for any size of block.
         """
+        parses, folds = source.parses_specials, source.folds_newlines
         find_end = splitter.find_break if parses else lambda *window: None
-        next_end = partial(search, view, find_end, splitter.context)
+        next_end = partial(search, view, find_end, splitter.context, folds=folds)
         if self.keeps_documents:
             step = limits.WHOLE_DOCUMENT_BYTES
             line = -(-position // step) * step
@@ -107,16 +109,18 @@ class Cutter(NamedTuple):
                 return Cut(found)
             position += reach
         find_cut = partial(splitter.find_cut, sees_specials=parses)
-        if (found := search(view, find_cut, splitter.context, position, self.longest)) is None:
+        found = search(view, find_cut, splitter.context, position, self.longest, folds=folds)
+        if found is None:
             raise self.too_long(
-                f"{label}: the pre-token at offset {position}", limits.PRE_TOKEN_BYTES
+                f"{source.label}: the pre-token at offset {position}", limits.PRE_TOKEN_BYTES
             )
         return Cut(found, is_inside_document=next_end(found, 1) is None)
 
-    def row_cut(self, view: View, find: Finder, context: int, label: str, position: int) -> Cut:
+    def row_cut(self, view: View, find: Finder, context: int, source: Source, position: int) -> Cut:
         """The same between rows, whose ends `find` knows."""
-        if (found := search(view, find, context, position, self.longest)) is None:
-            raise self.too_long(f"{label}: the row at offset {position}", limits.ROW_BYTES)
+        found = search(view, find, context, position, self.longest, folds=source.folds_newlines)
+        if found is None:
+            raise self.too_long(f"{source.label}: the row at offset {position}", limits.ROW_BYTES)
         return Cut(found)
 
     def too_long(self, what: str, limit: int) -> InputError:

@@ -15,7 +15,6 @@ class Decoder:
         self._reading, self._label = reading, label
         self._decoder = codecs.getincrementaldecoder(reading.encoding)(reading.errors)
         self._offset = 0
-        self._held = ""
 
     def decode(self, chunk: bytes, *, is_final: bool = True) -> tuple[bytes, int]:
         """The next chunk's text, and the number of replacements in it."""
@@ -23,10 +22,6 @@ class Decoder:
         self._offset += len(chunk)
         try:
             text, replacements = self._decode(chunk, is_final)
-            if reading.newlines == "lf":
-                text = self._held + text
-                self._held = "\r" if not is_final and text.endswith("\r") else ""  # LF may be next
-                text = text.removesuffix(self._held).replace("\r\n", "\n")
             try:
                 return text.encode(), replacements
             except UnicodeEncodeError:

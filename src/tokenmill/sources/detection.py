@@ -168,7 +168,7 @@ def _text_format(
             f"is {markup.lastgroup}, whose markup would be read as text; extract its documents "
             "first, or give --input-format text if the markup is meant"
         )
-    rows = _json_format(text, is_whole) or _table_format(text, reading.text_column)
+    rows = _json_format(text, is_whole) or _table_format(text, reading.text_columns[0])
     if named is None and (rows or reading.column):
         return rows or ("jsonl" if text.startswith("{") else "csv"), None
     if rows:

@@ -22,11 +22,11 @@ from tokenmill.sources.bundles import bundled
 from tokenmill.sources.compression import decompressed
 from tokenmill.sources.detection import HEAD_BYTES, Kind, detect, expected_kind
 from tokenmill.sources.endings import ARCHIVES, COLUMNAR, Endings, is_source_code
+from tokenmill.sources.limit import within_limit
 from tokenmill.sources.listing import File, Listing
 from tokenmill.sources.local import list_local
 from tokenmill.sources.names import with_short_names
 from tokenmill.sources.source import HUB_PREFIX, USUAL_END_OF_TEXT, Reading, SmallText, Source
-from tokenmill.sources.spooling import first_bytes
 from tokenmill.units import counted, format_size
 
 _MEMBER_BYTES = 1_200  # of memory for each member of an archive, beside its name
@@ -99,9 +99,9 @@ class _Search:
     def sources(self, spec: str) -> Iterator[Source]:
         self._spec = spec
         sources = self._sources(self._list(spec), depth=0)
-        if self.reading.limit is not None and not self.is_preview:
+        if (limit := self.reading.limit) is not None and not self.is_preview:
             columns = self.columns or ()
-            sources = first_bytes(sources, self.reading, self.end_of_text, columns, self.runtime)
+            sources = within_limit(sources, limit, self.end_of_text, columns, self.runtime)
         if (first := next(sources, None)) is None:
             raise EmptyError(f"{spec} is empty; name a source that holds text")
         return chain([first], sources)

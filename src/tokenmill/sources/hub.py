@@ -1,13 +1,11 @@
 """Sources on the Hub: files by their path, or a dataset by its name."""
 
-import io
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlencode
 
 import xxhash
@@ -28,10 +26,8 @@ from tokenmill.sources.blobs import Blob, LocalBlob, RemoteBlob, scratch_copy
 from tokenmill.sources.endings import Endings
 from tokenmill.sources.folders import split_named
 from tokenmill.sources.listing import File, Listing
+from tokenmill.sources.objects import arrow_streams
 from tokenmill.sources.source import Reading
-
-if TYPE_CHECKING:
-    import pyarrow
 
 _BATCH_ROWS = 1_000
 # By the loader of `datasets`: the formats that are read here just as it would read them.
@@ -161,12 +157,12 @@ def _by_name(
         options["split"] = splits[0]
     name = f"{snapshot.address()}?{urlencode(options, safe='/')}".removesuffix("?")
     # Pandas would take a cell that reads NA for a null, and one of digits for a number.
-    settings = {"na_filter": False, "converters": {reading.text_column: str}}
+    settings = {"na_filter": False, "converters": dict.fromkeys(reading.text_columns, str)}
     settings = settings if layout.loader == "csv" else {}
     with streamed_splits(spec, snapshot, options.get("config"), **settings) as streams:
         tables = (t for s in splits for t in streams[s].with_format("arrow").iter(_BATCH_ROWS))
         with runtime.reporter.stage("stream rows", reading.limit) as advance, closing(tables):
-            chunks = _arrow_streams(tables, reading, columns, advance)
+            chunks = arrow_streams(tables, name, reading, columns, advance)
             copy = scratch_copy(chunks, name, runtime.scratch_file(".copy"))
     return Listing([File(copy, name, snapshot.commit)], format="arrow")
 
@@ -180,31 +176,3 @@ def _splits(spec: str, known: list[str], named: str | None, wanted: str | None) 
     if (split := named or str(wanted)) not in known:
         raise InputError(f"{spec} has no split {split!r}; add ?split=NAME, {nearest(split, known)}")
     return [split]
-
-
-def _arrow_streams(
-    tables: Iterator["pyarrow.Table"],
-    reading: Reading,
-    columns: Sequence[str] | None,
-    advance: Callable[[int], None],
-) -> Iterator[bytes]:
-    """The wanted columns, until their text passes the limit.
-
-    Each table is a stream of its own, since the schemas of two splits may differ.
-    """
-    import pyarrow.ipc
-
-    from tokenmill.sources.formats.columnar import find_field, text_bytes
-
-    size = 0
-    for table in tables:
-        if columns is not None and (text := find_field(table.schema, reading.text_column)):
-            paths = filter(None, [text, *(find_field(table.schema, name) for name in columns)])
-            table = table.select(list(dict.fromkeys(path[0] for path in paths)))
-            size += (added := text_bytes(table, text))
-            advance(added)
-        with pyarrow.ipc.new_stream(stream := io.BytesIO(), table.schema) as writer:
-            writer.write_table(table)
-        yield stream.getvalue()
-        if reading.limit is not None and not 0 < size <= reading.limit:
-            return

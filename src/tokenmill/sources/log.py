@@ -9,9 +9,10 @@ from tokenmill.units import counted
 ALARMING_SHARE = 0.01  # of the rows skipped, or of the bytes replaced
 # The counts that a summary and a manifest state, each with its noun and its phrase.
 _PHRASES = {
-    "null_rows": ("row", "passed over {} whose text is null"),
+    "null_rows": ("row", "passed over {} whose text is null or empty"),
     "skipped_rows": ("row", "skipped {} that could not be read"),
     "replacements": ("place", "put U+FFFD for malformed text in {}"),
+    "line_ends": ("line end", "changed {} to LF"),
 }
 
 

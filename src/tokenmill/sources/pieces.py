@@ -38,6 +38,9 @@ class LazyBlock(NamedTuple):
     def ready(cls, block: Block, reached: int, replacements: int = 0) -> "LazyBlock":
         return cls(lambda: block, reached, len(block.text), replacements)
 
+    def then(self, change: Callable[[Block], Block]) -> "LazyBlock":
+        return self._replace(load=lambda: change(self.load()))
+
     def block(self) -> Block:
         return self.load().logged(replacements=self.replacements)
 

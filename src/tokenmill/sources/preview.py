@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.cutting import Boundaries, Cutter
 from tokenmill.sources.endings import ARCHIVES
-from tokenmill.sources.formats import format_of
+from tokenmill.sources.formats import read_blocks
 from tokenmill.sources.pieces import whole
 from tokenmill.sources.source import Source
 
@@ -30,7 +30,7 @@ def first_documents(
 
 
 def _documents(source: Source, cutter: Cutter) -> Iterator[DocumentStart]:
-    for lazy in format_of(source).blocks(whole(source), cutter, ()):
+    for lazy in read_blocks(whole(source), cutter):
         block = lazy.block().take()
         for document in range(block.continues, len(block)):
             with block.decoding():

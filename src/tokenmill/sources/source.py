@@ -1,6 +1,8 @@
 """One file of text, and the options for reading it."""
 
 import codecs
+import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,6 +18,7 @@ SOURCE_HELP = (
 )
 
 USUAL_END_OF_TEXT = "<|endoftext|>"
+_SEPARATOR_NAMES = ("line", "paragraph", "none")
 SEPARATOR_BYTES = 1_024  # a search for a cut looks twice as far around it
 
 
@@ -26,9 +29,10 @@ class Reading:
         help="how to read the sources, whatever their names",
         choices=("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow"),
     )
-    column: str | None = option(
+    column: tuple[str, ...] | None = option(
         default=None,
-        help="the rows' text column; meta.body is a nested one (default: text)",
+        help="the rows' text column (default: text); meta.body is a nested one, and several are "
+        "joined by a blank line",
         metavar="NAME",
         is_automatic=True,
     )
@@ -47,9 +51,10 @@ class Reading:
         choices=("parse", "text"),
         is_automatic=True,
     )
-    quoting: str = option(
-        default="standard",
-        help="none: in CSV and TSV, a quotation mark is text",
+    quoting: str | None = option(
+        default=None,
+        help="whether quotation marks in CSV and TSV enclose cells (standard) or are text (none); "
+        "by default they enclose, and TSV that leaves a doubt is refused",
         choices=("standard", "none"),
     )
     bad_rows: str = option(
@@ -65,7 +70,11 @@ class Reading:
         help="stop at malformed text (default), or put U+FFFD there",
         choices=("strict", "replace"),
     )
-    newlines: str = option(default="keep", help="lf folds CRLF into LF", choices=("keep", "lf"))
+    newlines: str | None = option(
+        default=None,
+        help="whether CRLF and CR become LF (default: lf in text, CSV and TSV files, else keep)",
+        choices=("keep", "lf"),
+    )
     limit: int | None = option(
         default=None,
         help="take only a source's first documents, up to this many bytes",
@@ -88,11 +97,16 @@ class Reading:
                     f"--separator takes line, paragraph, none, or a text of 1 to {SEPARATOR_BYTES} "
                     "bytes"
                 )
+            _refuse_near_miss(self.separator)
 
     @property
     def cuts_rows(self) -> bool:
         """Whether a text file is read as rows."""
         return self.separator not in (None, "none")
+
+    @property
+    def separator_string(self) -> str | None:
+        return None if self.separator in _SEPARATOR_NAMES else self.separator
 
     def parses_specials(self, name: str, format: str) -> bool:
         if self.specials is not None:
@@ -100,8 +114,8 @@ class Reading:
         return format == "text" and self.separator is None and not is_source_code(name)
 
     @property
-    def text_column(self) -> str:
-        return "text" if self.column is None else self.column
+    def text_columns(self) -> tuple[str, ...]:
+        return self.column or ("text",)
 
     @cached_property
     def is_utf8(self) -> bool:
@@ -109,14 +123,23 @@ class Reading:
 
     @property
     def transcodes(self) -> bool:
-        return not self.is_utf8 or self.errors != "strict" or self.newlines != "keep"
+        return not self.is_utf8 or self.errors != "strict"
 
 
-class Spooled(NamedTuple):
-    """What reading the original found. Its copy has a null for each row that was passed over."""
+def _refuse_near_miss(separator: str) -> None:
+    """As a string, `lines` would cut the word "airlines"."""
+    word = separator.strip().lower()
+    for name in _SEPARATOR_NAMES if separator not in _SEPARATOR_NAMES else ():
+        if re.fullmatch(rf"(new[-_ ]?)?{name}s?", word) or (word[3:] and name.startswith(word)):
+            raise InputError(f"--separator {separator!r} would cut words; did you mean {name!r}?")
 
-    bad_rows: tuple[int, ...] = ()
-    replacements: int = 0
+
+class Stop(NamedTuple):
+    """Where --limit ends a source."""
+
+    text_bytes: int
+    documents: int | None  # None is all of them, and 0 the first `text_bytes` of the first one
+    version: Hashable = None  # the blob's, where more is read of it than its hash covers
 
 
 class SmallText(NamedTuple):
@@ -147,7 +170,7 @@ class Source:
     partitions: tuple[tuple[str, str | None], ...] = ()  # columns that its folders' names give
     small: SmallText | None = None
     bundle: Bundle | None = None
-    spooled: Spooled | None = None  # for a copy of part of it, which is decoded already
+    stop: Stop | None = None
     digest: str | None = None  # its fingerprint, where that is known
 
     @property
@@ -156,7 +179,9 @@ class Source:
 
     @property
     def size(self) -> int:
-        return sum(size for _, size, _ in self.bundle.blocks) if self.bundle else self.blob.size
+        if self.bundle:
+            return sum(size for _, size, _ in self.bundle.blocks)
+        return self.stop.text_bytes if self.stop else self.blob.size
 
     @property
     def has_rows(self) -> bool:
@@ -167,14 +192,18 @@ class Source:
         return self.reading.parses_specials(self.blob.name, self.format)
 
     @property
-    def transcodes(self) -> bool:
-        return self.reading.transcodes and self.spooled is None
+    def folds_newlines(self) -> bool:
+        """By default only where the line ends are those of the program that saved the file."""
+        is_typed = self.format in ("text", "lines", "csv", "tsv")
+        return self.reading.newlines == "lf" if self.reading.newlines else is_typed
 
     @property
     def is_plain(self) -> bool:
         """Whether any byte range of it can be read cheaply, as it stands."""
         is_near = self.blob.is_seekable and not self.blob.is_remote
-        return is_near and not (self.compression or self.transcodes or self.bundle)
+        return is_near and not (
+            self.compression or self.reading.transcodes or self.bundle or self.stop
+        )
 
     def fingerprint(self) -> str:
         if self.digest:

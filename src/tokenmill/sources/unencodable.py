@@ -8,7 +8,7 @@ from functools import cache
 
 from tokenmill.sources.block import Block
 from tokenmill.sources.cutting import Boundaries, Cutter
-from tokenmill.sources.formats import format_of
+from tokenmill.sources.formats import read_blocks
 from tokenmill.sources.pieces import whole
 from tokenmill.sources.source import Source
 from tokenmill.sources.views import open_view, text_start
@@ -48,7 +48,7 @@ def _characters(lacking: bytes) -> re.Pattern[bytes]:
 def first_place(byte: int, source: Source, cutter: Cutter) -> str:
     """The file, and its offset or row, where a byte first stands. The source is read again."""
     before = 0 if source.has_rows or source.bundle else text_start(open_view(source))
-    for lazy in format_of(source).blocks(whole(source), cutter, ()):
+    for lazy in read_blocks(whole(source), cutter):
         block = lazy.block()
         if (at := block.text.find(byte)) < 0:
             before += len(block) if source.has_rows else len(block.text)

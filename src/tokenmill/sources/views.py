@@ -55,7 +55,7 @@ class _Stream:
 
     def __iter__(self) -> Iterator[bytes]:
         source = self._source
-        decoder = Decoder(source.reading, source.label) if source.transcodes else None
+        decoder = Decoder(source.reading, source.label) if source.reading.transcodes else None
         with source.blob.open() as file:
             try:
                 for chunk in chain(decompressed(file, source.compression, source.label), [b""]):
@@ -115,3 +115,12 @@ def open_view(source: Source) -> View:
 def text_start(view: View) -> int:
     """A leading byte-order mark is not text."""
     return 3 if view.read(0, 3) == codecs.BOM_UTF8 else 0
+
+
+def line_at(source: Source, position: int) -> int:
+    """For a message. It reads the source again."""
+    view, feeds, returns = open_view(source), 0, 0
+    for start in range(0, position, limits.MIB):
+        text = view.read_later(start, min(start + limits.MIB, position))()
+        feeds, returns = feeds + text.count(b"\n"), returns + text.count(b"\r")
+    return 1 + (feeds or returns)

@@ -18,8 +18,8 @@ from tokenmill.errors import InputError
 from tokenmill.runtime.progress import reporter_for
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.runtime.threads import ordered_map
+from tokenmill.sources.objects import source_of_texts
 from tokenmill.sources.source import HUB_PREFIX, Reading
-from tokenmill.sources.spooling import spool_texts
 from tokenmill.tokenizer import offsets, saved_files
 from tokenmill.tokenizer.coder import Coder, utf8_of
 from tokenmill.tokenizer.documents import Documents
@@ -102,7 +102,7 @@ class Tokenizer:
             raise TypeError("train_from_iterator takes many texts; for one, give it [text]")
         training = _training(vocab_size, special_tokens, keywords)
         with open_runtime(keywords, reporter_for(progress)) as runtime:
-            corpus = Corpus([spool_texts(texts, runtime)])
+            corpus = Corpus([source_of_texts(texts, runtime)])
             training = with_chosen_split(training, [(Request({TRAIN: corpus}), 1)], runtime)
             return cls._of(trainer.train(corpus, Selection(), training, runtime).model)
 

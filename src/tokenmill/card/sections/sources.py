@@ -23,7 +23,8 @@ from tokenmill.units import format_size
 
 _LISTED_SOURCES = 10
 _READ_COUNTS = {
-    "null_rows": "Rows passed over because their text is null",
+    "null_rows": "Rows passed over because their text is null or empty",
+    "line_ends": "Line ends that became LF (`newlines`)",
     "skipped_rows": "Rows skipped because they could not be read (`bad_rows`)",
     "replacements": "Places where U+FFFD stands for what could not be read or encoded (`errors`)",
     "changed_documents": "Documents whose text the tokenizer changes",

@@ -1,12 +1,17 @@
 """One module for each input format, imported when a source first needs it."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from importlib import import_module
 from typing import Protocol, cast
 
+from tokenmill.sources.block import Block
+from tokenmill.sources.cells import Cells
 from tokenmill.sources.cutting import Cutter
-from tokenmill.sources.pieces import LazyBlock, Piece
+from tokenmill.sources.formats.rows import finish_rows
+from tokenmill.sources.formats.stop import up_to
+from tokenmill.sources.pieces import LazyBlock, Piece, one_range
 from tokenmill.sources.source import Source
 
 _MODULES = {"json": "json_array", "csv": "delimited", "tsv": "delimited", "lines": "separated"}
@@ -25,6 +30,30 @@ class Format(Protocol):
 
     def whole_rows(self, source: Source, cutter: Cutter) -> Iterator[object]:
         """Each row as Python's values. No column need be the text."""
+
+
+def piece_ranges(source: Source, piece_bytes: int) -> list[tuple[int, int]]:
+    """Only a reader that has started at the first document can know where --limit stops it."""
+    return (one_range if source.stop else format_of(source).piece_ranges)(source, piece_bytes)
+
+
+def read_blocks(piece: Piece, cutter: Cutter, columns: Sequence[str] = ()) -> Iterator[LazyBlock]:
+    """A piece's blocks, whatever its format."""
+    source = piece.source
+    blocks = format_of(source).blocks(piece, cutter, columns)
+    if source.has_rows and not source.bundle:
+        blocks = (lazy.then(partial(finish_rows, source, cutter.boundaries)) for lazy in blocks)
+    if partitions := {name: value for name, value in source.partitions if name in columns}:
+        blocks = (lazy.then(partial(_with_partitions, partitions)) for lazy in blocks)
+    if source.stop and source.stop.documents is not None:
+        return up_to(source.stop, blocks)
+    return blocks
+
+
+def _with_partitions(partitions: Mapping[str, str | None], block: Block) -> Block:
+    """A column that the file itself has wins over a folder's name."""
+    cells = {name: Cells.of([value] * len(block)) for name, value in partitions.items()}
+    return replace(block, columns={**cells, **block.columns})
 
 
 def format_of(source: Source) -> Format:

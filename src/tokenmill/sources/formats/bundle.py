@@ -11,7 +11,7 @@ from tokenmill.sources.blobs import MemoryBlob, changed
 from tokenmill.sources.block import Block, FileStart
 from tokenmill.sources.cutting import Cutter
 from tokenmill.sources.detection import HEAD_BYTES, read_head
-from tokenmill.sources.formats import format_of
+from tokenmill.sources.formats import read_blocks
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range, whole
 from tokenmill.sources.source import Source
 
@@ -60,9 +60,7 @@ def _blocks_apart(
     for file, data in zip(files, contents, strict=True):
         blob = MemoryBlob(file.blob.name, len(data), file.blob.version, data)
         alone = replace(file, blob=blob, compression=None)
-        if parts := [
-            lazy.block() for lazy in format_of(alone).blocks(whole(alone), cutter, columns)
-        ]:
+        if parts := [lazy.block() for lazy in read_blocks(whole(alone), cutter, columns)]:
             block = Block.joined(parts, columns) if parts[1:] else parts[0]
             yield replace(block, files=[FileStart(file.name, 0)])
 

@@ -1,6 +1,5 @@
 """What Parquet and Arrow share: blocks out of Arrow's batches."""
 
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,20 +13,19 @@ import pyarrow
 from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.sources.blobs import positioned_file
-from tokenmill.sources.block import BAD_ROW, NULL, Block, first_bad_byte
+from tokenmill.sources.block import NULL, Block, first_bad_byte
 from tokenmill.sources.cells import Cells
 from tokenmill.sources.decoding import Decoder
 from tokenmill.sources.formats.rows import (
     bad_row_advice,
+    join_columns,
     match_column,
     no_column,
     row_too_long,
     with_rows,
-    without_undecodable,
 )
 from tokenmill.sources.source import Source
 
-SPOOLED_COLUMNS = "columns"  # of a copy: each row's other columns, as a JSON object
 _MARK_BYTES = 8  # that open a file
 
 FieldPath = tuple[str, ...]
@@ -77,70 +75,40 @@ class Columns(NamedTuple):
     """Where the text and the other columns that are asked for stand in a schema."""
 
     source: Source
-    text: FieldPath
+    texts: list[FieldPath]  # several are joined
     others: dict[str, FieldPath]
-    asked: Sequence[str]
 
     @classmethod
     def of(cls, schema: Any, source: Source, asked: Sequence[str]) -> "Columns":
-        wanted = source.reading.text_column
-        if (text := find_field(schema, wanted)) is None:
-            structs = [field for field in schema if pyarrow.types.is_struct(field.type)]
-            inner = [f"{field.name}.{child.name}" for field in structs for child in field.type]
-            raise no_column([*schema.names, *inner], source)
-        if schema.names.count(text[0]) > 1:
-            raise InputError(f"{source.label} has two columns named {text[0]!r}; pick another")
-        kind = schema.field(text[0]).type
-        for name in text[1:]:
-            kind = kind.field(name).type
-        kind = kind.value_type if pyarrow.types.is_dictionary(kind) else kind
-        if str(kind).removeprefix("large_").removesuffix("_view") not in (
-            "string",
-            "binary",
-            "null",
-        ):
-            raise InputError(
-                f"{source.label}: the column {wanted!r} holds {kind}, not text; pick another with "
-                "--column"
-            )
-        names = [SPOOLED_COLUMNS] if source.spooled and asked else asked
-        others = {name: path for name in names if (path := find_field(schema, name))}
-        return cls(source, text, others, asked)
+        texts = [_text_field(schema, name, source) for name in source.reading.text_columns]
+        others = {name: path for name in asked if (path := find_field(schema, name))}
+        return cls(source, texts, others)
 
     @property
     def paths(self) -> list[FieldPath]:
-        return list(dict.fromkeys([self.text, *self.others.values()]))
+        return list(dict.fromkeys([*self.texts, *self.others.values()]))
 
-    def texts(self, batch: Any) -> Any:
-        """The text column, as strings that lie end to end."""
-        values = _column(batch, self.text)
-        if str(values.type).removeprefix("large_") in ("string", "binary"):
-            return values  # a cast costs a slow import
-        return values.cast(pyarrow.large_binary())
+    def text_ends(self, batch: Any) -> Any:
+        """Numbers that grow by each row's bytes of text, after one for the batch's start."""
+        return sum(_row_ends(_strings(batch, path)).astype("i8") for path in self.texts)
 
     def load(self, batches: Sequence[Any], first_row: int) -> Block:
-        source = self.source
-        parts = [self.texts(batch) for batch in batches]
-        texts = parts[0] if len(parts) == 1 else pyarrow.concat_arrays(parts)
         values = {
             name: Cells([_column(batch, path) for batch in batches])
             for name, path in self.others.items()
         }
-        fates = numpy.zeros(len(texts), "u1")
-        if texts.null_count:
-            is_null = texts.is_null().to_numpy(zero_copy_only=False)
-            fates[is_null] = NULL
-            bad = numpy.array(source.spooled.bad_rows if source.spooled else (), "i8") - first_row
-            fates[bad[(bad >= 0) & (bad < len(texts))]] = BAD_ROW
-        if source.spooled and values:
-            rows = [json.loads(str(row or {})) for row in values[SPOOLED_COLUMNS]]
-            present = [name for name in self.asked if any(name in row for row in rows)]
-            values = {name: Cells.of([row.get(name) for row in rows]) for name in present}
+        block = join_columns([self._text(path, batches, first_row) for path in self.texts])
+        return replace(block, columns=values)
 
-        block = Block(*_buffers(texts), fates=fates.tobytes(), columns=values)
+    def _text(self, path: FieldPath, batches: Sequence[Any], first_row: int) -> Block:
+        source, parts = self.source, [_strings(batch, path) for batch in batches]
+        texts = parts[0] if len(parts) == 1 else pyarrow.concat_arrays(parts)
+        block = Block(*_buffers(texts))
+        if texts.null_count:
+            block = block.with_fate(texts.is_null().to_numpy(zero_copy_only=False).tobytes(), NULL)
         if len(block.text) > limits.ROW_BYTES and max(map(len, block.texts())) > limits.ROW_BYTES:
             raise row_too_long(f"{source.label}: a row from row {first_row + 1} on")
-        if source.transcodes:
+        if source.reading.transcodes:
             return _transcoded(block, source, first_row)
 
         def explain_bad_utf8() -> InputError:
@@ -148,21 +116,37 @@ class Columns(NamedTuple):
             places = (place for place, row in rows if first_bad_byte(row) < len(row))
             return _undecodable(source, first_row + next(places))
 
-        return without_undecodable(replace(block, explain_bad_utf8=explain_bad_utf8), source)
+        return replace(block, explain_bad_utf8=explain_bad_utf8)
 
 
-def text_bytes(table: Any, path: FieldPath) -> int:
-    """The bytes of text in a column, or 0 if it holds no text."""
-    try:
-        columns = [
-            _column(batch, path).cast(pyarrow.large_binary()) for batch in table.to_batches()
-        ]
-    except pyarrow.ArrowException:
-        return 0
-    return sum(int(numpy.ptp(row_ends(column))) for column in columns if len(column))
+def _text_field(schema: Any, wanted: str, source: Source) -> FieldPath:
+    if (path := find_field(schema, wanted)) is None:
+        structs = [field for field in schema if pyarrow.types.is_struct(field.type)]
+        inner = [f"{field.name}.{child.name}" for field in structs for child in field.type]
+        raise no_column(wanted, [*schema.names, *inner], source)
+    if schema.names.count(path[0]) > 1:
+        raise InputError(f"{source.label} has two columns named {path[0]!r}; pick another")
+    kind = schema.field(path[0]).type
+    for name in path[1:]:
+        kind = kind.field(name).type
+    kind = kind.value_type if pyarrow.types.is_dictionary(kind) else kind
+    if str(kind).removeprefix("large_").removesuffix("_view") not in ("string", "binary", "null"):
+        raise InputError(
+            f"{source.label}: the column {wanted!r} holds {kind}, not text; pick another with "
+            "--column"
+        )
+    return path
 
 
-def row_ends(texts: Any) -> Any:
+def _strings(batch: Any, path: FieldPath) -> Any:
+    """A text column, as strings that lie end to end."""
+    values = _column(batch, path)
+    if str(values.type).removeprefix("large_") in ("string", "binary"):
+        return values  # a cast costs a slow import
+    return values.cast(pyarrow.large_binary())
+
+
+def _row_ends(texts: Any) -> Any:
     """Where each of an array's strings ends in its data, after where the first starts."""
     width = numpy.int64 if str(texts.type).startswith("large") else numpy.int32
     return numpy.frombuffer(
@@ -180,7 +164,7 @@ def regrouped(
         if not batch.num_rows:
             continue
         # A row counts as at least a byte, so that a block of empty ones ends too.
-        ends, start = row_ends(columns.texts(batch)) + numpy.arange(batch.num_rows + 1), 0
+        ends, start = columns.text_ends(batch) + numpy.arange(batch.num_rows + 1), 0
         while start < batch.num_rows:
             full = int(ends.searchsorted(ends[start] + block_bytes - size))
             stop = min(max(full, start + 1), batch.num_rows)
@@ -216,7 +200,7 @@ def _buffers(texts: Any) -> tuple[bytes, bytes]:
     """An array of strings, as a block's text and row ends."""
     if len(texts) == 0:
         return b"", b""
-    ends, data = row_ends(texts), texts.buffers()[2]
+    ends, data = _row_ends(texts), texts.buffers()[2]
     text = data[ends[0] : ends[-1]].to_pybytes() if data else b""
     return text, (ends[1:] - ends[0]).astype(numpy.uint64).tobytes()
 

@@ -1,244 +1,207 @@
-"""CSV and TSV."""
+"""CSV and TSV. One thread finds the rows and mends the odd ones; all have Arrow parse them."""
 
-import csv
-from collections import deque
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow.csv
 
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
-from tokenmill.sources.block import BAD_ROW, KEPT, Block, undecodable
-from tokenmill.sources.cells import Cells
+from tokenmill.sources.block import Block, first_bad_byte, undecodable
 from tokenmill.sources.cutting import Cutter
-from tokenmill.sources.formats.rows import bad_row_advice, find_column, match_column
-from tokenmill.sources.log import ReadLog
+from tokenmill.sources.formats.columnar import Columns
+from tokenmill.sources.formats.csv_header import NUMBER, Dialect, Header, read_header, shape_of
+from tokenmill.sources.formats.rows import bad_row_advice, with_rows
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range
 from tokenmill.sources.source import Source
-from tokenmill.sources.views import View, open_view, text_start
+from tokenmill.sources.views import View, line_at, open_view
 
 IS_SERIAL = True
 piece_ranges = one_range  # a line end within quotes cannot be told from one that ends a row
 
+_LOOK_AHEAD = 256  # bytes, for the first cell of the next row
+
+
+class _Run(NamedTuple):
+    """Whole rows."""
+
+    data: bytes
+    start: int
+    outline: _kernel.CsvOutline
+
+
+class _BadRowError(Exception):
+    pass
+
 
 def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
-    view = open_view(piece.source)
-    table = _Table(view, piece.source, cutter)
-    if not (names := table.names):
+    source, view = piece.source, open_view(piece.source)
+    if (header := read_header(view, source)) is None:
         return
-    hint = ". Its first line that is not blank must be the header"
-    column = names.index(find_column(names, piece.source, hint))
-    found = {name: match_column(names, name) for name in columns}
-    others = {name: names.index(spelled) for name, spelled in found.items() if spelled is not None}
-    rows, reached = table.rows(column), 0
-    while True:
-        texts: list[bytes] = []
-        fates = bytearray()
-        values: dict[str, list[str | None]] = {name: [] for name in others}
-        size = 0
-        for row in rows:
-            try:
-                text = None if row is None else row[column].encode()
-            except UnicodeEncodeError:  # only --bad-rows skip lets such bytes come this far
-                text = None
-            texts.append(text or b"")
-            fates.append(BAD_ROW if text is None else KEPT)
-            size += len(text or b"") + 1
-            for name, index in others.items():
-                values[name].append(row[index] or None if row and index < len(row) else None)
-            if size >= cutter.block_bytes:
-                break
-        if not size:
-            return
-        reached += size
-        log = ReadLog(notices=dict(table.notices))
-        cells = {name: Cells.of(column) for name, column in values.items()}
-        block = replace(Block.of(texts), fates=bytes(fates), columns=cells, log=log)
-        position = view.position(reached) if size >= cutter.block_bytes else piece.size
-        yield LazyBlock.ready(block, position, view.take_replacements())
+    schema = pyarrow.schema([(name, pyarrow.binary()) for name in header.names])
+    decoded = replace(source, reading=replace(source.reading, encoding="utf-8", errors="strict"))
+    table = _Table(source, view, header, Columns.of(schema, decoded, columns))
+    for run in _runs(view, header.stop, header.dialect, source, cutter):
+        if load := table.prepare(run):
+            reached = view.position(run.start + run.outline.used)
+            yield LazyBlock(load, reached, run.outline.used, view.take_replacements())
 
 
 def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
-    """Some benchmarks have no header, so one that is long enough to be an item is a row."""
-    table = _Table(open_view(source), source, cutter)
+    """Rows of any width. Where quotation marks do not pair up, they are text."""
+    if (header := read_header(view := open_view(source), source)) is None:
+        return
+    # Some benchmarks have no header, so one that is long enough to be an item is a row.
     if any(
-        _kernel.PassageCollector(limits.MIB).add(name.encode(), 0, False) for name in table.names
+        _kernel.PassageCollector(limits.MIB).add(name.encode(), 0, False) for name in header.names
     ):
-        yield table.names
-    if table.names:
-        yield from table.any_rows()
+        yield header.names
+    dialect = header.dialect._replace(width=0)
+    for data, start, outline in _runs(view, header.stop, dialect, source, cutter):
+        if (bad := first_bad_byte(data[: outline.used])) < outline.used:
+            raise undecodable(source.label, start + bad)
+        for row in outline.odd_rows:
+            own = dialect._replace(is_quoted=False) if row.is_broken else dialect
+            if "".join(cells := own.cells(data[row.start : row.stop])).strip():
+                yield cells
 
 
-class _Table:
-    def __init__(self, view: View, source: Source, cutter: Cutter) -> None:
-        csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
-        self.names: list[str] = []
-        self.notices: dict[str, str] = {}
-        self._source = source
-        self._taken: list[str] = []  # the lines of the row that is being read
-        self._lines = chain.from_iterable(_lines(view, source, cutter, self._taken))
-        self._again: deque[str] = deque()  # lines that a stray quote had swallowed
-        self._line = 1  # at which that row starts
-        for header in self._lines:
-            # Blank rows may come first, and so may the `sep=;` that Excel takes as a hint.
-            if header.strip(" ,;|\t\r\n") and header.rstrip("\r\n")[:-1].lower() != "sep=":
-                self._read_header(header)
-                break
-            self._line += 1
-
-    def _read_header(self, header: str) -> None:
-        self._separator = separator = _separator(header, self._source)
-        # A header typed as `id, text` says that the space belongs to the separator.
-        self._is_spaced = header.count(f"{separator} ") == header.count(separator) > 0
-        self._again.append(header)
-        self._reader = self._new_reader()
-        try:
-            self.names = next(self._reader)
-        except csv.Error as error:
-            raise InputError(
-                f"{self._source.label}: the header is broken ({error}); check its quotes, or give "
-                "--quoting none if they are text"
-            ) from None
-
-    def _new_reader(self) -> Iterator[list[str]]:
-        def feed() -> Iterator[str]:
-            take = self._taken.append
-            while self._again:
-                take(line := self._again.popleft())
-                yield line
-            for line in self._lines:
-                take(line)
-                yield line
-
-        is_quoted = self._source.reading.quoting != "none"
-        lines, separator = feed(), self._separator
-        dialect = csv.reader(
-            (),
-            delimiter=separator,
-            skipinitialspace=self._is_spaced,
-            strict=True,
-            quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE,
-        ).dialect
-        for line in lines:
-            if self._is_spaced or (is_quoted and '"' in line):
-                yield next(csv.reader(chain([line], lines), dialect))
-            else:  # on long lines, several times as fast
-                yield cells.split(separator) if (cells := line.rstrip("\r\n")) else []
-
-    def rows(self, column: int) -> Iterator[list[str] | None]:
-        """The rows that are not blank. None is a bad one, under --bad-rows skip."""
-        width, taken = len(self.names), self._taken
-        retried_until = 0  # no line is read a third time, so the work stays linear
-        while width:
-            self._line += len(taken)
-            taken.clear()
-            try:
-                row = next(self._reader)
-            except StopIteration:
-                return
-            except csv.Error as error:
-                self._refuse(str(error))
-                if self._line >= retried_until:
-                    retried_until = self._line + len(taken)
-                    self._again.extendleft(reversed(taken[1:]))
-                    del taken[1:]
-                self._reader = self._new_reader()
-                yield from [None] * len(taken)
-                continue
-            if not (row and row[0].strip()) and _is_blank(row, width):
-                continue
-            if width > 1 and row[-1] == self.names[-1] and self._is_header(row):
-                continue  # as in files joined by `cat`
-            if len(row) != width and (
-                len(row) <= column or any(row[width:]) or self._line < retried_until
-            ):
-                self._refuse(f"{len(row)} fields, where the header has {width}")
-                yield None
-                continue
-            if len(row) < width and "fields" not in self.notices:
-                self.notices["fields"] = (
-                    f"{self._source.label}: the row at line {self._line} has {len(row)} of the "
-                    f"header's {width} fields, and is read as it is; check that it is not cut short"
-                )
-            if len(taken) > 1 and "quoting" not in self.notices:
-                self._check_quotes(width)
-            yield row
-
-    def any_rows(self) -> Iterator[list[str]]:
-        """Of any width. Where quotation marks do not pair up, they are text."""
-        while True:
-            self._taken.clear()
-            try:
-                rows = [next(self._reader)]
-            except StopIteration:
-                return
-            except csv.Error:
-                rows = [line.split(self._separator) for line in self._taken]
-                self._reader = self._new_reader()
-            yield from (row for row in rows if not _is_blank(row, len(self.names)))
-
-    def _is_header(self, row: list[str]) -> bool:
-        """A byte-order mark hides the first name's quotes from the reader."""
-        return [row[0].removeprefix("\ufeff").strip('"'), *row[1:]] == self.names
-
-    def _refuse(self, cause: str) -> None:
-        source = self._source
-        if source.reading.bad_rows == "stop":
-            may_be_text = source.reading.quoting != "none" and '"' in "".join(self._taken)
-            hint = "if its quotation marks are text, give --quoting none; else " * may_be_text
-            raise InputError(
-                f"{source.label}: the row at line {self._line} is broken ({cause}); "
-                f"{hint}{bad_row_advice(source)}"
-            )
-
-    def _check_quotes(self, width: int) -> None:
-        """A cell in quotes whose every line has a row's fields is likely to be several rows."""
-        separator = self._separator
-        if width > 1 and all(line.count(separator) == width - 1 for line in self._taken):
-            if separator != "\t" and any(f"{separator} " in line for line in self._taken[1:]):
-                return  # the commas of prose
-            self.notices["quoting"] = (
-                f"{self._source.label}: a quotation mark joins lines {self._line} to "
-                f"{self._line + len(self._taken) - 1} into one row, though each looks like a row; "
-                "if quotation marks are text there, give --quoting none"
-            )
-
-
-def _is_blank(row: list[str], width: int) -> bool:
-    return not "".join(row).strip() and (len(row) != 1 or width > 1)
-
-
-def _lines(view: View, source: Source, cutter: Cutter, taken: list[str]) -> Iterator[list[str]]:
-    """Many at a time. `taken` holds those of the unfinished row, which counts against a limit."""
+def _runs(
+    view: View, start: int, dialect: Dialect, source: Source, cutter: Cutter
+) -> Iterator[_Run]:
     # A row takes less memory here than a pre-token does while it is merged.
     cutter = cutter._replace(longest=min(2 * cutter.longest, limits.ROW_BYTES))
-    errors = "surrogateescape" if source.reading.bad_rows == "skip" else "strict"
-    position = text_start(view)
-    rest = b""
-    while True:
-        data = view.read_later(position, position + max(cutter.block_bytes, len(rest)))()
-        offset, position = position - len(rest), position + len(data)
-        lines = (rest + data).splitlines(keepends=True)
-        rest = lines.pop() if data else b""
-        if len(rest) + sum(map(len, taken)) > cutter.longest:
-            raise cutter.too_long(f"{source.label}: the row at offset {offset}", limits.ROW_BYTES)
-        try:
-            yield [line.decode("utf-8", errors) for line in lines]
-        except UnicodeDecodeError as error:
-            before = sum(map(len, lines[: lines.index(error.object)]))
-            raise undecodable(source.label, offset + before + error.start) from None
-        if not data:
-            return
+    size = cutter.block_bytes
+    while data := view.read(start, start + size):
+        outline = dialect.outline(data, is_last=len(data) < size)
+        if not outline.used and size > cutter.longest:
+            raise cutter.too_long(f"{source.label}: the row at offset {start}", limits.ROW_BYTES)
+        yield _Run(data, start, outline)
+        view.read_later(start, start + outline.used)  # lets the view forget these bytes
+        start += outline.used
+        size = cutter.block_bytes if outline.used else min(2 * size, cutter.longest + 1)
 
 
-def _separator(header: str, source: Source) -> str:
-    """The separator under which the header names the text column."""
-    separators = "\t,;|" if source.format == "tsv" else ",;\t|"
-    names = {
-        separator: next(csv.reader([header], delimiter=separator, skipinitialspace=True))
-        for separator in separators
-    }
-    for separator in separators:
-        if match_column(names[separator], source.reading.text_column):
-            return separator
-    return max(separators, key=lambda separator: len(names[separator]))
+class _Table(NamedTuple):
+    source: Source
+    view: View
+    header: Header
+    wanted: Columns
+
+    def prepare(self, run: _Run) -> "partial[Block] | None":
+        """Gives each odd row the header's width, or drops it. None if no row is left."""
+        data, start, outline = run
+        parts, done = [b"\n"], 0  # Arrow would drop a byte-order mark at the start
+        bad_rows, dropped = set(), 0
+        for row in outline.odd_rows:
+            try:
+                cells = self._cells(data[row.start : row.stop], row, start + row.stop)
+            except _BadRowError as error:
+                if self.source.reading.bad_rows == "stop":
+                    raise self._refusal(start + row.start, *error.args) from None
+                bad_rows.add(row.index - dropped)
+                cells = ["-"] * self.header.dialect.width  # keeps the next rows in their places
+            dropped += not cells
+            parts += [data[done : row.start], self._spelled(cells) if cells else b""]
+            done = row.stop
+        if dropped == outline.rows:
+            return None
+        return partial(self._load, run, b"".join([*parts, data[done : outline.used]]), bad_rows)
+
+    def _cells(self, raw: bytes, row: _kernel.OddRow, stop: int) -> list[str]:
+        """Empty for a row that is blank, or repeats the header as in files joined by `cat`."""
+        names, dialect = self.header.names, self.header.dialect
+        if row.is_broken:
+            raise _BadRowError("a quotation mark does not close its cell", True)
+        cells = dialect.cells(raw)
+        if not "".join(cells).strip() or raw.removeprefix(b"\xef\xbb\xbf") == dialect.header:
+            return []
+        if dialect.reasons and (row.has_needless_quotes or self._looks_like_rows(raw)):
+            raise self._doubt(stop - len(raw))
+        if any(cell.strip() for cell in cells[len(names) :]) or (
+            len(cells) < len(names) and not self._only_lacks_empty_fields(cells, stop)
+        ):
+            cause = f"{len(cells)} fields, where the header has {len(names)}"
+            raise _BadRowError(cause, dialect.is_quoted and b'"' in raw)
+        return cells[: len(names)]
+
+    def _only_lacks_empty_fields(self, cells: list[str], stop: int) -> bool:
+        """Otherwise a short row was cut off, or is a part of one that a line break has torn."""
+        header = self.header
+        following = self.view.read(stop, stop + _LOOK_AHEAD).decode(errors="replace")
+        if not following and not header.is_ragged:  # the file does not even end the line
+            return False
+        next_first = re.split(f"[{header.dialect.delimiter}\r\n]", following.lstrip('\r\n"'))[0]
+        if any(shape_of(cell) > header.first_shape for cell in (cells[0], next_first) if cell):
+            return False
+        text = max(header.names.index(path[0]) for path in self.wanted.texts)
+        is_past_text = len(cells) > text + 1
+        return (
+            is_past_text
+            or header.first_shape == NUMBER
+            or (header.is_ragged and cells[text:] != [])
+        )
+
+    def _looks_like_rows(self, raw: bytes) -> bool:
+        """Whether each line of a row would be a whole row, if quotation marks were text."""
+        lines = [line.decode(errors="replace").split("\t") for line in raw.splitlines() if line]
+        return len(lines) > 1 and all(
+            len(cells) == len(self.header.names)
+            and cells[0]
+            and shape_of(cells[0]) <= self.header.first_shape
+            for cells in lines
+        )
+
+    def _spelled(self, cells: list[str]) -> bytes:
+        dialect = self.header.dialect
+        if dialect.is_quoted:
+            cells = ['"' + cell.replace('"', '""') + '"' for cell in cells]
+        padded = cells + [""] * (dialect.width - len(cells))
+        return dialect.delimiter.join(padded).encode(errors="surrogateescape")
+
+    def _load(self, run: _Run, rows: bytes, bad_rows: set[int]) -> Block:
+        dialect, names = self.header.dialect, [path[0] for path in self.wanted.paths]
+        table = pyarrow.csv.read_csv(
+            pyarrow.BufferReader(rows),
+            pyarrow.csv.ReadOptions(
+                column_names=self.header.names, block_size=len(rows) + 1, use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.delimiter,
+                quote_char=dialect.is_quoted and '"',
+                newlines_in_values=True,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pyarrow.binary()),
+                include_columns=names,
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+        block = replace(
+            self.wanted.load(table.to_batches(), 0),
+            explain_bad_utf8=lambda: undecodable(
+                self.source.label, run.start + first_bad_byte(run.data)
+            ),
+        )
+        if not bad_rows:
+            return block
+        texts = enumerate(block.texts())
+        return with_rows(block, [None if row in bad_rows else text for row, text in texts])
+
+    def _refusal(self, position: int, cause: str, has_quotes: bool) -> InputError:
+        hint = "if its quotation marks are text, give --quoting none; else " * has_quotes
+        return InputError(
+            f"{self.source.label}: the row at line {line_at(self.source, position)} is broken "
+            f"({cause}); {hint}{bad_row_advice(self.source)}"
+        )
+
+    def _doubt(self, position: int) -> InputError:
+        return InputError(
+            f"{self.source.label}: the quotation marks at line {line_at(self.source, position)} "
+            "may be text, as most TSV means them; give --quoting none if they are, or --quoting "
+            "standard if they enclose a cell"
+        )

@@ -6,10 +6,10 @@ from functools import partial
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.sources.cutting import Cutter
-from tokenmill.sources.formats.json_rows import JsonReader, line_at, parse_row
+from tokenmill.sources.formats.json_rows import JsonReader, parse_row
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range
 from tokenmill.sources.source import Source
-from tokenmill.sources.views import View, open_view
+from tokenmill.sources.views import View, line_at, open_view
 
 IS_SERIAL = True
 piece_ranges = one_range
@@ -44,8 +44,8 @@ def _outlined(view: View, source: Source, cutter: Cutter) -> Iterator[tuple[byte
             is_broken = state == _kernel.JsonState.broken
             problem = f"is broken ({stray!r} cannot come there)" if is_broken else "is cut short"
             raise InputError(
-                f"{source.label}: at line {line_at(source, start + used)} the JSON {problem}, so "
-                "its rows cannot be told apart; fetch or write it again"
+                f"{source.label}: at line {line_at(source, start + used)}, offset {start + used}, "
+                f"the JSON {problem}, so its rows cannot be told apart; fetch or write it again"
             )
         if bounds:
             yield data, start, bounds

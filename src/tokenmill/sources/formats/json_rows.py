@@ -11,60 +11,68 @@ from tokenmill.sources.block import Block, first_bad_byte, undecodable
 from tokenmill.sources.cells import Cells, json_number
 from tokenmill.sources.formats.rows import (
     bad_row_advice,
+    join_columns,
     match_column,
     no_column,
-    without_undecodable,
 )
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.source import Source
-from tokenmill.sources.views import open_view
+from tokenmill.sources.views import line_at
 
 _TOO_DEEP = f"is nested deeper than the limit of {limits.NESTING} levels"
-_MISSING = object()
+MISSING = object()
 
 
 class JsonReader(NamedTuple):
     source: Source
     columns: Sequence[str]  # as they were asked for
-    keys: list[str]  # the text's and theirs, as the file spells them
+    text_keys: list[str]  # this and the next: as the file spells them
+    keys: list[str]
 
     @classmethod
     def of(
         cls, source: Source, columns: Sequence[str], first_rows: Iterable[tuple[bytes, int]]
     ) -> "JsonReader":
-        """The first row that can be read shows how the file spells its keys."""
+        """The first rows that can be read show how the file spells its keys."""
         if len(columns) >= _kernel.MOST_JSON_COLUMNS:
             raise InputError(f"at most {_kernel.MOST_JSON_COLUMNS - 1} columns can be filtered on")
-        wanted = source.reading.text_column
-        names: list[str] = []
+        wanted, is_strict = source.reading.text_columns, source.reading.bad_rows == "stop"
+        seen: dict[str, Any] = {}
+        lacking = list(wanted)
+
+        def spelled(name: str) -> str:
+            return match_column(list(seen), name) or name
+
         for data, position in first_rows:
             with suppress(InputError):  # the kernel will refuse it too, or pass over it
                 row = parse_row(data, source, position)
-                names = list(row) if isinstance(row, dict) else []
-                if _value(row, match_column(names, wanted) or wanted) is not _MISSING:
-                    break
-            if source.reading.bad_rows == "stop":
-                if names:
-                    advice = (
-                        f". If only some rows lack it, {bad_row_advice(source)}; if the file is "
-                        "meant as text, give --input-format text"
-                    )
-                    raise no_column(_paths(row), source, advice)
+                seen |= row if isinstance(row, dict) else {}
+                lacking = [name for name in lacking if value_of(row, spelled(name)) is MISSING]
+            if not lacking or (is_strict and not wanted[1:]):
                 break
-        return cls(
-            source, columns, [match_column(names, name) or name for name in (wanted, *columns)]
-        )
+        if lacking and seen and (is_strict or wanted[1:]):
+            advice = (
+                f". If only some rows lack it, {bad_row_advice(source)}; if the file is meant as "
+                "text, give --input-format text"
+            )
+            raise no_column(lacking[0], _paths(seen), source, "" if wanted[1:] else advice)
+        return cls(source, columns, list(map(spelled, wanted)), list(map(spelled, columns)))
 
     def load(self, read: Callable[[], bytes], offset: int, bounds: bytes | None = None) -> Block:
         """Reads lines or, with `bounds`, the rows that start and stop there."""
+        return join_columns([self._load(key, read, offset, bounds) for key in self.text_keys])
+
+    def _load(
+        self, text_key: str, read: Callable[[], bytes], offset: int, bounds: bytes | None
+    ) -> Block:
         source, reading, data = self.source, self.source.reading, read()
         try:
             rows = _kernel.json_rows(
                 data,
                 bounds,
-                [key.encode(errors="surrogatepass") for key in self.keys],
+                [key.encode(errors="surrogatepass") for key in (text_key, *self.keys)],
                 deepest=limits.NESTING,
-                folds_crlf=reading.newlines == "lf",
+                may_lack=len(self.text_keys) > 1,
                 replaces=reading.errors == "replace",
                 skips=reading.bad_rows == "skip",
             )
@@ -75,8 +83,8 @@ class JsonReader(NamedTuple):
             else:
                 edges = memoryview(bounds).cast("Q").tolist()
                 row = data[start : next(edge for edge in edges if edge > start)]
-            raise self._explain(row, offset + start) from None
-        block = Block(
+            raise self._explain(text_key, row, offset + start) from None
+        return Block(
             rows.text,
             rows.ends,
             fates=rows.fates,
@@ -88,17 +96,16 @@ class JsonReader(NamedTuple):
             },
             log=ReadLog.of(replacements=rows.replacements),
         )
-        return without_undecodable(block, source)
 
-    def _explain(self, data: bytes, position: int) -> InputError:
+    def _explain(self, column: str, data: bytes, position: int) -> InputError:
         """Why the kernel has refused a row."""
-        source, column = self.source, self.keys[0]
+        source = self.source
         row = parse_row(data, source, position)
         is_bare = source.format == "json" and isinstance(row, str)
         if not (is_bare or isinstance(row, dict)):
             return fault(source, position, "is not a JSON object")
-        text = row if is_bare else _value(row, column)
-        if text is _MISSING:
+        text = row if is_bare else value_of(row, column)
+        if text is MISSING:
             return fault(source, position, f"has no column {column!r}")
         if not isinstance(text, str | None):
             found = json.dumps(text)[:40]
@@ -128,26 +135,20 @@ def parse_row(data: bytes, source: Source, position: int) -> Any:
 
 
 def fault(source: Source, position: int, problem: str) -> InputError:
-    row = f"{'' if source.format == 'jsonl' else 'the row at '}line {line_at(source, position)}"
+    row = f"line {line_at(source, position)}"
+    if source.format == "json":  # all its rows may be on one line
+        row = f"the row at {row}, offset {position},"
     return InputError(f"{source.label}: {row} {problem}; {bad_row_advice(source)}")
 
 
-def line_at(source: Source, position: int) -> str:
-    """With the offset too, where the line does not show the place."""
-    view, line = open_view(source), 1
-    for start in range(0, position, limits.MIB):
-        line += view.read_later(start, min(start + limits.MIB, position))().count(b"\n")
-    return f"{line}, offset {position}," if source.format == "json" else str(line)
-
-
-def _value(row: object, column: str) -> object:
+def value_of(row: object, column: str) -> object:
     if not isinstance(row, dict):
-        return None if row is None else _MISSING
+        return None if row is None else MISSING
     if column in row:
         return row[column]
     outer = (key for key in row if column.startswith(f"{key}."))
-    inner = (_value(row[key], column[len(key) + 1 :]) for key in outer)
-    return next((value for value in inner if value is not _MISSING), _MISSING)
+    inner = (value_of(row[key], column[len(key) + 1 :]) for key in outer)
+    return next((value for value in inner if value is not MISSING), MISSING)
 
 
 def _paths(row: dict[str, Any]) -> list[str]:

@@ -37,7 +37,7 @@ def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
 
 
 def _next_line(view: View, source: Source, cutter: Cutter, position: int) -> Cut:
-    return cutter.row_cut(view, _after_newline, 1, source.label, position)
+    return cutter.row_cut(view, _after_newline, 1, source, position)
 
 
 def _after_newline(window: bytes, start: int, stop: int) -> int | None:

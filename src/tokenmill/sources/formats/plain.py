@@ -1,6 +1,6 @@
 """A text file. Its documents end at a separator, and at the file's end."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -9,7 +9,7 @@ from tokenmill import _kernel, limits
 from tokenmill.sources.block import Block, first_bad_byte, undecodable
 from tokenmill.sources.cutting import Boundaries, Cutter, search
 from tokenmill.sources.formats import separated
-from tokenmill.sources.log import ReadLog
+from tokenmill.sources.newlines import fold_newlines
 from tokenmill.sources.pieces import LazyBlock, Piece, Span, byte_ranges, spans
 from tokenmill.sources.source import Source
 from tokenmill.sources.views import View, open_view
@@ -23,14 +23,20 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
     splitter = _splitter_for(view, boundaries)
 
     def load(span: Span) -> Block:
-        text, continues = span.read(), span.start.is_inside_document
-        block = _documents(text, continues, source, boundaries, splitter)
-        block = replace(
-            block,
+        continues = span.start.is_inside_document
+        block = Block(
+            span.read(),
+            continues=continues,
+            hash_suffix=boundaries.end_of_text,
+            is_divisible=True,
             explain_bad_utf8=lambda: undecodable(
                 source.label, span.start.position + first_bad_byte(span.read())
             ),
-        )
+        ).logged(edits=span.is_first and span.start.position > 0)  # after a byte-order mark
+        if source.folds_newlines:
+            block = fold_newlines(block)
+        if source.parses_specials:
+            block = _with_ends(block, splitter, boundaries.end_of_text)
         if not (span.is_last and block.is_open):
             return block
         block = block.logged(open_ends=1)
@@ -46,7 +52,7 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
         )
         return block if is_one_string else _ended(block)
 
-    cut = partial(cutter.cut, view, splitter, source.parses_specials, source.label)
+    cut = partial(cutter.cut, view, splitter, source)
     return spans(view, piece, cutter.block_bytes, cut, load)
 
 
@@ -63,18 +69,12 @@ def _splitter_for(view: View, boundaries: Boundaries) -> _kernel.Splitter:
     return boundaries.splitter if view.read(max(end - len(own), 0), end) == own else usual
 
 
-def _documents(
-    text: bytes, continues: bool, source: Source, boundaries: Boundaries, splitter: _kernel.Splitter
-) -> Block:
-    end = boundaries.end_of_text
-    block: Callable[..., Block] = partial(
-        Block, continues=continues, hash_suffix=end, is_divisible=True
-    )
-    if not source.parses_specials:
-        return block(text)
-    spelled, ends = _kernel.find_documents(splitter, text, end)
-    log = ReadLog.of(edits=spelled is not text)
-    return block(spelled, ends, parses_specials=True, separator=end, log=log)
+def _with_ends(block: Block, splitter: _kernel.Splitter, end_of_text: bytes) -> Block:
+    """Finds the separators, and spells each as the tokenizer's own end-of-text token."""
+    text, ends = _kernel.find_documents(splitter, block.text, end_of_text)
+    return replace(
+        block, text=text, ends=ends, fates=b"", parses_specials=True, separator=end_of_text
+    ).logged(edits=text is not block.text)
 
 
 def _ended(block: Block) -> Block:
@@ -85,9 +85,7 @@ def _ended(block: Block) -> Block:
     goes_on = block.continues and not block.ends
     if not goes_on and block.text[start:].decode(errors="replace").isspace():
         return replace(block, text=block.text[:start], fates=b"").logged(edits=1)
-    text = block.text + block.separator
-    ends = block.ends + len(text).to_bytes(8, "little")
-    return replace(block, text=text, ends=ends).logged(added_ends=1)
+    return block.ended()
 
 
 def _holds_separator(source: Source, splitter: _kernel.Splitter) -> bool:

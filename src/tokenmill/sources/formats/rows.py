@@ -1,12 +1,16 @@
-"""What the row formats share: finding a column, bad rows, and the limit on a row."""
+"""What the row formats share: finding and joining columns, and the rules for a row's text."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tokenmill import limits
+from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
-from tokenmill.sources.block import BAD_ROW, Block, first_bad_byte
-from tokenmill.sources.source import Source
+from tokenmill.sources.block import BAD_ROW, NULL, Block, first_bad_byte
+from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.newlines import fold_newlines
+from tokenmill.sources.source import USUAL_END_OF_TEXT, Source
+
+_IS_BAD = bytes(fate == BAD_ROW for fate in range(256))
 
 
 def match_column(names: Sequence[str], wanted: str) -> str | None:
@@ -17,19 +21,10 @@ def match_column(names: Sequence[str], wanted: str) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def find_column(names: Sequence[str], source: Source, hint: str) -> str:
-    if (name := match_column(names, source.reading.text_column)) is None:
-        raise no_column(names, source, hint)
-    if names.count(name) > 1:
-        raise InputError(f"{source.label} has two columns named {name!r}; pick another")
-    return name
-
-
-def no_column(names: Sequence[str], source: Source, hint: str = "") -> InputError:
+def no_column(wanted: str, names: Sequence[str], source: Source, hint: str = "") -> InputError:
     shown = ", ".join(repr(name[:40]) for name in names[:20]) or "none"
     return InputError(
-        f"{source.label} has no column {source.reading.text_column!r}; pick one with --column "
-        f"(it has {shown}){hint}"
+        f"{source.label} has no column {wanted!r}; pick one with --column (it has {shown}){hint}"
     )
 
 
@@ -44,7 +39,38 @@ def row_too_long(where: str) -> InputError:
     )
 
 
-def without_undecodable(block: Block, source: Source) -> Block:
+def join_columns(columns: Sequence[Block]) -> Block:
+    """The same rows, each read for another text column. A row is bad if any of its cells is."""
+    first, *others = columns
+    if not others:
+        return first
+    text, ends = _kernel.join_columns(columns, b"\n\n")
+    block = replace(first, text=text, ends=ends, fates=b"")
+    for column in columns:
+        block = block.with_fate(column.fates.translate(_IS_BAD), BAD_ROW)
+
+    def explain_bad_utf8() -> InputError:
+        bad = (c for c in columns for cell in c.texts() if first_bad_byte(cell) < len(cell))
+        return next(bad).explain_bad_utf8()
+
+    block = replace(block, explain_bad_utf8=explain_bad_utf8)
+    return block.logged(replacements=sum(column.log["replacements"] for column in others))
+
+
+def finish_rows(source: Source, boundaries: Boundaries, block: Block) -> Block:
+    """Applies the rules that hold for the rows of every format."""
+    block = _without_undecodable(block, source)
+    if source.folds_newlines:
+        block = fold_newlines(block)
+    if source.reading.specials != "text":  # a final end-of-text token is the row's end
+        tokens = [USUAL_END_OF_TEXT, boundaries.model.separator or USUAL_END_OF_TEXT]
+        if shortened := _kernel.without_final_tokens(block, tokens):
+            block = replace(block, text=shortened[0], ends=shortened[1])
+    is_empty = _kernel.empty_documents(block)
+    return block.with_fate(is_empty, NULL) if 1 in is_empty else block
+
+
+def _without_undecodable(block: Block, source: Source) -> Block:
     """Under --bad-rows skip, a row that is not UTF-8 is passed over too."""
     if source.reading.bad_rows == "stop" or first_bad_byte(block.text) == len(block.text):
         return block

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from tokenmill import _kernel
 from tokenmill.sources.block import Block, first_bad_byte, undecodable
-from tokenmill.sources.cutting import Cutter, Finder
-from tokenmill.sources.formats.rows import without_undecodable
+from tokenmill.sources.cutting import Cutter
+from tokenmill.sources.newlines import Finder, fold_newlines
 from tokenmill.sources.pieces import LazyBlock, Piece, Span, byte_ranges, spans, whole
 from tokenmill.sources.source import Source
 from tokenmill.sources.views import open_view
@@ -27,12 +28,15 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
     def load(span: Span) -> Block:
         start = span.start.position
         block = Block(
-            *split(span.read()),
+            span.read(),
             explain_bad_utf8=lambda: undecodable(source.label, start + first_bad_byte(span.read())),
         )
-        return without_undecodable(block, source)
+        if source.folds_newlines and source.reading.separator_string:
+            block = fold_newlines(block)  # the string may hold line ends
+        text, ends = split(block.text)
+        return replace(block, text=text, ends=ends, fates=b"")
 
-    cut = partial(cutter.row_cut, view, find, context, source.label)
+    cut = partial(cutter.row_cut, view, find, context, source)
     return spans(view, piece, cutter.block_bytes, cut, load)
 
 
@@ -51,6 +55,7 @@ def _rule(source: Source) -> tuple[Callable[[bytes], tuple[bytes, bytes]], Finde
     if separator == "paragraph":
         return _kernel.split_paragraphs, partial(_after, _BLANK_LINE), _LINES_CONTEXT
     word = str(separator).encode()
+    word = fold_newlines(Block(word)).text if source.folds_newlines else word
     return lambda text: _kernel.split_parts(text, word), partial(_after_word, word), 2 * len(word)
 
 
