@@ -293,7 +293,8 @@ class TextMeasures {
     size_t kept = 0;
     for (size_t i = 0; i + 1 < ngrams_.size(); ++i) {
       const Ngram left = ngrams_[i], right = ngrams_[i + 1];
-      if ((left.word + 1 == right.word) & (counts_[left.first] > 1) & (counts_[right.first] > 1)) {
+      if (int(left.word + 1 == right.word) & int(counts_[left.first] > 1) &
+          int(counts_[right.first] > 1)) {
         ngrams_[kept++] = {left.word, firsts_.add(hasher_(left.first, right.first))};
       }
     }
