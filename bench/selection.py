@@ -1,17 +1,22 @@
-"""What removing copies and shuffling cost: against a plain build, against peers, and at scale."""
+"""What filtering, removing copies and shuffling cost, against plain builds and against peers."""
 
+import json
 import sys
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
 from findings import Bench, Finding, compared
 from measuring import HERE, build, measure, median_seconds, passing, peak_bytes
+from selection_probes import EOT
 
+from tokenmill.build.recipe import BUNDLED
 from tokenmill.units import format_size
 
 PROBES = HERE / "selection_probes.py"
 FLAGS = ("--shuffle 0", "--dedup exact", "--dedup near")
 PEERS = {"rensa": 100_000_000, "datatrove": 3_000_000}  # the bytes that each is given
+ROWS_BYTES, GOPHER_BYTES = 100_000_000, 2_000_000  # the second is datatrove's share
 FEW, CAP = 2_000_000, 512_000_000
 
 
@@ -20,6 +25,38 @@ def selecting(bench: Bench) -> Iterator[Finding]:
     plain, *others = map(median_seconds, runs)
     for flags, seconds in zip(FLAGS, others, strict=True):
         yield compared(f"`build {flags}`: time against plain", seconds, plain)
+
+
+def near_copies_in_rows(bench: Bench) -> Iterator[Finding]:
+    with passing(bench.scratch / "inputs") as inputs:
+        rows = _rows(bench.corpus, ROWS_BYTES, 350, inputs)
+        runs = bench.in_turns(build(rows, bench.out, "--dedup", "near"), build(rows, bench.out))
+    what = "`build --dedup near` on JSONL rows of 350 characters: time against plain"
+    yield compared(what, *map(median_seconds, runs))
+
+
+def gopher_rules(bench: Bench) -> Iterator[Finding]:
+    """Ours also encodes, and its start counts. datatrove is timed once its filters are ready."""
+    conditions = tomllib.loads((BUNDLED / "mixture.toml").read_text())["corpus"]["web"]["where"]
+    flags = [f"--where={condition}" for condition in conditions if condition.startswith("text.")]
+    with passing(bench.scratch / "inputs") as inputs:
+        rows = _rows(bench.corpus, GOPHER_BYTES, 3000, inputs)
+        measure([bench.peers_python, PROBES, "gopher", rows, inputs])
+        theirs = rows.stat().st_size / float((inputs / "seconds").read_text()) / 1e6
+        rows = _rows(bench.corpus, ROWS_BYTES, 3000, inputs)
+        (runs,) = bench.in_turns(bench.job("encode", rows, *flags))
+        ours = rows.stat().st_size / median_seconds(runs) / 1e6
+    what = "The Gopher and FineWeb rules on JSONL rows: our speed against datatrove's"
+    yield Finding(what, f"{ours:.3g} MB/s against {theirs:.3g} MB/s", ours / theirs)
+
+
+def _rows(corpus: Path, size: int, length: int, folder: Path) -> Path:
+    """The corpus's start, as rows of `length` characters."""
+    with corpus.open(encoding="utf-8") as text, (path := folder / "rows.jsonl").open("wb") as rows:
+        while rows.tell() < size and (part := text.read(length)):
+            rows.write(json.dumps({"text": part.replace(EOT, "")}, ensure_ascii=False).encode())
+            rows.write(b"\n")
+    return path
 
 
 def dedup_peers(bench: Bench) -> Iterator[Finding]:
@@ -56,4 +93,4 @@ def many_documents(bench: Bench) -> Iterator[Finding]:
     yield Finding(f"{what}: memory against the cap", figures, peak / CAP)
 
 
-PROPERTIES = (selecting, dedup_peers, many_documents)
+PROPERTIES = (selecting, near_copies_in_rows, gopher_rules, dedup_peers, many_documents)

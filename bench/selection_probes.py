@@ -1,15 +1,20 @@
-"""The processes that `selection.py` times. Each finds the near copies in a file of raw text.
+"""The processes that `selection.py` times. The peers start from raw text or rows.
 
 python bench/selection_probes.py rensa|datatrove CORPUS FOLDER
+python bench/selection_probes.py gopher ROWS FOLDER
 python bench/selection_probes.py short COUNT FILE
 """
 
+import json
 import os
 import random
 import re
 import sys
+import time
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +59,7 @@ def datatrove(corpus: Path, folder: Path) -> None:
         for number, text in islice(enumerate(documents(corpus)), rank, None, world_size):
             yield Document(text, str(number))
 
-    cores = len(os.sched_getaffinity(0))
+    cores = _cores()
     signatures, buckets, copies = (str(folder / name) for name in "sbc")
     stages = [
         ([read, minhash.MinhashDedupSignature(signatures)], cores),
@@ -65,6 +70,38 @@ def datatrove(corpus: Path, folder: Path) -> None:
     for number, (pipeline, tasks) in enumerate(stages):
         logs, workers = str(folder / f"log{number}"), min(tasks, cores)
         LocalPipelineExecutor(pipeline, tasks, workers, logs, start_method="fork").run()
+
+
+def gopher(rows: Path, folder: Path) -> None:
+    """datatrove's three filters at their defaults, on all cores. It writes the seconds taken."""
+    _passes_rules(json.dumps({"text": "This loads the splitter of words."}))
+    with rows.open(encoding="utf-8") as lines, get_context("fork").Pool(_cores()) as pool:
+        start = time.perf_counter()
+        list(pool.imap(_passes_rules, lines, 16))
+        (folder / "seconds").write_text(str(time.perf_counter() - start))
+
+
+def _passes_rules(line: str) -> bool:
+    from datatrove.data import Document
+
+    document = Document(json.loads(line)["text"], "")
+    return all(rule.filter(document) is True for rule in _rules())
+
+
+@cache
+def _rules() -> list[Any]:
+    from datatrove.pipeline import filters
+
+    kinds = (
+        filters.GopherQualityFilter,
+        filters.GopherRepetitionFilter,
+        filters.FineWebQualityFilter,
+    )
+    return [kind() for kind in kinds]
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0))
 
 
 def short(count: int, path: Path) -> None:
@@ -90,4 +127,4 @@ if __name__ == "__main__":
     if name == "short":
         short(int(given), Path(place))
     else:
-        {"rensa": rensa, "datatrove": datatrove}[name](Path(given), Path(place))
+        {"rensa": rensa, "datatrove": datatrove, "gopher": gopher}[name](Path(given), Path(place))

@@ -178,7 +178,7 @@ def test_json_cells_are_those_that_python_reads(values, escapes):
     "column",
     [
         *("word count", "meta.score", "built in", "日本", "class", "content-type", "not", "or"),
-        *("size (kB)", "(a)", "tags[0]", "q and a", "2020 in review", "1", "true", "a, b"),
+        *("size (kB)", "in", "(a)", "tags[0]", "q and a", "2020 in review", "1", "true", "a, b"),
     ],
 )
 def test_a_column_may_have_any_name(column):

@@ -57,7 +57,7 @@ inline void bands_find_the_first_twin(Dice& dice, Text text) {
   std::vector<u8> prints(text.size() * kBytes), roles(text.size());
   for (size_t i = 0; i < text.size(); ++i) {
     prints[i * kBytes] = text[i];
-    prints[i * kBytes + 1] = 1;  // a band of 0 would match nothing
+    prints[i * kBytes + 1] = 1;              // a band of 0 would match nothing
     prints[i * kBytes + 8] = dice.below(3);  // shares the band, and is no twin
     roles[i] = dice.pick<u8>({kAbsent, kHeldOut, kTraining, kTraining});
   }

@@ -4,6 +4,7 @@
 #include "property.hpp"
 #include "rows/csv_outline.hpp"
 #include "rows/edits.hpp"
+#include "rows/json_cells.hpp"
 #include "rows/json_outline.hpp"
 #include "rows/json_rows.hpp"
 #include "rows/separated.hpp"
@@ -80,6 +81,30 @@ inline void json_lines_give_the_text_back(Dice& dice, Text text) {
   };
   CHECK(read(lines) == rows);
   try_damaged(dice, lines, text, read);
+}
+
+inline void json_cells_give_the_strings_back(Dice& dice, Text text) {
+  const RowTexts rows = some_rows(dice, text);
+  std::string values = "null";
+  for (const std::string& row : rows) {
+    const std::string object = as_json_row(dice, row);
+    const size_t start =
+        object.find(R"(b": ")", object.ends_with(" }") ? 0 : object.find("no") + 2);
+    const std::string string = object.substr(start + 4, object.rfind('"') - start - 3);
+    values += dice.pick<Text>({",", ", [] ,\n", ",NaN,"});
+    if (dice.one_in(3)) values += object + ",";
+    values += dice.one_in(2) ? string : "[null, " + string + " ]";
+  }
+  const auto read = [](Bytes json, u8* out) {
+    std::vector<u64> ends;
+    for (const JsonCells::Run& run : JsonCells::read(json, 3, out)) {
+      ends.insert(ends.end(), run.strings.offsets.begin(), run.strings.offsets.end());
+    }
+    return ends;
+  };
+  RowTexts found = rows_from(values, read);
+  std::erase(found, "");
+  CHECK(found == rows);
 }
 
 inline void json_arrays_give_the_text_back_in_any_steps(Dice& dice, Text text) {
@@ -182,6 +207,7 @@ inline const Registered kRowProperties{
     {"csv-rows", csv_rows_are_the_same_in_any_steps, 1000, 500},
     {"line-ends", folding_changes_only_line_ends, 500, 500},
     {"json-lines", json_lines_give_the_text_back, 2000, 500},
+    {"json-cells", json_cells_give_the_strings_back, 2000, 500},
     {"json-arrays", json_arrays_give_the_text_back_in_any_steps, 2000, 500},
     {"separators", separators_lose_only_white_space, 1000, 500},
 };

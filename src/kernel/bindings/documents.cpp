@@ -27,7 +27,10 @@ class ColumnWriter {
     const size_t size = rows.size() * sizeof(Row);
     const int file = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
     int error = file < 0 ? errno : 0;
-    for (size_t done = 0; done < size && !error;) {
+    // Rows of zeros are left as a hole, which takes no disk. Their last byte gives the file its
+    // size.
+    const bool is_hole = !*data && !std::memcmp(data, data + 1, size - 1);
+    for (size_t done = is_hole ? size - 1 : 0; done < size && !error;) {
       const ssize_t count = pwrite(file, data + done, size - done, first_row * sizeof(Row) + done);
       if (count >= 0) done += count;
       if (count < 0 && errno != EINTR) error = errno;

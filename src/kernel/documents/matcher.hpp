@@ -104,9 +104,8 @@ class BandMatcher {
       const u64 rank = slots_[at].rank_after - 1;
       const u8* const other = fingerprint(rank & ~kTrainingRank);
       // A held-out document is never dropped, so only its very twin can stand for it.
-      if (trains && size_ == sizeof(Sample)
-              ? load<Sample>(other).is_like(load<Sample>(own_.data()))
-              : !std::memcmp(own_.data(), other, size_)) {
+      if (trains && size_ == sizeof(Sample) ? load<Sample>(other).is_like(load<Sample>(own_.data()))
+                                            : !std::memcmp(own_.data(), other, size_)) {
         if (trains) matches.push_back({document, rank});
         return;
       }

@@ -93,7 +93,9 @@ struct Sample {
     return {data.data(), data.back() == kListMark && count <= kMostListed ? count : 0};
   }
 
-  bool is_like(const Sample& other) const { return similarity(other) >= kLeastSimilarity; }
+  bool is_like(const Sample& other) const {
+    return data == other.data || similarity(other) >= kLeastSimilarity;
+  }
 
   double similarity(const Sample& other) const {
     const std::span<const u32> a = listed(), b = other.listed();
@@ -135,8 +137,6 @@ class MinHash {
     if (is_long_) bins_.take(shingles_);
     if (few_.size() <= kFew) {
       signature.bands[0] = std::accumulate(few_.begin(), few_.end(), u64{0});
-      shingles_.assign(1, 0);
-      signature.sample = list();
     } else {
       signature.sample = is_long_ ? Sample{ShingleBins::sketch(shingles_)} : list();
       signature.bands = bands();
@@ -151,8 +151,8 @@ class MinHash {
  private:
   static constexpr size_t kShingleWords = 5, kBandSlots = 8,
                           kSlots = Signature::kBands * kBandSlots;
-  // Sets of so few shingles are alike only if they are equal. So one band is enough, and it has
-  // all 64 bits of their hashes: among millions of short lines, 32 would often agree by chance.
+  // Sets of so few shingles are alike only if they are equal. So they need no sample, and one
+  // band, of all 64 bits of their hashes: among millions of short lines, 32 would agree by chance.
   static constexpr size_t kFew = 3;
   using Lanes = std::int16_t __attribute__((vector_size(2 * kBandSlots)));
   using Window = WordWindow<7>;

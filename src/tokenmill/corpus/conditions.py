@@ -196,7 +196,7 @@ class _Parser:
 
     def _is_operator(self, at: int) -> bool:
         start = at + (self._word(at) == "not")
-        is_list = self._word(start) == "in" and self._word(start + 1) in ("[", "(")
+        is_list = start > 0 and self._word(start) == "in" and self._word(start + 1) in ("[", "(")
         return is_list or self._word(at) in _SIGNS
 
     def _kind(self, at: int) -> Kind | None:

@@ -59,6 +59,7 @@ class DroppedWriter:
             self._write_group()
         self._writer.close()
         self._file.close()
+        pyarrow.default_memory_pool().release_unused()
 
     def _write_group(self) -> None:
         rows, self._waiting, self._rows = pyarrow.concat_tables(self._waiting), [], 0
