@@ -7,6 +7,7 @@ from tokenmill._kernel_stubs.count import *
 from tokenmill._kernel_stubs.documents import *
 from tokenmill._kernel_stubs.encode import *
 from tokenmill._kernel_stubs.fates import *
+from tokenmill._kernel_stubs.files import *
 from tokenmill._kernel_stubs.measures import *
 from tokenmill._kernel_stubs.rows import *
 from tokenmill._kernel_stubs.split import *

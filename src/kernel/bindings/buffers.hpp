@@ -69,6 +69,8 @@ struct Result {
   }
 };
 
+inline nb::bytes to_bytes(Bytes bytes);
+
 // The same as a `bytes` object, for text.
 struct TextResult {
   nb::object owner;
@@ -83,19 +85,25 @@ struct TextResult {
   // shortens a `bytes`, so a buffer that is mostly used keeps its spare end, and any other is
   // copied.
   nb::object first(size_t size) {
-    if (size <= size_t(PyBytes_Size(owner.ptr())) / 2) return nb::bytes(data, size);
+    if (size <= size_t(PyBytes_Size(owner.ptr())) / 2) return to_bytes({data, size});
     data[size] = 0;
     Py_SET_SIZE(reinterpret_cast<PyVarObject*>(owner.ptr()), size);
     return std::move(owner);
   }
 };
 
-template <class T>
-nb::bytes to_bytes(const std::vector<T>& items) {
-  return nb::bytes(items.data(), items.size() * sizeof(T));
+// Call it with the interpreter lock, which it gives up for a long copy.
+inline nb::bytes to_bytes(Bytes bytes) {
+  if (bytes.size() < 1 << 18) return nb::bytes(bytes.data(), bytes.size());
+  TextResult copy(bytes.size());
+  (Unlocked(), std::memcpy(copy.data, bytes.data(), bytes.size()));
+  return nb::borrow<nb::bytes>(copy.owner);
 }
 
-inline nb::bytes to_bytes(Bytes bytes) { return nb::bytes(bytes.data(), bytes.size()); }
+template <class T>
+nb::bytes to_bytes(const std::vector<T>& items) {
+  return to_bytes(Bytes{reinterpret_cast<const u8*>(items.data()), items.size() * sizeof(T)});
+}
 
 // Declares an exception whose Python twin has the member `Field` as its attribute `field`.
 template <class Error, size_t Error::* Field>

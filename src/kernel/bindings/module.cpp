@@ -6,6 +6,7 @@
 namespace tokenmill {
 
 // Each is defined in the file of its name.
+void bind_files(nb::module_& m);
 void bind_split(nb::module_& m);
 void bind_count(nb::module_& m);
 void bind_train(nb::module_& m);
@@ -26,6 +27,7 @@ NB_MODULE(_kernel, m) {
   using namespace tokenmill;
   nb::set_leak_warnings(false);
   m.attr("NO_ID") = kNoId;
+  bind_files(m);
   bind_split(m);
   bind_count(m);
   bind_train(m);

@@ -20,7 +20,7 @@ from tokenmill.runtime.threads import in_order
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_THREADS_PER_STREAM = 4  # about as many as one stream of gzip keeps busy
+_THREADS_PER_STREAM = 2  # about as many as one stream of gzip or Parquet keeps busy
 _CONNECT_SECONDS = 15
 
 

@@ -59,8 +59,12 @@ def read_tree(path: Path, limit: int, parse: Callable[[str], Any] = json.loads) 
 def sha256(path: Path) -> str:
     import hashlib
 
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        # `hashlib.file_digest` would take the interpreter lock sixteen times as often.
+        while data := file.read(4 << 20):
+            digest.update(data)
+    return digest.hexdigest()
 
 
 def check_replaceable(finished: Path, target: Path) -> None:

@@ -80,7 +80,7 @@ class Runtime:
         default=None, help="count and encode on this Dask cluster", metavar="ADDRESS"
     )
     # About the text that one thread takes at a time, and one machine.
-    block_bytes: int = field(default_factory=lambda: _size("TOKENMILL_BLOCK_BYTES", limits.MIB))
+    block_bytes: int = field(default_factory=lambda: _size("TOKENMILL_BLOCK_BYTES", 4 * limits.MIB))
     piece_bytes: int = field(
         default_factory=lambda: _size("TOKENMILL_PIECE_BYTES", 32 * limits.MIB)
     )

@@ -1,14 +1,16 @@
 """Running things in parallel. The kernel releases the interpreter lock, so threads will do."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_AHEAD_PER_THREAD = 3
+_AHEAD_PER_THREAD = 2
 
 
 def ordered_map(
@@ -50,6 +52,31 @@ def _submitted(
         failed: Future[Result] = Future()
         failed.set_exception(error)
         yield failed
+
+
+class Turns:
+    """Lets a short part of some tasks of `ordered_map` run in their order, each on its own thread.
+
+    The tasks start in order, so none waits for one that has not started.
+    """
+
+    def __init__(self) -> None:
+        self._last: threading.Event | None = None
+
+    def next(self) -> AbstractContextManager[None]:
+        """Ask in the tasks' order. Every task must enter its turn, or the later ones never will."""
+        before, self._last = self._last, threading.Event()
+        return _turn(before, self._last)
+
+
+@contextmanager
+def _turn(before: threading.Event | None, done: threading.Event) -> Iterator[None]:
+    if before:
+        before.wait()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def in_background(call: Callable[[], Result]) -> "Future[Result]":

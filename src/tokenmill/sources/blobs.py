@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, cast
 
 import xxhash
 
+from tokenmill import _kernel
 from tokenmill.errors import TokenmillError
 from tokenmill.units import format_size
 
@@ -72,13 +73,9 @@ class LocalBlob(Blob):
     def read_at(self, start: int, size: int) -> bytes:
         size = max(min(size, self.size - start), 0)
         try:
-            descriptor = os.open(self.location, os.O_RDONLY)
+            data = _kernel.read_at(os.fsencode(self.location), start, size)
         except FileNotFoundError:
             raise changed(self.name) from None
-        try:
-            data = os.pread(descriptor, size, start)
-        finally:
-            os.close(descriptor)
         if len(data) < size:
             raise changed(self.name)
         return data
@@ -169,7 +166,7 @@ def scratch_copy(chunks: Iterable[bytes], name: str, path: Path) -> LocalBlob:
 
 def digest_of(file: BinaryIO) -> str:
     digest = xxhash.xxh3_128()
-    while data := file.read(1 << 20):
+    while data := file.read(4 << 20):
         digest.update(data)
     return digest.hexdigest()
 

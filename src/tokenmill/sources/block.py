@@ -1,4 +1,4 @@
-"""The unit of work for a thread: about a megabyte of documents, as a format has read them."""
+"""The unit of work for a thread: a few megabytes of documents, as a format has read them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager

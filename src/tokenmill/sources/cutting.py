@@ -81,7 +81,7 @@ class Cutter(NamedTuple):
         cls, runtime: Runtime, boundaries: Boundaries, keeps_documents: bool = False
     ) -> "Cutter":
         longest = min(limits.PRE_TOKEN_BYTES, runtime.budget // _WORKING_BYTES_PER_BYTE)
-        block_bytes = min(runtime.block_bytes, limits.WHOLE_DOCUMENT_BYTES // 2)
+        block_bytes = min(runtime.block_bytes, limits.WHOLE_DOCUMENT_BYTES)
         return cls(boundaries, longest, runtime.budget, block_bytes, keeps_documents)
 
     def cut(self, view: View, splitter: _kernel.Splitter, source: Source, position: int) -> Cut:

@@ -1,5 +1,6 @@
 """What a file's name says of it. docs/sources.md states these lists."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 ARCHIVES = ("tar", "zip")
@@ -74,5 +75,6 @@ class Endings(NamedTuple):
         return cls("text" if is_code else _FORMATS.get(ending), compression, ending)
 
 
+@lru_cache(256)  # It is asked for each block.
 def is_source_code(name: str) -> bool:
     return Endings.of(name).ending in SOURCE_CODE

@@ -1,6 +1,5 @@
 """What reading passed over, replaced or added."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -36,8 +35,9 @@ class ReadLog:
         return self.counts.get(key, 0)
 
     def __add__(self, other: "ReadLog") -> "ReadLog":
-        counts = Counter(self.counts)
-        counts.update(other.counts)
+        counts = dict(self.counts)
+        for key, count in other.counts.items():
+            counts[key] = counts.get(key, 0) + count
         return ReadLog(counts, {**other.notices, **self.notices})
 
     @property

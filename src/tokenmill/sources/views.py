@@ -7,11 +7,13 @@ from functools import partial
 from itertools import chain
 from typing import Protocol
 
-from tokenmill import limits
+from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.sources.compression import decompressed
 from tokenmill.sources.decoding import Decoder
 from tokenmill.sources.source import Source
+
+_MARGIN = 1 << 12
 
 
 class View(Protocol):
@@ -31,12 +33,17 @@ class View(Protocol):
 class FileView:
     def __init__(self, source: Source) -> None:
         self._blob = source.blob
+        self._held = 0, b""  # A search for a cut makes several small reads close together.
 
     def read(self, start: int, stop: int) -> bytes:
-        return self._blob.read_at(start, stop - start)
+        (first, held), stop = self._held, min(stop, self._blob.size)
+        if start < stop and not first <= start < stop <= first + len(held):
+            first = max(start - _MARGIN, 0)
+            self._held = first, (held := self._blob.read_at(first, stop + 8 * _MARGIN - first))
+        return held[start - first : stop - first] if start < stop else b""
 
     def read_later(self, start: int, stop: int) -> Callable[[], bytes]:
-        return partial(self.read, start, stop)
+        return partial(self._blob.read_at, start, stop - start)
 
     def position(self, offset: int) -> int:
         return offset
@@ -98,7 +105,7 @@ class StreamView:
         parts = self._parts(start, stop)
         while self._held and self._start + len(self._held[0]) <= stop - self._LOOK_BEHIND:
             self._start += len(self._held.popleft())
-        return partial(b"".join, parts)
+        return partial(_kernel.concatenate, parts)
 
     def position(self, offset: int) -> int:
         return self._stream.stored

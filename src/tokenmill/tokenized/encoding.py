@@ -1,8 +1,8 @@
 """Encodes a corpus straight into `.npy` files, in bounded memory, and encodes no piece twice."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -59,6 +59,7 @@ class _Job(NamedTuple):
     model: Model
     keys: Sequence[str]  # by piece
     is_recorded: bool  # whether the text and the tokens are hashed
+    coder: Coder | None = None  # All threads share its cache, but a cluster's tasks make their own.
 
     def writers(self, targets: Targets) -> Writers:
         item_bytes = {IDS: self.model.id_bytes}
@@ -102,7 +103,8 @@ def encode(
         )
     check_space(targets[selection.split].ids.parent, sum(p.size for p in due), model.id_bytes)
 
-    coder = cache(partial(Coder.within, model, runtime, merged_words))
+    if runtime.scheduler is None and len(copies) < len(due):
+        job = job._replace(coder=Coder.within(model, runtime, merged_words))
     with (
         corpus.open_executor(runtime) as executor,
         runtime.reporter.stage(label, corpus.size) as advance,
@@ -117,7 +119,7 @@ def encode(
                     output.copy(records, job.writers(scratch))
                     _delete(scratch)
             else:
-                list(corpus.map(partial(_encode_into, output, job, coder), executor, advance, run))
+                list(corpus.map(partial(_encode_into, output, job), executor, advance, run))
 
     arrays = output.finish(pieces)
     if not any(array.text_bytes for array in arrays.values()):
@@ -204,10 +206,8 @@ def _copies(
     return {i: records for i, records in ordered_map(sound, candidates, runtime.workers) if records}
 
 
-def _encode_into(
-    output: Output, job: _Job, make_coder: Callable[[], Coder], reader: Reader
-) -> None:
-    coder = make_coder()
+def _encode_into(output: Output, job: _Job, reader: Reader) -> None:
+    coder = job.coder or Coder.within(job.model, reader.runtime)
 
     def encode_part(block: Block) -> EncodedPart:
         ids, ends, decoded, changed = coder.encode_block(block)
@@ -229,7 +229,7 @@ def _apart(job: _Job, reader: Reader) -> tuple[Targets, list[PieceRecord]]:
     """The same work for one task among many, into files of its own."""
     targets = scratch_targets(job.selection, reader.runtime)
     output = Output(job.writers(targets), reader.runtime)
-    _encode_into(output, job, partial(Coder.within, job.model, reader.runtime), reader)
+    _encode_into(output, job, reader)
     return targets, output.records
 
 

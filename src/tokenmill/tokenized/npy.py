@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,14 +10,15 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-from tokenmill import limits
+from tokenmill import _kernel, limits
 from tokenmill.errors import InputError, TokenmillError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 HEADER_BYTES = 128  # for any length, so the header can be written last
-_LONGEST_READ = 1 << 30  # the system gives at most 2 GiB at once
+# File systems let one thread write to a file at a time. Past so many, a thread maps its part.
+_QUEUED_WRITERS = 4
 _MAGIC = b"\x93NUMPY"
 _FIELDS = re.compile(
     rb"\{'descr': '(<[ui][248]|\|[ub]1)', 'fortran_order': False, "
@@ -89,14 +91,11 @@ class NpyFiles:
         while start < min(stop, len(self)):
             shard, within = self.locate(start)
             count = min(stop, self._firsts[shard + 1]) - start
-            count = min(count, _LONGEST_READ // self.id_bytes)
-            descriptor = os.open(self.paths[shard], os.O_RDONLY)
-            try:
-                self.check_unchanged(shard, descriptor)
-                place = self.data_starts[shard] + within * self.id_bytes
-                parts.append(os.pread(descriptor, count * self.id_bytes, place))
-            finally:
-                os.close(descriptor)
+            place = self.data_starts[shard] + within * self.id_bytes
+            parts.append(
+                _kernel.read_at(os.fsencode(self.paths[shard]), place, count * self.id_bytes)
+            )
+            self.check_unchanged(shard, self.paths[shard])
             if len(parts[-1]) < count * self.id_bytes:
                 raise InputError(f"{self.paths[shard]} shrank while it was being read")
             start += count
@@ -148,6 +147,7 @@ class NpyWriter:
     def __init__(self, path: Path, item_bytes: int, shard_items: int | None = None) -> None:
         self.item_bytes = item_bytes
         self._path, self._shard_items = path, shard_items
+        self._queue = threading.Semaphore(_QUEUED_WRITERS)
         self._capacity = shard_items or 1 << 62
 
     def _shard(self, number: int) -> Path:
@@ -170,18 +170,20 @@ class NpyWriter:
     def write(self, start: int, data: bytes | memoryview) -> None:
         rest = memoryview(data)
         for path, offset, size in self._places(start, start + len(rest) // self.item_bytes):
-            with _opened(path) as file:
-                file.seek(offset)
-                file.write(rest[:size])
+            is_queued = self._queue.acquire(blocking=False)
+            try:
+                _kernel.write_at(os.fsencode(path), offset, rest[:size], not is_queued)
+            finally:
+                if is_queued:
+                    self._queue.release()
             rest = rest[size:]
 
     def read(self, start: int, stop: int) -> bytes:
         """As much of that range as is on disk, also from an earlier run."""
         parts = []
         for path, offset, size in self._places(start, stop):
-            with suppress(FileNotFoundError), path.open("rb") as file:
-                file.seek(offset)
-                parts.append(file.read(size))
+            with suppress(FileNotFoundError):
+                parts.append(_kernel.read_at(os.fsencode(path), offset, size))
         return b"".join(parts)
 
     def finish(self, length: int, *, is_bool: bool = False) -> NpyFiles:

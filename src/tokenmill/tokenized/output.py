@@ -13,7 +13,7 @@ from msgspec import structs
 
 from tokenmill.corpus.reader import BlockResult
 from tokenmill.runtime.resources import Runtime
-from tokenmill.runtime.threads import ordered_map
+from tokenmill.runtime.threads import Turns, ordered_map
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import Piece
 from tokenmill.tokenized.array import TokenArray
@@ -37,8 +37,15 @@ class EncodedPart(NamedTuple):
 
 
 EncodedBlock = BlockResult[dict[str, EncodedPart]]
-# A write whose position has been chosen, or a record whose writes have all come before it.
-_Task = Callable[[], None] | PieceRecord
+
+
+class _Close(NamedTuple):
+    """Gives a record, once the writes before it are done."""
+
+    record: Callable[[], PieceRecord]
+
+
+_Task = Callable[[], None] | _Close  # The first is a write whose position has been chosen.
 
 
 class Output:
@@ -68,7 +75,7 @@ class Output:
                     for old_start, size in written.chunks():
                         start = self.writers[split].reserve(size)
                         yield partial(copy_chunk, split, start, old_start, size)
-                yield structs.replace(record, by_split=moved)
+                yield _Close(partial(structs.replace, record, by_split=moved))
 
         self._run(tasks())
 
@@ -89,36 +96,20 @@ class Output:
         self._run(tasks())
 
     def _place(self, piece: Piece, key: str, blocks: Iterable[EncodedBlock]) -> Iterator[_Task]:
-        def start() -> dict[str, _Recorder]:
-            return {split: _Recorder(writer) for split, writer in self.writers.items()}
-
-        def record(next_block: int | None) -> PieceRecord:
-            by_split = {split: recorder.written() for split, recorder in recorders.items()}
-            counts = dict(log.counts)
-            return PieceRecord(
-                key, piece.index, first, next_block, counts, by_split, piece.is_alone, files
-            )
-
-        recorders, log, first = start(), ReadLog(), piece.skip
-        files: list[tuple[int, int]] = []
-        numbers = {file.name: number for number, file in enumerate(piece.source.files)}
+        recorder = _PieceRecorder(piece, key, piece.skip, self.writers)
         for block in blocks:
-            if log["text_bytes"] >= 2 * self._runtime.piece_bytes:
-                yield record(block.place.block)
-                recorders, log, first, files = start(), ReadLog(), block.place.block, []
-            row = log["documents"] - block.continues
-            files += [(numbers[name], row + document) for name, document in block.files]
-            log += block.log
-            for split, part in block.value.items():
-                yield recorders[split].place(part, row)
-        yield record(None)
+            if recorder.log["text_bytes"] >= 2 * self._runtime.piece_bytes:
+                yield _Close(partial(recorder.record, block.place.block))
+                recorder = _PieceRecorder(piece, key, block.place.block, self.writers)
+            yield from recorder.place(block)
+        yield _Close(partial(recorder.record, None))
 
     def _run(self, tasks: Iterator[_Task]) -> None:
-        def perform(task: _Task) -> PieceRecord | None:
-            return task if isinstance(task, PieceRecord) else task()
+        def perform(task: _Task) -> _Close | None:
+            return task if isinstance(task, _Close) else task()
 
-        for record in filter(None, ordered_map(perform, tasks, self._runtime.workers)):
-            self.records.append(record)
+        for close in filter(None, ordered_map(perform, tasks, self._runtime.workers)):
+            self.records.append(record := close.record())
             if self._journal:
                 append_to_journal(self._journal, [record])
 
@@ -139,7 +130,36 @@ class Output:
         return arrays
 
 
-class _Recorder:
+class _PieceRecorder:
+    """Takes the blocks of one record."""
+
+    def __init__(self, piece: Piece, key: str, first_block: int, writers: Writers) -> None:
+        self.log = ReadLog()
+        self._piece, self._key, self._first_block = piece, key, first_block
+        self._by_split = {split: _SplitRecorder(writer) for split, writer in writers.items()}
+        self._file_numbers = {file.name: i for i, file in enumerate(piece.source.files)}
+        self._files: list[tuple[int, int]] = []
+
+    def place(self, block: EncodedBlock) -> list[Callable[[], None]]:
+        row = self.log["documents"] - block.continues
+        self._files += [(self._file_numbers[name], row + first) for name, first in block.files]
+        self.log += block.log
+        return [self._by_split[split].place(part, row) for split, part in block.value.items()]
+
+    def record(self, next_block: int | None) -> PieceRecord:
+        return PieceRecord(
+            key=self._key,
+            piece=self._piece.index,
+            first_block=self._first_block,
+            next_block=next_block,
+            counts=dict(self.log.counts),
+            by_split={split: recorder.written() for split, recorder in self._by_split.items()},
+            is_alone=self._piece.is_alone,
+            files=self._files,
+        )
+
+
+class _SplitRecorder:
     """Chooses the positions for one split's share of a piece, and describes that share."""
 
     def __init__(self, writer: ArrayWriter) -> None:
@@ -149,7 +169,7 @@ class _Recorder:
         self._digests, self._text = xxhash.xxh3_128(), TextHash()
         self._text_bytes = self._changed = 0
         self._last_changed = -1
-        self._has_text_hash = False
+        self._turns: Turns | None = None  # for the hash of the text, if that is kept
 
     def place(self, part: EncodedPart, first_row: int) -> Callable[[], None]:
         # The block's first row may be the last one so far, where a document goes on.
@@ -164,15 +184,22 @@ class _Recorder:
                 start.ends + part.changed[0] == self._last_changed
             )
             self._last_changed = start.ends + part.changed[-1]
-        if part.digest and part.decoded is not None:
-            self._digests.update(part.digest)
-            self._text.update(part.decoded)
-            self._has_text_hash = True
-        return partial(self._writer.write, start, part.chunk)
+        if part.digest is None or (decoded := part.decoded) is None:
+            return partial(self._writer.write, start, part.chunk)
+        self._digests.update(part.digest)
+        self._turns = self._turns or Turns()
+        turn = self._turns.next()
+
+        def hash_and_write() -> None:
+            with turn:
+                self._text.update(decoded)
+            self._writer.write(start, part.chunk)
+
+        return hash_and_write
 
     def written(self) -> Written:
         tokens, stretch = sum(size.tokens for size in self._sizes), None
-        if self._has_text_hash:
+        if self._turns:
             stretch = Stretch(0, tokens, self._text.size, self._text.hexdigest(), self._changed)
         digest = self._digests.hexdigest()
         rows = zlib.compress(self._rows, 1) if stretch else b""

@@ -1,72 +1,84 @@
 """Ties an array to its sources: by hashes of its text or, once shuffled, of its documents."""
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Iterable
+from itertools import starmap
+from operator import call
 
 import xxhash
 
 from tokenmill.errors import VerificationError
 from tokenmill.runtime.resources import Runtime
-from tokenmill.runtime.threads import ordered_map
+from tokenmill.runtime.threads import Turns, ordered_map
 from tokenmill.tokenized.segments import Chunk, DocumentHash, Keys, chunks
 from tokenmill.tokenized.text_hash import TextHash
 from tokenmill.tokenizer.documents import Documents
 from tokenmill.verify.stored import StoredArray
 
-_BLOCK_TOKENS = 1 << 18
+_BLOCK_TOKENS = 1 << 20
 
 
 class StretchProof:
-    """Hashes an array's decoded blocks in order, and compares each stretch with the manifest."""
+    """Takes the text of one block after another. Different stretches are hashed side by side."""
 
     def __init__(self, array: StoredArray) -> None:
         self._array, self._stretch = array, 0
-        self._stretch_hash = TextHash()
+        self._stretch_hash, self._stretch_turns = TextHash(), Turns()
         self._source_hash, self._source_bytes = xxhash.xxh3_128(), 0
 
-    def add(self, start: int, stop: int, decoded: Documents) -> None:
-        array = self._array
-        self._stretch_hash.update(decoded)
-        if stop == array.stretch_starts[self._stretch + 1]:
-            stretch, found = array.record.stretches[self._stretch], self._stretch_hash
-            if (found.size, found.hexdigest()) != (stretch.bytes, stretch.xxh128):
+    def check(self, blocks: Iterable[tuple[int, int, Documents]], threads: int) -> None:
+        """Each block comes with its start and its stop in the array."""
+        deque(ordered_map(call, starmap(self._task, blocks), threads), maxlen=0)
+
+    def _task(self, start: int, stop: int, decoded: Documents) -> Callable[[], None]:
+        array, stretch = self._array, self._array.record.stretches[self._stretch]
+        found, turn = self._stretch_hash, self._stretch_turns.next()
+        if is_last := stop == array.stretch_starts[self._stretch + 1]:
+            self._stretch += 1
+            self._stretch_hash, self._stretch_turns = TextHash(), Turns()
+        matches_source = self._add_to_source(start, stop, decoded)
+
+        def hash_block() -> None:
+            with turn:
+                found.update(decoded)
+            name = array.source_at(start).name
+            if is_last and (found.size, found.hexdigest()) != (stretch.bytes, stretch.xxh128):
                 raise array.fault(
                     stop - stretch.tokens,
-                    f"the next {stretch.tokens:,} tokens do not decode to the text of "
-                    f"{array.source_at(start).name}: its hash differs",
+                    f"the next {stretch.tokens:,} tokens do not decode to the text of {name}: its "
+                    "hash differs",
                 )
-            self._stretch, self._stretch_hash = self._stretch + 1, TextHash()
-        self._add_to_source(start, stop, decoded)
+            if not matches_source:
+                raise VerificationError(f"{array.name} does not decode to the hash of {name}")
 
-    def _add_to_source(self, start: int, stop: int, decoded: Documents) -> None:
+        return hash_block
+
+    def _add_to_source(self, start: int, stop: int, decoded: Documents) -> bool:
         """A plain file is also held to its own hash, which owes nothing to how it was cut up."""
         array = self._array
         source = array.source_at(start)
         if not source.verbatim:
-            return
+            return True
         if array.model.normalizer.prefix != "never":
             decoded = array.decode(start, array.ids.read(start, stop), restores=True)
         own_text = decoded.text[: source.bytes - self._source_bytes]  # a separator may be added
         self._source_hash.update(own_text)
         self._source_bytes += len(own_text)
-        if stop == len(array.ids) or array.source_at(stop) is not source:
-            if self._source_hash.hexdigest() != source.xxh128:
-                raise VerificationError(
-                    f"{array.name} does not decode to the hash of {source.name}"
-                )
-            self._source_hash, self._source_bytes = xxhash.xxh3_128(), 0
+        if stop < len(array.ids) and array.source_at(stop) is source:
+            return True
+        found, self._source_hash, self._source_bytes = self._source_hash, xxhash.xxh3_128(), 0
+        return found.hexdigest() == source.xxh128
 
 
 def check_text(array: StoredArray, runtime: Runtime) -> None:
     """Checks only the hashes of the text, for an array that is about to be shuffled and deleted."""
-    proof = StretchProof(array)
 
     def decode(span: tuple[int, int]) -> tuple[int, int, Documents]:
         (as_rows,) = array.as_rows(span[0])
         return *span, array.decode(span[0], array.ids.read(*span), as_rows=as_rows)
 
     spans = array.all_blocks(_BLOCK_TOKENS)
-    for start, stop, decoded in ordered_map(decode, spans, runtime.workers):
-        proof.add(start, stop, decoded)
+    StretchProof(array).check(ordered_map(decode, spans, runtime.workers), runtime.workers)
 
 
 def check_documents(array: StoredArray, runtime: Runtime) -> None:
@@ -78,7 +90,7 @@ def check_documents(array: StoredArray, runtime: Runtime) -> None:
         segments = chunk.read(array.tokens)
         return segments.sums(), chunk.origins(array.tokens), segments.goes_on
 
-    all_chunks = chunks(array.tokens, _BLOCK_TOKENS * 4)
+    all_chunks = chunks(array.tokens, _BLOCK_TOKENS)
     for hashed in ordered_map(hash_chunk, all_chunks, runtime.workers):
         found.add(*hashed)
     record = array.record

@@ -5,6 +5,7 @@ give the same ids for each distinct one. So every id in the array is one that HF
 pre-token. Our own encoder serves only where HF cannot, and to explain a fault.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from tokenmill.verify.stored import StoredArray
 from tokenmill.verify.words import Disagreement, WordChecker
 
 # Not the builder's block size, so that each of its seams falls inside one of these blocks.
-_BLOCK_TOKENS = 400_009
+_BLOCK_TOKENS = 1_000_003
 
 
 class _ScannedBlock(NamedTuple):
@@ -59,25 +60,28 @@ class Scan:
 
     def run(self, advance: Advance) -> WordTally:
         array, words = self._array, WordTally()
-        proof = None if array.record.shuffle else StretchProof(array)
 
         def work(span: tuple[int, int]) -> tuple[list[_ScannedBlock], WordTally]:
             tally = WordTally()
             return list(self._walk(*span, tally)), tally
 
-        spans = array.all_blocks(_BLOCK_TOKENS)
-        for blocks, tally in ordered_map(work, spans, self._runtime.workers):
-            for block in blocks:
-                self._check_offsets(block)
-                if proof:
-                    proof.add(block.start, block.stop, block.decoded)
-                self._text_bytes += block.text_bytes
-                advance((block.stop - block.start) * array.ids.id_bytes)
-            words.agreed += tally.agreed
-            words.unchecked += tally.unchecked
-        self._check_totals()
-        if not proof:
+        def scanned() -> Iterator[tuple[int, int, Documents]]:
+            spans = array.all_blocks(_BLOCK_TOKENS)
+            for blocks, tally in ordered_map(work, spans, self._runtime.workers):
+                for block in blocks:
+                    self._check_offsets(block)
+                    self._text_bytes += block.text_bytes
+                    advance((block.stop - block.start) * array.ids.id_bytes)
+                    yield block.start, block.stop, block.decoded
+                words.agreed += tally.agreed
+                words.unchecked += tally.unchecked
+            self._check_totals()
+
+        if array.record.shuffle:
+            deque(scanned(), maxlen=0)
             check_documents(array, self._runtime)
+        else:
+            StretchProof(array).check(scanned(), self._runtime.workers)
         return words
 
     def _walk(self, start: int, stop: int, tally: WordTally) -> Iterator[_ScannedBlock]:

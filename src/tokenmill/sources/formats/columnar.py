@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy
 import pyarrow
 
-from tokenmill import limits
+from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.sources.blobs import positioned_file
 from tokenmill.sources.block import NULL, Block, first_bad_byte
@@ -201,7 +201,7 @@ def _buffers(texts: Any) -> tuple[bytes, bytes]:
     if len(texts) == 0:
         return b"", b""
     ends, data = _row_ends(texts), texts.buffers()[2]
-    text = data[ends[0] : ends[-1]].to_pybytes() if data else b""
+    text = _kernel.concatenate([data[ends[0] : ends[-1]]] if data else [])
     return text, (ends[1:] - ends[0]).astype(numpy.uint64).tobytes()
 
 

@@ -37,7 +37,8 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
         return replace(block, text=text, ends=ends, fates=b"")
 
     cut = partial(cutter.row_cut, view, find, context, source)
-    return spans(view, piece, cutter.block_bytes, cut, load)
+    # A row may be as short as two bytes, and each takes some memory of its own.
+    return spans(view, piece, cutter.block_bytes // 4 + 1, cut, load)
 
 
 def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:

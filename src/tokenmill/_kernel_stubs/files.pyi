@@ -1,0 +1,11 @@
+from collections.abc import Iterable
+
+from tokenmill._kernel_stubs.buffers import Buffer
+
+def read_at(path: bytes, offset: int, size: int, /) -> bytes:
+    """Gives fewer bytes only at the file's end."""
+
+def write_at(path: bytes, offset: int, data: Buffer, is_mapped: bool, /) -> None:
+    """Makes the file if need be. A mapped write is slower, but waits for no other writer."""
+
+def concatenate(parts: Iterable[Buffer], /) -> bytes: ...
