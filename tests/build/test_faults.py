@@ -182,6 +182,7 @@ def test_counts_that_spill_give_the_same_merges(monkeypatch):
     expected = Tokenizer.train("c.txt", 1000).merges
     runs = fail_on_call(monkeypatch, resources.Runtime, "scratch_file", 0, None)
     monkeypatch.setattr(word_counts, "_SMALL_TABLE", 1_000_000)
+    monkeypatch.setenv("TOKENMILL_BLOCK_BYTES", "500kB")
     assert Tokenizer.train("c.txt", 1000, threads=1, max_memory="256MB").merges == expected
     assert sum(call[1] == ".run" for call in runs) > 3
 

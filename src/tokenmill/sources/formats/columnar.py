@@ -102,10 +102,10 @@ class Columns(NamedTuple):
 
     def _text(self, path: FieldPath, batches: Sequence[Any], first_row: int) -> Block:
         source, parts = self.source, [_strings(batch, path) for batch in batches]
-        texts = parts[0] if len(parts) == 1 else pyarrow.concat_arrays(parts)
-        block = Block(*_buffers(texts))
-        if texts.null_count:
-            block = block.with_fate(texts.is_null().to_numpy(zero_copy_only=False).tobytes(), NULL)
+        block = Block(*_buffers(parts))
+        if any(part.null_count for part in parts):
+            nulls = (part.is_null().to_numpy(zero_copy_only=False) for part in parts)
+            block = block.with_fate(_kernel.concatenate(nulls), NULL)
         if len(block.text) > limits.ROW_BYTES and max(map(len, block.texts())) > limits.ROW_BYTES:
             raise row_too_long(f"{source.label}: a row from row {first_row + 1} on")
         if source.reading.transcodes:
@@ -163,8 +163,8 @@ def regrouped(
     for batch in batches:
         if not batch.num_rows:
             continue
-        # A row counts as at least a byte, so that a block of empty ones ends too.
-        ends, start = columns.text_ends(batch) + numpy.arange(batch.num_rows + 1), 0
+        # A row counts as some bytes more, since a block of very short ones must end sooner.
+        ends, start = columns.text_ends(batch) + 16 * numpy.arange(batch.num_rows + 1), 0
         while start < batch.num_rows:
             full = int(ends.searchsorted(ends[start] + block_bytes - size))
             stop = min(max(full, start + 1), batch.num_rows)
@@ -196,13 +196,15 @@ def _column(batch: Any, path: FieldPath) -> Any:
     return values
 
 
-def _buffers(texts: Any) -> tuple[bytes, bytes]:
-    """An array of strings, as a block's text and row ends."""
-    if len(texts) == 0:
-        return b"", b""
-    ends, data = _row_ends(texts), texts.buffers()[2]
-    text = _kernel.concatenate([data[ends[0] : ends[-1]]] if data else [])
-    return text, (ends[1:] - ends[0]).astype(numpy.uint64).tobytes()
+def _buffers(parts: Sequence[Any]) -> tuple[bytes, bytes]:
+    """Arrays of strings, as a block's text and row ends."""
+    texts, row_ends, size = [], [], 0
+    for part in filter(len, parts):
+        ends, data = _row_ends(part).astype("i8"), part.buffers()[2]
+        texts.append(data[ends[0] : ends[-1]] if data else b"")
+        row_ends.append((ends[1:] + (size - ends[0])).data)
+        size += len(texts[-1])
+    return _kernel.concatenate(texts), _kernel.concatenate(row_ends)
 
 
 def _transcoded(block: Block, source: Source, first_row: int) -> Block:
