@@ -13,24 +13,28 @@ namespace tokenmill {
 class FirstPlaces {
  public:
   void reset(size_t most) {
-    slots_.assign(std::bit_ceil(2 * most + 2), 0);
+    // A sparse table has few collisions, and is kept so while it fits in the processor's cache.
+    slots_.assign(std::bit_ceil(std::max(most * 3 / 2 + 2, std::min<size_t>(8 * most, 1 << 16))),
+                  0);
     shift_ = std::countl_zero(slots_.size() - 1);
-    hashes_.clear();
-    hashes_.reserve(most);
+    if (hashes_.size() <= most) hashes_.resize(most + 1);
+    size_ = 0;
   }
 
+  // It branches only on a collision, since whether a hash is new cannot be predicted.
   ALWAYS_INLINE u32 add(u64 hash) {
-    hashes_.push_back(hash);
-    for (size_t at = hash >> shift_;; at = (at + 1) & (slots_.size() - 1)) {
-      if (!slots_[at]) slots_[at] = hashes_.size();
-      if (hashes_[slots_[at] - 1] == hash) return slots_[at] - 1;
-    }
+    const u32 own = ++size_;
+    hashes_[0] = hashes_[own] = hash;
+    size_t at = hash >> shift_;
+    while (hashes_[slots_[at]] != hash) [[unlikely]]
+      at = (at + 1) & (slots_.size() - 1);
+    return (slots_[at] += own * !slots_[at]) - 1;
   }
 
  private:
-  std::vector<u32> slots_;  // a place plus one; 0 in an empty slot
-  std::vector<u64> hashes_;
-  int shift_ = 0;
+  std::vector<u32> slots_;   // a place, from 1; 0 in an empty slot
+  std::vector<u64> hashes_;  // by place
+  size_t size_ = 0, shift_ = 0;
 };
 
 class TextMeasures {
@@ -97,10 +101,12 @@ class TextMeasures {
     values_.fill(0);
     values_[kChars] = count_chars(text);
     is_ascii_ = values_[kChars] == text.size();
-    if (wants(kWords, kLines) || wants(kNgrams, kCount)) values_[kWords] = count_words(text);
-    if (wants(kMeanWordLength, kLines)) measure_words(text);
+    text_ = text;
+    if (wants(kStopWords, kStopWords + 1) || wants(kNgrams, kCount)) find_words();
+    if (wants(kWords, kLines)) measure_words(text);
+    if (wants(kStopWords, kStopWords + 1)) count_stop_words();
     if (wants(kLines, kNgrams)) measure_lines(text);
-    if (wants(kNgrams, kCount)) measure_ngrams(text);
+    if (wants(kNgrams, kCount)) measure_ngrams();
     return values_;
   }
 
@@ -136,7 +142,8 @@ class TextMeasures {
     return {p, end};
   }
 
-  // Calls visit(offset, edges) for each 64 bytes, with a bit for each start and stop of a word.
+  // Calls visit(offset, window, in_words, edges) for each 64 bytes. The last two have a bit for
+  // each byte of a word, and for each start and stop of one.
   template <class Visit>
   static void each_window(Bytes text, Visit&& visit) {
     const u8* const end = text.data() + text.size();
@@ -159,34 +166,35 @@ class TextMeasures {
           overhang = bytes >> 1 >> (63 - place);
         }
       }
-      visit(offset, spaces ^ (spaces << 1 | after_space));
+      visit(offset, window, ~spaces, spaces ^ (spaces << 1 | after_space));
       after_space = spaces >> 63;
     }
   }
 
-  static size_t count_words(Bytes text) {
+  void find_words() {
     size_t count = 0;
-    each_window(text, [&](size_t, u64 edges) { count += std::popcount(edges); });
-    return count / 2;
-  }
-
-  template <class Visit>
-  static void each_word(Bytes text, Visit&& visit) {
-    const u8* word = nullptr;
-    each_window(text, [&](size_t offset, u64 edges) {
-      for (; edges; edges &= edges - 1) {
-        const u8* const edge = text.data() + offset + std::countr_zero(edges);
-        if (word) visit(Bytes(word, edge));
-        word = word ? nullptr : edge;
-      }
+    each_window(text_, [&](size_t offset, const u8*, u64, u64 edges) {
+      if (edges_.size() < count + 64) edges_.resize(count + 4096);
+      count = Baseline::write_positions(edges, offset, &edges_[count]) - edges_.data();
     });
+    words_ = count / 2;
   }
 
-  static bool has_letter(Bytes word) {
-    for (const u8 *p = word.data(), *end = p + word.size(); p < end; p += decode(p, end).size) {
-      if (decode(p, end).kind & Letter) return true;
+  Bytes word(size_t i) const { return {&text_[edges_[2 * i]], edges_[2 * i + 1] - edges_[2 * i]}; }
+
+  // A word's first 16 bytes, filled up with spaces, and with no branch on its length.
+  ALWAYS_INLINE std::array<u64, 2> head(Bytes word) const {
+    using Sixteen = signed char __attribute__((vector_size(16)));
+    constexpr Sixteen kPlaces{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const signed char size = std::min<size_t>(word.size(), 16);
+    u8 last[16];
+    const u8* start = word.data();
+    if (text_.data() + text_.size() - start < 16) [[unlikely]] {
+      std::fill(std::copy_n(start, size, last), last + 16, ' ');
+      start = last;
     }
-    return false;
+    const Sixteen is_own = kPlaces < size;
+    return std::bit_cast<std::array<u64, 2>>((load<Sixteen>(start) & is_own) | (~is_own & ' '));
   }
 
   static size_t occurrences(Bytes text, std::string_view part) {
@@ -197,20 +205,49 @@ class TextMeasures {
     return count;
   }
 
+  // A bit for each ASCII letter, and for each other letter that is the first of its word.
+  static u64 letters_in(const u8* window, u64 in_words, const u8* start, const u8* end) {
+    u64 letters = Baseline::between<'a', 'z'>(window) | Baseline::between<'A', 'Z'>(window);
+    const auto not_after_letters = [&] { return in_words & (in_words + letters) & ~letters; };
+    u64 leads = Baseline::between<0xC2, 0xF4>(window);
+    for (; (leads &= not_after_letters()); leads &= leads - 1) {
+      const int place = std::countr_zero(leads);
+      if (decode(start + place, end).kind & Letter) letters |= u64{1} << place;
+    }
+    return letters;
+  }
+
+  void count_stop_words() {
+    using Four = int __attribute__((vector_size(16)));
+    const auto commonest =
+        load<std::array<Four, 2>>(as_bytes("the be  to  of  and thathavewith").data());
+    std::array<Four, 2> found{};
+    for (size_t i = 0; i < words_; ++i) {
+      const int bytes = int(head(word(i))[0]) * (word(i).size() <= 4);
+      for (int half : {0, 1}) found[half] |= commonest[half] == bytes;
+    }
+    for (int i = 0; i < 8; ++i) values_[kStopWords] += found[i / 4][i % 4] & 1;
+  }
+
   void measure_words(Bytes text) {
-    static constexpr std::string_view kCommonest[] = {"the", "be",   "to",   "of",
-                                                      "and", "that", "have", "with"};
-    u32 chars = 0, alphabetic = 0, stop_words = 0;
-    each_word(text, [&](Bytes word) {
-      chars += length(word);
-      alphabetic += has_letter(word);
-#pragma GCC unroll 8
-      for (int i = 0; i < 8; ++i) stop_words |= (as_text(word) == kCommonest[i]) << i;
+    const bool wants_more = wants(kMeanWordLength, kLines);
+    u32 edge_count = 0, chars = 0, alphabetic = 0;
+    bool carry = false;
+    each_window(text, [&](size_t offset, const u8* window, u64 in_words, u64 edges) {
+      edge_count += std::popcount(edges);
+      if (!wants_more) return;
+      chars += std::popcount(in_words & ~Baseline::between<0x80, 0xBF>(window));
+      // Added to a word's bits, any letter's carries over into the space after that word.
+      const u64 letters =
+          letters_in(window, in_words, text.data() + offset, text.data() + text.size());
+      const auto sum = static_cast<unsigned __int128>(in_words) + letters + carry;
+      alphabetic += std::popcount(u64(sum) & ~in_words);
+      carry = sum >> 64;
     });
-    const double words = values_[kWords];
+    const double words = values_[kWords] = edge_count / 2;
+    if (!wants_more) return;
     values_[kMeanWordLength] = ratio(chars, words);
     values_[kAlphabeticWords] = ratio(alphabetic, words);
-    values_[kStopWords] = std::popcount(stop_words);
     values_[kHashes] = ratio(occurrences(text, "#"), words);
     values_[kEllipses] = ratio(occurrences(text, "...") + occurrences(text, "…"), words);
     values_[kNewlines] = ratio(occurrences(text, "\n"), words);
@@ -263,23 +300,24 @@ class TextMeasures {
 
   // A run of words can occur twice only if both of its runs of one word fewer do. So each length
   // looks only at what the last one left, which in most text is soon nothing.
-  void measure_ngrams(Bytes text) {
-    const size_t words = values_[kWords];
-    firsts_.reset(words);
-    ngrams_.resize(words);
-    chars_before_.assign(words + 1, 0);
-    u32 number = 0;
-    each_word(text, [&](Bytes word) {
-      ngrams_[number] = {number, firsts_.add(hasher_(word))};
-      chars_before_[number + 1] = chars_before_[number] + length(word);
-      ++number;
-    });
-    count_ngrams();
+  void measure_ngrams() {
+    if (words_ < 2) return;
+    firsts_.reset(words_);
+    ngrams_.resize(words_ - 1);
+    followers_.resize(words_ - 1);
+    u64 before = 0;
+    for (u32 i = 0; i < words_; ++i) {
+      const Bytes own = word(i);
+      const auto [low, high] = head(own);
+      const u64 hash = own.size() <= 16 ? hasher_(low, high) : hasher_(own);
+      if (i) ngrams_[i - 1] = {i - 1, firsts_.add(hasher_(before, hash))};
+      before = hash;
+    }
     for (size_t n = 2, measure = kNgrams; measure < kCount && !ngrams_.empty(); ++n, ++measure) {
-      lengthen_ngrams();
       count_ngrams();
       const double chars = n <= kLongestTopNgram ? top_ngram_chars(n) : duplicate_ngram_chars(n);
       values_[measure] = ratio(chars, values_[kChars]);
+      lengthen_ngrams();
     }
   }
 
@@ -289,23 +327,33 @@ class TextMeasures {
   }
 
   void lengthen_ngrams() {
-    firsts_.reset(ngrams_.size());
     size_t kept = 0;
     for (size_t i = 0; i + 1 < ngrams_.size(); ++i) {
       const Ngram left = ngrams_[i], right = ngrams_[i + 1];
-      if (int(left.word + 1 == right.word) & int(counts_[left.first] > 1) &
-          int(counts_[right.first] > 1)) {
-        ngrams_[kept++] = {left.word, firsts_.add(hasher_(left.first, right.first))};
-      }
+      ngrams_[kept] = left;
+      followers_[kept] = right.first;
+      kept += int(left.word + 1 == right.word) & int(counts_[left.first] > 1) &
+              int(counts_[right.first] > 1);
     }
     ngrams_.resize(kept);
+    firsts_.reset(kept);
+    for (size_t i = 0; i < kept; ++i) {
+      ngrams_[i].first = firsts_.add(hasher_(ngrams_[i].first, followers_[i]));
+    }
+  }
+
+  u32 chars_in_words(size_t first, size_t stop) const {
+    u32 chars = 0;
+    for (size_t i = first; i < stop; ++i) chars += length(word(i));
+    return chars;
   }
 
   double top_ngram_chars(size_t n) const {
-    const auto top = std::ranges::max_element(counts_);
-    if (top == counts_.end() || *top < 2) return 0;
-    const u32 word = ngrams_[top - counts_.begin()].word;
-    return double(*top) * (chars_before_[word + n] - chars_before_[word] + n - 1);
+    u32 most = 0;
+    for (const u32 count : counts_) most = std::max(most, count);
+    if (most < 2) return 0;
+    const u32 first = ngrams_[std::ranges::find(counts_, most) - counts_.begin()].word;
+    return double(most) * (chars_in_words(first, first + n) + n - 1);
   }
 
   double duplicate_ngram_chars(u32 n) const {
@@ -314,19 +362,22 @@ class TextMeasures {
       if (ngrams_[i].first == i) continue;
       const u32 start = std::max(ngrams_[i].word, counted);
       counted = ngrams_[i].word + n;
-      chars += chars_before_[counted] - chars_before_[start];
+      chars += chars_in_words(start, counted);
     }
     return chars;
   }
 
   std::array<bool, kCount> is_wanted_{};
   std::array<double, kCount> values_;
+  Bytes text_;
   bool is_ascii_ = false;
+  std::vector<u32> edges_;  // each word's start and stop
+  size_t words_ = 0;
   Hasher hasher_ = Hasher::random();
   FirstPlaces firsts_, first_paragraphs_;
   std::vector<Ngram> ngrams_;
-  std::vector<u32> counts_;        // of each n-gram, at its first place
-  std::vector<u32> chars_before_;  // in all the words before each
+  std::vector<u32> counts_;     // of each n-gram, at its first place
+  std::vector<u32> followers_;  // the `first` of the n-gram that starts one word later
 };
 
 }  // namespace tokenmill

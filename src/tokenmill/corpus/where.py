@@ -49,7 +49,7 @@ class Where(Filter):
 
     @property
     def memory_per_byte(self) -> int:
-        return 24 if self._measures else 4  # the n-grams of one-letter words take the most
+        return 28 if self._measures else 4  # the n-grams of one-letter words take the most
 
     def check_sources(
         self, sources: Sequence[Source], boundaries: Boundaries, runtime: Runtime
