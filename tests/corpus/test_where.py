@@ -289,6 +289,22 @@ def test_every_format_keeps_the_same_rows(name):
     assert sum(account()["dropped"].values()) == 90 - len(kept)
 
 
+@pytest.mark.parametrize("first", [0, 3000], ids=["in one pass", "in two"])
+def test_encode_and_train_give_what_the_matching_rows_give(cli, monkeypatch, first):
+    if not first:
+        monkeypatch.delattr("tokenmill.corpus.accounting.index_documents")
+    rows = [*[{"text": "unwanted " * 9, "score": 0}] * first, *ROWS]
+    write("a.jsonl", rows)
+    write("b.jsonl", kept := [row for row in ROWS if row["score"] in (2, 4)])
+    for name, flags in (("b", []), ("a", ["--where", "score > 1", "--where", "score != 3"])):
+        cli("train", f"{name}.jsonl", "--vocab-size", 280, "-o", name, *flags)
+        said = cli("encode", f"{name}.jsonl", "--tokenizer", "b", "-o", f"{name}.npy", *flags).err
+    assert Path("a/merges.txt").read_bytes() == Path("b/merges.txt").read_bytes()
+    assert Path("a.npy").read_bytes() == Path("b.npy").read_bytes()
+    assert f"{len(rows) - len(kept):,} of {len(rows):,} documents are dropped" in said
+    assert f"where: score != 3: {sum(row['score'] == 3 for row in ROWS)}" in said
+
+
 def test_filtering_gives_the_dataset_of_the_rows_that_match():
     """With so few rows, the tail is held out: that of the rows that match."""
     write("a.jsonl", ROWS)

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
+from tokenmill.corpus import reasons
 from tokenmill.corpus.reader import Reader
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.errors import EmptyError
@@ -125,6 +126,8 @@ class Corpus:
         self.log = log
         for notice in log.summary(self.label):
             reporter.notice(notice)
+        if failed := {why: n for why, n in log.counts.items() if why.startswith(reasons.WHERE)}:
+            reporter.notice(reasons.summary(log["documents"], failed))
 
     def records(self, runtime: Runtime) -> list[SourceRecord]:
         """The sources as a manifest lists them. The first call reads them all, for their hashes."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
-from tokenmill.corpus.stages import transforms_for
+from tokenmill.corpus.stages import Transform, transforms_for
 from tokenmill.limits import MIB
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
@@ -61,6 +61,7 @@ class Reader:
         *,
         keeps_documents: bool = False,
         columns: Sequence[str] = (),
+        transform: Transform = lambda block: block,
     ) -> Iterator[BlockResult[Result]]:
         """Calls `work` on every block, on all threads, and gives the results in order."""
         _raise_malloc_threshold()
@@ -69,7 +70,7 @@ class Reader:
 
         def work_on(pending: _PendingBlock) -> tuple[BlockResult[Result], int]:
             piece, place, lazy = pending
-            block = _load(pending, boundaries)
+            block = transform(_load(pending, boundaries))
             try:
                 with (
                     one_at_a_time if len(block.text) > _HUGE_BLOCK else nullcontext(),

@@ -6,7 +6,9 @@ follow the listing that this leaves.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -28,6 +30,8 @@ from tokenmill.sources.block import FIRST_REASON, SKIP_REASONS, Block
 from tokenmill.sources.cutting import Boundaries
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
+
+_FIRST_BLOCKS = 4
 
 
 @dataclass(frozen=True)
@@ -176,11 +180,32 @@ def select_documents(
     request = Request.of(
         corpora, fractions, filters, folder, runtime, is_for_tokenizer=is_for_tokenizer
     )
+    if selection := _filtered_as_read(request, model, runtime):
+        return {TRAIN: selection}
     place = runtime.scratch_file("")
     selected = select({"text": request}, model, runtime, place, lists_dropped=False)["text"]
     if (account := selected.account) and account.dropped:
         runtime.reporter.notice(reasons.summary(account.read, account.dropped))
     return selected.by_split
+
+
+def _filtered_as_read(request: Request, model: Model, runtime: Runtime) -> Selection | None:
+    """Conditions alone need no pass of their own on rows, each of which lies in one block.
+
+    The first blocks must show that some text is kept. If not, only the pass can say why.
+    """
+    if request.fractions or request.dedups or list(request.corpora) != [TRAIN]:
+        return None
+    corpus, filters = request.corpora[TRAIN], list(first_filters(request))
+    has_rows = all(source.has_rows for source in corpus.sources)
+    if len(filters) != 1 or request.benchmarks or request.filters.sample or not has_rows:
+        return None
+    selection, boundaries = Selection(row_filter=filters[0]), Boundaries.of(Coder(model))
+    filters[0].check_sources(corpus.sources, boundaries, runtime)
+    reader = Reader(corpus.pieces(runtime), runtime)
+    with closing(reader.blocks(boundaries, columns=selection.columns)) as blocks:
+        first = map(selection.filtered, islice(blocks, _FIRST_BLOCKS))
+        return None if _empty_splits(first, selection) else selection
 
 
 def _refuse_single_text(request: Request, boundaries: Boundaries, runtime: Runtime) -> None:

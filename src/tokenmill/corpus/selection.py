@@ -61,6 +61,8 @@ class Selection:
     tail: Tail | None = None
     listing: Listing | None = None
     training_sample: float | None = None  # the share of `split` that it takes
+    # In place of a listing, where nobody needs to know which rows go: it spares a pass.
+    row_filter: Filter | None = None
 
     @property
     def splits(self) -> list[str]:
@@ -78,6 +80,10 @@ class Selection:
         """Whether it needs documents whole. A pass that decides nothing may cut them anywhere."""
         return bool(self.fractions or self.listing or self.training_sample)
 
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.row_filter.columns if self.row_filter else ()
+
     @cached_property
     def holdouts(self) -> NumberedFilters:
         return [(each, fate) for fate, each in enumerate(holdouts(self.fractions, self.tail), 1)]
@@ -89,6 +95,8 @@ class Selection:
             tail = self.tail.start.offset, self.tail.ends_head
         elif self.tail:
             tail = piece.index > self.tail.place.piece
+        if self.row_filter:
+            return self.split, self.row_filter.reasons
         return self.split, self.fractions, tail, self.listing and self.listing.digest(piece.index)
 
     def map(
@@ -96,8 +104,21 @@ class Selection:
     ) -> Iterator[BlockResult[Result]]:
         """Calls `work` on each block's documents, by split."""
         return reader.map(
-            lambda block: work(self.divide(block)), boundaries, keeps_documents=self.keeps_documents
+            lambda block: work(self.divide(block)),
+            boundaries,
+            keeps_documents=self.keeps_documents,
+            columns=self.columns,
+            transform=self.filtered,
         )
+
+    def filtered(self, block: Block) -> Block:
+        """With the fates that the row filter gives, which its log counts by their reasons."""
+        if not self.row_filter:
+            return block
+        mask, first = self.row_filter.mask(block), BAD_ROW + 1
+        block = block.with_fate(mask, first)
+        reasons = enumerate(self.row_filter.reasons, first)
+        return block.logged(**{reason: block.fates.count(fate) for fate, reason in reasons})
 
     def divide(self, block: Block) -> dict[str, Block]:
         block = self._with_fates(block)

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -233,8 +234,8 @@ def passages(corpus: Corpus, selection: Selection, base: Model, runtime: Runtime
     """The text that `count` counts, between its special tokens. Cuts change no id."""
     coder = Coder(base)
     reader = Reader(corpus.pieces(runtime), runtime)
-    for whole in reader.blocks(Boundaries.of(coder), keeps_documents=selection.keeps_documents):
-        block = selection.divide(whole)[selection.split]
+    for result in selection.map(itemgetter(selection.split), reader, Boundaries.of(coder)):
+        block = result.value
         with block.decoding():
             for start, stop in coder.splitter.passages(block.for_kernel()):
                 if start < stop:
