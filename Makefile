@@ -52,6 +52,7 @@ bench: $(INSTALLED) $(PEERS)/.installed
 	$(if $(CORPORA),,$(error name the text files to measure on: make bench CORPORA="a.txt b.txt"))
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python bench/run.py --peers-python $(PEERS)/bin/python --work build/bench $(RUN_FLAGS) $(CORPORA)
+	$(BIN)/python bench/scaling.py --peers-python $(PEERS)/bin/python --work build/bench $(CORPORA)
 	$(BIN)/python bench/properties.py --peers-python $(PEERS)/bin/python --work build/bench $(CORPORA)
 	$(BIN)/python bench/report.py build/bench/results.json docs/performance.md README.md
 

@@ -30,7 +30,7 @@ class Bench:
     scratch: Path
     runs: int
     peers_python: Path
-    cliff_bytes: int
+    cliff_bytes: int = 0
 
     @property
     def out(self) -> Path:

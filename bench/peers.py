@@ -93,7 +93,9 @@ def encode_with_gigatoken(tokenizer: Any, job: Job) -> None:
     import gigatoken  # type: ignore[import-not-found]
     import numpy as np
 
-    ragged = tokenizer.encode_files(gigatoken.TextFileSource([job.corpus]))
+    readers = {"parquet": gigatoken.ParquetFileSource, "jsonl": gigatoken.JsonlFileSource}
+    reader = readers.get(job.corpus.rpartition(".")[2], gigatoken.TextFileSource)
+    ragged = tokenizer.encode_files(reader([job.corpus]))
     np.save(job.out, awkward.to_numpy(awkward.flatten(ragged)).astype(job.dtype, copy=False))
 
 

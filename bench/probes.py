@@ -1,6 +1,9 @@
-"""The steps of `properties.py` that need much memory or a library, each in a process of its own.
+"""The benchmark's steps that need much memory or a library, each in a process of its own.
 
 probes.py pack KIND CORPUS OUT
+probes.py scored KIND CORPUS BYTES OUT
+probes.py shards KIND CORPUS BYTES FOLDER
+probes.py digest IDS_NPY
 probes.py unpack KIND FILE
 probes.py cliff KIND BYTES OUT
 probes.py short TOKENIZER TEXT --json
@@ -9,17 +12,23 @@ probes.py many TOKENIZER CORPUS --json
 
 import base64
 import gzip
+import hashlib
 import json
+import os
 import random
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
 
 from calls import print_seconds, short_texts
+from peers import END, documents
 from peers import batches as document_batches
-from peers import documents
 
 _BLOCK = 1 << 20
+_SHORT_ROW = 350  # characters
+_END_ID = 256
 _HANZI = [chr(0x4E00 + i) for i in range(5000)]
 _ZIPF = [1 / rank for rank in range(1, len(_HANZI) + 1)]
 
@@ -55,6 +64,59 @@ def pack(kind: str, corpus: str, out: str) -> None:
         with parquet.ParquetWriter(out, schema) as writer:
             for texts in filter(any, document_batches(corpus)):
                 writer.write_table(pa.table({"text": texts}, schema))
+
+
+def _start_of(corpus: str, size: int) -> Iterator[list[str]]:
+    """The documents in about so many bytes, some at a time."""
+    for batch in document_batches(corpus):
+        if texts := list(filter(str.strip, batch)):
+            yield texts
+        if (size := size - sum(len(text.encode()) for text in texts)) <= 0:
+            return
+
+
+def scored(kind: str, corpus: str, size: str, out: str) -> None:
+    """Text, Snappy Parquet, or JSON Lines of short rows. Each row has a score from 0 to 4."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    batches = _start_of(corpus, int(size))
+    if kind == "parquet":
+        schema = pa.schema({"text": pa.string(), "score": pa.int64()})
+        with parquet.ParquetWriter(out, schema) as writer:
+            for texts in batches:
+                writer.write_table(
+                    pa.table([texts, [len(text) % 5 for text in texts]], schema=schema)
+                )
+        return
+    with open(out, "w", encoding="utf-8", newline="") as file:
+        for text in chain.from_iterable(batches):
+            if kind == "txt":
+                file.write(text + END)
+                continue
+            rows = (text[start : start + _SHORT_ROW] for start in range(0, len(text), _SHORT_ROW))
+            for number, row in enumerate(filter(str.strip, rows)):
+                print(json.dumps({"text": row, "score": number % 5}, ensure_ascii=False), file=file)
+
+
+def shards(kind: str, corpus: str, size: str, folder: str) -> None:
+    """As many files of that size as the corpus fills, plain or gzipped."""
+    from isal import igzip
+
+    with open(corpus, "rb") as file:
+        for number in range(max(os.path.getsize(corpus) // int(size), 1)):
+            text = file.read(int(size)) + file.readline()
+            Path(folder, f"{number}.{kind}").write_bytes(
+                igzip.compress(text) if kind.endswith(".gz") else text
+            )
+
+
+def digest(path: str) -> None:
+    """Of an array without its end tokens, which gigatoken does not put after rows."""
+    import numpy as np
+
+    ids = np.load(path)
+    print(hashlib.sha256(ids[ids != _END_ID]).hexdigest())
 
 
 def unpack(kind: str, path: str) -> None:

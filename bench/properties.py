@@ -7,10 +7,8 @@ corpus, and `cliffs` for several GB. `report.py` renders the results.
 """
 
 import shutil
-import statistics
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import families
 import formats
@@ -19,12 +17,12 @@ import measuring
 import selection
 import training
 from findings import Bench, Finding, compared, probe
-from measuring import HERE, Command, build, encode, measure, median_seconds, passing, train
+from measuring import HERE, build, encode, measure, median_seconds, passing, train
 from probes import CLIFFS
 
 from tokenmill.units import format_size, parse_size
 
-STAGES = {"train": "count", "encode": "encode"}  # the stage of each job that all threads share
+JOBS = ("train", "encode")
 SHORT_TEXT = "Once upon a time, there was a little girl who didn't like 3 things."
 
 
@@ -35,7 +33,7 @@ def scale(bench: Bench) -> Iterator[Finding]:
             for _ in range(10):
                 file.seek(0)
                 shutil.copyfileobj(file, copy)
-        for job in STAGES:
+        for job in JOBS:
             both = bench.in_turns(bench.job(job, tenfold), bench.job(job, bench.corpus))
             yield compared(f"`{job}`, ten times the text: time", *map(median_seconds, both))
             large, small = map(measuring.peak_bytes, both)
@@ -43,35 +41,12 @@ def scale(bench: Bench) -> Iterator[Finding]:
             yield Finding(f"`{job}`, ten times the text: memory", figures, large / small)
 
 
-def threads(bench: Bench) -> Iterator[Finding]:
-    megabytes = bench.corpus.stat().st_size / 1e6
-
-    def commands(job: str, count: int) -> list[Command]:
-        if job == "verify":
-            return [measuring.tokenmill(job, dataset, "--threads", count)] * 2
-        return [bench.job(job, bench.corpus, "--threads", count, out=bench.out / n) for n in "ab"]
-
-    with passing(bench.scratch / "inputs") as dataset:
-        measure(build(bench.corpus, dataset, "--no-verify"))
-        for job, stage in (STAGES | {"verify": "verify bench train"}).items():
-            together, apart = [], []
-            for _ in range(2 * bench.runs + 1):  # a stage is short, and so varies more
-                together.append(megabytes / bench.once(commands(job, 2)[0]).stages[stage])
-                with passing(bench.out), ThreadPoolExecutor(2) as pool:
-                    singles = pool.map(measure, commands(job, 1))
-                    apart.append(sum(megabytes / run.stages[stage] for run in singles))
-            ours, joint = statistics.median(together), statistics.median(apart)
-            what = f"{stage.split()[0]} stage: speed of two threads against two one-thread runs"
-            figures = f"{ours:.0f} MB/s against {joint:.0f} MB/s"
-            yield Finding(what, figures, ours / joint)
-
-
 def sources(bench: Bench) -> Iterator[Finding]:
     for kind in ("gz", "jsonl", "parquet"):
         with passing(bench.scratch / "inputs") as inputs:
             packed = inputs / f"corpus.{kind}"
             measure(probe("pack", kind, bench.corpus, packed))
-            for job in STAGES:
+            for job in JOBS:
                 runs = bench.in_turns(
                     bench.job(job, packed),
                     bench.job(job, bench.corpus),
@@ -142,7 +117,6 @@ PROPERTIES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
     check.__name__: check
     for check in (
         scale,
-        threads,
         sources,
         *formats.PROPERTIES,
         short,

@@ -3,7 +3,8 @@
     python bench/report.py results/results.json docs/performance.md README.md
 
 In each page, what stands between `<!-- bench:NAME -->` and `<!-- /bench:NAME -->` is replaced. The
-names are setup, speed, memory and properties. Without a page, every run and finding is printed.
+names are setup, speed, memory, sweep, lock, simulated and properties. Without a page, every run and
+finding is printed.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from typing import Any
 
 from findings import Finding
 from measuring import OURS, VOCAB_SIZE, Run, median_seconds, peak_bytes
-from run import BEST_KNOWN
+from run import BEST_KNOWN, ROW_JOBS
 
 from tokenmill.runtime import files
 from tokenmill.units import format_size
@@ -25,6 +26,8 @@ from tokenmill.units import format_size
 TITLES = {
     "train": "`train`",
     "encode": "`encode`",
+    "encode-parquet": "`encode`, Parquet",
+    "encode-jsonl": "`encode`, short JSONL rows",
     "build-no-verify": "`build --no-verify`",
     "build": "`build`, verified",
 }
@@ -77,6 +80,8 @@ def speed_rows(contests: Contests) -> Iterator[list[str]]:
         fastest = " or ".join(dict.fromkeys(each.fastest for each in row))
         if job in ("train", "encode"):
             yield [f"fastest peer ({fastest})", *(each.slower(each.fastest) for each in row)]
+        elif job in ROW_JOBS:
+            yield [fastest, *(each.slower(each.fastest) for each in row)]
         else:
             yield [f"{fastest}: train, encode", *(each.slower(each.fastest) for each in row)]
         for tool, name in BEST_KNOWN.items():
@@ -103,6 +108,16 @@ def property_rows(corpora: dict[str, Any]) -> Iterator[list[str]]:
     for what, found in findings_of(corpora).items():
         if SHOWN.search(what):
             yield [what, *(f"{found[c].ratio:.2f}×" if c in found else "" for c in corpora)]
+
+
+def scaling_rows(corpora: dict[str, Any], part: str) -> Iterator[list[str]]:
+    for entry in corpora.values():
+        for found in (Finding(**fields) for fields in entry["properties"].get(part, ())):
+            if part == "lock":
+                yield [found.what.partition(":")[0], f"{found.ratio:.2f}"]
+            else:
+                what = found.what.partition(":")[0] if part == "sweep" else found.what
+                yield [what, found.figures.partition(" (")[0], f"{found.ratio:.2f}×"]
 
 
 def setup_text(setup: dict[str, Any]) -> str:
@@ -160,6 +175,9 @@ def main() -> None:
         "setup": setup_text(results["setup"]),
         "speed": table([" ", *sizes], speed_rows(contests)),
         "memory": table(["MB", *corpora], memory_rows(contests)),
+        "sweep": table(["job", "time, memory", "speed"], scaling_rows(corpora, "sweep")),
+        "lock": table(["job", "seconds for each GB"], scaling_rows(corpora, "lock")),
+        "simulated": table(["simulated", "times", "ratio"], scaling_rows(corpora, "simulated")),
         "properties": table(["ratio", *corpora], property_rows(corpora)),
     }
     if not args.pages:

@@ -7,15 +7,18 @@ stopped, and only those within 25% of the fastest go on. `report.py` renders the
 """
 
 import hashlib
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import measuring
+from findings import probe
 from measuring import HERE, OURS, VOCAB_SIZE, Command, Run, attempt, measure, passing
 
-JOBS = ("train", "encode", "build-no-verify", "build")
+ROW_JOBS = {"encode-parquet": "parquet", "encode-jsonl": "jsonl"}
+JOBS = ("train", "encode", *ROW_JOBS, "build-no-verify", "build")
 # The likely winner comes first, as it sets the patience for the rest.
 TRAINERS = ("gigabpe", "gigatoken", "ffbpe", "rustbpe")
 ENCODERS = ("gigatoken", "snaptokens", "fastokens", "tokenizers", "tiktoken")
@@ -100,6 +103,20 @@ def encoding_race(corpus: Path, tokenizer: Path, out: Path, peer: Command) -> Ra
     return Race({"encode": measuring.encode(corpus, tokenizer, out)}, peers, out, check=check)
 
 
+def row_race(job: str, rows: Path, tokenizer: Path, out: Path, peer: Command) -> Race:
+    """Against gigatoken, which alone has readers of its own."""
+    digests = set()
+
+    def check(name: str) -> None:
+        digests.add(subprocess.check_output(list(map(str, probe("digest", out / "ids.npy")))))
+        if len(digests) > 1:
+            sys.exit(f"on {rows.name}, the ids from {name} differ from tokenmill's first")
+
+    theirs = [*peer, "encode", "gigatoken", rows, tokenizer / "tokenizer.json", out / "ids.npy"]
+    ours = {job: measuring.encode(rows, tokenizer, out)}
+    return Race(ours, {"gigatoken": theirs}, out, check=check)
+
+
 def check_encoders(corpus: Path, tokenizer: Path, out: Path, peer: Command) -> None:
     """Compares the arrays on the corpus's start, since a stopped peer leaves none of the whole."""
     sample = out.with_name(f"start-of-{corpus.name}")
@@ -115,9 +132,14 @@ def check_encoders(corpus: Path, tokenizer: Path, out: Path, peer: Command) -> N
 
 def races(corpus: Path, jobs: list[str], scratch: Path, peer: Command) -> Iterator[Race]:
     out, tokenizer = scratch / "out", scratch / "tokenizer"
+    measure(measuring.train(corpus, tokenizer))
+    for job in filter(ROW_JOBS.__contains__, jobs):
+        rows = scratch / f"rows.{ROW_JOBS[job]}"
+        measure(probe("scored", ROW_JOBS[job], corpus, corpus.stat().st_size, rows))
+        yield row_race(job, rows, tokenizer, out, peer)
+        rows.unlink()
     if "encode" in jobs:
         print(f"{corpus.stem}: are the encoders' arrays identical?", file=sys.stderr)
-        measure(measuring.train(corpus, tokenizer))
         check_encoders(corpus, tokenizer, out, peer)
         yield encoding_race(corpus, tokenizer, out, peer)
     if "train" in jobs:

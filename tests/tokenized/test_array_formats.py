@@ -1,10 +1,13 @@
 """Each format is read back as its trainer reads it, with the checks that the trainer makes."""
 
 import json
+import os
+import random
 import struct
 import subprocess
 import sys
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import EOT, documents, hf_encoder, refusal, tokenmill, write_corpus
 
-from tokenmill import InputError, limits, options
+from tokenmill import InputError, _kernel, limits, options
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenized import exports as formats
@@ -340,3 +343,16 @@ def test_a_recipe_exports_every_split_into_the_manifest_and_the_card(tmp_path):
     for format, splits in exports.items():
         assert set(joined(splits.values())) <= set(manifest["files"])
         assert f"tokenized/{format}/web" in card
+
+
+def test_mapped_and_plain_writes_give_the_same_file(tmp_path):
+    rng = random.Random(0)
+    data = rng.randbytes(100_000)
+    spans = list(pairwise([0, *sorted(rng.sample(range(1, len(data)), 40)), len(data)]))
+    rng.shuffle(spans)
+    path = os.fsencode(tmp_path / "a")
+    for start, stop in spans:
+        _kernel.write_at(path, start, data[start:stop], rng.random() < 0.5)
+    assert (tmp_path / "a").read_bytes() == data == _kernel.read_at(path, 0, 2 * len(data))
+    with pytest.raises(FileNotFoundError):
+        _kernel.write_at(os.fsencode(tmp_path / "no/a"), 0, data, True)

@@ -23,7 +23,7 @@ nb::object gather_ids(const View& ids, const View& starts, const View& lengths) 
 
 void bind_arrays(nb::module_& m) {
   m.def("gather", [](nb::handle ids, int id_bytes, nb::handle starts, nb::handle lengths) {
-    const auto of_size = id_bytes == 1 ? gather_ids<u8>
+    const auto of_size = id_bytes == 1   ? gather_ids<u8>
                          : id_bytes == 2 ? gather_ids<u16>
                                          : gather_ids<u32>;
     return of_size(View(ids), View(starts), View(lengths));

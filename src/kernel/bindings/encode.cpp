@@ -168,6 +168,7 @@ void bind_encode(nb::module_& m) {
       .def_ro("text", &Decoded::text)
       .def_ro("document_ends", &Decoded::document_ends)
       .def_ro("known", &Decoded::known);
+  m.def("exclusive_seconds", [] { return Exclusive::total_nanoseconds / 1e9; });
   bind_encoder<u16>(m, "Encoder16");
   bind_encoder<u32>(m, "Encoder32");
   nb::class_<Decoder>(m, "Decoder")

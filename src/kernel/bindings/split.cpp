@@ -9,8 +9,8 @@ namespace {
 void bind_structs(nb::module_& m) {
   using namespace nb::literals;
   nb::class_<BlockView>(m, "Text").def(
-      nb::init<nb::handle, nb::handle, bool, nb::handle, nb::handle, nb::handle>(),
-      "text"_a, "ends"_a = nb::none(), "continues"_a = false, "sees_specials"_a = nb::none(),
+      nb::init<nb::handle, nb::handle, bool, nb::handle, nb::handle, nb::handle>(), "text"_a,
+      "ends"_a = nb::none(), "continues"_a = false, "sees_specials"_a = nb::none(),
       "cuts"_a = nb::none(), "known"_a = nb::none());
 
   nb::class_<Frame>(m, "Frame")

@@ -9,6 +9,7 @@
 
 #include "encode/merger.hpp"
 #include "split/input.hpp"
+#include "words/exclusive.hpp"
 #include "words/hot_words.hpp"
 #include "words/word_list.hpp"
 #include "words/word_table.hpp"
@@ -54,23 +55,26 @@ class Encoder {
       batch.restart(batch.end());
     };
 
+    // Added tokens and short documents may be frequent, so neither ends a batch. A token around a
+    // document stands in it as a word of no bytes.
+    const auto add_token = [&](u32 id, u32 stop) {
+      workspace->added.push_back({u32(batch.size), Ids{{Id(id)}, 1}});
+      batch.bounds[++batch.size] = stop;
+      if (batch.is_full()) flush();
+    };
     input.each_passage([&](const Passage& passage, bool opens_document) {
       if (opens_document) {
-        for (const u32 id : output.frame.opening) output.ids[output.size++] = id;
+        for (const u32 id : output.frame.opening) add_token(id, batch.end());
       }
       input.fill(batch, passage, flush);
-      // Added tokens may be frequent, so they stand in the batch and do not end it.
-      if (passage.id != kNoId) {
-        workspace->added.push_back({u32(batch.size), Ids{{Id(passage.id)}, 1}});
-        batch.bounds[++batch.size] = passage.token_stop;
-      }
-      if (batch.size && (batch.is_full() || passage.id == kNoId || passage.ends_document)) flush();
+      if (passage.id != kNoId) add_token(passage.id, passage.token_stop);
       if (!passage.ends_document) return;
       if (input.block.row_ends && output.frame.closing != kNoId) {
-        output.ids[output.size++] = output.frame.closing;
+        add_token(output.frame.closing, batch.end());
       }
-      output.document_ends.push_back(output.size);
+      workspace->document_ends.push_back(batch.size);
     });
+    flush();
     workspace->many_ids = std::vector<Id>();  // it may have held a huge word
     const std::lock_guard alone(shared_->idle_mutex);
     shared_->idle.push_back(std::move(workspace));
@@ -171,6 +175,7 @@ class Encoder {
     Merger::WordMergers mergers;
     std::vector<Id> many_ids;                // of the uncached words whose ids do not fit in place
     std::vector<std::pair<u32, Ids>> added;  // the batch's added tokens, by their place in it
+    std::vector<u32> document_ends;          // as places in the batch
   };
 
   struct Shared {
@@ -198,7 +203,7 @@ class Encoder {
   void make_room(std::shared_lock<std::shared_mutex>& shared) {
     shared.unlock();
     {
-      const std::unique_lock alone(shared_->growth);
+      const Exclusive alone(shared_->growth);
       // A full cache starts afresh: frequent words are back at once, and it follows the text.
       if (!cache().has_room(kSpareWords, kSpareArena) &&
           !cache().reserve(kSpareWords, kSpareArena, cache_bytes_)) {
@@ -229,17 +234,13 @@ class Encoder {
     if (workspace.uncached.size) merge_uncached(workspace);
 
     Id* out = output.ids + output.size;
-#pragma GCC unroll 4
-    for (size_t i = 0, size = batch.size; i < size; ++i) {
-      const Ids& ids = *found.values[i];
-      const size_t count = ids.size;
-      if (count <= kInline) [[likely]] {
-        std::memcpy(out, &ids, sizeof ids);  // all 16 bytes, so that their number needs no branch
-        out += count;
-      } else {
-        out += copy_from_elsewhere(ids, workspace, out);
-      }
+    size_t done = 0;
+    for (const u32 end : workspace.document_ends) {
+      out =
+          write_ids({found.values + std::exchange(done, end), found.values + end}, workspace, out);
+      output.document_ends.push_back(out - output.ids);
     }
+    out = write_ids({found.values + done, found.values + batch.size}, workspace, out);
     output.size = out - output.ids;
 
     // This overwrites slots that `found` points into, so it comes last. Only ids that fit in place
@@ -247,7 +248,21 @@ class Encoder {
     hot.each_admitted(batch, found, [&](u32 i, ShortKey short_key, auto& slot) {
       if (found.values[i]->size <= kInline) slot = {short_key, *found.values[i]};
     });
-    workspace.added.clear();
+    workspace.added.clear(), workspace.document_ends.clear();
+  }
+
+  ALWAYS_INLINE Id* write_ids(std::span<Ids* const> words, Workspace& workspace, Id* out) const {
+#pragma GCC unroll 4
+    for (const Ids* const ids : words) {
+      const size_t count = ids->size;
+      if (count <= kInline) [[likely]] {
+        std::memcpy(out, ids, sizeof *ids);  // all 16 bytes, so that their number needs no branch
+        out += count;
+      } else {
+        out += copy_from_elsewhere(*ids, workspace, out);
+      }
+    }
+    return out;
   }
 
   // An added token has its own id, whatever the same bytes would be as a word.

@@ -9,6 +9,7 @@
 
 #include "encode/token_table.hpp"
 #include "split/input.hpp"
+#include "words/exclusive.hpp"
 
 namespace tokenmill {
 
@@ -179,7 +180,7 @@ class Walker {
   void make_room(std::shared_lock<std::shared_mutex>& shared) {
     shared.unlock();
     {
-      const std::unique_lock alone(growth_);
+      const Exclusive alone(growth_);
       if (!listed_.reserve(kGroup, kLongestKept, memory_)) listed_.clear();
     }
     shared.lock();

@@ -23,6 +23,9 @@ class UnknownByte(Exception):
 class UnknownId(Exception):
     position: int
 
+def exclusive_seconds() -> float:
+    """For how long, so far, one thread has kept all others from a shared table of words."""
+
 class Encoder16:
     def __init__(
         self,

@@ -57,10 +57,14 @@ def main(argv: Sequence[str]) -> int:
         return 128 + signal.SIGINT
 
 
-def run() -> NoReturn:
+def tune_interpreter() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that spin
     gc.set_threshold(200_000)  # a tokenizer is many small objects, and none is garbage
     sys.setswitchinterval(0.0002)  # so that a thread in Python never keeps the kernel's waiting
+
+
+def run() -> NoReturn:
+    tune_interpreter()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a token may not fit the locale
     status = main(sys.argv[1:])

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 HEADER_BYTES = 128  # for any length, so the header can be written last
 # File systems let one thread write to a file at a time. Past so many, a thread maps its part.
-_QUEUED_WRITERS = 4
+QUEUED_WRITERS = 4
 _MAGIC = b"\x93NUMPY"
 _FIELDS = re.compile(
     rb"\{'descr': '(<[ui][248]|\|[ub]1)', 'fortran_order': False, "
@@ -147,7 +147,7 @@ class NpyWriter:
     def __init__(self, path: Path, item_bytes: int, shard_items: int | None = None) -> None:
         self.item_bytes = item_bytes
         self._path, self._shard_items = path, shard_items
-        self._queue = threading.Semaphore(_QUEUED_WRITERS)
+        self._queue = threading.Semaphore(QUEUED_WRITERS)
         self._capacity = shard_items or 1 << 62
 
     def _shard(self, number: int) -> Path:
