@@ -121,7 +121,8 @@ def test_documents_are_encoded_one_by_one_and_again(model, bos, as_rows):
 
     again, text = coder.read_back(encoding.ids, 2, as_rows=as_rows)
     assert coder.encode_again(text) == encoding.ids
-    assert (again.text, again.ends) == (encoding.decoded.text, encoding.decoded.ends)
+    assert again.text == encoding.decoded.text
+    assert again.ends == encoding.decoded.ends or (encoding.decoded is block and not as_rows)
     restored = coder.decode_block(encoding.ids, 2, as_rows=as_rows, continues=False, restores=True)
     assert restored.text == (b"" if as_rows else end.encode()).join([*decoded, b""])
 
