@@ -6,6 +6,11 @@ from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
 extras = project["optional-dependencies"]
-for requirement in [*project["dependencies"], *extras["dask"], *extras["datasets"]]:
+for requirement in [
+    *project["dependencies"],
+    *extras["dask"],
+    *extras["datasets"],
+    *extras["http"],
+]:
     name, bound = re.split(">=|,", requirement)[:2]
     print(f"{name}=={bound}")

@@ -1,24 +1,29 @@
 """Building, verifying and publishing a dataset. The command line calls these too."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from tokenmill import options
+from tokenmill.build.arguments import Arguments
 from tokenmill.build.recipe import ABOUT_KEYS, choose_recipe
 from tokenmill.build.tables import CORPUS_KEYS
 from tokenmill.corpus.splits import Splits
 from tokenmill.dataset.dataset import Dataset, FolderFiles, Location, open_dataset
 from tokenmill.dataset.manifest import NewerFormatError
 from tokenmill.errors import InputError, VerificationError
+from tokenmill.runtime.files import refuse_address
 from tokenmill.runtime.progress import Reporter, reporter_for
 from tokenmill.runtime.resources import Runtime, open_runtime
+from tokenmill.runtime.workdir import work_folder
+from tokenmill.sources.objects import specs_of
 from tokenmill.verify.report import Report
 
 if TYPE_CHECKING:
+    from tokenmill.build.dry_run import DryRun
     from tokenmill.build.publish import Publication
 
 
@@ -36,12 +41,25 @@ class BuiltDataset(Dataset):
         return os.fspath(self.folder)
 
 
+@overload
+def build_dataset(
+    output: Location, recipe: Any = (), *, dry_run: Literal[False] = False, **keywords: Any
+) -> BuiltDataset: ...
+@overload
+def build_dataset(
+    output: Location, recipe: Any = (), *, dry_run: Literal[True], **keywords: Any
+) -> "DryRun": ...
+@overload
+def build_dataset(
+    output: Location, recipe: Any = (), *, dry_run: bool, **keywords: Any
+) -> "BuiltDataset | DryRun": ...
 def build_dataset(
     output: Location,
-    recipe: Location | Sequence[Location] = (),
+    recipe: Any = (),
     *,
     name: str | None = None,
     only: str | Sequence[str] | None = None,
+    dry_run: bool = False,
     no_verify: bool = False,
     full: bool = False,
     force: bool = False,
@@ -50,11 +68,12 @@ def build_dataset(
     private: bool = False,
     progress: bool | Reporter = True,
     **keywords: Any,
-) -> BuiltDataset:
+) -> "BuiltDataset | DryRun":
     """Builds and verifies a dataset in the folder `output`, redoing only what has changed.
 
-    Give a recipe, or `train` with `vocab_size` or `tokenizer`. Each key of a recipe is a keyword,
-    and so is each flag of `tokenmill build` but `--dry-run`.
+    Give a recipe, as a path or a dict, or `train` with `vocab_size` or `tokenizer`. Each key of a
+    recipe is a keyword, and so is each flag of `tokenmill build`. A source may also be rows: a
+    `datasets.Dataset`, an Arrow table or an iterable of dicts. `tokenizer` may be a `Tokenizer`.
     """
     from tokenmill.build.build import build
     from tokenmill.build.workspace import open_workspace
@@ -62,42 +81,57 @@ def build_dataset(
     resources = options.keys_of(Runtime)
     options.check_keywords("build_dataset", keywords, ABOUT_KEYS | CORPUS_KEYS | resources)
     folder, reporter = Path(output).expanduser(), reporter_for(progress)
-    _check_arguments(folder, recipe, keywords)
+    refuse_address(folder)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; name a folder for the dataset, and text as --train")
     settings = {
         key: value for key, value in keywords.items() if options.key_name(key) not in resources
     }
-    named = [recipe] if isinstance(recipe, str | os.PathLike) else recipe or ()
-    chosen = choose_recipe([os.fspath(each) for each in named], name, settings)
-    runtime = options.make(Runtime, keywords, scratch=Path(), reporter=reporter)
+    wanted = [only] if isinstance(only, str) else only or ()
     if no_verify and full:
         raise InputError("give --no-verify or --full, not both")
-    if publish:
-        from tokenmill.build.publish import check_destination
-
-        if no_verify:
-            raise InputError("an unverified dataset cannot be published; drop --no-verify")
-        check_destination(
-            publish,
-            chosen.corpora,
-            chosen.about,
-            reporter,
-            public=public,
-            private=private,
-            force=False,
-        )
-    elif public or private:
+    if publish and no_verify:
+        raise InputError("an unverified dataset cannot be published; drop --no-verify")
+    if not publish and (public or private):
         raise InputError("--public and --private go with --publish")
 
-    with open_workspace(folder) as space:
-        outcome = build(
-            chosen,
-            space,
-            replace(runtime, scratch=space.scratch, output=space.output),
-            only=[only] if isinstance(only, str) else only or (),
-            depth="full" if full else "none" if no_verify else "sample",
-            is_for_hub=bool(publish),
-            force=force,
+    with work_folder(None) as temporary:
+        arguments = Arguments(temporary)
+        chosen = choose_recipe(arguments.recipe(recipe), name, arguments.table(settings))
+        runtime = options.make(
+            Runtime,
+            keywords,
+            scratch=temporary,
+            reporter=reporter,
+            output=folder,
+            objects=arguments.objects,
         )
+        if dry_run:
+            from tokenmill.build.dry_run import preview
+
+            return preview(chosen, wanted, runtime)
+        if publish:
+            from tokenmill.build.publish import check_destination
+
+            check_destination(
+                publish,
+                chosen.corpora,
+                chosen.about,
+                reporter,
+                public=public,
+                private=private,
+                force=False,
+            )
+        with open_workspace(folder) as space:
+            outcome = build(
+                chosen,
+                space,
+                replace(runtime, scratch=space.scratch, output=space.output),
+                only=wanted,
+                depth="full" if full else "none" if no_verify else "sample",
+                is_for_hub=bool(publish),
+                force=force,
+            )
     publication = None
     if publish:
         publication = publish_dataset(
@@ -115,25 +149,13 @@ def build_dataset(
     )
 
 
-def _check_arguments(folder: Path, recipe: object, keywords: Mapping[str, Any]) -> None:
-    from tokenmill.training.api import Tokenizer
-
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; name a folder for the dataset, and text as --train")
-    if isinstance(recipe, Mapping):
-        raise TypeError("recipe takes the path of a TOML file; give a mapping's keys as keywords")
-    for key, value in keywords.items():
-        if isinstance(value, Tokenizer):
-            raise TypeError(f"{key} takes a path; call the tokenizer's save(folder), and give that")
-
-
 def verify_dataset(
     location: Location,
     *,
     revision: str | None = None,
     full: bool = False,
     retrain: bool = False,
-    train: Location | Sequence[Location] | None = None,
+    train: Any = None,
     only: str | None = None,
     progress: bool | Reporter = True,
     **keywords: Any,
@@ -142,7 +164,7 @@ def verify_dataset(
     from tokenmill.verify.checks import verify
 
     options.check_keywords("verify_dataset", keywords, options.keys_of(Runtime))
-    if (train or only) and not retrain:
+    if (train is not None or only) and not retrain:
         raise InputError("--train and --only go with --retrain")
     reporter = reporter_for(progress)
     try:
@@ -158,9 +180,8 @@ def verify_dataset(
         if retrain:
             from tokenmill.build.retraining import check_merges
 
-            check_merges(
-                dataset, options.make(Splits, {"train": train}).train, only, report, runtime
-            )
+            specs = options.make(Splits, {"train": specs_of(train, "train", runtime.objects)}).train
+            check_merges(dataset, specs, only, report, runtime)
     return report
 
 

@@ -110,10 +110,10 @@ def test_a_dry_run_shows_what_would_be_read_and_writes_nothing(cli, tmp_path):
     write(tmp_path, {**FOLDER, "v.txt": f"one\n\x1b[2Jtwo{EOT}{'x' * 400}"})
     before = snapshot(tmp_path)
     build = "build", "d", "--valid", "v.txt", "--vocab-size", 300, "-o", "out", "--dry-run"
-    lines = [" ".join(line.split()) for line in cli(*build).out.splitlines()]
+    lines = [" ".join(line.lstrip("│├└─ ").split()) for line in cli(*build).out.splitlines()]
     assert "d/README.md the dataset's card or metadata" in lines
     assert "v.txt text 424 B" in lines
-    assert "v.txt 'one\\n\\x1b[2Jtwo'" in lines
+    assert f"v.txt 'one\\n\\x1b[2Jtwo' {EOT}" in lines
     train, valid = json.loads(cli(*build, "--json").out)["texts"]
     assert [source["format"] for source in train["sources"]] == ["parquet"]
     assert (len(train["left_out"]), valid["split"]) == (3, "valid")
@@ -145,3 +145,82 @@ def test_a_dry_run_of_a_recipe(cli, tmp_path, built):
     ]
     printed = cli("build", "r.toml", "--dry-run", "--only", "all").out
     assert "and 10 more" in printed and "other" not in printed
+
+
+def test_a_dry_run_is_a_tree_with_the_tokens_around_each_document(tmp_path):
+    write(tmp_path, {"d/a.jsonl": jsonl("ab"), "d/test.jsonl": jsonl("c"), "d/get.log": "x"})
+    framing = {"special_tokens": [EOT, "<s>"], "bos": "<s>"}
+    with pytest.warns(UserWarning, match="files for test"):
+        tree = tokenmill.build_dataset("out", "d", vocab_size=300, dry_run=True, **framing)
+    assert str(tree).splitlines() == [
+        "d",
+        "├─ train: 1 file, 46 B",
+        "│  ├─ sources",
+        "│  │  └─ a.jsonl  jsonl  46 B",
+        "│  ├─ left out",
+        "│  │  ├─ d/get.log     a log",
+        "│  │  └─ d/test.jsonl  a file of the test split",
+        "│  └─ first documents",
+        f"│     ├─ a.jsonl  <s> 'a' {EOT}",
+        f"│     └─ a.jsonl  <s> 'b' {EOT}",
+        "├─ test: 1 file, 23 B",
+        "│  ├─ sources",
+        "│  │  └─ test.jsonl  jsonl  23 B",
+        "│  ├─ left out",
+        "│  │  ├─ d/a.jsonl  a file of the train split",
+        "│  │  └─ d/get.log  a log",
+        "│  └─ first documents",
+        f"│     └─ test.jsonl  <s> 'c' {EOT}",
+        "└─ valid: 0.5% of the documents of train",
+    ]
+    write(tmp_path, {"lone.txt": f"one{EOT}two"})
+    (lone,) = tokenmill.build_dataset("out", "lone.txt", vocab_size=300, dry_run=True).texts
+    assert [(each.text, each.end) for each in lone.documents] == [("one", EOT), ("two", None)]
+    assert not (tmp_path / "out").exists()
+
+
+def documents_by_split(printed):
+    return {array["split"]: array["documents"] for array in json.loads(printed.out)["arrays"]}
+
+
+def test_a_folders_splits_take_the_place_of_the_holdout(cli, tmp_path):
+    write(tmp_path, FOLDER)
+    build = "build", "d", "--vocab-size", 300, "--json", "-o"
+    assert documents_by_split(cli(*build, "out")) == {"train": 40, "valid": 5, "test": 3}
+    (tmp_path / "r.toml").write_bytes((tmp_path / "out/build/recipe.toml").read_bytes())
+    cli("build", "r.toml", "-o", "again")
+    assert snapshot(tmp_path / "again") == snapshot(tmp_path / "out")
+    assert documents_by_split(cli(*build, "own", "--holdout", 0)) == {"train": 40}
+
+
+def test_a_file_in_two_splits_is_refused(cli, tmp_path):
+    write(tmp_path, {f"d/{i}.jsonl": jsonl(documents(30, i)) for i in range(3)})
+    build = "build", "d", "--valid", "d/2.jsonl", "--vocab-size", 300, "-o", "out"
+    assert "2.jsonl is in both the train and the valid split" in cli(*build, status=2).err
+    cli(*build, "--dedup", "none")
+
+
+def test_a_folders_name_is_a_column(cli, tmp_path):
+    files = {
+        f"d/lang={lang}/0.parquet": parquet(documents(n, n)) for lang, n in (("en", 9), ("de", 5))
+    }
+    write(tmp_path, files | {"t/lang=en/a.txt": "word " * 500_000, "t/lang=de/a.txt": "Wort"})
+    flags = "--where", "lang == 'en'", "--vocab-size", 300, "--holdout", 0, "--json", "--no-verify"
+    assert documents_by_split(cli("build", "d", *flags, "-o", "rows")) == {"train": 9}
+    assert documents_by_split(cli("build", "t", *flags, "-o", "texts")) == {"train": 1}
+
+
+@pytest.mark.parametrize("command", ["build", "train", "encode"])
+def test_what_would_be_misread_is_refused_before_the_work(cli, tmp_path, built, command):
+    texts = documents(50)
+    write(tmp_path, {"all.jsonl": jsonl([f"{EOT}{text}" for text in texts]), "a.txt": "a\r\n\r\nb"})
+    write(tmp_path, {"one.jsonl": jsonl([*texts, f"{EOT} is a token"])})
+    how = ("--tokenizer", built / "tokenizer/a") if command == "encode" else ("--vocab-size", 300)
+    assert "--specials parse" in cli(command, "all.jsonl", *how, "-o", "out", status=2).err
+    printed = cli(command, "a.txt", *how, "--separator", "\\n\\n", "-o", "out", status=2)
+    assert "no source holds the separator" in printed.err
+    assert "s3://" in cli(command, "one.jsonl", *how, "-o", "s3://bucket/out", status=2).err
+    assert len(list(tmp_path.iterdir())) == 3
+    cli(command, "all.jsonl", *how, "--specials", "text", "-o", "1")
+    cli(command, "one.jsonl", *how, "-o", "2")
+    cli(command, "a.txt", *how, "--separator", "\n\n", "-o", "3")

@@ -29,6 +29,7 @@ from text_support import (
     read_file,
     refused,
     tar,
+    wet,
     write,
     zipped,
 )
@@ -54,6 +55,10 @@ def every_form(texts):
         "indented.json": json_array(texts, indent=2, ensure_ascii=False),
         "strings.json": json.dumps(texts).encode(),
         "objects.json": "\n".join(json.dumps({"text": t}, indent=1) for t in texts).encode(),
+        "strings.jsonl": "\n".join(map(json.dumps, texts)).encode(),
+        "wrapped.json": json.dumps({"data": [{"text": text} for text in texts]}).encode(),
+        "a.warc.wet.gz": wet(texts, gzip=True),
+        "unnamed-wet": wet(texts),
         "a.csv": delimited(texts),
         "a.tsv": delimited(texts, delimiter="\t"),
         "a.parquet": parquet(texts),
@@ -321,3 +326,53 @@ def test_parquet_has_the_same_small_blocks_under_any_cap(tmp_path):
     )
     assert [block.text for block in tight] == [block.text for block in roomy]
     assert max(len(block.text) for block in tight) < 5 << 20
+
+
+TWO_ROWS = [{"n": 1, "text": "a"}, {"n": 2, "text": "b"}]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("name", ["a.json", "export"])
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"version": 1, "data": TWO_ROWS, "more": None},
+        {"result": {"items": TWO_ROWS}, "links": [{"href": "x"}]},
+        {"n": [1, 2], "text": ["a", "b"]},
+        {"n": {"0": 1, "1": 2}, "text": {"0": "a", "1": "b"}},  # pandas' default, and its others
+        {"0": TWO_ROWS[0], "1": TWO_ROWS[1]},
+        {"columns": ["n", "text"], "index": [0, 1], "data": [[1, "a"], [2, "b"]]},
+        {"schema": {"fields": [{"name": "n"}, {"name": "text"}]}, "data": TWO_ROWS},
+    ],
+)
+def test_one_json_object_may_hold_the_table(tmp_path, table, name, indent):
+    outcome = read_file(tmp_path, name, json.dumps(table, indent=indent), columns=["n"])
+    assert (outcome.documents, list(outcome.blocks[0].columns["n"])) == (["a", "b"], [1, 2])
+
+
+def test_the_advice_on_a_json_object_leads_to_its_rows(tmp_path):
+    splits = json.dumps({"train": TWO_ROWS, "test": [{"text": "c"}]})
+    assert "--column train.text" in refused(read_file, tmp_path, "a.json", splits)
+    assert read(tmp_path / "a.json", column="test.text").documents == ["c"]
+    assert "(it has 'body')" in refused(read_file, tmp_path, "a.json", '{"data": [{"body": "a"}]}')
+    assert "--input-format json" in refused(read_file, tmp_path, "a.jsonl", '{"text": ["a"]}')
+    assert read(tmp_path / "a.jsonl", input_format="json").documents == ["a"]
+    one = json.dumps({"text": "a", "replies": TWO_ROWS})
+    assert read_file(tmp_path, "a.json", one).documents == ["a"]
+
+
+def test_a_page_of_wet_has_its_headers_as_columns(tmp_path):
+    names = ["WARC-Target-URI", "target_uri", "absent"]
+    (block,) = read_file(tmp_path, "a.wet", wet(["one\r\n", "two"]), columns=names).blocks
+    assert block.texts() == [b"one\r\n", b"two"] and list(block.columns) == names[:2]
+    assert list(block.columns["target_uri"]) == [f"https://example.org/{i}" for i in range(2)]
+    assert "row 2 is not valid" in refused(read_file, tmp_path, "a.wet", wet(["a", b"\xff"]))
+    assert read(tmp_path / "a.wet", errors="replace").documents == ["a", "\ufffd"]
+    assert "'resource' records" in refused(read_file, tmp_path, "a.wet", wet("a", "resource"))
+
+
+def test_wet_that_is_cut_short_is_refused(tmp_path):
+    data = wet(["one", "two"])
+    for stop in range(data.rindex(b"WARC/1") + 1, len(data) - 3, 3):
+        assert "record 3" in refused(read_file, tmp_path, "a.wet", data[:stop])
+    assert "record 2" in refused(read_file, tmp_path, "a.wet", data.replace(b"one", b"one more"))

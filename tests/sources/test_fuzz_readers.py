@@ -303,6 +303,7 @@ SOURCES = {
     "a.jsonl.xz": lzma.compress(JSONL),
     "a.json": text_support.json_array(ROWS, indent=1),
     "a.tsv": text_support.delimited(ROWS, delimiter="\t"),
+    "a.wet": text_support.wet([row["text"] for row in ROWS]),
     "a.arrow": text_support.arrow(ROWS),
     "a.tar": text_support.tar({"é" * 60 + ".jsonl": JSONL}, tarfile.PAX_FORMAT)[:4096],
     "a.zip": text_support.zipped({"a.jsonl": JSONL}),

@@ -10,13 +10,10 @@ import pytest
 from hub_server import Drop, Reply, hub_fixture  # noqa: F401
 from text_support import delimited, json_array, jsonl, parquet, read, refused, tar
 
+from tokenmill import build_dataset
 from tokenmill.errors import InputError, TokenmillError, VerificationError
 from tokenmill.runtime.progress import Reporter
-from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.discovery import discover
 from tokenmill.sources.hub import by_path, names_dataset
-from tokenmill.sources.preview import first_documents
-from tokenmill.sources.source import Reading
 
 REPO = "someone/texts"
 AT = f"hf://datasets/{REPO}"
@@ -248,10 +245,9 @@ def test_a_file_on_the_hub_is_not_the_users_to_mend(hub):
 def test_a_look_fetches_only_the_first_documents(hub, tmp_path):
     data = jsonl([f"row {i} " * 100 for i in range(10_000)])
     hub.write(REPO, {f"train-{n}.jsonl": data for n in range(3)})
-    sources = discover([AT], Reading(), Runtime(tmp_path), is_preview=True).sources
-    assert [(source.format, source.size) for source in sources] == [("jsonl", len(data))] * 3
-    documents = first_documents(sources, None, Runtime(tmp_path))
-    assert [document.text[:5] for document in documents] == ["row 0", "row 1", "row 2"]
+    (train,) = build_dataset(tmp_path / "out", train=AT, vocab_size=300, dry_run=True).texts
+    assert [(source.format, source.size) for source in train.sources] == [("jsonl", len(data))] * 3
+    assert [document.text[:5] for document in train.documents] == ["row 0", "row 1", "row 2"]
     assert hub.bytes_served < len(data) / 4
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pyzstd
+import warcio
 from support import EOT
 
 from tokenmill.corpus.corpus import Corpus
@@ -70,6 +71,17 @@ def arrow(texts, new=pa.ipc.new_stream, rows=100, **options):
         out := io.BytesIO(), table(texts).schema, options=pa.ipc.IpcWriteOptions(**options)
     ) as writer:
         writer.write_table(table(texts), rows)
+    return out.getvalue()
+
+
+def wet(texts, kind="conversion", gzip=False):
+    """As Common Crawl writes it: with `gzip`, each record is compressed by itself."""
+    writer = warcio.WARCWriter(out := io.BytesIO(), gzip=gzip)
+    writer.write_record(writer.create_warcinfo_record("a.warc.wet", {"format": "WARC"}))
+    for number, text in enumerate(texts):
+        payload = io.BytesIO(text if isinstance(text, bytes) else text.encode())
+        uri = f"https://example.org/{number}"
+        writer.write_record(writer.create_warc_record(uri, kind, payload, len(payload.getvalue())))
     return out.getvalue()
 
 

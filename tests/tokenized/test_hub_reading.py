@@ -12,7 +12,7 @@ from tokenmill import open_dataset
 from tokenmill.cli import main
 from tokenmill.dataset import manifest
 from tokenmill.errors import InputError, TokenmillError, VerificationError
-from tokenmill.hub.cache import Blob
+from tokenmill.hub.cache import Checksum
 from tokenmill.hub.models import ModelRepository
 
 REPO = "tester/tales"
@@ -102,8 +102,10 @@ def test_a_published_tokenizer_loads(commit, builds, location, go_offline):
 
 
 def test_the_hash_is_checked_once(commit, monkeypatch):
-    hashed, matches = [], Blob.matches
-    monkeypatch.setattr(Blob, "matches", lambda b, path: hashed.append(path) or matches(b, path))
+    hashed, matches = [], Checksum.matches
+    monkeypatch.setattr(
+        Checksum, "matches", lambda b, path: hashed.append(path) or matches(b, path)
+    )
     load()
     load()
     assert [path.name for path in hashed] == ["manifest.json", Path(IDS).name]

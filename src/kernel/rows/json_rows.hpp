@@ -143,8 +143,9 @@ class JsonRows {
   bool read_text() {
     std::ranges::fill(matches_, Match());
     Match& text = matches_[0];
-    if (spans_lines_ && !is_at('{')) {
+    if (spans_lines_ ? !is_at('{') : is_at('"')) {
       read_value(1, 0, 1, 0);
+      require((skip_blanks(), p_ == end_) || is_at('\n') || is_at('\r'));
     } else {
       require(take("{"));
       read_members(1, 0, ~u64{0} >> (64 - matches_.size()));

@@ -11,7 +11,7 @@ from tokenmill.card.sections.front_matter import licence_slug
 from tokenmill.dataset import manifest
 from tokenmill.dataset.manifest import About, Manifest
 from tokenmill.errors import InputError
-from tokenmill.hub.cache import Blob
+from tokenmill.hub.cache import Checksum
 from tokenmill.hub.layout import split_card
 from tokenmill.hub.snapshot import Snapshot
 from tokenmill.runtime.record import FileRecord
@@ -26,7 +26,7 @@ _DATA_KEYS = {"configs", "dataset_info"}  # front matter with these describes so
 class Destination:
     """The default is a repository that does not exist yet."""
 
-    files: dict[str, Blob] = field(default_factory=dict)
+    files: dict[str, Checksum] = field(default_factory=dict)
     published: Manifest | None = None  # what tokenmill last published there
     license: str = ""  # this and the next are from the card's front matter
     license_name: str = ""
@@ -117,7 +117,7 @@ def _parse_card(card: Path) -> tuple[dict[str, Any], str]:
 
 
 def _published_manifest(
-    head: Snapshot, files: dict[str, Blob], scratch: Path, *, force: bool
+    head: Snapshot, files: dict[str, Checksum], scratch: Path, *, force: bool
 ) -> Manifest | None:
     if manifest.PATH not in files:
         return None

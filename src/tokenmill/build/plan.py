@@ -98,10 +98,7 @@ class _Planner:
             self.bases[owner] = base_model(tables[owner].tokenizer, self.recipe.base)
         _check_output(tables, self.bases[owner])
 
-        requests = {
-            name: self._request(name, tables[name].splits.sources, self.bases[owner])
-            for name in group.parts
-        }
+        requests = {name: self._request(name, self.bases[owner]) for name in group.parts}
         own_text = None
         if owner == group.name:
             own_text = self._tokenizer_text(owner)
@@ -126,29 +123,26 @@ class _Planner:
                 merges = min(how.merge_count, sum(text.size for text in texts))
             beside_reference(self.runtime, base, merges)
 
-    def _request(
-        self,
-        name: str,
-        sources: Mapping[str, Sequence[str]],
-        base: Model,
-        is_for_tokenizer: bool = False,
-    ) -> Request:
-        table, folder, runtime = self.corpora[name].table, self.recipe.base, self.runtime
-        texts = {
-            split: table.find(split, sources[split], base, folder, runtime) for split in sources
-        }
-        fractions = table.splits.fractions
-        return Request.of(
-            texts, fractions, table.filters, folder, runtime, is_for_tokenizer=is_for_tokenizer
-        )
+    def _request(self, name: str, base: Model) -> Request:
+        planned, folder, runtime = self.corpora[name], self.recipe.base, self.runtime
+        planned.table, texts = planned.table.find_splits(base, folder, runtime)
+        fractions, filters = planned.table.splits.fractions, planned.table.filters
+        return Request.of(texts, fractions, filters, folder, runtime)
 
     def _tokenizer_text(self, name: str) -> Request | None:
         """The text of `--tokenizer-train`, if the tokenizer is trained on that."""
         table = self.corpora[name].table
         if isinstance(table.tokenizer, LoadOptions) or not table.splits.tokenizer_train:
             return None
-        sources = {TRAIN: table.splits.tokenizer_train}
-        return self._request(name, sources, self.bases[name], is_for_tokenizer=True)
+        folder, runtime = self.recipe.base, self.runtime
+        texts = {
+            TRAIN: table.find(
+                TRAIN, table.splits.tokenizer_train, self.bases[name], folder, runtime
+            )
+        }
+        return Request.of(
+            texts, table.splits.fractions, table.filters, folder, runtime, is_for_tokenizer=True
+        )
 
     def _settle_training(self, name: str, requests: Mapping[str, Request]) -> None:
         """Puts the split that the text calls for into the table, so the saved recipe states it."""

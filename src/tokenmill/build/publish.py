@@ -15,7 +15,7 @@ from tokenmill.dataset.dataset import Dataset
 from tokenmill.dataset.manifest import About, Manifest
 from tokenmill.errors import InputError, TokenmillError, VerificationError
 from tokenmill.hub.branch import MAIN, Branch, check_name
-from tokenmill.hub.cache import Blob
+from tokenmill.hub.cache import Checksum
 from tokenmill.hub.client import ask, session
 from tokenmill.hub.snapshot import Snapshot
 from tokenmill.runtime.progress import Reporter
@@ -59,10 +59,10 @@ class _LocalFile:
     path: Path
     record: FileRecord
 
-    def equals(self, blob: Blob | None) -> bool:
+    def equals(self, blob: Checksum | None) -> bool:
         if blob and blob.by_git:
             return blob.matches(self.path)
-        return blob == Blob(self.record.bytes, self.record.sha256)
+        return blob == Checksum(self.record.bytes, self.record.sha256)
 
 
 def check_destination(

@@ -26,6 +26,9 @@ from tokenmill.dataset import manifest
 from tokenmill.dataset.manifest import About
 from tokenmill.errors import InputError, naming, nearest
 from tokenmill.runtime import files
+from tokenmill.sources.local import STANDARD_LIBRARY
+from tokenmill.sources.names import public_name
+from tokenmill.sources.objects import OBJECT_PREFIX
 from tokenmill.tokenizer.loader import LoadOptions
 
 BUNDLED = Path(__file__).with_name("recipes")
@@ -109,17 +112,21 @@ class Recipe:
         ]
 
 
-def choose_recipe(named: Sequence[str], name: str | None, flags: Mapping[str, Any]) -> Recipe:
+def choose_recipe(
+    named: Sequence[str] | Table, name: str | None, flags: Mapping[str, Any]
+) -> Recipe:
     """`named` is a recipe, whose keys the flags override, or the training sources of one corpus."""
-    _check_publishable({"train": list(named)})
+    _check_publishable(named if isinstance(named, Mapping) else {"train": list(named)})
     _check_publishable(flags)
     given = options.tidy(flags, ABOUT_KEYS | CORPUS_KEYS)
-    if len(named) == 1 and _is_recipe(named[0], given):
+    if isinstance(named, Mapping) or (len(named) == 1 and _is_recipe(named[0], given)):
         if name is not None or given.keys() & {"train", "valid", "test", "tokenizer"}:
             raise InputError(
                 "a recipe names its own corpora; drop it, or drop --train, --valid, --test, --name "
                 "and --tokenizer"
             )
+        if isinstance(named, Mapping):
+            return _from_table(named, given, Path())
         return read_recipe(named[0], given)
     if named and "train" in given:
         raise InputError(f"{named[0]} is no recipe; as a source, put it with the others of --train")
@@ -131,7 +138,12 @@ def choose_recipe(named: Sequence[str], name: str | None, flags: Mapping[str, An
 
 def name_after(source: str) -> str:
     """`data/My notes.txt.gz` gives `My-notes`."""
-    return re.sub(r"\W+", "-", Path(source).name.partition(".")[0]).strip("-")[:100] or "corpus"
+    if source.startswith(OBJECT_PREFIX) and source != STANDARD_LIBRARY:
+        return "corpus"
+    return (
+        re.sub(r"\W+", "-", Path(public_name(source)).name.partition(".")[0]).strip("-")[:100]
+        or "corpus"
+    )
 
 
 def _is_recipe(name: str, flags: Mapping[str, Any]) -> bool:

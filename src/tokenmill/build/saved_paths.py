@@ -9,6 +9,7 @@ from typing import Any
 
 from tokenmill.build.tables import TABLE_KEYS, Table
 from tokenmill.sources.names import short_names
+from tokenmill.sources.objects import OBJECT_PREFIX
 
 
 def map_paths(key: str, value: Any, change: Callable[[str], Any]) -> Any:
@@ -27,7 +28,7 @@ def local_path(key: str, spec: str, folder: Path) -> str | None:
     path = os.path.abspath(folder / os.path.expanduser(spec))
     if TABLE_KEYS[key].metadata["metavar"] == "TOK":
         return path if os.path.exists(path) else None  # Otherwise it is a name on the Hub.
-    return None if "://" in spec or spec in ("-", "python:stdlib") else path
+    return None if "://" in spec or spec == "-" or spec.startswith(OBJECT_PREFIX) else path
 
 
 class SavedPaths:

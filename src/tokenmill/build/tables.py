@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tokenmill import options
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
-from tokenmill.corpus.splits import TRAIN, Splits
+from tokenmill.corpus.splits import TRAIN, VALID, Splits
 from tokenmill.dataset.manifest import Credit, Expected
 from tokenmill.errors import InputError, naming, nearest
 from tokenmill.options import group, option
@@ -80,8 +81,32 @@ class CorpusRecipe:
             keeps_source_order="shuffle" not in values,
         )
 
+    def find_splits(
+        self, base: Model, folder: Path, runtime: Runtime, *, is_preview: bool = False
+    ) -> tuple["CorpusRecipe", dict[str, Corpus]]:
+        """Each split's sources, and the table with the splits that its folders have files for."""
+        find = partial(self.find, base=base, folder=folder, runtime=runtime, is_preview=is_preview)
+        splits, texts = self.splits, {TRAIN: find(TRAIN, self.splits.train)}
+        found = {name: tuple(specs) for name, specs in texts[TRAIN].other_splits.items()}
+        if found and splits == Splits(splits.train, tokenizer_train=splits.tokenizer_train):
+            splits = replace(splits, valid=found.get(VALID, ()), test=found.get("test", ()))
+            runtime.reporter.notice(f"the files for {' and '.join(found)} go to those splits")
+        texts |= {
+            name: find(name, specs) for name, specs in splits.sources.items() if name != TRAIN
+        }
+        if self.filters.dedup != "none":
+            _refuse_shared_files(texts)
+        return replace(self, splits=splits), texts
+
     def find(
-        self, split: str, specs: Sequence[str], base: Model, folder: Path, runtime: Runtime
+        self,
+        split: str,
+        specs: Sequence[str],
+        base: Model,
+        folder: Path,
+        runtime: Runtime,
+        *,
+        is_preview: bool = False,
     ) -> Corpus:
         """One split's sources. Relative paths start at `folder`."""
         is_reordered = bool(self.part_of) or (split == TRAIN and not self.keeps_source_order)
@@ -94,7 +119,21 @@ class CorpusRecipe:
             split=split,
             columns=self.filters.columns,
             is_reordered=is_reordered,
+            is_preview=is_preview,
         )
+
+
+def _refuse_shared_files(texts: Mapping[str, Corpus]) -> None:
+    owners: dict[tuple[str, object], str] = {}
+    for split, text in texts.items() if len(texts) > 1 else ():
+        for file in (file for source in text.sources for file in source.files):
+            # Two addresses may differ only in their queries, which are no part of their names.
+            key = file.blob.name, file.revision
+            if (other := owners.setdefault(key, split)) != split:
+                raise InputError(
+                    f"{file.label} is in both the {other} and the {split} split; give each split "
+                    "its own files, or keep it in both with --dedup none"
+                )
 
 
 def _tokenizer(stated: Table, folder: Path) -> Training | LoadOptions:

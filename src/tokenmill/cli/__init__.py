@@ -16,6 +16,7 @@ from typing import NoReturn
 from tokenmill.cli.console import Console
 from tokenmill.cli.parser import parse, repeated_flags
 from tokenmill.errors import InputError, TokenmillError
+from tokenmill.runtime.files import refuse_address
 
 _WRONG_PATH = (
     errno.ENOENT,
@@ -35,6 +36,7 @@ def main(argv: Sequence[str]) -> int:
         console = Console(quiet=args.quiet, as_json=args.json)
         for flag in repeated_flags(args):
             console.notice(f"{flag} takes one value, and was given several; the last one counts")
+        refuse_address(getattr(args, "output", None))
         status = args.run(args, console) or 0
         sys.stdout.flush()
         return status

@@ -11,7 +11,7 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from tokenmill.api import build_dataset
+from tokenmill.api import BuiltDataset, build_dataset
 from tokenmill.build.recipe import name_after
 from tokenmill.build.tables import CORPUS_GROUPS
 from tokenmill.cli import flags
@@ -33,7 +33,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("-o", "--output", type=Path, metavar="DIR", help="default: SRC-dataset")
     add("--name", help="the corpus's name in file names (default: from the first source)")
-    add("--dry-run", action="store_true", help="show what would be read, and build nothing")
+    add(
+        "--dry-run",
+        action="store_true",
+        help="show the sources and first documents, and build nothing",
+    )
     add("--publish", metavar="USER/REPO", help="then publish the dataset to the Hub")
     common = ("vocab_size", "tokenizer", "valid", "column", "separator", "dedup", "format")
     flags.add(parser, *CORPUS_GROUPS, About, Runtime, common=common)
@@ -52,11 +56,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
-    if args.dry_run:
-        from tokenmill.cli import dry_run
-
-        dry_run.run(args, console)
-        return
     output = args.output or Path(
         f"{args.name or name_after([*args.recipe, *(args.train or [''])][0])}-dataset"
     )
@@ -72,8 +71,12 @@ def run(args: argparse.Namespace, console: Console) -> None:
         public=args.public,
         private=args.private,
         progress=console,
+        dry_run=args.dry_run,
         **flags.given(args),
     )
+    if not isinstance(built, BuiltDataset):
+        console.result([*built.lines(), "dry run: nothing was built"], asdict(built))
+        return
     if built.reused:
         console.notice(f"reused: {', '.join(built.reused)}")
     lines, data = summarize(built, output, console)

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
+import tokenmill
 from tokenmill.corpus import reasons
 from tokenmill.corpus.reader import Reader
 from tokenmill.corpus.splits import TRAIN
@@ -16,7 +17,7 @@ from tokenmill.runtime.executor import Executor, open_executor
 from tokenmill.runtime.progress import Advance, Reporter
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import ordered_map
-from tokenmill.sources.discovery import discover
+from tokenmill.sources.discovery import LeftOut, discover
 from tokenmill.sources.formats import is_serial, piece_ranges
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import Piece, into_tasks
@@ -32,6 +33,8 @@ class Corpus:
     def __init__(self, sources: list[Source], *, is_reordered: bool = False) -> None:
         """`is_reordered` says that its documents will be shuffled or mixed."""
         self.sources, self.is_reordered = sources, is_reordered
+        self.left_out: list[LeftOut] = []  # this and the next: as `discover` has found them
+        self.other_splits: dict[str, list[str]] = {}
         self.log = ReadLog()  # of the last pass through it
         self._pieces: list[Piece] = []
         self._records: list[SourceRecord] = []
@@ -49,6 +52,7 @@ class Corpus:
         split: str = TRAIN,
         columns: Sequence[str] = (),
         is_reordered: bool = False,
+        is_preview: bool = False,
     ) -> Self:
         """The sources that `specs` name, made ready for a tokenizer like `model`."""
         found = discover(
@@ -60,8 +64,11 @@ class Corpus:
             split=split,
             columns=columns,
             joins_text=model.joins_text,
+            is_preview=is_preview,
         )
-        return cls(found.sources, is_reordered=is_reordered)
+        corpus = cls(found.sources, is_reordered=is_reordered)
+        corpus.left_out, corpus.other_splits = found.left_out, found.other_splits
+        return corpus
 
     @property
     def size(self) -> int:
@@ -141,6 +148,14 @@ class Corpus:
                     self._records = [record for records in done for record in records]
             return self._records
 
+    def remembered(self, question: str, answer: Callable[[], bytes]) -> bytes:
+        """Something that takes reading the sources. It is kept for later runs if one is remote."""
+        files = [file for source in self.sources for file in source.files]
+        if not (remote := next((file.blob for file in files if file.blob.is_remote), None)):
+            return answer()
+        state = [(f.blob.name, f.blob.version, f.format, f.reading, f.stop) for f in files]
+        return remote.remembered(f"{question} {tokenmill.__version__} {state}", answer)
+
     def identity(self, runtime: Runtime) -> list[object]:
         """All that the text depends on. A source's name and place are no part of it."""
         return [self.is_alone, *map(_identity, self.records(runtime), self.sources)]
@@ -165,7 +180,6 @@ def _read(
 
 def _describe(sources: Sequence[Source], runtime: Runtime, advance: Advance) -> list[SourceRecord]:
     def describe(source: Source) -> SourceRecord:
-        verbatim = source.is_plain and source.parses_specials and not source.has_rows
         if (
             stored := (source.blob.name, source.blob.version, source.digest)
         ) not in runtime.fingerprints:
@@ -176,7 +190,7 @@ def _describe(sources: Sequence[Source], runtime: Runtime, advance: Advance) -> 
             runtime.fingerprints[stored],
             not source.parses_specials,
             source.revision,
-            verbatim,
+            source.is_verbatim,
             len(source.files),
         )
 

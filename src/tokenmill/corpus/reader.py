@@ -92,8 +92,8 @@ class Reader:
                 piece, before = result.piece, reached
                 yield result
         finally:  # a changed file also explains any error that it caused
-            for piece in self.pieces:
-                piece.source.blob.check_unchanged()
+            for blob in dict.fromkeys(piece.source.blob for piece in self.pieces):
+                blob.check_unchanged()
 
     def _pending(self, cutter: Cutter, columns: Sequence[str]) -> Iterator[_PendingBlock]:
         for piece in self.pieces:

@@ -27,6 +27,7 @@ from tokenmill.errors import InputError
 from tokenmill.runtime.record import Record
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.block import FIRST_REASON, SKIP_REASONS, Block
+from tokenmill.sources.checks import refuse_absent_separator, refuse_spelled_specials
 from tokenmill.sources.cutting import Boundaries
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
@@ -130,10 +131,12 @@ def select(
     for name, request in requests.items():
         first, dedup = list(first_filters(request)), request.filters.dedup
         for split, corpus in request.corpora.items():
+            refuse_spelled_specials(corpus.sources, boundaries, runtime)
             for stage in first:
                 stage.check_sources(corpus.sources, boundaries, runtime)
             selection, last = Selection(split), []
             if split == TRAIN:
+                refuse_absent_separator(corpus.sources)
                 _refuse_single_text(request, boundaries, runtime)
                 selection = _hold_out(request, first, boundaries, runtime)
                 last = list(_training_filters(request, model, runtime))

@@ -1,17 +1,19 @@
-"""What we remember beside the client's cache: listings of commits, and hashes already checked."""
+"""What is kept beside the Hub client's cache: listings, hashes, and parts of remote files."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import xxhash
 from huggingface_hub import constants
 
 from tokenmill.runtime import files
 
 
 @dataclass(frozen=True)
-class Blob:
+class Checksum:
     """A file's content, as the Hub or a manifest names it."""
 
     size: int
@@ -27,30 +29,42 @@ class Blob:
             return hashlib.file_digest(file, lambda: start).hexdigest() == self.digest
 
 
-def is_sound(path: Path, blob: Blob) -> bool:
-    """Whether a cached file is `blob`. It is hashed again only if it was touched since."""
+def is_sound(path: Path, checksum: Checksum) -> bool:
+    """Whether a cached file is `checksum`. It is hashed again only if it was touched since."""
     status = path.stat()
-    key = f"checked {path.resolve()} {blob.digest}"
-    stamp = f"{blob.size} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode()
+    key = f"checked {path.resolve()} {checksum.digest}"
+    stamp = f"{checksum.size} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode()
     if recall(key) != stamp:
-        if not blob.matches(path):
+        if not checksum.matches(path):
             return False
         remember(key, stamp)
     return True
 
 
-def recall(key: str) -> bytes:
+def folder() -> Path:
+    return Path(constants.HF_ASSETS_CACHE, "tokenmill", "hub", "notes")
+
+
+def place(key: str, within: Path | None = None) -> Path:
+    return (within or folder()) / hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()
+
+
+def recall(key: str, within: Path | None = None) -> bytes:
     with suppress(OSError):
-        return _place(key).read_bytes()
+        return place(key, within).read_bytes()
     return b""
 
 
-def remember(key: str, value: bytes) -> None:
+def remember(key: str, value: bytes, within: Path | None = None) -> None:
     # A cache that is shared read-only still serves; it only costs the work again.
-    with suppress(OSError), files.writing(_place(key)) as partial:
+    with suppress(OSError), files.writing(place(key, within)) as partial:
         partial.write_bytes(value)
 
 
-def _place(key: str) -> Path:
-    name = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()
-    return Path(constants.HF_ASSETS_CACHE, "tokenmill", "hub", "notes", name)
+def remembered(key: str, answer: Callable[[], bytes], within: Path) -> bytes:
+    """What `answer` gave in an earlier call, if that is still whole."""
+    kept = recall(key, within)
+    if kept[:16] != xxhash.xxh3_128_digest(value := kept[16:]):
+        value = answer()
+        remember(key, xxhash.xxh3_128_digest(value) + value, within)
+    return value

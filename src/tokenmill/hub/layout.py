@@ -15,7 +15,7 @@ import msgspec
 import yaml
 
 from tokenmill.errors import InputError, nearest
-from tokenmill.hub.cache import Blob
+from tokenmill.hub.cache import Checksum
 from tokenmill.hub.snapshot import Snapshot
 from tokenmill.runtime.globs import fixed_folder, matches
 
@@ -77,7 +77,7 @@ class Layout(NamedTuple):
     loader: str | None  # a value of `_LOADERS`, or None for any other of `datasets`' loaders
     is_customised: bool  # by options of the loader in the card
     paths: dict[str, list[str]]  # of each split, in order
-    blobs: dict[str, Blob]
+    checksums: dict[str, Checksum]
 
 
 class _Split(msgspec.Struct):
@@ -113,8 +113,8 @@ def layout_of(snapshot: Snapshot, config: str | None) -> Layout:
     folder = PurePosixPath(chosen.data_dir or "")
     patterns = _declared_patterns(chosen) or _usual_patterns(snapshot, folder)
     splits = {split: _data_files(snapshot, folder, group) for split, group in patterns.items()}
-    blobs = {path: blob for files in splits.values() for path, blob in files}
-    if not blobs:
+    checksums = {path: checksum for files in splits.values() for path, checksum in files}
+    if not checksums:
         raise InputError(f"{name} has no data files; check its page")
     loader = _loader([path for files in splits.values() for path, _ in files])
     paths = {
@@ -122,19 +122,19 @@ def layout_of(snapshot: Snapshot, config: str | None) -> Layout:
         split: [path for path, _ in files if declared or _LOADERS.get(_suffix(path)) == loader]
         for split, files in splits.items()
     }
-    return Layout(loader, bool(options), paths, blobs)
+    return Layout(loader, bool(options), paths, checksums)
 
 
 def _data_files(
     snapshot: Snapshot, folder: PurePosixPath, patterns: list[str]
-) -> list[tuple[str, Blob]]:
+) -> list[tuple[str, Checksum]]:
     files = []
     for pattern in patterns:
         if not (found := _glob(snapshot, folder / pattern)) and not _WILDCARD.search(pattern):
             raise InputError(
                 f"{snapshot.address()}: its card names {pattern!r}, which is absent; name its files"
             )
-        files += [(path, blob) for path, blob in found if _suffix(path) not in _NOT_DATA]
+        files += [(path, checksum) for path, checksum in found if _suffix(path) not in _NOT_DATA]
     return files
 
 
@@ -178,11 +178,11 @@ def _refuse_outside_paths(name: str, config: _Config) -> None:
 
 
 def _text(snapshot: Snapshot, path: str) -> str:
-    if not (blob := snapshot.remembered_listing(path).get(path)):
+    if not (checksum := snapshot.remembered_listing(path).get(path)):
         return ""
-    if blob.size > _LONGEST_CARD:
+    if checksum.size > _LONGEST_CARD:
         raise InputError(f"{snapshot.address(path)} is too large for a card; name the data's files")
-    return snapshot.fetch(path, blob).read_text(encoding="utf-8-sig", errors="replace")
+    return snapshot.fetch(path, checksum).read_text(encoding="utf-8-sig", errors="replace")
 
 
 def _declared_patterns(config: _Config) -> dict[str, list[str]]:
@@ -213,7 +213,7 @@ def _usual_patterns(snapshot: Snapshot, folder: PurePosixPath) -> dict[str, list
     return {"train": ["**"]}
 
 
-def _glob(snapshot: Snapshot, pattern: PurePosixPath) -> list[tuple[str, Blob]]:
+def _glob(snapshot: Snapshot, pattern: PurePosixPath) -> list[tuple[str, Checksum]]:
     """Hidden files, folders such as `__pycache__` and metadata match only where they are named."""
     listing = snapshot.remembered_listing(fixed_folder(str(pattern)))
     return [

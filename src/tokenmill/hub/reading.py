@@ -8,7 +8,7 @@ import msgspec
 from tokenmill import limits
 from tokenmill.errors import InputError, UnfinishedError
 from tokenmill.hub.address import parse
-from tokenmill.hub.cache import Blob
+from tokenmill.hub.cache import Checksum
 from tokenmill.hub.client import UnreachableError
 from tokenmill.hub.snapshot import Snapshot
 from tokenmill.runtime import files
@@ -49,20 +49,20 @@ class Published:
             return self.manifest_file
         if not (record := self.files.get(path)):
             raise InputError(f"{self._location} has no file {path}; check the name")
-        return self._snapshot.fetch(path, Blob(record.bytes, record.sha256))
+        return self._snapshot.fetch(path, Checksum(record.bytes, record.sha256))
 
 
 def _manifest_file(snapshot: Snapshot) -> Path:
     try:
-        blob = snapshot.remembered_listing(MANIFEST_PATH).get(MANIFEST_PATH)
+        checksum = snapshot.remembered_listing(MANIFEST_PATH).get(MANIFEST_PATH)
     except UnreachableError:
         # Another program filled the cache, as `hf download` does ahead of a job without network.
         if cached := snapshot.cached(MANIFEST_PATH):
             return cached
         raise
-    if not blob:
+    if not checksum:
         raise UnfinishedError(
             f"{snapshot.address()} is not a finished tokenmill dataset, as it has no "
             f"{MANIFEST_PATH}; check the name and the revision"
         )
-    return snapshot.fetch(MANIFEST_PATH, blob)
+    return snapshot.fetch(MANIFEST_PATH, checksum)

@@ -15,7 +15,7 @@ from huggingface_hub.utils.tqdm import tqdm
 from tokenmill.errors import VerificationError
 from tokenmill.hub import cache, compat
 from tokenmill.hub.address import PREFIX, Address
-from tokenmill.hub.cache import Blob
+from tokenmill.hub.cache import Checksum
 from tokenmill.hub.client import UnreachableError, ask
 from tokenmill.hub.revisions import resolve
 from tokenmill.runtime import files
@@ -38,7 +38,7 @@ class Snapshot:
     def address(self, path: str = "") -> str:
         return f"{PREFIX}{self.repo_id}@{self.commit}/{path}".removesuffix("/")
 
-    def listing(self, path: str = "") -> dict[str, Blob]:
+    def listing(self, path: str = "") -> dict[str, Checksum]:
         """The file at `path`, or all the files below it."""
 
         def entries() -> Iterable[RepoFile | RepoFolder]:
@@ -55,18 +55,20 @@ class Snapshot:
 
         return ask(
             self.address(path),
-            lambda: {file.path: _blob(file) for file in entries() if isinstance(file, RepoFile)},
+            lambda: {
+                file.path: _checksum(file) for file in entries() if isinstance(file, RepoFile)
+            },
             self.reporter,
         )
 
-    def remembered_listing(self, path: str) -> dict[str, Blob]:
+    def remembered_listing(self, path: str) -> dict[str, Checksum]:
         """The same, asked for only once: a commit never changes."""
         key = f"listing {self.address(path)}"
         with suppress(msgspec.DecodeError, UnicodeError):
-            return msgspec.json.decode(cache.recall(key), type=dict[str, Blob])
+            return msgspec.json.decode(cache.recall(key), type=dict[str, Checksum])
         listing = self.listing(path)
         # A gated repository may mask its hashes until its terms are accepted.
-        if all(blob.digest.isalnum() for blob in listing.values()):
+        if all(checksum.digest.isalnum() for checksum in listing.values()):
             cache.remember(key, msgspec.json.encode(listing))
         return listing
 
@@ -76,20 +78,20 @@ class Snapshot:
         )
         return Path(found) if isinstance(found, str) else None
 
-    def fetch(self, path: str, blob: Blob) -> Path:
+    def fetch(self, path: str, checksum: Checksum) -> Path:
         """A file in the client's cache, with the right hash. A damaged copy is replaced."""
-        local = self.cached(path) or self.download(path, blob.size)
-        if cache.is_sound(local, blob):
+        local = self.cached(path) or self.download(path, checksum.size)
+        if cache.is_sound(local, checksum):
             return local
         self.reporter.notice(f"the cached copy of {path} has the wrong hash; fetching it again")
         try:
-            local = self.download(path, blob.size, again=True)
+            local = self.download(path, checksum.size, again=True)
         except UnreachableError:
             raise VerificationError(
                 f"the cached file {local} is corrupt, and the Hub is out of reach; "
                 "rerun online, without HF_HUB_OFFLINE, to fetch it again"
             ) from None
-        if cache.is_sound(local, blob):
+        if cache.is_sound(local, checksum):
             return local
         raise VerificationError(
             f"{self.address(path)} does not match its recorded hash, even when fetched again; "
@@ -148,6 +150,10 @@ def _progress_to(advance: Advance) -> type[tqdm]:
     return Relay
 
 
-def _blob(file: RepoFile) -> Blob:
+def _checksum(file: RepoFile) -> Checksum:
     # The git hash of a large file is that of its pointer.
-    return Blob(file.size, file.lfs.sha256) if file.lfs else Blob(file.size, file.blob_id, True)
+    return (
+        Checksum(file.size, file.lfs.sha256)
+        if file.lfs
+        else Checksum(file.size, file.blob_id, True)
+    )

@@ -3,6 +3,7 @@
 import filecmp
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -67,6 +68,15 @@ def sha256(path: Path) -> str:
     return digest.hexdigest()
 
 
+def refuse_address(output: object) -> None:
+    """As a path, `s3://bucket/out` would make a folder named `s3:`."""
+    if scheme := re.match(r"[a-z][a-z0-9+]+:(?=/)", str(output)):
+        raise InputError(
+            f"the output cannot be at {scheme[0]}//; write to a folder on this machine, and then "
+            "copy or publish that"
+        )
+
+
 def check_replaceable(finished: Path, target: Path) -> None:
     """Refuses to lose what is at `target`, unless it is nothing or the same."""
     occupied = target.exists() and (target.stat().st_size > 0 or not target.is_file())
@@ -87,6 +97,7 @@ def install(finished: Path, target: Path, *, replace: bool) -> None:
 @contextmanager
 def writing(target: Path, *, replace: bool = True) -> Iterator[Path]:
     """Gives a path beside `target` to write, and installs it if the block ends well."""
+    refuse_address(target)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:

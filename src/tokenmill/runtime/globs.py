@@ -2,6 +2,7 @@
 
 import glob
 import re
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import takewhile
 
@@ -15,6 +16,14 @@ def fixed_folder(pattern: str) -> str:
 
 def matches(pattern: str, path: str) -> bool:
     return bool(_compiled(pattern).match(path))
+
+
+def named_by(pattern: str, paths: Iterable[str]) -> Iterator[str]:
+    """The matches, and the files below them. Only a dot matches a hidden name."""
+    for path in paths:
+        is_hidden = f"/{path}".count("/.") > f"/{pattern}".count("/.")
+        if not is_hidden and (matches(pattern, path) or matches(f"{pattern}/**", path)):
+            yield path
 
 
 @cache

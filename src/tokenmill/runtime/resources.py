@@ -88,6 +88,9 @@ class Runtime:
     output: Path | None = None  # where the job writes, which may lie within a folder of sources
     # The hashes of the files read so far, since one may serve both the tokenizer and a split.
     fingerprints: dict[object, str] = field(default_factory=dict, compare=False)
+    objects: dict[str, object] = field(
+        default_factory=dict, compare=False
+    )  # Python's rows, by name
 
     def __post_init__(self) -> None:
         if not 1 <= self.threads <= limits.THREADS:

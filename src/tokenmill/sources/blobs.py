@@ -16,7 +16,6 @@ from tokenmill.errors import TokenmillError
 from tokenmill.units import format_size
 
 _SPARE_DISK = 256 << 20  # a copy stops before it takes the last of a disk
-_MOST_READ_AHEAD = 32 << 20
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -37,7 +36,15 @@ class Blob(ABC):
 
     def fetched(self) -> "Blob":
         """The same bytes, made ready to be read whole and several times."""
+        return self.downloaded()
+
+    def downloaded(self) -> "Blob":
+        """The same bytes on this machine, for a reader that makes many small reads."""
         return self
+
+    def remembered(self, question: str, answer: Callable[[], bytes]) -> bytes:
+        """Something that takes reading the blob. A remote one keeps it for later runs."""
+        return answer()
 
     def check_unchanged(self) -> None:  # noqa: B027
         """Raises if the stored bytes are no longer those of `version`."""
@@ -109,45 +116,6 @@ class MemoryBlob(Blob):
 
     def read_at(self, start: int, size: int) -> bytes:
         return self.data[start : start + size]
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class RemoteBlob(Blob):
-    """A file behind an fsspec file system, of which only the ranges that are read are fetched."""
-
-    filesystem: Any
-
-    def read_at(self, start: int, size: int) -> bytes:
-        stop = min(start + size, self.size)
-        return self.fetch_range(start, stop) if start < stop else b""
-
-    def fetch_range(self, start: int, stop: int) -> bytes:
-        data: bytes = self.filesystem.cat_file(self.name, start, stop, cache_type="none")
-        if len(data) != stop - start:
-            raise TokenmillError(
-                f"{self.name}: the server does not send parts of files; download the file and "
-                "name the copy"
-            )
-        return data
-
-    def open(self) -> BinaryIO:
-        first, held = 0, b""
-
-        def read_ahead(start: int, size: int) -> bytes:
-            """Fetches more at a time the further it is: few requests, and little waste."""
-            nonlocal first, held
-            data = held[start - first : start - first + size] if start >= first else b""
-            if missing := size - len(data):
-                first = start + len(data)
-                held = self.read_at(first, max(missing, min(start // 8, _MOST_READ_AHEAD)))
-                data += held[:missing]
-            return data
-
-        return positioned_file(read_ahead, self.size)
-
-    @property
-    def is_remote(self) -> bool:
-        return True
 
 
 def scratch_copy(chunks: Iterable[bytes], name: str, path: Path) -> LocalBlob:

@@ -51,6 +51,7 @@ _MARKUP = re.compile(
     r"|(?P<mbox>From \S+ +\w{3} \w{3} [ \d]\d \d\d:.*\r?\n[\w-]+: )"
     r"|(?P<XML><\?xml\s|<(?i:mediawiki|doc|docs|documents?|corpus|feed|rss|tei|tmx|reuters)[\s>])"
 )
+_WET_PAGE = re.compile(r"^WARC-Type: conversion\r?$", re.MULTILINE)
 _DELIMITERS = ",\t;|"
 _SAMPLE_ROWS = 20
 
@@ -158,11 +159,14 @@ def _text_format(
             "--encoding utf-16-le if it is UTF-16 without a mark, or else --input-format text"
         )
     if named == "json":
-        return "json" if text.startswith("[") or _OPEN_OBJECT.match(text) else "jsonl", None
+        has_lines = text[:1] != "[" and "\n" in text.rstrip() and not _OPEN_OBJECT.match(text)
+        return "jsonl" if has_lines else "json", None
     if named == "jsonl":
         return "json" if _ARRAY_OF_OBJECTS.match(text) else "jsonl", None
-    if named in ("csv", "tsv") or is_code:
+    if named in ("csv", "tsv", "wet") or is_code:
         return str(named), None
+    if named is None and text.startswith("WARC/") and _WET_PAGE.search(text):
+        return "wet", None
     if markup := _MARKUP.match(text):
         return str(markup.lastgroup), (
             f"is {markup.lastgroup}, whose markup would be read as text; extract its documents "
@@ -185,11 +189,11 @@ def _json_format(text: str, is_whole: bool) -> str | None:
         return None
     *lines, last = text.split("\n")
     lines = [line for line in (*lines, last if is_whole else "") if line.strip()]
-    if lines and all(line.lstrip("\ufeff \t")[:1] == "{" and _is_json(line) for line in lines):
+    if lines[1:] and all(line.lstrip("\ufeff \t")[:1] == "{" and _is_json(line) for line in lines):
         return "jsonl"
-    if _is_json(text, is_whole):
-        return "json" if text[0] == "[" or lines else "jsonl"
-    return None
+    if lines and not is_whole and _is_json(lines[0]) and _is_json(last, is_whole=False):
+        return "jsonl"
+    return "json" if _is_json(text, is_whole) else None
 
 
 def _is_json(text: str, is_whole: bool = True) -> bool:

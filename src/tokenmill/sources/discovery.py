@@ -1,5 +1,6 @@
-"""From what the user names to sources: through folders, globs, archives and the Hub."""
+"""From what the user names to sources: through folders, globs, archives and servers."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,9 +12,11 @@ from urllib.parse import unquote
 
 import xxhash
 
+import tokenmill
 from tokenmill import limits
 from tokenmill.errors import EmptyError, InputError
 from tokenmill.runtime.resources import Runtime
+from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources import folders
 from tokenmill.sources.archives.tar import tar_members
 from tokenmill.sources.archives.zip import zip_members
@@ -24,14 +27,18 @@ from tokenmill.sources.detection import HEAD_BYTES, Kind, detect, expected_kind
 from tokenmill.sources.endings import ARCHIVES, COLUMNAR, Endings, is_source_code
 from tokenmill.sources.limit import within_limit
 from tokenmill.sources.listing import File, Listing
-from tokenmill.sources.local import list_local
-from tokenmill.sources.names import with_short_names
-from tokenmill.sources.source import HUB_PREFIX, USUAL_END_OF_TEXT, Reading, SmallText, Source
+from tokenmill.sources.local import STANDARD_LIBRARY, list_local
+from tokenmill.sources.names import public_name, with_short_names
+from tokenmill.sources.objects import OBJECT_PREFIX, list_object
+from tokenmill.sources.source import USUAL_END_OF_TEXT, Reading, SmallText, Source
 from tokenmill.units import counted, format_size
 
 _MEMBER_BYTES = 1_200  # of memory for each member of an archive, beside its name
 _HIDDEN = re.compile(r"/(__MACOSX/|\.(?!\./))")  # macOS adds a folder of its own to a zip
-_PREVIEWED_FILES = 3
+_ADDRESS = re.compile(r"[a-z][a-z0-9+]+://")
+_ON_HUB = re.compile(r"hf://|https?://(huggingface|hf)\.co/datasets/")
+_PARALLEL_REQUESTS = 8
+_PREVIEWED_FILES, _PREVIEWED_BYTES = 3, 1 << 16
 
 
 class LeftOut(NamedTuple):
@@ -65,6 +72,8 @@ def discover(
     """
     if not specs:
         raise InputError("no source is given")
+    if is_preview:
+        reading = replace(reading, limit=_PREVIEWED_BYTES)
     search = _Search(reading, runtime, base, end_of_text, split, columns, is_preview)
     found = chain.from_iterable(map(search.sources, specs))
     joins_text &= end_of_text is not None
@@ -103,16 +112,22 @@ class _Search:
             columns = self.columns or ()
             sources = within_limit(sources, limit, self.end_of_text, columns, self.runtime)
         if (first := next(sources, None)) is None:
-            raise EmptyError(f"{spec} is empty; name a source that holds text")
+            raise EmptyError(f"{public_name(spec)} is empty; name a source that holds text")
         return chain([first], sources)
 
     def _list(self, spec: str) -> Listing:
-        if not spec.startswith(HUB_PREFIX):
-            return self._without_output(list_local(spec, self.base, self.runtime))
-        from tokenmill.sources.hub import list_hub
+        reading, runtime = self.reading, self.runtime
+        if _ON_HUB.match(spec):
+            from tokenmill.sources.hub import list_hub
 
-        reading = replace(self.reading, limit=1) if self.is_preview else self.reading
-        return list_hub(spec, reading, self.split, self.columns, self.runtime)
+            return list_hub(spec, reading, self.split, self.columns, runtime)
+        if _ADDRESS.match(spec):
+            from tokenmill.sources.urls import list_url
+
+            return list_url(spec, reading, runtime)
+        if spec.startswith(OBJECT_PREFIX) and spec != STANDARD_LIBRARY:
+            return list_object(spec, reading, self.columns, runtime)
+        return self._without_output(list_local(spec, self.base, runtime))
 
     def _without_output(self, listing: Listing) -> Listing:
         """A command may write into the folder that it reads, and be run again."""
@@ -127,11 +142,10 @@ class _Search:
         return listing._replace(files=[file for file in listing.files if file not in written])
 
     def _sources(self, listing: Listing, depth: int) -> Iterator[Source]:
-        """Remote files are opened one by one, so that a limit fetches only those that it needs."""
         files = self._without_compressed_copies(listing.files)
         chosen: Iterator[_DetectedFile]
         if listing.folder is None:
-            chosen = (self._detect(file, listing.format) for file in files)
+            chosen = self._detect_all(files, listing.format)
         else:
             chosen = self._choose(files, listing.folder)
         for detected in chosen:
@@ -143,25 +157,34 @@ class _Search:
             elif kind.format != "empty":
                 yield self._source(detected)
 
+    def _detect_all(self, files: Sequence[File], format: str | None) -> Iterator[_DetectedFile]:
+        """Under a limit, remote files are opened one by one, since few of them may be needed."""
+        if self.reading.limit is not None:
+            return (self._detect(file, format) for file in files)
+        stays_remote = any(file.blob.fetched().is_remote for file in files[:1])
+        return ordered_map(
+            lambda file: self._detect(file._replace(blob=file.blob.fetched()), format),
+            files,
+            _PARALLEL_REQUESTS if stays_remote else 1,
+        )
+
     def _detect(self, file: File, format: str | None = None) -> _DetectedFile:
-        reading = self.reading
-        if reading.limit is None and not self.is_preview:
-            file = file._replace(blob=file.blob.fetched())
-        if file.blob.is_remote and file.blob.size:
-            self._remote_files += 1
-            kind = expected_kind(file.blob.name, reading)
-            # The first bytes of a Parquet file may be those of a column that is not wanted.
-            is_past_preview = self.is_preview and self._remote_files > _PREVIEWED_FILES
-            if kind.format == "parquet" or is_past_preview:
-                return _DetectedFile(file, kind)
-        if format:
-            reading = replace(reading, input_format="text" if format == "lines" else format)
-        kind, head = detect(file.blob, file.label, reading)
-        if format == "lines" and kind.format == "text" and USUAL_END_OF_TEXT.encode() not in head:
-            kind = kind._replace(format="lines")
-        if len(head) == HEAD_BYTES or file.blob.is_remote or not head:
+        reading, blob = self.reading, file.blob
+        if format in ("arrow", "jsonl"):  # a copy of rows that were decoded already
+            return _DetectedFile(file, Kind(format if blob.size else "empty", encoding="utf-8"))
+        if not (blob.is_remote and blob.size):
+            return _DetectedFile(file, *_kind_of(file, reading, format))
+        self._remote_files += 1
+        kind = expected_kind(blob.name, reading)
+        # The first bytes of a Parquet file may be those of a column that is not wanted.
+        if kind.format == "parquet" or (self.is_preview and self._remote_files > _PREVIEWED_FILES):
             return _DetectedFile(file, kind)
-        return _DetectedFile(file, kind, SmallText(len(head), xxhash.xxh3_128_intdigest(head)))
+        question = f"kind {tokenmill.__version__} {format} {reading}"
+        answer = blob.remembered(
+            question, lambda: json.dumps(_kind_of(file, reading, format)).encode()
+        )
+        found, small = json.loads(answer)
+        return _DetectedFile(file, Kind(*found), small and SmallText(*small))
 
     def _choose(self, files: Sequence[File], folder: str) -> Iterator[_DetectedFile]:
         """A folder's or an archive's files, by the rules for folders."""
@@ -180,10 +203,13 @@ class _Search:
             if self._spec not in (specs := self.other_splits.setdefault(split, [])):
                 specs.append(self._spec)
         has_code = any(map(is_source_code, detected))
-        for path, each in detected.items():
-            if path not in reasons:
-                each = self._detect(each.file) if each.file.blob.is_remote else each
-                yield self._among_texts(each, has_code) if choice.is_texts else each
+        kept = [each for path, each in detected.items() if path not in reasons]
+        if any(each.file.blob.is_remote for each in kept):
+            chosen = self._detect_all([each.file for each in kept], None)
+        else:
+            chosen = iter(kept)
+        for each in chosen:
+            yield self._among_texts(each, has_code) if choice.is_texts else each
 
     def _peek(self, file: File) -> _DetectedFile:
         """Detects a file that may yet be left out, and so must neither be fetched nor refused."""
@@ -226,7 +252,7 @@ class _Search:
                 f"{archive.label} is past the limit of {limits.ARCHIVE_DEPTH} archives within one "
                 "another; unpack the outer one"
             )
-        archive = self._seekable(archive._replace(blob=archive.blob.fetched()), kind.compression)
+        archive = self._seekable(archive._replace(blob=archive.blob.downloaded()), kind.compression)
         list_members = tar_members if kind.format == "tar" else zip_members
         members = {}
         for name, blob in list_members(archive.blob, archive.label):
@@ -281,6 +307,17 @@ class _Search:
         return Source(
             blob, blob.name, label, format, compression, reading, revision, partitions, small
         )
+
+
+def _kind_of(file: File, reading: Reading, format: str | None) -> tuple[Kind, SmallText | None]:
+    """`format` is the one that the storage prescribes."""
+    if format:
+        reading = replace(reading, input_format="text")
+    kind, head = detect(file.blob, file.label, reading)
+    if format and kind.format == "text" and USUAL_END_OF_TEXT.encode() not in head:
+        kind = kind._replace(format=format)
+    is_small = 0 < len(head) < HEAD_BYTES
+    return kind, SmallText(len(head), xxhash.xxh3_128_intdigest(head)) if is_small else None
 
 
 def _is_copy(file: File, compression: str, plain: File) -> bool:

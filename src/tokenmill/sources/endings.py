@@ -30,6 +30,7 @@ _FORMATS = {
     "arrow": "arrow",
     "arrows": "arrow",
     "feather": "arrow",
+    "wet": "wet",
     "tar": "tar",
     "zip": "zip",
 }

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tokenmill.errors import InputError
 from tokenmill.sources.endings import ARCHIVES, COMPILED, MEDIA, Endings, is_source_code
 
-ROW_FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "arrow")
+ROW_FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "arrow", "wet")
 
 # These patterns are matched against a path in lower case that starts with a slash.
 _LEFTOVER = re.compile(
@@ -77,7 +77,7 @@ def choose(entries: Sequence[Entry], split: str | None, label: str) -> Choice:
         owners = {entry.path: splits.get(entry.path, "train") for entry in data}
         others = _of_other_splits(owners, split_named(split), label)
     for path, owner in others.items():
-        reasons[path] = f"of the {owner} split"
+        reasons[path] = f"a file of the {owner} split"
     if not is_texts:
         _refuse_text_beside_rows([entry for entry in data if entry.path not in others], label)
     return Choice(is_texts, reasons, set(others.values()))

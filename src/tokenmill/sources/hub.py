@@ -8,10 +8,9 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode
 
-import xxhash
 from huggingface_hub import HfFileSystem, constants
 
-from tokenmill.errors import InputError, nearest
+from tokenmill.errors import InputError, TokenmillError, nearest
 from tokenmill.hub import cache as hub_cache
 from tokenmill.hub.address import parse
 from tokenmill.hub.client import ask
@@ -19,14 +18,15 @@ from tokenmill.hub.layout import layout_of
 from tokenmill.hub.rows import streamed_splits
 from tokenmill.hub.snapshot import Snapshot
 from tokenmill.runtime.files import require_space
-from tokenmill.runtime.globs import fixed_folder, matches
+from tokenmill.runtime.globs import fixed_folder, named_by
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.blobs import Blob, LocalBlob, RemoteBlob, scratch_copy
+from tokenmill.sources.blobs import Blob, LocalBlob, scratch_copy
 from tokenmill.sources.endings import Endings
 from tokenmill.sources.folders import split_named
 from tokenmill.sources.listing import File, Listing
 from tokenmill.sources.objects import arrow_streams
+from tokenmill.sources.remote import RemoteBlob
 from tokenmill.sources.source import Reading
 
 _BATCH_ROWS = 1_000
@@ -44,23 +44,25 @@ _OWN_FORMATS = {
 class HubBlob(RemoteBlob):
     """A file at one commit. What is fetched of it is cached, so that a rerun needs no network."""
 
+    filesystem: HfFileSystem
     path_in_repo: str
     downloads: "_Downloads"
 
     def fetch_range(self, start: int, stop: int) -> bytes:
-        snapshot, content = self.downloads.snapshot, self.downloads.contents[self.path_in_repo]
+        snapshot = self.downloads.snapshot
         local = snapshot.cached(self.path_in_repo)
-        if local and hub_cache.is_sound(local, content):
+        if local and hub_cache.is_sound(local, self.downloads.checksums[self.path_in_repo]):
             return LocalBlob.of(local).read_at(start, stop - start)
-        key = f"part {self.name} {start} {stop}"
-        kept = hub_cache.recall(key)
-        if kept[:16] != xxhash.xxh3_128_digest(part := kept[16:]):
-            fetch = partial(RemoteBlob.fetch_range, self, start, stop)
-            part = ask(self.name, fetch, snapshot.reporter)
-            hub_cache.remember(key, xxhash.xxh3_128_digest(part) + part)
-        return part
+        fetch = partial(self.filesystem.cat_file, self.name, start, stop, cache_type="none")
+        data: bytes = ask(self.name, fetch, snapshot.reporter)
+        if len(data) != stop - start:
+            raise TokenmillError(
+                f"{self.name}: the server does not send parts of files; download the file and "
+                "name the copy"
+            )
+        return data
 
-    def fetched(self) -> Blob:
+    def downloaded(self) -> Blob:
         return LocalBlob.of(self.downloads.fetch(self.path_in_repo), self.name)
 
 
@@ -70,21 +72,23 @@ class _Downloads:
 
     spec: str
     snapshot: Snapshot
-    contents: Mapping[str, hub_cache.Blob]
+    checksums: Mapping[str, hub_cache.Checksum]
     has_room: bool = False
 
     def fetch(self, path: str) -> Path:
-        snapshot, contents = self.snapshot, self.contents
+        snapshot, checksums = self.snapshot, self.checksums
         if not self.has_room:
-            if needed := sum(contents[name].size for name in contents if not snapshot.cached(name)):
+            if needed := sum(
+                checksums[name].size for name in checksums if not snapshot.cached(name)
+            ):
                 require_space(Path(constants.HF_HUB_CACHE), needed, f"downloading {self.spec}")
             self.has_room = True
-        return snapshot.fetch(path, contents[path])
+        return snapshot.fetch(path, checksums[path])
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A reporter cannot be sent to a worker."""
         silent = Snapshot(self.snapshot.repo_id, self.snapshot.commit, Reporter())
-        return _Downloads, (self.spec, silent, self.contents)
+        return _Downloads, (self.spec, silent, self.checksums)
 
 
 def list_hub(
@@ -109,12 +113,7 @@ def by_path(spec: str, reporter: Reporter) -> Listing:
     listing = snapshot.remembered_listing(folder)
     if pattern in listing:
         return Listing(_files(spec, snapshot, listing, [pattern]))
-    paths = sorted(
-        path
-        for path in listing
-        if matches(pattern, path) or matches(f"{pattern}/**", path)
-        if f"/{path}".count("/.") <= f"/{pattern}".count("/.")  # only a dot matches a hidden name
-    )
+    paths = sorted(named_by(pattern, listing))
     if not paths:
         raise InputError(f"{spec}: no such file; check the path on the repository's page")
     files = _files(spec, snapshot, listing, paths)
@@ -122,15 +121,16 @@ def by_path(spec: str, reporter: Reporter) -> Listing:
 
 
 def _files(
-    spec: str, snapshot: Snapshot, listing: Mapping[str, hub_cache.Blob], paths: Sequence[str]
+    spec: str, snapshot: Snapshot, listing: Mapping[str, hub_cache.Checksum], paths: Sequence[str]
 ) -> list[File]:
     downloads = _Downloads(spec, snapshot, {path: listing[path] for path in paths})
     filesystem, commit = HfFileSystem(skip_instance_cache=True), snapshot.commit
-    return [
-        File(HubBlob(name, listing[path].size, commit, filesystem, path, downloads), name, commit)
-        for path in paths
-        for name in [snapshot.address(path)]
-    ]
+    files = []
+    for path in paths:
+        name, size = snapshot.address(path), listing[path].size
+        blob = HubBlob(name, size, commit, hub_cache.folder(), True, filesystem, path, downloads)
+        files.append(File(blob, name, commit))
+    return files
 
 
 def _by_name(
@@ -148,9 +148,9 @@ def _by_name(
 
     formats = _OWN_FORMATS.get(layout.loader or "", ())
     is_known = not layout.is_customised and all(Endings.of(p).format in formats for p in paths)
-    if (is_known or reading.input_format) and all(path in layout.blobs for path in paths):
+    if (is_known or reading.input_format) and all(path in layout.checksums for path in paths):
         is_lines = layout.loader == "text" and not (reading.separator or reading.input_format)
-        files = _files(spec, snapshot, layout.blobs, paths)
+        files = _files(spec, snapshot, layout.checksums, paths)
         return Listing(files, format="lines" if is_lines else None)
 
     if len(splits) == 1:

@@ -13,10 +13,10 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.blobs import Blob, LocalBlob, scratch_copy
 from tokenmill.sources.compression import decompressed
 from tokenmill.sources.endings import Endings
-from tokenmill.sources.listing import File, Listing
+from tokenmill.sources.listing import File, Listing, in_order_of_paths
 
 STANDARD_LIBRARY = "python:stdlib"
-_HUB_NAME = re.compile(r"(https?://(?:huggingface|hf)\.co/datasets/)?([\w-][\w.-]*/[\w.-]+)/?")
+_HUB_NAME = re.compile(r"([\w-][\w.-]*/[\w.-]+)/?")
 
 
 def list_local(spec: str, base: Path, runtime: Runtime) -> Listing:
@@ -39,9 +39,7 @@ def list_local(spec: str, base: Path, runtime: Runtime) -> Listing:
     paths = {path for match in matches for path in _walk(str(match), set())}
     if not paths:
         raise InputError(f"{spec} {'holds' if named.exists() else 'matches'} no files")
-    # NUL sorts first, so this is the order of the paths' parts.
-    ordered = sorted(paths, key=lambda path: path.replace("/", "\0"))
-    files = [File(_blob(path, runtime), path) for path in ordered]
+    files = [File(_blob(path, runtime), path) for path in in_order_of_paths(paths)]
     return Listing(files, str(named) if named.is_dir() else None)
 
 
@@ -76,9 +74,9 @@ def _copy(pipe: BinaryIO, name: str, runtime: Runtime) -> Blob:
 
 def _hub_hint(spec: str) -> str:
     match = _HUB_NAME.fullmatch(spec)
-    if not match or (not match[1] and any(Endings.of(spec)[:2])):
+    if not match or any(Endings.of(spec)[:2]):
         return ""
-    return f"; for a dataset on the Hub, write hf://datasets/{match[2]}"
+    return f"; for a dataset on the Hub, write hf://datasets/{match[1]}"
 
 
 def _standard_library() -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The names by which a dataset records its sources: distinct, and silent about the machine."""
 
 import glob
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -9,13 +10,18 @@ from tokenmill.sources.source import Source
 from tokenmill.units import counted
 
 
+def public_name(text: str) -> str:
+    """With no login and no query in its web addresses, as either may be a secret."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", re.sub(r"(https?://[^\s?#]*)[?#]\S*", r"\1", text))
+
+
 def with_short_names(groups: Sequence[Sequence[Source]]) -> list[list[Source]]:
     """Names the sources of all the groups together, such as those of a recipe's splits.
 
-    A file on the Hub keeps its address, since that is what a reader needs to find it.
+    A file on a server keeps its address, since that is what a reader needs to find it.
     """
     files = (file for sources in groups for source in sources for file in source.files)
-    names = short_names(file.blob.name for file in files if not file.revision)
+    names = short_names(file.blob.name for file in files if "://" not in file.blob.name)
 
     def named(source: Source) -> Source:
         name = names.get(source.blob.name, source.blob.name)

@@ -12,9 +12,9 @@ from tokenmill.options import group, option
 from tokenmill.sources.blobs import Blob, digest_of
 from tokenmill.sources.endings import is_source_code
 
-HUB_PREFIX = "hf://"
 SOURCE_HELP = (
-    "a file, folder, archive or glob, - for standard input, or hf://datasets/USER/REPO[@REV]/PATH"
+    "a file, folder, archive or glob: here, in a bucket (s3://, gs://, az://), at a URL, or at "
+    "hf://datasets/USER/REPO[@REV]/PATH; - is standard input"
 )
 
 USUAL_END_OF_TEXT = "<|endoftext|>"
@@ -27,7 +27,7 @@ class Reading:
     input_format: str | None = option(
         default=None,
         help="how to read the sources, whatever their names",
-        choices=("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow"),
+        choices=("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "wet"),
     )
     column: tuple[str, ...] | None = option(
         default=None,
@@ -166,7 +166,7 @@ class Source:
     format: str
     compression: str | None
     reading: Reading
-    revision: str | None = None  # the Hub's commit
+    revision: str | None = None  # the Hub's commit, or a server's ETag
     partitions: tuple[tuple[str, str | None], ...] = ()  # columns that its folders' names give
     small: SmallText | None = None
     bundle: Bundle | None = None
@@ -200,15 +200,21 @@ class Source:
     @property
     def is_plain(self) -> bool:
         """Whether any byte range of it can be read cheaply, as it stands."""
-        is_near = self.blob.is_seekable and not self.blob.is_remote
-        return is_near and not (
-            self.compression or self.reading.transcodes or self.bundle or self.stop
-        )
+        reading, blob = self.reading, self.blob
+        if self.compression or reading.transcodes or self.bundle or self.stop:
+            return False
+        return blob.is_seekable and not (blob.is_remote and reading.limit)
+
+    @property
+    def is_verbatim(self) -> bool:
+        """Whether its tokens decode to the stored bytes, unless its ReadLog tells of a change."""
+        return self.is_plain and self.parses_specials and not self.has_rows
 
     def fingerprint(self) -> str:
-        if self.digest:
-            return self.digest
-        with self.blob.open() as file:
-            digest = digest_of(file)
+        def digest() -> bytes:
+            with self.blob.open() as file:
+                return digest_of(file).encode()
+
+        found = self.digest or self.blob.remembered("xxh128", digest).decode()
         self.blob.check_unchanged()
-        return digest
+        return found

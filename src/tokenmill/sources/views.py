@@ -52,6 +52,19 @@ class FileView:
         return 0
 
 
+class RemoteView(FileView):
+    def __init__(self, source: Source, stop: int | None) -> None:
+        from tokenmill.sources.remote import Prefetcher
+
+        self._prefetcher = Prefetcher(source.blob, source.size if stop is None else stop)
+
+    def read(self, start: int, stop: int) -> bytes:
+        return self._prefetcher.read(start, stop - start)
+
+    def read_later(self, start: int, stop: int) -> Callable[[], bytes]:
+        return partial(bytes, self._prefetcher.read_on(start, stop - start))
+
+
 class _Stream:
     """A source's chunks, decompressed and decoded."""
 
@@ -115,8 +128,11 @@ class StreamView:
         return made
 
 
-def open_view(source: Source) -> View:
-    return FileView(source) if source.is_plain else StreamView(source)
+def open_view(source: Source, stop: int | None = None) -> View:
+    """Little after `stop` will be read."""
+    if not source.is_plain:
+        return StreamView(source)
+    return RemoteView(source, stop) if source.blob.is_remote else FileView(source)
 
 
 def text_start(view: View) -> int:

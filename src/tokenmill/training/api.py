@@ -3,7 +3,6 @@
 import gc
 import operator
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,13 +12,13 @@ from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
 from tokenmill.corpus.select import Request
 from tokenmill.corpus.selection import Selection
-from tokenmill.corpus.splits import TRAIN
+from tokenmill.corpus.splits import TRAIN, Splits
 from tokenmill.errors import InputError
 from tokenmill.runtime.progress import reporter_for
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.runtime.threads import ordered_map
-from tokenmill.sources.objects import source_of_texts
-from tokenmill.sources.source import HUB_PREFIX, Reading
+from tokenmill.sources.objects import OBJECT_PREFIX, specs_of
+from tokenmill.sources.source import Reading
 from tokenmill.tokenizer import offsets, saved_files
 from tokenmill.tokenizer.coder import Coder, utf8_of
 from tokenmill.tokenizer.documents import Documents
@@ -69,20 +68,22 @@ class Tokenizer:
     @classmethod
     def train(
         cls,
-        sources: StrPath | Iterable[StrPath],
+        sources: StrPath | Iterable[Any],
         vocab_size: int,
         special_tokens: Sequence[str] | None = (END_OF_TEXT,),
         *,
         progress: bool = True,
         **keywords: Any,
     ) -> "Tokenizer":
-        """Trains on files, folders or globs. Each flag of `tokenmill train` is a keyword."""
+        """Trains on files, folders, globs or rows. Each flag of `tokenmill train` is a keyword."""
         known = options.keys_of(Training, Reading, Filters, Runtime)
         options.check_keywords("train", keywords, known)
         training = _training(vocab_size, special_tokens, keywords)
-        specs, reading = _paths(sources), options.make(Reading, keywords)
-        filters = options.make(Filters, keywords)
+        reading, filters = options.make(Reading, keywords), options.make(Filters, keywords)
         with open_runtime(keywords, reporter_for(progress)) as runtime:
+            specs = options.make(
+                Splits, {"train": specs_of(sources, "train", runtime.objects)}
+            ).train
             _, trained = trainer.train_on_sources(specs, reading, filters, training, runtime)
         return cls._of(trained.model)
 
@@ -102,7 +103,8 @@ class Tokenizer:
             raise TypeError("train_from_iterator takes many texts; for one, give it [text]")
         training = _training(vocab_size, special_tokens, keywords)
         with open_runtime(keywords, reporter_for(progress)) as runtime:
-            corpus = Corpus([source_of_texts(texts, runtime)])
+            runtime.objects[name := f"{OBJECT_PREFIX}texts"] = _as_rows(texts)
+            corpus = Corpus.find([name], Reading(specials="text"), training.base, runtime)
             training = with_chosen_split(training, [(Request({TRAIN: corpus}), 1)], runtime)
             return cls._of(trainer.train(corpus, Selection(), training, runtime).model)
 
@@ -286,19 +288,11 @@ def _training(
     return options.make(Training, given | dict(keywords))
 
 
-def _paths(sources: StrPath | Iterable[StrPath]) -> list[str]:
-    """Refuses text that is given in place of a path."""
-    paths = []
-    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
-        paths.append(path := os.fspath(source))
-        is_path = os.path.lexists(path) or path.startswith(HUB_PREFIX) or path == "-"
-        has_path_form = re.fullmatch(r"[^\n]{0,999}(/\S+|\S[.:]\w+|\*\S*)|~\S*", path)
-        if isinstance(source, str) and not is_path and not has_path_form:
-            raise InputError(
-                f"{path[:40]!r}: no such file or folder; train takes paths, and "
-                "train_from_iterator takes the texts themselves"
-            )
-    return paths
+def _as_rows(texts: Iterable[str]) -> Iterator[dict[str, str]]:
+    for number, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise TypeError(f"text {number} is {type(text).__name__}, where a str should be")
+        yield {"text": text}
 
 
 def _specials(tokens: Sequence[str] | None) -> tuple[str, ...]:

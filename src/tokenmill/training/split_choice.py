@@ -4,11 +4,13 @@ GPT-2's split cuts a word at each combining mark. Indic and Southeast Asian scri
 such marks, so their text would take about twice the tokens. `o200k` keeps marks in the word.
 """
 
+import json
 import string
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from tokenmill.corpus.excerpts import excerpts
 from tokenmill.corpus.select import Request, first_filters
@@ -31,11 +33,13 @@ def with_chosen_split(
     boundaries = Boundaries.of(Coder(training.base))
     letters = marks = 0.0
     for request, share in texts:
-        corpus, filters = request.corpora[TRAIN], list(first_filters(request))
-        if sample := b"".join(excerpts(corpus, filters, boundaries, runtime)):
-            own_letters, own_marks = _letters_and_marks(sample)
-            letters += share * own_letters / len(sample)
-            marks += share * own_marks / len(sample)
+        count = partial(_count, request, boundaries, runtime)
+        question = f"letters {request.filters} {training.base.separator}"
+        size, own_letters, own_marks = json.loads(
+            request.corpora[TRAIN].remembered(question, count)
+        )
+        letters += share * own_letters / max(size, 1)
+        marks += share * own_marks / max(size, 1)
     if marks <= _MOST_MARKS * letters:
         return training
     runtime.reporter.notice(
@@ -43,6 +47,13 @@ def with_chosen_split(
         "their words; --split chooses another"
     )
     return replace(training, split="o200k")
+
+
+def _count(request: Request, boundaries: Boundaries, runtime: Runtime) -> bytes:
+    """The sample's bytes, letters and marks, as JSON."""
+    corpus, filters = request.corpora[TRAIN], list(first_filters(request))
+    sample = b"".join(excerpts(corpus, filters, boundaries, runtime))
+    return json.dumps([len(sample), *_letters_and_marks(sample)]).encode()
 
 
 def _letters_and_marks(text: bytes) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Where the text came from, under which terms, and what became of each document."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -125,7 +126,8 @@ def _source_rows(corpus: CorpusRecord) -> Iterator[list[str]]:
     for splits, listed in shared:
         label = ", ".join(map(text, splits))
         for source in listed[:_LISTED_SOURCES]:
-            revision = code_cell(source.revision) if source.revision else "local file"
+            is_local = not re.match(r"\w+://|python:", source.name)
+            revision = code_cell(source.revision) if source.revision else "local file" * is_local
             yield [label, code_cell(source.name), format_size(source.bytes), revision]
         if rest := listed[_LISTED_SOURCES:]:
             more = f"and {sum(source.files for source in rest):,} more, in `build/manifest.json`"

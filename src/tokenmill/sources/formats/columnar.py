@@ -13,16 +13,14 @@ import pyarrow
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.sources.blobs import positioned_file
-from tokenmill.sources.block import NULL, Block, first_bad_byte
+from tokenmill.sources.block import NULL, Block
 from tokenmill.sources.cells import Cells
-from tokenmill.sources.decoding import Decoder
 from tokenmill.sources.formats.rows import (
-    bad_row_advice,
+    decoded,
     join_columns,
     match_column,
     no_column,
     row_too_long,
-    with_rows,
 )
 from tokenmill.sources.source import Source
 
@@ -108,15 +106,7 @@ class Columns(NamedTuple):
             block = block.with_fate(_kernel.concatenate(nulls), NULL)
         if len(block.text) > limits.ROW_BYTES and max(map(len, block.texts())) > limits.ROW_BYTES:
             raise row_too_long(f"{source.label}: a row from row {first_row + 1} on")
-        if source.reading.transcodes:
-            return _transcoded(block, source, first_row)
-
-        def explain_bad_utf8() -> InputError:
-            rows = enumerate(block.texts())
-            places = (place for place, row in rows if first_bad_byte(row) < len(row))
-            return _undecodable(source, first_row + next(places))
-
-        return replace(block, explain_bad_utf8=explain_bad_utf8)
+        return decoded(block, source, first_row)
 
 
 def _text_field(schema: Any, wanted: str, source: Source) -> FieldPath:
@@ -205,26 +195,3 @@ def _buffers(parts: Sequence[Any]) -> tuple[bytes, bytes]:
         row_ends.append((ends[1:] + (size - ends[0])).data)
         size += len(texts[-1])
     return _kernel.concatenate(texts), _kernel.concatenate(row_ends)
-
-
-def _transcoded(block: Block, source: Source, first_row: int) -> Block:
-    rows: list[bytes | None] = []
-    replacements = 0
-    for place, row in enumerate(block.texts()):
-        try:
-            text, made = Decoder(source.reading, source.label).decode(row)
-        except InputError:
-            if source.reading.bad_rows == "stop":
-                raise _undecodable(source, first_row + place) from None
-            rows.append(None)
-        else:
-            rows.append(text)
-            replacements += made
-    return with_rows(block, rows).logged(replacements=replacements)
-
-
-def _undecodable(source: Source, row: int) -> InputError:
-    return InputError(
-        f"{source.label}: row {row + 1} is not valid {source.reading.encoding.upper()}; see "
-        f"--encoding and --errors replace, or {bad_row_advice(source)}"
-    )

@@ -1,13 +1,22 @@
-"""JSON as one array, or as objects that span lines. One thread finds the rows; all parse them."""
+"""JSON as one array, as objects that span lines, or as one object that holds a table.
 
+One thread finds the rows, and all parse them.
+"""
+
+import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
+from tokenmill.sources.blobs import MemoryBlob
 from tokenmill.sources.cutting import Cutter
+from tokenmill.sources.formats import jsonl
 from tokenmill.sources.formats.json_rows import JsonReader, parse_row
-from tokenmill.sources.pieces import LazyBlock, Piece, one_range
+from tokenmill.sources.formats.json_table import rows_within
+from tokenmill.sources.pieces import LazyBlock, Piece, one_range, whole
 from tokenmill.sources.source import Source
 from tokenmill.sources.views import View, line_at, open_view
 
@@ -17,7 +26,15 @@ piece_ranges = one_range
 
 def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
     source, view, reader = piece.source, open_view(piece.source), None
-    for data, start, bounds in _outlined(view, source, cutter):
+    outlined = _outlined(view, source, cutter)
+    first = list(islice(outlined, 1))
+    if first and (only := _only_object(first[0])):
+        first += islice(outlined, 1)
+        table = None if first[1:] else parse_row(only[0], source, only[1])
+        if table and (rows := rows_within(table, source, columns)) is not None:
+            yield from _blocks_of(rows, source, cutter, columns, view.take_replacements())
+            return
+    for data, start, bounds in chain(first, outlined):
         reader = reader or JsonReader.of(source, columns, _rows(data, start, bounds))
         yield LazyBlock(
             partial(reader.load, partial(bytes, data), start, bounds),
@@ -30,6 +47,35 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
 def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
     for outlined in _outlined(open_view(source), source, cutter):
         yield from (parse_row(row, source, position) for row, position in _rows(*outlined))
+
+
+def _only_object(outlined: tuple[bytes, int, bytes]) -> tuple[bytes, int] | None:
+    """A block's row with its offset, if it has just one, and that is in no array."""
+    (row, position), *others = islice(_rows(*outlined), 2)
+    data, start, _ = outlined
+    return (
+        None if others or row[:1] != b"{" or b"[" in data[: position - start] else (row, position)
+    )
+
+
+def _blocks_of(
+    rows: list[object], source: Source, cutter: Cutter, columns: Sequence[str], replacements: int
+) -> Iterator[LazyBlock]:
+    """As JSON Lines, so that a message's line is the row's number."""
+    lines = "\n".join(map(json.dumps, rows)).encode()
+    inner = Source(
+        MemoryBlob(source.blob.name, len(lines), source.blob.version, lines),
+        source.name,
+        f"the table in {source.label}",
+        "jsonl",
+        None,
+        replace(source.reading, encoding="utf-8"),
+        source.revision,
+    )
+    for lazy in jsonl.blocks(whole(inner), cutter, columns):
+        reached = source.size * lazy.reached // len(lines)
+        yield lazy._replace(reached=reached, replacements=replacements)
+        replacements = 0
 
 
 def _outlined(view: View, source: Source, cutter: Cutter) -> Iterator[tuple[bytes, int, bytes]]:

@@ -101,7 +101,7 @@ class JsonReader(NamedTuple):
         """Why the kernel has refused a row."""
         source = self.source
         row = parse_row(data, source, position)
-        is_bare = source.format == "json" and isinstance(row, str)
+        is_bare = isinstance(row, str)
         if not (is_bare or isinstance(row, dict)):
             return fault(source, position, "is not a JSON object")
         text = row if is_bare else value_of(row, column)
@@ -109,7 +109,14 @@ class JsonReader(NamedTuple):
             return fault(source, position, f"has no column {column!r}")
         if not isinstance(text, str | None):
             found = json.dumps(text)[:40]
-            return fault(source, position, f"has {found} in {column!r}, where text should be")
+            problem = f"has {found} in {column!r}, where text should be"
+            if isinstance(text, dict | list):  # the other rows will be alike
+                return InputError(
+                    f"{source.label}: line {line_at(source, position)} {problem}; name a field "
+                    f"within it as --column {column}.NAME, give --input-format json if the file "
+                    "is one table, or join its parts in Python"
+                )
+            return fault(source, position, problem)
         if source.reading.errors == "strict" and any("\ud800" <= c <= "\udfff" for c in text or ""):
             problem = "escapes half a surrogate pair, for which --errors replace puts U+FFFD"
             return fault(source, position, problem)

@@ -16,7 +16,7 @@ piece_ranges = byte_ranges
 
 
 def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
-    source, view = piece.source, open_view(piece.source)
+    source, view = piece.source, open_view(piece.source, piece.stop)
     next_line = partial(_next_line, view, source, cutter)
     reader = JsonReader.of(source, columns, _first_lines(view, next_line))
     return spans(

@@ -19,7 +19,7 @@ piece_ranges = byte_ranges
 
 
 def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
-    source, boundaries, view = piece.source, cutter.boundaries, open_view(piece.source)
+    source, boundaries, view = piece.source, cutter.boundaries, open_view(piece.source, piece.stop)
     splitter = _splitter_for(view, boundaries)
 
     def load(span: Span) -> Block:

@@ -7,6 +7,7 @@ from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.sources.block import BAD_ROW, NULL, Block, first_bad_byte
 from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.decoding import Decoder
 from tokenmill.sources.newlines import fold_newlines
 from tokenmill.sources.source import USUAL_END_OF_TEXT, Source
 
@@ -29,7 +30,7 @@ def no_column(wanted: str, names: Sequence[str], source: Source, hint: str = "")
 
 
 def bad_row_advice(source: Source) -> str:
-    """A file on the Hub is not the user's to mend."""
+    """A file on a server is not the user's to mend."""
     return f"{'' if source.revision else 'mend it, or '}pass over such rows with --bad-rows skip"
 
 
@@ -83,3 +84,34 @@ def with_rows(block: Block, rows: Sequence[bytes | None]) -> Block:
     kept = Block.of([row or b"" for row in rows])
     block = block.with_fate(bytes(row is None for row in rows), BAD_ROW)
     return replace(block, text=kept.text, ends=kept.ends)
+
+
+def decoded(block: Block, source: Source, first_row: int) -> Block:
+    """For a format that stores each row's bytes apart, so that the file cannot be decoded whole."""
+
+    def explain_bad_utf8() -> InputError:
+        places = (i for i, row in enumerate(block.texts()) if first_bad_byte(row) < len(row))
+        return _undecodable(source, first_row + next(places))
+
+    if not source.reading.transcodes:
+        return replace(block, explain_bad_utf8=explain_bad_utf8)
+    rows: list[bytes | None] = []
+    replacements = 0
+    for place, row in enumerate(block.texts()):
+        try:
+            text, made = Decoder(source.reading, source.label).decode(row)
+        except InputError:
+            if source.reading.bad_rows == "stop":
+                raise _undecodable(source, first_row + place) from None
+            rows.append(None)
+        else:
+            rows.append(text)
+            replacements += made
+    return with_rows(block, rows).logged(replacements=replacements)
+
+
+def _undecodable(source: Source, row: int) -> InputError:
+    return InputError(
+        f"{source.label}: row {row + 1} is not valid {source.reading.encoding.upper()}; see "
+        f"--encoding and --errors replace, or {bad_row_advice(source)}"
+    )

@@ -22,7 +22,7 @@ _LINES_CONTEXT = 256
 
 
 def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
-    source, view = piece.source, open_view(piece.source)
+    source, view = piece.source, open_view(piece.source, piece.stop)
     split, find, context = _rule(source)
 
     def load(span: Span) -> Block:

@@ -1,0 +1,171 @@
+"""Sources in a bucket and on a web server give what the same files give on disk."""
+
+import gzip
+import random
+import subprocess
+import sys
+
+import pytest
+from servers import SECRET, bucket_fixture, own_cache, web_fixture  # noqa: F401
+from support import COMMAND, EOT, documents, snapshot
+from text_support import arrow, delimited, jsonl, parquet, read, refused, tar, write, zipped
+
+from tokenmill import TokenmillError, build_dataset
+from tokenmill.sources import drivers
+
+TEXTS = documents(300)
+S3 = pytest.param("bucket", marks=pytest.mark.slow)
+
+
+@pytest.fixture(params=["web", "web without ranges", S3])
+def storage(request):
+    found = request.getfixturevalue(request.param.split()[0])
+    found.has_ranges = "without" not in request.param
+    return found
+
+
+def large_rows(megabytes):
+    rng = random.Random(0)
+    return jsonl([" ".join(rng.choices(TEXTS, k=20)) for _ in range(megabytes * 200)])
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("limit", [None, 20_000])
+def test_each_format_is_read_as_from_disk(storage, tmp_path, limit):
+    files = {
+        "a b.txt": "".join(text + EOT for text in TEXTS).replace("\n", "\r\n").encode(),
+        "a.jsonl": jsonl(TEXTS),
+        "a.csv.gz": gzip.compress(delimited(TEXTS)),
+        "a.parquet": parquet(TEXTS, row_group_size=100),
+        "a.arrow": arrow(TEXTS),
+        "a.zip": zipped({"a.jsonl": jsonl(TEXTS)}),
+        "no-ending": tar({"a.jsonl": jsonl(TEXTS)}),
+    }
+    storage.put(files)
+    for name in files:
+        local = read(write(tmp_path, files) / name, limit=limit).documents
+        assert read(f"{storage.url}/{name}", limit=limit).documents == local, name
+
+
+def test_folders_and_globs(storage):
+    names = ["a b.jsonl", "a/x.jsonl", "b.jsonl", "test.jsonl", ".hidden.jsonl", "README.md"]
+    storage.put({name: jsonl([name]) for name in names} | {"empty.jsonl": b""})
+    for ending in ("", "/"):
+        assert read(storage.url + ending).documents == ["a/x.jsonl", "a b.jsonl", "b.jsonl"]
+    assert read(storage.url, split="test").documents == ["test.jsonl"]
+    assert read(f"{storage.url}/*.jsonl").documents == ["a b.jsonl", "b.jsonl", "test.jsonl"]
+    assert read(f"{storage.url}/**/x*").names == [f"{storage.url}/a/x.jsonl"]
+    assert "matches no files" in refused(read, f"{storage.url}/*.csv")
+    assert f"{storage.url}/c.jsonl: no such file" in refused(read, f"{storage.url}/c.jsonl")
+
+
+@pytest.mark.parametrize("flags", [{}, {"limit": "50kB"}])
+def test_an_unchanged_rerun_downloads_nothing(storage, tmp_path, flags):
+    files = {"a.jsonl": jsonl(TEXTS), "b.parquet": parquet(documents(99, 1))}
+    storage.put(files | {"c.tar": tar({"c.jsonl": jsonl(documents(9, 2))})})
+    first = build_dataset(tmp_path / "out", storage.url, vocab_size=300, **flags)
+    storage.bytes_sent = 0
+    again = build_dataset(tmp_path / "out", storage.url, vocab_size=300, **flags)
+    assert (first.changed, again.changed, storage.bytes_sent) == (True, False, 0)
+    assert not any(
+        SECRET.encode() in data for data in snapshot(tmp_path, with_results=True).values()
+    )
+    storage.put({"a.jsonl": jsonl(TEXTS[::-1])})
+    assert build_dataset(tmp_path / "out", storage.url, vocab_size=300, **flags).changed
+
+
+def test_a_limit_fetches_only_its_part_once(storage, tmp_path):
+    storage.put({"a.jsonl": (data := large_rows(30)), "b.jsonl": data[: data.index(b"\n")]})
+    build_dataset(tmp_path / "out", storage.url, vocab_size=300, limit="300kB")
+    # Without ranges, the server is some way ahead whenever the client hangs up.
+    assert storage.bytes_sent < (2_000_000 if storage.has_ranges else len(data))
+    storage.bytes_sent = 0
+    build_dataset(tmp_path / "other", storage.url, vocab_size=300, limit="300kB")
+    assert not storage.bytes_sent
+
+
+def test_random_failures_change_no_byte(storage, monkeypatch):
+    monkeypatch.setenv("TOKENMILL_PIECE_BYTES", "2MB")
+    storage.put({"a/0.jsonl": large_rows(5), "b/0.parquet": parquet(TEXTS)})
+    expected = read(storage.url).documents
+    storage.put({"a/0.jsonl": large_rows(5)})
+    storage.failure_rate = 0.15
+    assert read(storage.url).documents == expected
+
+
+def test_a_server_that_keeps_failing_is_named(web, monkeypatch):
+    web.put({"a.txt": b"text"})
+    web.failure_rate = 1
+    monkeypatch.setattr(drivers, "_PAUSES", [0])
+    with pytest.raises(TokenmillError, match=r"data/a\.txt.*keeps failing"):
+        read(f"{web.url}/a.txt")
+
+
+@pytest.mark.parametrize("new", [TEXTS[::-1], TEXTS[:9]], ids=["as long", "shorter"])
+@pytest.mark.parametrize("after", [2, 3])
+def test_an_object_that_changes_is_an_error(storage, tmp_path, new, after):
+    storage.put({"a.jsonl": jsonl(TEXTS)})
+    downloads = iter(range(1, 999))
+    change_at = after if storage.has_ranges else after - 1
+    storage.on_download = lambda: (
+        next(downloads) == change_at and storage.put({"a.jsonl": jsonl(new)})
+    )
+    with pytest.raises(TokenmillError, match=r"a\.jsonl changed during the run"):
+        build_dataset(tmp_path / "out", f"{storage.url}/a.jsonl", vocab_size=300)
+
+
+@pytest.mark.parametrize("lacks", ["has_lengths", "has_versions"])
+def test_a_server_that_tells_little(web, lacks):
+    setattr(web, lacks, False)
+    for texts in (TEXTS, TEXTS[::-1]):
+        web.put({"a.jsonl": jsonl(texts)})
+        assert read(f"{web.url}/a.jsonl").documents == texts
+
+
+def test_no_secret_of_an_address_is_shown(web):
+    web.put({"a.txt": b"text", "private.txt": b"text", "viewer.txt": b"<html>", "empty": b""})
+    signed = web.url.replace("://", f"://ann:{SECRET}@") + "/{}?signature=" + SECRET
+    assert read(signed.format("a.txt")).names == [f"{web.url}/a.txt"]
+    causes = {"private.txt": "denied", "viewer.txt": "web page", "no": "no such", "empty": "empty"}
+    for name, words in causes.items():
+        message = refused(read, signed.format(name))
+        assert words in message and SECRET not in message
+
+
+def test_a_missing_driver_is_named(monkeypatch):
+    monkeypatch.setattr(drivers, "find_spec", lambda package: None)
+    for scheme, words in {"s3": "s3fs", "gs": "gcsfs", "az": "adlfs", "ftp": "s3://"}.items():
+        assert words in refused(read, f"{scheme}://127.0.0.1/a.txt")
+
+
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+FROM_ROWS = """
+import sys, tokenmill
+rows = ({"text": f"{i} " + "some words " * 90} for i in range(int(sys.argv[1]) * 1000))
+tokenmill.build_dataset(sys.argv[2], train=rows, vocab_size=300, threads=2, no_verify=True)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak is read in Linux's unit")
+@pytest.mark.parametrize("origin", ["bucket", "iterable"])
+def test_memory_is_flat_at_ten_times_the_text(request, tmp_path, origin):
+    peaks, storage = [], request.getfixturevalue("bucket") if origin == "bucket" else None
+    for megabytes in (20, 200):
+        out = tmp_path / str(megabytes)
+        command = [sys.executable, "-c", FROM_ROWS, megabytes, out]
+        if storage:  # moto reads a whole object for each range, so they are kept small
+            storage.put(
+                dict.fromkeys(map("{}.jsonl".format, range(megabytes // 20)), large_rows(20))
+            )
+            flags = "--vocab-size", 300, "--threads", 2, "--no-verify", "--quiet", "-o", out
+            command = [*COMMAND, "build", storage.url, *flags]
+        done = subprocess.run([sys.executable, "-c", PEAK, *map(str, command)], capture_output=True)
+        assert not done.returncode, done.stderr
+        peaks.append(int(done.stdout) * 1024)
+    print(peaks)
+    assert peaks[1] < peaks[0] + 50_000_000
