@@ -21,6 +21,15 @@ namespace nb = nanobind;
 
 using Unlocked = nb::gil_scoped_release;
 
+// For a little work on each of some items, where only many are worth handing the lock over.
+struct UnlockedIfMany {
+  std::optional<Unlocked> unlocked;
+
+  explicit UnlockedIfMany(size_t items) {
+    if (items > 4096) unlocked.emplace();
+  }
+};
+
 // Holds any contiguous Python buffer still while the kernel reads it.
 class View {
  public:

@@ -75,8 +75,11 @@ void bind_fates(nb::module_& m) {
     std::vector<u8> after(before.as().begin(), before.as().end());
     const Bytes is_chosen = chosen.as();
     if (is_chosen.size() != after.size()) throw std::invalid_argument("a byte for each document");
-    for (size_t i = 0; i < after.size(); ++i) {
-      after[i] += !after[i] && is_chosen[i] ? fate + is_chosen[i] - 1 : 0;
+    {
+      const UnlockedIfMany unlocked(after.size());
+      for (size_t i = 0; i < after.size(); ++i) {
+        after[i] += !after[i] && is_chosen[i] ? fate + is_chosen[i] - 1 : 0;
+      }
     }
     return to_bytes(after);
   });

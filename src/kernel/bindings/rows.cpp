@@ -34,7 +34,9 @@ ParsedRows json_rows(nb::handle json, nb::handle bounds, std::vector<nb::bytes> 
   for (size_t i = 0; i < rows.values.size(); ++i) {
     const std::string& column = rows.values[i];
     const bool is_seen = rows.seen >> (i + 1) & 1;
-    values.append(is_seen ? nb::object(nb::bytes(column.data(), column.size())) : nb::none());
+    values.append(is_seen ? nb::object(to_bytes(
+                                Bytes{reinterpret_cast<const u8*>(column.data()), column.size()}))
+                          : nb::none());
   }
   return {text.first(rows.ends.empty() ? 0 : rows.ends.back()), to_bytes(rows.ends),
           to_bytes(rows.fates), rows.replacements, values};
@@ -54,22 +56,31 @@ nb::tuple separated(nb::handle whole, auto&& cut) {
 void bind_edits(nb::module_& m) {
   m.def("fold_newlines", [](nb::handle documents) {
     const DocumentsView all(documents);
-    return written(all.documents.text.size(),
-                   [&](DocumentWriter& out) { fold_newlines(all.documents, out); });
+    const Bytes text = all.documents.text;
+    const size_t returns =
+        (Unlocked(),
+         as_text(text).find('\r') == std::string_view::npos ? 0 : std::ranges::count(text, '\r'));
+    if (!returns) return std::optional<nb::tuple>();
+    const auto fold = [&](DocumentWriter& out) { fold_newlines(all.documents, out); };
+    return std::optional(nb::make_tuple(written(text.size(), fold), returns));
   });
   m.def("without_final_tokens", [](nb::handle documents, std::vector<std::string> tokens) {
     const DocumentsView all(documents);
     const Documents& rows = all.documents;
     const auto shortened = [&](size_t i) { return without_final_token(rows[i], tokens); };
     const auto is_ended = [&](size_t i) { return shortened(i).size() < rows[i].size(); };
-    if (!std::ranges::count(rows.mask(is_ended), 1)) return std::optional<nb::tuple>();
+    const bool is_any = (UnlockedIfMany(rows.size()), std::ranges::count(rows.mask(is_ended), 1));
+    if (!is_any) return std::optional<nb::tuple>();
     return std::optional(written(rows.text.size(), [&](DocumentWriter& out) {
       for (size_t i = 0; i < rows.size(); ++i) out.add(shortened(i)), out.end();
     }));
   });
   m.def("empty_documents", [](nb::handle documents) {
     const DocumentsView all(documents);
-    return to_bytes(all.documents.mask([&](size_t i) { return all.documents[i].empty(); }));
+    const Documents& rows = all.documents;
+    const auto mask =
+        (UnlockedIfMany(rows.size()), rows.mask([&](size_t i) { return rows[i].empty(); }));
+    return to_bytes(mask);
   });
   m.def("join_columns", [](nb::sequence cells, nb::bytes gap) {
     std::deque<DocumentsView> views;
@@ -126,8 +137,8 @@ void bind_rows(nb::module_& m) {
       .def_ro("replacements", &ParsedRows::replacements)
       .def_ro("values", &ParsedRows::values);
   using namespace nb::literals;
-  m.def("json_rows", json_rows, "json"_a, "bounds"_a.none(), "columns"_a, "deepest"_a,
-        "may_lack"_a, "replaces"_a, "skips"_a);
+  m.def("json_rows", json_rows, "json"_a, "bounds"_a.none(), "columns"_a, "deepest"_a, "may_lack"_a,
+        "replaces"_a, "skips"_a);
 
   using enum JsonState;
   nb::enum_<JsonState>(m, "JsonState")

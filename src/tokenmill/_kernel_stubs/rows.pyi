@@ -60,8 +60,8 @@ class CsvOutline:
         reasons: str,
     ) -> None: ...
 
-def fold_newlines(documents: _Documents, /) -> tuple[bytes, bytes]:
-    """The text and the ends, with LF for each CRLF and CR."""
+def fold_newlines(documents: _Documents, /) -> tuple[tuple[bytes, bytes], int] | None:
+    """The text and the ends with LF for each CRLF and CR, and how many those were, if any."""
 
 def without_final_tokens(rows: _Documents, tokens: Sequence[str], /) -> tuple[bytes, bytes] | None:
     """The text and the ends, or None if no row ends in one of the tokens."""

@@ -47,6 +47,7 @@ class Boundaries(NamedTuple):
 class Cut(NamedTuple):
     position: int
     is_inside_document: bool = False
+    is_fixed: bool = False  # whether it is one of the fixed places at which a long document is cut
 
 
 def search(
@@ -114,7 +115,8 @@ class Cutter(NamedTuple):
             raise self.too_long(
                 f"{source.label}: the pre-token at offset {position}", limits.PRE_TOKEN_BYTES
             )
-        return Cut(found, is_inside_document=next_end(found, 1) is None)
+        is_inside = next_end(found, 1) is None
+        return Cut(found, is_inside, is_fixed=is_inside and self.keeps_documents)
 
     def row_cut(self, view: View, find: Finder, context: int, source: Source, position: int) -> Cut:
         """The same between rows, whose ends `find` knows."""

@@ -13,10 +13,10 @@ Finder = Callable[[bytes, int, int], int | None]
 
 def fold_newlines(block: Block) -> Block:
     """For a block that spells no separators."""
-    if b"\r" not in block.text:
+    if not (folded := _kernel.fold_newlines(block)):
         return block
-    text, ends = _kernel.fold_newlines(block)
-    return replace(block, text=text, ends=ends).logged(line_ends=block.text.count(b"\r"))
+    (text, ends), count = folded
+    return replace(block, text=text, ends=ends).logged(line_ends=count)
 
 
 def find_as_folded(find: Finder, window: bytes, start: int, stop: int) -> int | None:

@@ -97,8 +97,7 @@ def spans(
     end = None if piece.stop is None else cut(piece.stop).position
     is_first = not piece.start
     while start.position != end and view.read(start.position, start.position + 1):
-        # A long document is cut at fixed places, of which a block must not pass over one.
-        goal = start.position + (block_bytes // 2 + 1 if start.is_inside_document else block_bytes)
+        goal = start.position + (1 if start.is_fixed else block_bytes)  # not past the next such cut
         if end is not None and goal >= end:
             stop = Cut(end)
         elif view.read(goal, goal + 1):
