@@ -230,6 +230,14 @@ def test_a_large_tokenizer_is_verified_within_the_cap_that_the_refusal_names(fam
     assert peak_of(*build, f"{megabytes}MB")[0] < int(megabytes) * 1e6
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads ru_maxrss as Linux gives it")
+def test_near_copies_among_very_short_lines_are_sought_within_the_cap():
+    Path("c.txt").write_text("".join(f"{number % 50_000:x}\n" for number in range(2_400_000)))
+    flags = "--separator", "line", "--dedup", "near", "--vocab-size", "300", "-o", "out"
+    assert peak_of("build", "c.txt", *flags, "--max-memory", "256MB")[0] < 256e6
+
+
 def test_a_cap_too_small_to_verify_in_is_refused_before_training(cli, monkeypatch):
     Path("c.txt").write_bytes(random_words(60_000))
     build = ["build", "c.txt", "--vocab-size", 60_000, "--max-memory", "256MB", "-o", "out"]

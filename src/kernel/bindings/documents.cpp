@@ -1,9 +1,7 @@
 // Finding duplicate documents, and those that hold a benchmark's text.
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "bindings/documents_view.hpp"
+#include "bindings/file_access.hpp"
 #include "documents/items.hpp"
 #include "documents/matcher.hpp"
 #include "documents/min_hash.hpp"
@@ -23,25 +21,14 @@ class ColumnWriter {
   // It is called without the interpreter lock.
   void write(u64 first_row) {
     if (rows.empty()) return;
-    const auto* data = reinterpret_cast<const char*>(rows.data());
-    const size_t size = rows.size() * sizeof(Row);
-    const int file = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
-    int error = file < 0 ? errno : 0;
-    // Rows of zeros are left as a hole, which takes no disk. Their last byte gives the file its
-    // size.
-    const bool is_hole = !*data && !std::memcmp(data, data + 1, size - 1);
-    for (size_t done = is_hole ? size - 1 : 0; done < size && !error;) {
-      const ssize_t count = pwrite(file, data + done, size - done, first_row * sizeof(Row) + done);
-      if (count >= 0) done += count;
-      if (count < 0 && errno != EINTR) error = errno;
-    }
-    if (file >= 0 && close(file) != 0 && !error) error = errno;
+    const Bytes data(reinterpret_cast<const u8*>(rows.data()), rows.size() * sizeof(Row));
+    // Zeros are left as a hole, which takes no disk. Their last byte gives the file its size.
+    const bool is_hole = !data[0] && !std::memcmp(&data[0], &data[1], data.size() - 1);
+    const size_t skipped = is_hole ? data.size() - 1 : 0;
+    with_file(path_.c_str(), O_WRONLY, [&](int file) {
+      return write_all(file, data.subspan(skipped), first_row * sizeof(Row) + skipped);
+    });
     rows.clear();
-    if (!error) return;
-    const nb::gil_scoped_acquire locked;
-    errno = error;
-    PyErr_SetFromErrnoWithFilename(PyExc_OSError, path_.c_str());
-    throw nb::python_error();
   }
 
  private:

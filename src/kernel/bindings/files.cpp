@@ -1,41 +1,15 @@
 // Reading, writing and joining blocks. Each is one call that gives up the interpreter lock once,
 // where Python's own calls would give it up several times, or hold it while they copy.
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
-#include "bindings/buffers.hpp"
+#include "bindings/file_access.hpp"
 
 namespace tokenmill {
 namespace {
-
-// Calls use(descriptor), which gives 0 or an errno, and raises Python's OSError for the latter.
-void with_file(const nb::bytes& path, int flags, auto&& use) {
-  const char* const name = path.c_str();
-  int error;
-  {
-    const Unlocked unlocked;
-    const int file = open(name, flags | O_CLOEXEC, 0666);
-    error = file < 0 ? errno : use(file);
-    if (file >= 0 && close(file) != 0 && !error) error = errno;
-  }
-  if (!error) return;
-  errno = error;
-  PyErr_SetFromErrnoWithFilename(PyExc_OSError, name);
-  throw nb::python_error();
-}
-
-// Repeats pread or pwrite, which may each do only a part.
-int transfer(auto call, int file, auto* data, size_t size, size_t offset, size_t& done) {
-  while (done < size) {
-    const ssize_t count = call(file, data + done, size - done, offset + done);
-    if (count < 0 && errno != EINTR) return errno;
-    if (count == 0) break;
-    done += std::max<ssize_t>(count, 0);
-  }
-  return 0;
-}
 
 // False if the system cannot. The space is claimed first, or a full disk would kill the process.
 bool write_mapped([[maybe_unused]] int file, [[maybe_unused]] Bytes data,
@@ -59,20 +33,26 @@ void bind_files(nb::module_& m) {
   m.def("read_at", [](const nb::bytes& path, size_t offset, size_t size) {
     TextResult read(size);
     size_t done = 0;
-    with_file(path, O_RDONLY,
-              [&](int file) { return transfer(pread, file, read.data, size, offset, done); });
+    const char* const name = path.c_str();
+    const auto use = [&](int file) { return transfer(pread, file, read.data, size, offset, done); };
+    (Unlocked(), with_file(name, O_RDONLY, use));
     return read.first(done);
   });
 
   m.def("write_at", [](const nb::bytes& path, size_t offset, nb::handle buffer, bool is_mapped) {
     const View view(buffer);
     const Bytes data = view.as();
-    with_file(path, O_RDWR | O_CREAT, [&](int file) {
-      size_t done = 0;
-      if (is_mapped && write_mapped(file, data, offset)) return 0;
-      const int error = transfer(pwrite, file, data.data(), data.size(), offset, done);
-      return error || done == data.size() ? error : ENOSPC;
+    const char* const name = path.c_str();
+    const Unlocked unlocked;
+    with_file(name, O_RDWR | O_CREAT, [&](int file) {
+      return is_mapped && write_mapped(file, data, offset) ? 0 : write_all(file, data, offset);
     });
+  });
+
+  m.def("release_memory", [] {
+#ifdef __GLIBC__
+    (Unlocked(), malloc_trim(0));
+#endif
   });
 
   m.def("concatenate", [](nb::iterable buffers) {

@@ -8,4 +8,7 @@ def read_at(path: bytes, offset: int, size: int, /) -> bytes:
 def write_at(path: bytes, offset: int, data: Buffer, is_mapped: bool, /) -> None:
     """Makes the file if need be. A mapped write is slower, but waits for no other writer."""
 
+def release_memory() -> None:
+    """Gives the system what the C library has kept of freed memory."""
+
 def concatenate(parts: Iterable[Buffer], /) -> bytes: ...

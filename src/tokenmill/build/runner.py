@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tokenmill import _kernel, limits
 from tokenmill.build.step import Context, FileHash, Step, StepResult
 from tokenmill.build.store import StoredResult
 from tokenmill.build.workspace import Workspace
@@ -62,6 +63,8 @@ class Runner:
 
     def _run(self, step: Step[Any]) -> None:
         space, runtime = self._space, self._runtime
+        if runtime.budget < limits.GIB:  # A step counts on all of it. Under more, reuse is quicker.
+            _kernel.release_memory()
         built = space.previous.files if space.previous else {}
         earlier = (
             stored.record

@@ -107,14 +107,14 @@ def _as_numbers(cells: Array, values: tuple[str, ...]) -> tuple[Array, Array]:
     kind = cells.type
     if (number := _number_type(kind, values)) is None:
         raise IncomparableError(f"holds {kind}; compare it with a value of that type")
-    if types.is_floating(kind):  # 0.1 must mean what it means at the column's own precision
+    if types.is_float32(kind) or types.is_float16(kind):  # 0.1 means what it does at that precision
         cells, constants = cells.cast(_FLOAT), _constants(values, kind).cast(_FLOAT)
+    elif kind == _FLOAT:
+        constants = _constants(values, kind)
+    elif types.is_integer(kind) or types.is_decimal(kind):
+        cells, constants = cells.cast(number, safe=False), _constants(values, number)
     else:
-        is_number = types.is_integer(kind) or types.is_decimal(kind)
-        cells = (
-            cells.cast(number, safe=False) if is_number else _read(cells, _cast(number), "a number")
-        )
-        constants = _constants(values, number)
+        cells, constants = _read(cells, _cast(number), "a number"), _constants(values, number)
     if cells.type == _FLOAT:
         cells = _only(compute.equal(cells, cells), cells)  # NaN stands for null
     return cells, constants

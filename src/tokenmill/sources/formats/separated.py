@@ -38,7 +38,7 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
 
     cut = partial(cutter.row_cut, view, find, context, source)
     # A row may be as short as two bytes, and each takes some memory of its own.
-    return spans(view, piece, cutter.block_bytes // 4 + 1, cut, load)
+    return spans(view, piece, cutter.block_bytes // 16 + 1, cut, load)
 
 
 def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
