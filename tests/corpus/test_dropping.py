@@ -307,6 +307,11 @@ def test_text_that_shares_only_what_says_little_stays():
     assert contaminated(items, [*items, *innocent]) == list(range(len(items)))
 
 
+def test_an_item_may_be_cut_between_a_letter_and_its_marks():
+    page = "".join(THAI[1:90:3])
+    assert contaminated([page[3:45]], [page]) == [0]
+
+
 def test_items_of_one_template_and_repeated_items_are_found():
     (frame,), (repeated,) = texts(1, 1, 14), texts(1, 2, 15)
     items = [*(f"{frame} What is {n} + {n + 7}?" for n in range(30)), *[repeated] * 20]

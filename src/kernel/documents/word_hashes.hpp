@@ -211,6 +211,8 @@ class WordScanner {
       }
       const Char c = decode(p, end);
       p += c.size;
+      // A quotation from a script without spaces may start or stop between a letter and its marks.
+      if (c.kind == Mark && symbols_ != Symbols::count && script_of_letter(c.code)) continue;
       bool is_gap = c.kind == Space || c.code == U'፡';  // Ethiopic has a mark for its space
       if (!is_gap && c.kind & (Sign | Other | Invalid)) {
         if (symbols_ == Symbols::count && c.kind == Sign) run.add(c.code);

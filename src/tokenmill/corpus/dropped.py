@@ -71,7 +71,8 @@ def _named(numbers: Column, names: Sequence[str]) -> Any:
     indices[numbers] = 0
     used = numpy.flatnonzero(indices[:-1] == 0)
     texts = [names[number].encode(errors="backslashreplace") for number in used.tolist()]
-    distinct = {text: index for index, text in enumerate(dict.fromkeys(texts))}
+    # In sorted order, since their numbers depend on how the work was shared out.
+    distinct = {text: index for index, text in enumerate(sorted(set(texts)))}
     indices[used], indices[-1] = [distinct[text] for text in texts], -1
     offsets = numpy.array([0, *accumulate(map(len, distinct))], "i8")
     buffers = [None, pyarrow.py_buffer(offsets), pyarrow.py_buffer(b"".join(distinct))]
