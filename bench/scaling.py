@@ -6,6 +6,7 @@
 """
 
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -53,10 +54,12 @@ def locked_seconds(bench: Bench, command: Command) -> float:
     for _ in range(bench.runs):
         with passing(bench.out):
             line = *record, "-o", stacks, "--", *command, "--threads", 1
-            subprocess.run(list(map(str, line)), capture_output=True)
-        lines = stacks.read_text().splitlines()
+            done = subprocess.run(list(map(str, line)), capture_output=True, text=True)
+        if '"seconds"' not in done.stdout:  # py-spy's status is not that of the command
+            sys.exit(f"`{' '.join(map(str, command))}` failed under py-spy: {done.stderr}")
+        counted = re.findall(r"(?m)^(.*) (\d+)$", stacks.read_text(errors="replace"))
         stacks.unlink()
-        found.append(sum(int(line.split()[-1]) for line in lines if "importlib" not in line))
+        found.append(sum(int(count) for stack, count in counted if "importlib" not in stack))
     return statistics.median(found) / SAMPLES_PER_SECOND
 
 
