@@ -71,9 +71,7 @@ class Request:
     @property
     def drops(self) -> bool:
         """Whether the user has asked for documents to be dropped."""
-        return (
-            bool(self.benchmarks) or replace(self.filters, dedup=None) != Filters() or self.dedups
-        )
+        return any((self.benchmarks, self.filters.sample, self.dedups, *first_filters(self)))
 
     @property
     def dedups(self) -> bool:
