@@ -224,7 +224,7 @@ def test_a_large_group_of_copies_keeps_its_first():
 
 def test_a_training_split_that_ends_up_empty_is_refused(cli):
     source = write("a.txt", texts(5))
-    flags = "--train", source, "--valid", source, "--dedup", "exact"
+    flags = "--train", source, "--valid", write("v.txt", texts(5)), "--dedup", "exact"
     assert "no text is left for the train split" in cli("build", *flags, *FLAGS, status=2).err
 
 

@@ -138,7 +138,7 @@ def _texts(block: Block) -> Any:
 
 def _is_sparse(source: Source) -> bool:
     """Whether a column may first turn up in any row."""
-    return source.format in ("json", "jsonl")
+    return source.format in ("json", "jsonl", "wet")
 
 
 def _check_columns(columns: Sequence[str], cutter: Cutter, source: Source) -> None:
