@@ -173,6 +173,9 @@ def _convert(value: Any, kind: Any, key: Field[Any]) -> Any:
     if is_number and (kind is float or (kind is int and isinstance(value, numbers.Integral))):
         with suppress(OverflowError):
             return kind(value)
+    if kind in (int, float) and isinstance(value, str):  # a number in quotes
+        with suppress(ValueError):
+            return kind(value)
     if type(value) is kind is bool:
         return value
     if kind is not str or not isinstance(value, str):

@@ -135,6 +135,24 @@ def test_a_file_beside_its_compressed_copy_is_read_once(tmp_path):
     assert "differ" in refused(read, write(tmp_path, {"a.jsonl": jsonl("a")}))
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "a.jsonl.gz": COMPRESSORS["gz"](jsonl("ab")),
+            "a.jsonl.zst": COMPRESSORS["zst"](jsonl("ab")),
+        },
+        dict.fromkeys(["a.jsonl", "a (1).jsonl", "a - Copy.jsonl", "a copy 2.jsonl"], jsonl("ab")),
+        {"a.jsonl": jsonl("a"), "a (1).jsonl": jsonl("b")},
+        {"x.tar": tar({"x/a.jsonl": jsonl("ab")}), "x/a.jsonl": jsonl("ab")},
+        {"x.zip": zipped({"a.jsonl": jsonl("a"), "b.jsonl": jsonl("b")}), "x/b.jsonl": jsonl("b")},
+        {"x.zip": zipped({"a.jsonl": jsonl("a")}), "a.jsonl": jsonl("b")},
+    ],
+)
+def test_other_copies_are_read_once_and_nothing_else_is_left_out(tmp_path, files):
+    assert sorted(read(write(tmp_path, files)).documents) == ["a", "b"]
+
+
 @pytest.mark.parametrize("command", ["build", "train"])
 def test_the_output_may_lie_in_the_folder_that_is_read(cli, tmp_path, command):
     write(tmp_path, {"a.jsonl": jsonl(documents(50))})

@@ -357,6 +357,7 @@ def test_the_advice_on_a_json_object_leads_to_its_rows(tmp_path):
     assert "(it has 'body')" in refused(read_file, tmp_path, "a.json", '{"data": [{"body": "a"}]}')
     assert "--input-format json" in refused(read_file, tmp_path, "a.jsonl", '{"text": ["a"]}')
     assert read(tmp_path / "a.jsonl", input_format="json").documents == ["a"]
+    assert read_file(tmp_path, "a.json", '{"0": "a", "1": "b"}').documents == ["a", "b"]
     one = json.dumps({"text": "a", "replies": TWO_ROWS})
     assert read_file(tmp_path, "a.json", one).documents == ["a"]
 

@@ -39,6 +39,7 @@ def test_cells_are_those_that_the_csv_module_finds(tmp_path, monkeypatch, quotin
         "id,text,note\n1,a,x\n2,b\n3\n",
         "id,text,note\n1,a\n2,b",
         "text,note\na\nb\n",
+        "text,n\na,1\nb,2\nTotal,3\n\n",
         "text,label,note\na,pos\nb,neg,x\n",
         "id,text\n1,a,\n  \n2,b,,\n",
         "id,text\n1,a\nid,text\n2,b\n",

@@ -59,6 +59,17 @@ def test_folders_and_globs(storage):
     assert f"{storage.url}/c.jsonl: no such file" in refused(read, f"{storage.url}/c.jsonl")
 
 
+@pytest.mark.parametrize("limit", [None, 10**6])
+def test_a_folder_of_rows_under_names_that_say_nothing(web, tmp_path, limit):
+    web.put({f"part-{i}": jsonl([str(i), None]) for i in range(6)} | {"test/part-0": jsonl("t")})
+    assert read(web.url, limit=limit).documents == list("012345")
+    with pytest.warns(UserWarning, match="files for test"):
+        train, _ = build_dataset(tmp_path / "out", web.url, vocab_size=300, dry_run=True).texts
+    assert [source.format for source in train.sources] == ["jsonl"] * 6
+    web.put({"fetch": b"wget x"})
+    assert "fetch is text beside" in refused(read, web.url, limit=limit)
+
+
 @pytest.mark.parametrize("flags", [{}, {"limit": "50kB"}])
 def test_an_unchanged_rerun_downloads_nothing(storage, tmp_path, flags):
     files = {"a.jsonl": jsonl(TEXTS), "b.parquet": parquet(documents(99, 1))}

@@ -126,6 +126,8 @@ def _split(name: str, split: str, text: Corpus, model: Model, runtime: Runtime) 
     ]
     left_out = [LeftOutFile(*file) for file in text.left_out]
     first = list(islice(chain.from_iterable(documents), _DOCUMENTS))
+    if not first and readable == text.sources:
+        raise text.empty()
     return SplitPreview(name, split, sources, left_out, first)
 
 

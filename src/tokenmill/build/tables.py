@@ -14,6 +14,7 @@ from tokenmill.dataset.manifest import Credit, Expected
 from tokenmill.errors import InputError, naming, nearest
 from tokenmill.options import group, option
 from tokenmill.runtime.resources import Runtime
+from tokenmill.sources.names import with_short_names
 from tokenmill.sources.source import Reading
 from tokenmill.tokenized.exports import Output
 from tokenmill.tokenized.mix import Mix
@@ -94,6 +95,9 @@ class CorpusRecipe:
         texts |= {
             name: find(name, specs) for name, specs in splits.sources.items() if name != TRAIN
         }
+        named = with_short_names([text.sources for text in texts.values()])
+        for text, sources in zip(texts.values(), named, strict=True):
+            text.sources = sources
         if self.filters.dedup != "none":
             _refuse_shared_files(texts)
         return replace(self, splits=splits), texts

@@ -23,6 +23,7 @@ from tokenmill.sources.archives.zip import zip_members
 from tokenmill.sources.blobs import scratch_copy
 from tokenmill.sources.bundles import bundled
 from tokenmill.sources.compression import decompressed
+from tokenmill.sources.copies import copies_among, is_unpacked
 from tokenmill.sources.detection import HEAD_BYTES, Kind, detect, expected_kind
 from tokenmill.sources.endings import ARCHIVES, COLUMNAR, Endings, is_source_code
 from tokenmill.sources.limit import within_limit
@@ -38,7 +39,8 @@ _HIDDEN = re.compile(r"/(__MACOSX/|\.(?!\./))")  # macOS adds a folder of its ow
 _ADDRESS = re.compile(r"[a-z][a-z0-9+]+://")
 _ON_HUB = re.compile(r"hf://|https?://(huggingface|hf)\.co/datasets/")
 _PARALLEL_REQUESTS = 8
-_PREVIEWED_FILES, _PREVIEWED_BYTES = 3, 1 << 16
+_PEEKED_FILES = 3  # remote ones, of a listing that is not read whole
+_PREVIEWED_BYTES = 1 << 16
 
 
 class LeftOut(NamedTuple):
@@ -103,7 +105,6 @@ class _Search:
     other_splits: dict[str, list[str]] = field(default_factory=dict)
     _spec: str = ""
     _members_bytes: int = 0
-    _remote_files: int = 0
 
     def sources(self, spec: str) -> Iterator[Source]:
         self._spec = spec
@@ -142,23 +143,27 @@ class _Search:
         return listing._replace(files=[file for file in listing.files if file not in written])
 
     def _sources(self, listing: Listing, depth: int) -> Iterator[Source]:
-        files = self._without_compressed_copies(listing.files)
+        files = self._without_copies(listing.files)
         chosen: Iterator[_DetectedFile]
         if listing.folder is None:
             chosen = self._detect_all(files, listing.format)
         else:
             chosen = self._choose(files, listing.folder)
+        beside: dict[str, File] = {}
         for detected in chosen:
             file, kind = detected.file, detected.kind
             if kind.refusal and not (self.columns is None and kind.format in folders.ROW_FORMATS):
                 raise InputError(f"{file.label} {kind.refusal}")
             if kind.format in ARCHIVES and not (self.is_preview and file.blob.is_remote):
-                yield from self._sources(self._members(file, kind, depth + 1), depth + 1)
+                beside = beside or {each.label: each for each in files}
+                yield from self._sources(self._members(file, kind, depth + 1, beside), depth + 1)
             elif kind.format != "empty":
                 yield self._source(detected)
 
     def _detect_all(self, files: Sequence[File], format: str | None) -> Iterator[_DetectedFile]:
         """Under a limit, remote files are opened one by one, since few of them may be needed."""
+        if self.is_preview:
+            return self._detect_first(files, format)
         if self.reading.limit is not None:
             return (self._detect(file, format) for file in files)
         stays_remote = any(file.blob.fetched().is_remote for file in files[:1])
@@ -168,16 +173,24 @@ class _Search:
             _PARALLEL_REQUESTS if stays_remote else 1,
         )
 
+    def _detect_first(self, files: Sequence[File], format: str | None) -> Iterator[_DetectedFile]:
+        """Later remote files are taken to be as their names say, or else like the one before."""
+        for number, file in enumerate(files):
+            if number < _PEEKED_FILES or not file.blob.is_remote:
+                yield (last := self._detect(file, format))
+            elif Endings.of(file.blob.name).format:
+                yield _DetectedFile(file, expected_kind(file.blob.name, self.reading))
+            else:
+                yield _DetectedFile(file, last.kind)
+
     def _detect(self, file: File, format: str | None = None) -> _DetectedFile:
         reading, blob = self.reading, file.blob
         if format in ("arrow", "jsonl"):  # a copy of rows that were decoded already
             return _DetectedFile(file, Kind(format if blob.size else "empty", encoding="utf-8"))
         if not (blob.is_remote and blob.size):
             return _DetectedFile(file, *_kind_of(file, reading, format))
-        self._remote_files += 1
-        kind = expected_kind(blob.name, reading)
         # The first bytes of a Parquet file may be those of a column that is not wanted.
-        if kind.format == "parquet" or (self.is_preview and self._remote_files > _PREVIEWED_FILES):
+        if (kind := expected_kind(blob.name, reading)).format == "parquet":
             return _DetectedFile(file, kind)
         question = f"kind {tokenmill.__version__} {format} {reading}"
         answer = blob.remembered(
@@ -190,7 +203,8 @@ class _Search:
         """A folder's or an archive's files, by the rules for folders."""
         by_path = {file.label.removeprefix(f"{folder}/"): file for file in files}
         reasons = folders.leftovers(list(by_path))
-        detected = {path: self._peek(by_path[path]) for path in by_path if path not in reasons}
+        paths = [path for path in by_path if path not in reasons]
+        detected = dict(zip(paths, self._peek([by_path[path] for path in paths]), strict=True))
         entries = [
             folders.Entry(path, each.file.blob.size, each.kind.format)
             for path, each in detected.items()
@@ -211,10 +225,25 @@ class _Search:
         for each in chosen:
             yield self._among_texts(each, has_code) if choice.is_texts else each
 
-    def _peek(self, file: File) -> _DetectedFile:
-        """Detects a file that may yet be left out, and so must neither be fetched nor refused."""
-        if file.blob.is_remote:
-            return _DetectedFile(file, expected_kind(file.blob.name, self.reading))
+    def _peek(self, files: Sequence[File]) -> Iterator[_DetectedFile]:
+        """Detects files that may yet be left out, and so must neither be fetched nor refused.
+
+        A remote file goes by its name. Where names give no format, only the smallest and the
+        largest files are opened, and the largest stands for the rest.
+        """
+        unnamed = [f for f in files if f.blob.is_remote and not Endings.of(f.blob.name).format]
+        unnamed.sort(key=lambda file: file.blob.size)
+        opened = {*unnamed[:_PEEKED_FILES], *unnamed[-1:]}
+        kinds = {file: self._detect_quietly(file).kind for file in opened}
+        kinds = dict.fromkeys(unnamed, kinds[unnamed[-1]]) | kinds if unnamed else {}
+        for file in files:
+            if file.blob.is_remote:
+                kind = kinds.get(file) or expected_kind(file.blob.name, self.reading)
+                yield _DetectedFile(file, kind)
+            else:
+                yield self._detect_quietly(file)
+
+    def _detect_quietly(self, file: File) -> _DetectedFile:
         try:
             return self._detect(file)
         except InputError as error:
@@ -229,24 +258,12 @@ class _Search:
             return detected
         return detected._replace(kind=detected.kind._replace(format="text", refusal=None))
 
-    def _without_compressed_copies(self, files: Sequence[File]) -> list[File]:
-        """`a.jsonl.gz` beside `a.jsonl` is taken for a copy of it, if they agree."""
-        by_label = {file.label: file for file in files}
-        kept = []
-        for file in files:
-            compression = Endings.of(file.label).compression
-            if not compression or not (plain := by_label.get(file.label.rpartition(".")[0])):
-                kept.append(file)
-            elif file.blob.is_remote or _is_copy(file, compression, plain):
-                self.left_out.append(LeftOut(file.label, "a compressed copy of another file"))
-            else:
-                raise InputError(
-                    f"{file.label} and {plain.label} differ, so one may be stale or cut short; "
-                    "remove that one, or name the files that you mean"
-                )
-        return kept
+    def _without_copies(self, files: Sequence[File]) -> list[File]:
+        copies = dict.fromkeys(copies_among(files))
+        self.left_out += [LeftOut(file.label, "a copy of another file") for file in copies]
+        return [file for file in files if file not in copies]
 
-    def _members(self, archive: File, kind: Kind, depth: int) -> Listing:
+    def _members(self, archive: File, kind: Kind, depth: int, beside: dict[str, File]) -> Listing:
         if depth > limits.ARCHIVE_DEPTH:
             raise InputError(
                 f"{archive.label} is past the limit of {limits.ARCHIVE_DEPTH} archives within one "
@@ -273,7 +290,11 @@ class _Search:
             )
             for path, blob in members.items()
         ]
-        return Listing(files, archive.label)
+        unpacked = dict.fromkeys(
+            f for f in files if len(beside) > 1 and is_unpacked(f, archive, beside)
+        )
+        self.left_out += [LeftOut(file.label, "unpacked beside its archive") for file in unpacked]
+        return Listing([file for file in files if file not in unpacked], archive.label)
 
     def _make_room(self, archive: File, path: str) -> None:
         self._members_bytes += _MEMBER_BYTES + 5 * len(path) + 2 * len(archive.blob.name)
@@ -318,16 +339,6 @@ def _kind_of(file: File, reading: Reading, format: str | None) -> tuple[Kind, Sm
         kind = kind._replace(format=format)
     is_small = 0 < len(head) < HEAD_BYTES
     return kind, SmallText(len(head), xxhash.xxh3_128_intdigest(head)) if is_small else None
-
-
-def _is_copy(file: File, compression: str, plain: File) -> bool:
-    position = 0
-    with file.blob.open() as stored, plain.blob.open() as other:
-        for chunk in decompressed(stored, compression, file.label):
-            if other.read(len(chunk)) != chunk:
-                return False
-            position += len(chunk)
-    return position == plain.blob.size
 
 
 def _partitions(path: str, columns: Sequence[str]) -> tuple[tuple[str, str | None], ...]:

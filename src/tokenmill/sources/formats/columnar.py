@@ -123,7 +123,7 @@ def _text_field(schema: Any, wanted: str, source: Source) -> FieldPath:
     if str(kind).removeprefix("large_").removesuffix("_view") not in ("string", "binary", "null"):
         raise InputError(
             f"{source.label}: the column {wanted!r} holds {kind}, not text; pick another with "
-            "--column"
+            "--column, or make text of it in Python"
         )
     return path
 

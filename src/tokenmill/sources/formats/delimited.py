@@ -18,10 +18,12 @@ from tokenmill.sources.formats.rows import bad_row_advice, with_rows
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range
 from tokenmill.sources.source import Source
 from tokenmill.sources.views import View, line_at, open_view
+from tokenmill.units import counted
 
 IS_SERIAL = True
 piece_ranges = one_range  # a line end within quotes cannot be told from one that ends a row
 
+_TOTALS = re.compile(rb"(grand )?(totals?|sum):?", re.IGNORECASE)
 _LOOK_AHEAD = 256  # bytes, for the first cell of the next row
 
 
@@ -109,7 +111,9 @@ class _Table(NamedTuple):
             done = row.stop
         if dropped == outline.rows:
             return None
-        return partial(self._load, run, b"".join([*parts, data[done : outline.used]]), bad_rows)
+        rows, stop = b"".join([*parts, data[done : outline.used]]), start + outline.used
+        is_last = not self.view.read(stop, stop + _LOOK_AHEAD).strip()
+        return partial(self._load, run, rows, bad_rows, is_last)
 
     def _cells(self, raw: bytes, row: _kernel.OddRow, stop: int) -> list[str]:
         """Empty for a row that is blank, or repeats the header as in files joined by `cat`."""
@@ -124,7 +128,7 @@ class _Table(NamedTuple):
         if any(cell.strip() for cell in cells[len(names) :]) or (
             len(cells) < len(names) and not self._only_lacks_empty_fields(cells, stop)
         ):
-            cause = f"{len(cells)} fields, where the header has {len(names)}"
+            cause = f"{counted(len(cells), 'field')}, where the header has {len(names)}"
             raise _BadRowError(cause, dialect.is_quoted and b'"' in raw)
         return cells[: len(names)]
 
@@ -162,7 +166,7 @@ class _Table(NamedTuple):
         padded = cells + [""] * (dialect.width - len(cells))
         return dialect.delimiter.join(padded).encode(errors="surrogateescape")
 
-    def _load(self, run: _Run, rows: bytes, bad_rows: set[int]) -> Block:
+    def _load(self, run: _Run, rows: bytes, bad_rows: set[int], is_last: bool) -> Block:
         dialect, names = self.header.dialect, [path[0] for path in self.wanted.paths]
         table = pyarrow.csv.read_csv(
             pyarrow.BufferReader(rows),
@@ -187,6 +191,10 @@ class _Table(NamedTuple):
                 self.source.label, run.start + first_bad_byte(run.data)
             ),
         )
+        # A spreadsheet names its row of totals in the first column.
+        is_first = dialect.width > 1 and self.wanted.texts == [(self.header.names[0],)]
+        if is_last and is_first and _TOTALS.fullmatch(block.text, *block.span(len(block) - 1)):
+            block = with_rows(block, [*block.texts()[:-1], b""])
         if not bad_rows:
             return block
         texts = enumerate(block.texts())

@@ -17,6 +17,8 @@ def rows_within(table: dict[str, Any], source: Source, columns: Sequence[str]) -
         return None
     if isinstance(cells, list | dict) and wanted.partition(".")[0] == wanted and _are_texts(cells):
         return _by_column(table, cells)
+    if table and all(map(str.isdecimal, table)) and _are_texts(table):  # one column of pandas
+        return list(table.values())
     names, data = table.get("columns"), table.get("data")
     if isinstance(names, list) and isinstance(data, list) and all(type(r) is list for r in data):
         return [dict(zip(map(str, names), row, strict=False)) for row in data]
