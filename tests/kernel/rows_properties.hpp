@@ -26,6 +26,9 @@ inline RowTexts rows_from(Text input, auto&& write) {
   return rows;
 }
 
+// A row that is passed over stays, with no text.
+inline RowTexts with_text(RowTexts rows) { return std::erase(rows, ""), rows; }
+
 inline RowTexts some_rows(Dice& dice, Text text) {
   RowTexts rows;
   for (size_t at = 0; at < text.size(); at += rows.back().size()) {
@@ -79,7 +82,7 @@ inline void json_lines_give_the_text_back(Dice& dice, Text text) {
     return rows_from(
         input, [&](Bytes json, u8* out) { return JsonRows::read_lines(json, options, out).ends; });
   };
-  CHECK(read(lines) == rows);
+  CHECK(with_text(read(lines)) == rows);
   try_damaged(dice, lines, text, read);
 }
 
@@ -102,9 +105,7 @@ inline void json_cells_give_the_strings_back(Dice& dice, Text text) {
     }
     return ends;
   };
-  RowTexts found = rows_from(values, read);
-  std::erase(found, "");
-  CHECK(found == rows);
+  CHECK(with_text(rows_from(values, read)) == rows);
 }
 
 inline void json_arrays_give_the_text_back_in_any_steps(Dice& dice, Text text) {
@@ -130,7 +131,7 @@ inline void json_arrays_give_the_text_back_in_any_steps(Dice& dice, Text text) {
         found.push_back(row);
       }
     }
-    return state == JsonState::outside ? std::optional(found) : std::nullopt;
+    return state == JsonState::outside ? std::optional(with_text(found)) : std::nullopt;
   };
   CHECK(read(array) == rows);
   CHECK(!read(Text(array).substr(0, array.size() - 1)));

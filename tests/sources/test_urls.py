@@ -157,7 +157,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 FROM_ROWS = """
 import sys, tokenmill
 rows = ({"text": f"{i} " + "some words " * 90} for i in range(int(sys.argv[1]) * 1000))
-tokenmill.build_dataset(sys.argv[2], train=rows, vocab_size=300, threads=2, no_verify=True)
+tokenmill.Tokenizer.train(rows, 300, threads=2).save(sys.argv[2])
 """
 
 
@@ -173,10 +173,9 @@ def test_memory_is_flat_at_ten_times_the_text(request, tmp_path, origin):
             storage.put(
                 dict.fromkeys(map("{}.jsonl".format, range(megabytes // 20)), large_rows(20))
             )
-            flags = "--vocab-size", 300, "--threads", 2, "--no-verify", "--quiet", "-o", out
-            command = [*COMMAND, "build", storage.url, *flags]
+            flags = "--vocab-size", 300, "--threads", 2, "--quiet", "-o", out
+            command = [*COMMAND, "train", storage.url, *flags]
         done = subprocess.run([sys.executable, "-c", PEAK, *map(str, command)], capture_output=True)
         assert not done.returncode, done.stderr
         peaks.append(int(done.stdout) * 1024)
-    print(peaks)
-    assert peaks[1] < peaks[0] + 50_000_000
+    assert peaks[1] < peaks[0] + 30_000_000
