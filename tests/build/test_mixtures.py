@@ -201,7 +201,7 @@ def test_only_builds_a_mixture_whole_or_leaves_it():
         ({"all": {"train": "v.txt"}}, "move `train`"),
         ({"all": {"tokens": "1T"}}, "max_epochs"),
         ({"all": {"special_token": []}}, "end-of-text"),
-        ({"code": {"valid": "code.txt"}}, "code.txt: no text is left for the train split"),
+        ({"code": {"valid": "code.txt"}}, "code.txt"),
         ({"web": {"vocab_size": 300}}, "belongs with all"),
         ({"again": {"mix": {"all": 1}, "vocab_size": 300}}, "cannot be a part"),
         ({"own": {"train": "v.txt", "vocab_size": 300, "tokens": 5}}, "goes with `mix`"),

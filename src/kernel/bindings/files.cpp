@@ -6,6 +6,8 @@
 #include <malloc.h>
 #endif
 
+#include <numeric>
+
 #include "bindings/file_access.hpp"
 
 namespace tokenmill {
@@ -27,6 +29,31 @@ bool write_mapped([[maybe_unused]] int file, [[maybe_unused]] Bytes data,
 #endif
 }
 
+nb::object read_ranges(const std::vector<nb::bytes>& names, nb::handle starts, nb::handle lengths) {
+  const View start_view(starts), length_view(lengths);
+  const auto offsets = start_view.as<u64>(), sizes = length_view.as<u64>();
+  if (offsets.size() != names.size() || sizes.size() != names.size()) {
+    throw std::invalid_argument("a range for each file");
+  }
+  std::vector<const char*> paths;
+  for (const nb::bytes& name : names) paths.push_back(name.c_str());
+  const size_t total = std::accumulate(sizes.begin(), sizes.end(), u64{0});
+  TextResult read(total);
+  {
+    const Unlocked unlocked;
+    u8* out = read.data;
+    for (size_t i = 0; i < paths.size(); out += sizes[i++]) {
+      if (!sizes[i]) continue;
+      with_file(paths[i], O_RDONLY, [&](int file) {
+        size_t done = 0;
+        const int error = transfer(pread, file, out, sizes[i], offsets[i], done);
+        return error || done == sizes[i] ? error : EIO;
+      });
+    }
+  }
+  return read.first(total);
+}
+
 }  // namespace
 
 void bind_files(nb::module_& m) {
@@ -38,6 +65,8 @@ void bind_files(nb::module_& m) {
     (Unlocked(), with_file(name, O_RDONLY, use));
     return read.first(done);
   });
+
+  m.def("read_ranges", read_ranges);
 
   m.def("write_at", [](const nb::bytes& path, size_t offset, nb::handle buffer, bool is_mapped) {
     const View view(buffer);

@@ -1,7 +1,6 @@
 """A token array: ids in one file or in shards, and the offsets of their documents."""
 
 import operator
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -171,11 +170,8 @@ class TokenArray:
 
     def next_bound(self, position: int) -> int:
         """The first position from there at which a document starts, or the array ends."""
-
-        def offset(document: int) -> int:
-            return int.from_bytes(self.offset_files.read(document, document + 1), "little")
-
-        return offset(bisect_left(range(len(self)), position, key=offset))
+        document = min(self.offset_files.first_at_least(position), len(self))
+        return int(self.offset_files.array(document, document + 1)[0])
 
     def spans(self, step: int) -> Iterator[tuple["NDArray[np.int64]", "NDArray[np.int64]"]]:
         """The starts and lengths of `step` documents at a time. End-of-text is left out."""

@@ -30,7 +30,7 @@ from tokenmill.tokenized.shuffling import Sorter
 from tokenmill.tokenized.writer import Target
 from tokenmill.tokenizer.model import Model
 
-_SMALL_CHUNK = 2 << 20  # tokens; it stays in the processor's cache
+_SMALL_CHUNK = 4 << 20  # tokens
 _LEAST_READ = 1 << 15  # tokens that one read from a run should give, where memory allows
 _CHUNKS_PER_THREAD = 8  # in memory at once, read, sorted or waiting to be written
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 HEADER_BYTES = 128  # for any length, so the header can be written last
 # File systems let one thread write to a file at a time. Past so many, a thread maps its part.
 QUEUED_WRITERS = 4
+_SEARCHED_AT_ONCE = 4096
 _MAGIC = b"\x93NUMPY"
 _FIELDS = re.compile(
     rb"\{'descr': '(<[ui][248]|\|[ub]1)', 'fortran_order': False, "
@@ -60,6 +61,7 @@ class NpyFiles:
             if layout.dtype != self.dtype:
                 raise InputError(f"{path} has another type than the shard before it")
         self.data_starts = [layout.data_start for layout in layouts]
+        self._probed: dict[int, int] = {}
         self._firsts = [0, *accumulate(layout.items for layout in layouts)]
         self._dates = [path.stat().st_mtime_ns for path in paths]
 
@@ -100,6 +102,17 @@ class NpyFiles:
                 raise InputError(f"{self.paths[shard]} shrank while it was being read")
             start += count
         return b"".join(parts)
+
+    def first_at_least(self, value: int, stride: int = 1) -> int:
+        """The index of the first such item, in a table whose first of `stride` columns ascends."""
+        low, high = 0, len(self) // stride
+        while high - low > _SEARCHED_AT_ONCE:
+            middle = (low + high) // 2
+            if middle not in self._probed:  # Every search begins with the same few items.
+                self._probed[middle] = int(self.array(middle * stride, middle * stride + 1)[0])
+            low, high = (middle + 1, high) if self._probed[middle] < value else (low, middle)
+        items = self.array(low * stride, high * stride)[::stride]
+        return low + int(items.searchsorted(items.dtype.type(value)))
 
     def array(self, start: int, stop: int) -> "NDArray[Any]":
         import numpy

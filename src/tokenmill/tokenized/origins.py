@@ -5,7 +5,6 @@ runs of documents whose codes count upwards, each as its first document and its 
 array in the order of its sources takes one run for each gap, and nothing for each document.
 """
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,12 +50,7 @@ class Origins:
 
     def codes(self, start: int, stop: int) -> Codes:
         """Of a range of documents."""
-
-        def first_document(run: int) -> int:
-            return int.from_bytes(self.runs.read(2 * run, 2 * run + 1), "little")
-
-        all_runs = range(len(self.runs) // 2)
-        first, last = (bisect_right(all_runs, i, key=first_document) for i in (start, stop - 1))
+        first, last = (self.runs.first_at_least(document, 2) for document in (start + 1, stop))
         starts, codes = self.runs.array(2 * (first - 1), 2 * last).reshape(-1, 2).T
         documents = np.arange(start, stop, dtype=np.uint64)
         run = starts.searchsorted(documents, "right") - 1

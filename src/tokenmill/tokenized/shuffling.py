@@ -5,9 +5,10 @@ a time. The result depends on the keys alone, and not on the size of a chunk.
 """
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +80,16 @@ class Sorter:
             origins.write(2 * start.ends, as_runs(start.ends + np.arange(len(codes)), codes))
             return len(chunk.arrays[IDS])
 
-        batches = (batch for index in range(self.ranges) for batch in self._batches(runs, index))
+        files = list(map(os.fsencode, runs))
+        totals = _read_each(files, _START, self.ranges * _START.itemsize, 1)
+        sizes = np.array(list(self.item_bytes.values()))
+        # By run: the byte at which each of its arrays starts.
+        starts = self._table_bytes + totals["entry"] * _ENTRY.itemsize
+        starts = starts[:, None] + totals["token"][:, None] * (sizes.cumsum() - sizes)
+        in_range = partial(self._batches, files, starts)
+        batches = chain.from_iterable(
+            ordered_map(in_range, range(self.ranges), self.runtime.workers)
+        )
         for size in ordered_map(write, map(place, batches), self.runtime.workers):
             advance(size)
         for run in runs:
@@ -87,51 +97,50 @@ class Sorter:
         (path,) = origins.finish(2 * writer.end.ends).paths
         return replace(writer.finish(), origins=Origins(lambda: path))
 
-    def _batches(self, runs: Sequence[Path], index: int) -> Iterator["_Batch"]:
+    @property
+    def _table_bytes(self) -> int:
+        return (self.ranges + 1) * _START.itemsize
+
+    def _batches(self, runs: Sequence[bytes], array_starts: Integers, index: int) -> list["_Batch"]:
         """One range of keys in order, cut into batches of about a chunk's tokens."""
-        found = [self._entries(run, index) for run in runs]
-        entries = np.concatenate([entries for entries, _ in found])
-        places = np.concatenate([places for _, places in found])
-        owners = np.repeat(np.arange(len(runs)), [len(places) for _, places in found])
+        first, last = _read_each(runs, _START, index * _START.itemsize, 2).reshape(-1, 2).T
+        counts, tokens = (last[key] - first[key] for key in ("entry", "token"))
+        entries = _read_each(
+            runs, _ENTRY, self._table_bytes + first["entry"] * _ENTRY.itemsize, counts
+        )
+        owners, lengths = np.arange(len(runs)).repeat(counts), entries["length"].astype(np.int64)
+        within = lengths.cumsum() - lengths + (last["token"] - tokens.cumsum())[owners]
+        places = array_starts[owners] + within[:, None] * list(self.item_bytes.values())
         order = entries["key"].argsort(kind="stable")
-        reached = entries["length"][order].cumsum(dtype=np.int64)
-        cuts = np.flatnonzero(np.diff(reached // self.chunk_tokens)) + 1
-        for batch in np.split(order, cuts) if len(order) else ():
-            yield _Batch(runs, entries[batch], owners[batch], places[batch])
-
-    def _entries(self, run: Path, index: int) -> tuple[NDArray[Any], Integers]:
-        """A run's entries in one range of keys, and the byte at which each starts in each array."""
-        with run.open("rb", buffering=0) as file:
-
-            def read(position: int, count: int, kind: np.dtype[Any]) -> NDArray[Any]:
-                return np.frombuffer(os.pread(file.fileno(), count * kind.itemsize, position), kind)
-
-            (first, token), (last, _) = read(index * _START.itemsize, 2, _START).tolist()
-            ((total, all_tokens),) = read(self.ranges * _START.itemsize, 1, _START).tolist()
-            table = (self.ranges + 1) * _START.itemsize
-            entries = read(table + first * _ENTRY.itemsize, last - first, _ENTRY)
-        tokens = token + entries["length"].cumsum(dtype=np.int64) - entries["length"]
-        sizes = np.array(list(self.item_bytes.values()))
-        array_starts = table + total * _ENTRY.itemsize + all_tokens * (sizes.cumsum() - sizes)
-        return entries, array_starts + tokens[:, None] * sizes
+        cuts = np.flatnonzero(np.diff(lengths[order].cumsum() // self.chunk_tokens)) + 1
+        batches = filter(len, np.split(order, cuts))
+        return [_Batch(runs, entries[batch], owners[batch], places[batch]) for batch in batches]
 
     def _read_batch(self, batch: "_Batch") -> Chunk:
-        """As runs are sorted, it takes one read from each run for each array."""
+        """As runs are sorted, it takes one range of each run for each array."""
         lengths = batch.entries["length"].astype(np.int64)
         by_run = batch.owners.argsort(kind="stable")
-        reached = np.append(0, lengths[by_run].cumsum())
-        arrays = [np.empty(reached[-1], f"<u{size}") for size in self.item_bytes.values()]
-        changes = np.flatnonzero(np.diff(batch.owners[by_run])) + 1
-        for first, last in pairwise([0, *changes.tolist(), len(by_run)]):
-            with batch.runs[batch.owners[by_run[first]]].open("rb") as file:
-                for items, place in zip(arrays, batch.places[by_run[first]], strict=True):
-                    file.seek(place)
-                    file.readinto(items[reached[first] : reached[last]].data)
         starts = np.empty_like(lengths)
-        starts[by_run] = reached[:-1]
-        gathered = (_gather(items.data, items.itemsize, starts, lengths) for items in arrays)
-        ends = lengths.cumsum()[batch.entries["ends_document"] > 0]
-        return Chunk(dict(zip(self.item_bytes, gathered, strict=True)), ends.tobytes())
+        starts[by_run] = lengths[by_run].cumsum() - lengths[by_run]
+        firsts = np.flatnonzero(np.diff(batch.owners[by_run], prepend=-1))
+        runs = [batch.runs[owner] for owner in batch.owners[by_run[firsts]].tolist()]
+        tokens, arrays = np.add.reduceat(lengths[by_run], firsts), {}
+        for (name, size), places in zip(
+            self.item_bytes.items(), batch.places[by_run[firsts]].T, strict=True
+        ):
+            items = _read_each(runs, np.dtype(f"<u{size}"), places, tokens)
+            arrays[name] = _gather(items.data, size, starts, lengths)
+        return Chunk(arrays, lengths.cumsum()[batch.entries["ends_document"] > 0].tobytes())
+
+
+def _read_each(
+    runs: Sequence[bytes], kind: np.dtype[Any], offsets: int | Integers, counts: int | Integers
+) -> NDArray[Any]:
+    """Some items from each run, back to back."""
+    offsets, sizes = (
+        np.full(len(runs), each, np.int64) for each in (offsets, counts * kind.itemsize)
+    )
+    return np.frombuffer(_kernel.read_ranges(runs, offsets.data, sizes.data), kind)
 
 
 def _gather(
@@ -142,7 +151,7 @@ def _gather(
 
 @dataclass(frozen=True)
 class _Batch:
-    runs: Sequence[Path]
+    runs: Sequence[bytes]
     entries: NDArray[Any]
     owners: Integers  # each entry's run
     places: Integers  # and where in it the entry starts, for each array
