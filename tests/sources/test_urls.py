@@ -1,6 +1,7 @@
 """Sources in a bucket and on a web server give what the same files give on disk."""
 
 import gzip
+import pickle
 import random
 import subprocess
 import sys
@@ -8,10 +9,26 @@ import sys
 import pytest
 from servers import SECRET, bucket_fixture, own_cache, web_fixture  # noqa: F401
 from support import COMMAND, EOT, documents, snapshot
-from text_support import arrow, delimited, jsonl, parquet, read, refused, tar, write, zipped
+from text_support import (
+    BOUNDARIES,
+    arrow,
+    delimited,
+    jsonl,
+    parquet,
+    read,
+    refused,
+    tar,
+    write,
+    zipped,
+)
 
 from tokenmill import TokenmillError, build_dataset
+from tokenmill.corpus.corpus import Corpus
+from tokenmill.corpus.reader import Reader
+from tokenmill.runtime.resources import Runtime
 from tokenmill.sources import drivers
+from tokenmill.sources.discovery import discover
+from tokenmill.sources.source import Reading
 
 TEXTS = documents(300)
 S3 = pytest.param("bucket", marks=pytest.mark.slow)
@@ -123,6 +140,16 @@ def test_an_object_that_changes_is_an_error(storage, tmp_path, new, after):
     )
     with pytest.raises(TokenmillError, match=r"a\.jsonl changed during the run"):
         build_dataset(tmp_path / "out", f"{storage.url}/a.jsonl", vocab_size=300)
+
+
+def test_another_machine_reads_its_own_piece(web, tmp_path):
+    web.put({"a.jsonl": (data := large_rows(20))})
+    runtime = Runtime(tmp_path, piece_bytes=5 << 20)
+    pieces = Corpus(discover([f"{web.url}/a.jsonl"], Reading(), runtime).sources).pieces(runtime)
+    web.bytes_sent = 0
+    blocks = Reader([pickle.loads(pickle.dumps(pieces[2]))], runtime).blocks(BOUNDARIES)
+    assert sum(len(block.text) for block in blocks) > 4_000_000
+    assert web.bytes_sent < len(data) / 2
 
 
 @pytest.mark.parametrize("lacks", ["has_lengths", "has_versions"])

@@ -85,6 +85,10 @@ class Cutter(NamedTuple):
         block_bytes = min(runtime.block_bytes, limits.WHOLE_DOCUMENT_BYTES)
         return cls(boundaries, longest, runtime.budget, block_bytes, keeps_documents)
 
+    def for_first(self, size: int) -> "Cutter":
+        """With blocks so small that little is read beyond the first `size` bytes."""
+        return self._replace(block_bytes=min(self.block_bytes, max(size // 8, 1 << 16)))
+
     def cut(self, view: View, splitter: _kernel.Splitter, source: Source, position: int) -> Cut:
         """The first good cut from `position` on. The byte at `position` must exist.
 

@@ -1,6 +1,5 @@
 """From what the user names to sources: through folders, globs, archives and servers."""
 
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,13 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-import xxhash
-
-import tokenmill
 from tokenmill import limits
 from tokenmill.errors import EmptyError, InputError
 from tokenmill.runtime.resources import Runtime
-from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources import folders
 from tokenmill.sources.archives.tar import tar_members
 from tokenmill.sources.archives.zip import zip_members
@@ -24,22 +19,21 @@ from tokenmill.sources.blobs import scratch_copy
 from tokenmill.sources.bundles import bundled
 from tokenmill.sources.compression import decompressed
 from tokenmill.sources.copies import copies_among, is_unpacked
-from tokenmill.sources.detection import HEAD_BYTES, Kind, detect, expected_kind
-from tokenmill.sources.endings import ARCHIVES, COLUMNAR, Endings, is_source_code
+from tokenmill.sources.detection import Kind
+from tokenmill.sources.detector import DetectedFile, Detector
+from tokenmill.sources.endings import ARCHIVES, COLUMNAR, is_source_code
 from tokenmill.sources.limit import within_limit
 from tokenmill.sources.listing import File, Listing
 from tokenmill.sources.local import STANDARD_LIBRARY, list_local
 from tokenmill.sources.names import public_name, with_short_names
 from tokenmill.sources.objects import OBJECT_PREFIX, list_object
-from tokenmill.sources.source import USUAL_END_OF_TEXT, Reading, SmallText, Source
+from tokenmill.sources.source import USUAL_END_OF_TEXT, Reading, Source
 from tokenmill.units import counted, format_size
 
 _MEMBER_BYTES = 1_200  # of memory for each member of an archive, beside its name
 _HIDDEN = re.compile(r"/(__MACOSX/|\.(?!\./))")  # macOS adds a folder of its own to a zip
 _ADDRESS = re.compile(r"[a-z][a-z0-9+]+://")
 _ON_HUB = re.compile(r"hf://|https?://(huggingface|hf)\.co/datasets/")
-_PARALLEL_REQUESTS = 8
-_PEEKED_FILES = 3  # remote ones, of a listing that is not read whole
 _PREVIEWED_BYTES = 1 << 16
 
 
@@ -86,12 +80,6 @@ def discover(
     return Discovery(with_short_names([sources])[0], search.left_out, search.other_splits)
 
 
-class _DetectedFile(NamedTuple):
-    file: File
-    kind: Kind
-    small: SmallText | None = None
-
-
 @dataclass
 class _Search:
     reading: Reading
@@ -105,6 +93,10 @@ class _Search:
     other_splits: dict[str, list[str]] = field(default_factory=dict)
     _spec: str = ""
     _members_bytes: int = 0
+
+    @property
+    def detector(self) -> Detector:
+        return Detector(self.reading, self.is_preview)
 
     def sources(self, spec: str) -> Iterator[Source]:
         self._spec = spec
@@ -144,9 +136,9 @@ class _Search:
 
     def _sources(self, listing: Listing, depth: int) -> Iterator[Source]:
         files = self._without_copies(listing.files)
-        chosen: Iterator[_DetectedFile]
+        chosen: Iterator[DetectedFile]
         if listing.folder is None:
-            chosen = self._detect_all(files, listing.format)
+            chosen = self.detector.detect_all(files, listing.format)
         else:
             chosen = self._choose(files, listing.folder)
         beside: dict[str, File] = {}
@@ -160,51 +152,14 @@ class _Search:
             elif kind.format != "empty":
                 yield self._source(detected)
 
-    def _detect_all(self, files: Sequence[File], format: str | None) -> Iterator[_DetectedFile]:
-        """Under a limit, remote files are opened one by one, since few of them may be needed."""
-        if self.is_preview:
-            return self._detect_first(files, format)
-        if self.reading.limit is not None:
-            return (self._detect(file, format) for file in files)
-        stays_remote = any(file.blob.fetched().is_remote for file in files[:1])
-        return ordered_map(
-            lambda file: self._detect(file._replace(blob=file.blob.fetched()), format),
-            files,
-            _PARALLEL_REQUESTS if stays_remote else 1,
-        )
-
-    def _detect_first(self, files: Sequence[File], format: str | None) -> Iterator[_DetectedFile]:
-        """Later remote files are taken to be as their names say, or else like the one before."""
-        for number, file in enumerate(files):
-            if number < _PEEKED_FILES or not file.blob.is_remote:
-                yield (last := self._detect(file, format))
-            elif Endings.of(file.blob.name).format:
-                yield _DetectedFile(file, expected_kind(file.blob.name, self.reading))
-            else:
-                yield _DetectedFile(file, last.kind)
-
-    def _detect(self, file: File, format: str | None = None) -> _DetectedFile:
-        reading, blob = self.reading, file.blob
-        if format in ("arrow", "jsonl"):  # a copy of rows that were decoded already
-            return _DetectedFile(file, Kind(format if blob.size else "empty", encoding="utf-8"))
-        if not (blob.is_remote and blob.size):
-            return _DetectedFile(file, *_kind_of(file, reading, format))
-        # The first bytes of a Parquet file may be those of a column that is not wanted.
-        if (kind := expected_kind(blob.name, reading)).format == "parquet":
-            return _DetectedFile(file, kind)
-        question = f"kind {tokenmill.__version__} {format} {reading}"
-        answer = blob.remembered(
-            question, lambda: json.dumps(_kind_of(file, reading, format)).encode()
-        )
-        found, small = json.loads(answer)
-        return _DetectedFile(file, Kind(*found), small and SmallText(*small))
-
-    def _choose(self, files: Sequence[File], folder: str) -> Iterator[_DetectedFile]:
+    def _choose(self, files: Sequence[File], folder: str) -> Iterator[DetectedFile]:
         """A folder's or an archive's files, by the rules for folders."""
         by_path = {file.label.removeprefix(f"{folder}/"): file for file in files}
         reasons = folders.leftovers(list(by_path))
         paths = [path for path in by_path if path not in reasons]
-        detected = dict(zip(paths, self._peek([by_path[path] for path in paths]), strict=True))
+        detected = dict(
+            zip(paths, self.detector.peek([by_path[path] for path in paths]), strict=True)
+        )
         entries = [
             folders.Entry(path, each.file.blob.size, each.kind.format)
             for path, each in detected.items()
@@ -219,38 +174,13 @@ class _Search:
         has_code = any(map(is_source_code, detected))
         kept = [each for path, each in detected.items() if path not in reasons]
         if any(each.file.blob.is_remote for each in kept):
-            chosen = self._detect_all([each.file for each in kept], None)
+            chosen = self.detector.detect_all([each.file for each in kept], None)
         else:
             chosen = iter(kept)
         for each in chosen:
             yield self._among_texts(each, has_code) if choice.is_texts else each
 
-    def _peek(self, files: Sequence[File]) -> Iterator[_DetectedFile]:
-        """Detects files that may yet be left out, and so must neither be fetched nor refused.
-
-        A remote file goes by its name. Where names give no format, only the smallest and the
-        largest files are opened, and the largest stands for the rest.
-        """
-        unnamed = [f for f in files if f.blob.is_remote and not Endings.of(f.blob.name).format]
-        unnamed.sort(key=lambda file: file.blob.size)
-        opened = {*unnamed[:_PEEKED_FILES], *unnamed[-1:]}
-        kinds = {file: self._detect_quietly(file).kind for file in opened}
-        kinds = dict.fromkeys(unnamed, kinds[unnamed[-1]]) | kinds if unnamed else {}
-        for file in files:
-            if file.blob.is_remote:
-                kind = kinds.get(file) or expected_kind(file.blob.name, self.reading)
-                yield _DetectedFile(file, kind)
-            else:
-                yield self._detect_quietly(file)
-
-    def _detect_quietly(self, file: File) -> _DetectedFile:
-        try:
-            return self._detect(file)
-        except InputError as error:
-            refusal = error.message.removeprefix(file.label).lstrip(": ")
-            return _DetectedFile(file, Kind("binary", refusal=refusal))
-
-    def _among_texts(self, detected: _DetectedFile, has_code: bool) -> _DetectedFile:
+    def _among_texts(self, detected: DetectedFile, has_code: bool) -> DetectedFile:
         """In a folder of texts, JSON and tables are text too, and so is the XML of a repository."""
         format = detected.kind.format
         is_text = format in ("json", "jsonl", "csv", "tsv") or (format == "XML" and has_code)
@@ -318,7 +248,7 @@ class _Search:
         """A byte-order mark wins over --encoding."""
         return replace(self.reading, encoding=kind.encoding) if kind.encoding else self.reading
 
-    def _source(self, detected: _DetectedFile) -> Source:
+    def _source(self, detected: DetectedFile) -> Source:
         file, (format, compression, _, _), small = detected
         reading = self._reading_for(detected.kind)
         if format in COLUMNAR:
@@ -328,17 +258,6 @@ class _Search:
         return Source(
             blob, blob.name, label, format, compression, reading, revision, partitions, small
         )
-
-
-def _kind_of(file: File, reading: Reading, format: str | None) -> tuple[Kind, SmallText | None]:
-    """`format` is the one that the storage prescribes."""
-    if format:
-        reading = replace(reading, input_format="text")
-    kind, head = detect(file.blob, file.label, reading)
-    if format and kind.format == "text" and USUAL_END_OF_TEXT.encode() not in head:
-        kind = kind._replace(format=format)
-    is_small = 0 < len(head) < HEAD_BYTES
-    return kind, SmallText(len(head), xxhash.xxh3_128_intdigest(head)) if is_small else None
 
 
 def _partitions(path: str, columns: Sequence[str]) -> tuple[tuple[str, str | None], ...]:

@@ -26,7 +26,7 @@ def within_limit(
 
     `columns` are those that will be read beside the text.
     """
-    cutter = Cutter.within(runtime, Boundaries.without_tokenizer(end_of_text))
+    cutter = Cutter.within(runtime, Boundaries.without_tokenizer(end_of_text)).for_first(limit)
     room, source = limit, None
     with runtime.reporter.stage("find limit", limit) as advance:
         for source in sources:

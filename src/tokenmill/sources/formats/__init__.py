@@ -40,6 +40,8 @@ def piece_ranges(source: Source, piece_bytes: int) -> list[tuple[int, int]]:
 def read_blocks(piece: Piece, cutter: Cutter, columns: Sequence[str] = ()) -> Iterator[LazyBlock]:
     """A piece's blocks, whatever its format."""
     source = piece.source
+    if source.stop and source.stop.documents is not None:
+        cutter = cutter.for_first(source.stop.text_bytes)
     blocks = format_of(source).blocks(piece, cutter, columns)
     if source.has_rows and not source.bundle:
         blocks = (lazy.then(partial(finish_rows, source, cutter.boundaries)) for lazy in blocks)
