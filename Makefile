@@ -9,6 +9,7 @@ INSTALLED := $(VENV)/.installed
 TESTABLE := $(VENV)/.testable
 TOOLS := build/tools
 PEERS := build/peers
+TRL := build/trl
 SECONDS ?= 60
 # The tests start many Pythons, and each would compile the whole package anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -48,12 +49,12 @@ fuzz: $(TESTABLE)
 	TOKENMILL_FUZZ=10 $(BIN)/pytest -q -n auto tests/*/test_fuzz_*.py
 
 # make bench CORPORA="books.txt world.txt code.txt". It rewrites the figures in the docs.
-bench: $(INSTALLED) $(PEERS)/.installed
+bench: $(INSTALLED) $(PEERS)/.installed $(TRL)/.installed
 	$(if $(CORPORA),,$(error name the text files to measure on: make bench CORPORA="a.txt b.txt"))
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python bench/run.py --peers-python $(PEERS)/bin/python --work build/bench $(RUN_FLAGS) $(CORPORA)
 	$(BIN)/python bench/scaling.py --peers-python $(PEERS)/bin/python --work build/bench $(CORPORA)
-	$(BIN)/python bench/properties.py --peers-python $(PEERS)/bin/python --work build/bench $(CORPORA)
+	$(BIN)/python bench/properties.py --peers-python $(PEERS)/bin/python --trl-python $(TRL)/bin/python --work build/bench $(CORPORA)
 	$(BIN)/python bench/report.py build/bench/results.json docs/performance.md README.md
 
 # Of all that pip says, only the compiler's progress is shown, unless it fails.
@@ -76,6 +77,8 @@ $(TOOLS)/.installed:
 	touch $@
 
 $(PEERS)/.installed: bench/requirements.txt
-	$(PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/pip install -q -r $<
+$(TRL)/.installed: bench/requirements-trl.txt
+$(PEERS)/.installed $(TRL)/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -r $<
 	touch $@

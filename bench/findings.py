@@ -31,6 +31,7 @@ class Bench:
     runs: int
     peers_python: Path
     cliff_bytes: int = 0
+    trl_python: Path | None = None
 
     @property
     def out(self) -> Path:

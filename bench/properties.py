@@ -9,7 +9,9 @@ corpus, and `cliffs` for several GB. `report.py` renders the results.
 import shutil
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
+import chat
 import families
 import formats
 import loading
@@ -22,6 +24,7 @@ from probes import CLIFFS
 
 from tokenmill.units import format_size, parse_size
 
+MAKE_THEIR_OWN_TEXT = ("cliffs", "many_documents", "conversations", "packing")
 JOBS = ("train", "encode")
 SHORT_TEXT = "Once upon a time, there was a little girl who didn't like 3 things."
 
@@ -124,6 +127,7 @@ PROPERTIES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
         *selection.PROPERTIES,
         append,
         *loading.PROPERTIES,
+        *chat.PROPERTIES,
         *training.PROPERTIES,
         *families.PROPERTIES,
         cliffs,
@@ -135,14 +139,17 @@ def main() -> None:
     parser = measuring.parser_for(__doc__, runs=3)
     measuring.add_choice(parser, "--only", PROPERTIES)
     parser.add_argument("--cliff-size", type=parse_size, default="100MB", help="(100MB)")
+    parser.add_argument("--trl-python", type=Path, help="a Python with requirements-trl.txt")
     args = parser.parse_args()
     results = measuring.Results(args.work, args.peers_python)
     for corpus in args.corpora:
         with measuring.scratch_in(args.work, corpus) as scratch:
-            bench = Bench(corpus, scratch, args.runs, args.peers_python, args.cliff_size)
+            bench = Bench(
+                corpus, scratch, args.runs, args.peers_python, args.cliff_size, args.trl_python
+            )
             for name in args.only:
-                if name in ("cliffs", "many_documents") and corpus != args.corpora[0]:
-                    continue  # they make their own text
+                if name in MAKE_THEIR_OWN_TEXT and corpus != args.corpora[0]:
+                    continue
                 findings = []
                 for finding in PROPERTIES[name](bench):
                     findings.append(finding)

@@ -38,6 +38,7 @@ NEEDS_ANOTHER_PROGRAM = ("from nanochat", "--scheduler")
 # The snippets that need a heavy package, by a pattern in them.
 NEEDS_PACKAGE = {
     "torch": "torch|examples/train.py",
+    "accelerate": "examples/finetune.py",
     "transformers": "from transformers",
     "datasets": "from datasets",
 }
@@ -112,6 +113,9 @@ def files_of_the_manual(tmp_path_factory):
         write_corpus(folder / f"{name}.txt", 100 if name == "valid" else 1500, seed)
     for seed, name in enumerate(["web", "test", "questions"], 10):
         write_rows(folder / f"{name}.jsonl", 1500 if name == "web" else 20, seed)
+    pairs = zip(documents(150, 30), documents(150, 31), strict=True)
+    chats = ({"prompt": asked[:200], "completion": answer[:200]} for asked, answer in pairs)
+    (folder / "chats.jsonl").write_text("".join(json.dumps(row) + "\n" for row in chats))
     write_parquet(folder / "data/train.parquet", 20)
     write_parquet(folder / "base_data_climbmix/shard_00000.parquet", 21)
     for checkout in ("nanoGPT/data", "llm.c", "examples"):
@@ -120,6 +124,9 @@ def files_of_the_manual(tmp_path_factory):
     example = (ROOT / "examples/train.py").read_text(encoding="utf-8")
     assert "default=400" in example  # tests/examples trains for long enough to see the loss fall
     (folder / "examples/train.py").write_text(example.replace("default=400", "default=2"))
+    shutil.copy(ROOT / "examples/finetune.py", folder / "examples")
+    chatml = ("--chat-template", "chatml")
+    tokenmill("train", "train.txt", "--vocab-size", 400, *chatml, "-o", "instruct", cwd=folder)
     ending = ("--special-token", "<|end_of_text|>")
     tokenmill("train", "train.txt", "--vocab-size", 300, *ending, "-o", "llama3", cwd=folder)
     tokenmill("build", "corpus.txt", "--vocab-size", 400, "-o", "out", cwd=folder)
@@ -136,6 +143,9 @@ def put_stand_ins(hub, folder):
         "model.safetensors": len(header).to_bytes(8, "little") + header,
     }
     hub.write("openai-community/gpt2", model | {path.name: path.read_bytes() for path in tokenizer})
+    tokenizer = (folder / "instruct").glob("tokenizer*.json")
+    files = model | {path.name: path.read_bytes() for path in tokenizer}
+    hub.write("HuggingFaceTB/SmolLM2-135M-Instruct", files)
     rows = write_parquet(folder / "fineweb.parquet", 22).read_bytes()
     hub.write("HuggingFaceFW/fineweb", {"sample/10BT/000.parquet": rows})
 

@@ -11,7 +11,7 @@ import tokenmill
 PACKAGE = Path(tokenmill.__file__).parent
 # From the bottom up. A package imports only from those before it.
 ORDER = (
-    "_kernel errors limits units options runtime hub tokenizer sources corpus training "
+    "_kernel errors limits units options runtime hub tokenizer chat sources corpus training "
     "tokenized dataset verify card compare build api cli"
 )
 LEVELS = {name: level for level, name in enumerate(ORDER.split())}

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 CHOICES: dict[str, Collection[str]] = {}  # by keyword; declaring an option adds its own
-_SWITCHES = {"dry_run", "force", "full", "no_verify", "private", "public", "retrain"}
+_SWITCHES = {"chat", "dry_run", "force", "full", "no_verify", "private", "public", "retrain"}
 # What stands in quotes is the user's text, and what stands in backticks is a shell command.
 _QUOTED_OR_FLAG = re.compile(
     r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|(?<![^\s(])--([a-z]+(?:-[a-z]+)*)(?![\w/-]|\.\w)"""

@@ -24,7 +24,11 @@ T = TypeVar("T")
 
 AUTO = "auto"  # stands for None, where that leaves the choice to the source or the tokenizer
 TITLES: dict[str, str] = {}  # the heading in `--help` of each option
-_PLURALS = {"special_tokens": "special_token", "formats": "format"}
+_PLURALS = {
+    "special_tokens": "special_token",
+    "formats": "format",
+    "template_options": "template_option",
+}
 _KINDS = {str: "a string", int: "a whole number", float: "a number", bool: "true or false"}
 
 
@@ -153,6 +157,10 @@ def _convert(value: Any, kind: Any, key: Field[Any]) -> Any:
     if kind is object:  # Its group checks it.
         return value
     container = get_origin(kind)
+    if key.metadata["metavar"] == "KEY=VALUE" and isinstance(value, Mapping):
+        import json
+
+        value = [f"{name}={json.dumps(item, default=str)}" for name, item in value.items()]
     if container in (tuple, list):
         is_one = isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
         items = [value] if is_one else sorted(value, key=str) if isinstance(value, Set) else value

@@ -130,7 +130,7 @@ def test_an_ordinary_address_is_not():
 
 
 def test_the_cs336_recipe_leaves_nothing_to_a_default():
-    of_rows_or_files = {"column", "quoting", "bad_rows"}
+    of_rows_or_files = {"column", "quoting", "bad_rows", "loss"}
     stated = tomllib.loads((BUNDLED / "cs336.toml").read_text(encoding="utf-8"))["corpus"]
     for name, corpus in read_recipe("cs336", {}).corpora.items():
         for group in (corpus.tokenizer, corpus.reading):

@@ -28,6 +28,8 @@ BASES = {
     "trained": TRAINED,
     "rows": TRAINED | {"train": ["rows.jsonl"]},
     "interrupted": TRAINED,  # leaves its counts behind, which no finished build does
+    "chat": TRAINED
+    | {"train": "chats.jsonl", "chat": True, "chat_template": "chatml", "pack": 999},
     "loaded": {"train": ["rows.jsonl"], "valid": ["b.txt"], "tokenizer": "one/vocab.json"},
 }
 RELEASED_VALUES = {
@@ -98,6 +100,8 @@ def home(tmp_path_factory):
     pairs = zip(texts(40, seed=2), texts(40, seed=3), strict=True)
     rows = [{"text": a, "body": b, "score": len(a) % 6} for a, b in pairs]
     (home / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    chats = ({"prompt": row["text"][:99], "completion": row["body"][:99]} | row for row in rows)
+    (home / "chats.jsonl").write_text("".join(json.dumps(row) + "\n" for row in chats))
     for name, source in (("one", "a.txt"), ("two", "b.txt")):
         Tokenizer.train(home / source, 300).save(home / name)
         for file in ("tokenizer.json", "tokenizer_config.json"):  # so that `split` may be given

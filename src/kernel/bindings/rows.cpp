@@ -18,10 +18,10 @@ struct ParsedRows {
 };
 
 ParsedRows json_rows(nb::handle json, nb::handle bounds, std::vector<nb::bytes> columns,
-                     int deepest, bool may_lack, bool replaces, bool skips) {
+                     int deepest, bool may_lack, bool replaces, bool skips, bool whole) {
   const View view(json), bounds_view(bounds);
   const bool is_lines = bounds.is_none();
-  JsonRows::Options options{{}, deepest, may_lack, replaces, skips};
+  JsonRows::Options options{{}, deepest, may_lack, replaces, skips, whole};
   for (const nb::bytes& column : columns) options.columns.push_back(to_string(column));
   TextResult text(view.as().size());
   JsonRows::Rows rows;
@@ -138,7 +138,7 @@ void bind_rows(nb::module_& m) {
       .def_ro("values", &ParsedRows::values);
   using namespace nb::literals;
   m.def("json_rows", json_rows, "json"_a, "bounds"_a.none(), "columns"_a, "deepest"_a, "may_lack"_a,
-        "replaces"_a, "skips"_a);
+        "replaces"_a, "skips"_a, "whole"_a = false);
 
   using enum JsonState;
   nb::enum_<JsonState>(m, "JsonState")

@@ -27,6 +27,7 @@ class JsonRows {
     bool may_lack = false;  // takes a row without the text's column for a null
     bool replaces = false;  // puts U+FFFD for half a surrogate pair
     bool skips = false;     // passes over a bad row
+    bool whole = false;     // the text is the row's own JSON, and the first column is ignored
   };
 
   // A row that is passed over stays, without its text. The numbers are those of Python's `Block`.
@@ -143,12 +144,20 @@ class JsonRows {
   bool read_text() {
     std::ranges::fill(matches_, Match());
     Match& text = matches_[0];
+    const u64 columns = ~u64{0} >> (64 - matches_.size());
+    if (options_.whole) {
+      require(take("{"));
+      read_members(1, 0, columns & ~u64{1});
+      require(!spans_lines_ || p_ == end_);
+      out_ = std::copy(row_, p_, out_);
+      return true;
+    }
     if (spans_lines_ ? !is_at('{') : is_at('"')) {
       read_value(1, 0, 1, 0);
       require((skip_blanks(), p_ == end_) || is_at('\n') || is_at('\r'));
     } else {
       require(take("{"));
-      read_members(1, 0, ~u64{0} >> (64 - matches_.size()));
+      read_members(1, 0, columns);
     }
     require((text.start || options_.may_lack) && !text.is_twice && (!spans_lines_ || p_ == end_));
     if (!text.start || *text.start == 'n') return false;

@@ -24,6 +24,7 @@ def json_rows(
     may_lack: bool,
     replaces: bool,
     skips: bool,
+    whole: bool = False,
 ) -> ParsedRows:
     """Reads JSON Lines or, given `bounds` by `json_outline`, the rows there."""
 

@@ -20,7 +20,7 @@ from tokenmill.options import off_default
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.record import SourceRecord
-from tokenmill.tokenized.record import ArrayRecord, PackingRecord
+from tokenmill.tokenized.record import ArrayRecord, ChatRecord, PackingRecord
 from tokenmill.tokenizer.loader import LoadOptions
 from tokenmill.training.record import TokenizerRecord
 
@@ -136,10 +136,17 @@ def _corpus(recipe: Recipe, name: str, planned: CorpusPlan, runtime: Runtime) ->
         selection=selection if read else {},
         account=account,
         read_counts={split: each.read_counts for split, each in read.items() if each.read_counts},
+        chat=_chat([each.chat for each in read.values() if each.chat]),
         part_of=list(table.part_of),
         file_names=planned.file_names.record if planned.file_names else None,
         sources=[] if TRAIN in arrays else _listed(sources[TRAIN], is_whole=False),
     )
+
+
+def _chat(records: list[ChatRecord]) -> ChatRecord | None:
+    """One for all the splits, which differ only in their conversations."""
+    kept = {split: array for record in records for split, array in record.conversations.items()}
+    return structs.replace(records[0], conversations=kept) if records else None
 
 
 def _listed(sources: list[SourceRecord], is_whole: bool) -> list[SourceRecord]:

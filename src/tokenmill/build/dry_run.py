@@ -137,6 +137,12 @@ def _documents(
     model, piece = boundaries.model, replace(whole(source), is_alone=is_alone)
     for read in Reader([piece], runtime).blocks(boundaries):
         block = read.take()
+        if block.rendered is not None:
+            for text in (row.text.decode() for row in block.rendered):
+                yield DocumentPreview(
+                    source.name, None, text[:_CHARACTERS], len(text) > _CHARACTERS, None
+                )
+            continue
         for document in range(block.continues, len(block)):
             with block.decoding():
                 text = block.text[slice(*block.span(document))].decode()

@@ -162,6 +162,8 @@ class _Planner:
         chosen = plan_selection(requests, base, self.runtime, is_mixture=is_mixture)
         for name, request in requests.items():
             self.corpora[name].texts = request.corpora
+            for text in request.corpora.values():
+                text.check_one_kind()
             self.corpora[name].account = self.add(chosen[name].account)
             if any(source.bundle for text in request.corpora.values() for source in text.sources):
                 names = {split: text.file_names for split, text in request.corpora.items()}
@@ -311,8 +313,11 @@ def base_model(how: Training | LoadOptions, folder: Path) -> Model:
 
 def _check_output(tables: Mapping[str, CorpusRecipe], base: Model) -> None:
     for name, table in tables.items():
+        has_mask = any(
+            tables[part].reading.chat for part in (table.mix.mix if table.mix else [name])
+        )
         for format in table.output.exports:
-            check_format(format, base, table.output.shard_tokens)
+            check_format(format, base, table.output.shard_tokens, has_mask)
         if table.order.shuffle is not None and base.end_of_text is None:
             raise InputError(
                 f"{name}: shuffled documents must be kept apart, but the tokenizer has no "

@@ -1,11 +1,13 @@
 """Finds a dataset's training text again, so that an independent trainer can be run on it."""
 
+import tomllib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from tokenmill import limits
 from tokenmill.build import saved_recipe
-from tokenmill.build.recipe import read_recipe
+from tokenmill.build.recipe import Recipe, choose_recipe
 from tokenmill.build.tables import CorpusRecipe
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.select import select_documents
@@ -13,8 +15,10 @@ from tokenmill.corpus.selection import Selection
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.dataset.dataset import Dataset
 from tokenmill.errors import InputError, VerificationError
+from tokenmill.runtime.files import read_tree
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
+from tokenmill.tokenizer.chat_template import template_of
 from tokenmill.tokenizer.model import Model
 from tokenmill.training.settings import Training
 from tokenmill.verify.report import UNTRAINED, Report
@@ -25,7 +29,7 @@ from tokenmill.verify.tokenizer import check_tokenizer, load_tokenizer
 def check_merges(
     dataset: Dataset, specs: Sequence[str], only: str | None, report: Report, runtime: Runtime
 ) -> None:
-    recipe = read_recipe(str(dataset.locate(saved_recipe.PATH)), {})
+    recipe = _saved_recipe(dataset, runtime)
     trained = [
         name for name, corpus in recipe.corpora.items() if isinstance(corpus.tokenizer, Training)
     ]
@@ -50,7 +54,9 @@ def check_merges(
         if training.extend is not None:  # the dataset holds the old tokenizer, as its first ids
             if (extension := dataset.manifest.tokenizers[folder].extension) is None:
                 raise VerificationError(f"{folder}: the recipe extends, but the manifest does not")
-            training = training.with_base(model.first(extension.old_size), training.extend)
+            training = training.with_base(
+                replace(model.first(extension.old_size), original=model.original), training.extend
+            )
         corpus, selection = _training_text(dataset, name, table, training.base, specs, runtime)
         trainer, problem = retrain_problem(corpus, selection, training, model, runtime)
         if problem:
@@ -58,6 +64,17 @@ def check_merges(
         report.add("merges", folder, f"Retraining with {trainer} gives the same merges.")
     if names == trained:
         report.not_checked.remove(UNTRAINED)
+
+
+def _saved_recipe(dataset: Dataset, runtime: Runtime) -> Recipe:
+    """A file of a chat template is not beside it, but the tokenizer that was given it has it."""
+    tree = read_tree(dataset.locate(saved_recipe.PATH), limits.RECIPE_BYTES, tomllib.loads)
+    for name, corpus in dataset.manifest.corpora.items():
+        if "chat_template" in (table := tree.get("corpus", {}).get(name, {})):
+            source, _ = template_of(dataset.model(dataset.manifest.tokenizer_of(corpus)))
+            (path := runtime.scratch_file(".jinja").absolute()).write_bytes(source.encode())
+            table["chat_template"] = str(path)
+    return choose_recipe(tree, None, {})
 
 
 def _training_text(

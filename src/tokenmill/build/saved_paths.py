@@ -11,6 +11,8 @@ from tokenmill.build.tables import TABLE_KEYS, Table
 from tokenmill.sources.names import short_names
 from tokenmill.sources.objects import OBJECT_PREFIX
 
+_NAMED = ("TOK", "FILE|chatml")  # these are a name, such as one on the Hub, where no file has it
+
 
 def map_paths(key: str, value: Any, change: Callable[[str], Any]) -> Any:
     """A key's value with `change` applied to each source or tokenizer in it."""
@@ -18,7 +20,7 @@ def map_paths(key: str, value: Any, change: Callable[[str], Any]) -> Any:
         return [map_paths(key, item, change) for item in value]
     if key == "splits" and isinstance(value, dict):
         return {name: map_paths(key, item, change) for name, item in value.items()}
-    holds_paths = key == "splits" or TABLE_KEYS[key].metadata["metavar"] in ("SRC", "TOK")
+    holds_paths = key == "splits" or TABLE_KEYS[key].metadata["metavar"] in ("SRC", *_NAMED)
     is_path = holds_paths and isinstance(value, str | os.PathLike)
     return change(os.fspath(value)) if is_path else value
 
@@ -26,8 +28,8 @@ def map_paths(key: str, value: Any, change: Callable[[str], Any]) -> Any:
 def local_path(key: str, spec: str, folder: Path) -> str | None:
     """The absolute path that a source or a tokenizer names, unless it is an address or a pipe."""
     path = os.path.abspath(folder / os.path.expanduser(spec))
-    if TABLE_KEYS[key].metadata["metavar"] == "TOK":
-        return path if os.path.exists(path) else None  # Otherwise it is a name on the Hub.
+    if TABLE_KEYS[key].metadata["metavar"] in _NAMED:
+        return path if os.path.exists(path) else None
     return None if "://" in spec or spec == "-" or spec.startswith(OBJECT_PREFIX) else path
 
 

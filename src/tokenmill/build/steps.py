@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -21,7 +22,7 @@ from tokenmill.tokenized import exports as formats
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.mix import Mix
 from tokenmill.tokenized.pieces import PieceRecord
-from tokenmill.tokenized.record import ArrayRecord, Drawn, PackingRecord
+from tokenmill.tokenized.record import ArrayRecord, ChatRecord, Drawn, PackingRecord
 from tokenmill.tokenized.writer import Target
 from tokenmill.tokenizer import loader, saved_files
 from tokenmill.tokenizer.coder import Coder
@@ -45,6 +46,7 @@ class Arrays(Record, frozen=True):
     pieces: list[PieceRecord] = msgspec.field(default_factory=list)  # for a rerun to copy
     edited_sources: list[int] = msgspec.field(default_factory=list)  # whose text reading changed
     drawn: dict[str, Drawn] = msgspec.field(default_factory=dict)  # by part, for the next stage
+    chat: ChatRecord | None = None
 
 
 @step(list[str], is_temporary=True)
@@ -127,15 +129,17 @@ def encode(
     trained = _in_memory(context, tokenizer)
     # The merged words help only with the text that they came from, and take much memory.
     tokenizer.result.in_memory = trained._replace(words=None)
-    stems = {split: f"{name}_{split}" for split in selection.record.splits}
-    targets = {split: _staged(context, stem, shard_tokens, folder) for split, stem in stems.items()}
+    splits, reading = selection.record.splits, corpus.sources[0].reading
+    targets_in = partial(_targets, name, splits, reading.chat)
+    targets = targets_in(context.stage / folder, shard_tokens)
+    _make_folders(*targets.values())
     encoded = encoding.encode(
         corpus,
         selection.record,
         trained.model,
         targets,
         context.runtime,
-        earlier=_earlier_work(context, stems),
+        earlier=_earlier_work(context, targets_in),
         merged_words=trained.words if selection.record.split == TRAIN else None,
         label=context.name,
     )
@@ -145,18 +149,31 @@ def encode(
         for each in corpus.records(context.runtime)
     ]
     records = {
-        split: array.record(context.stage, folder_of(tokenizer), sources)
-        for split, array in encoded.arrays.items()
+        split: encoded.arrays[split].record(context.stage, folder_of(tokenizer), sources)
+        for split in splits
     }
+    chat = None
+    if reading.chat:
+        from tokenmill.tokenized.conversations import describe_chat
+
+        kept = {
+            split: replace(encoded.arrays[encoding.conversations_of(split)], stretches=()).record(
+                context.stage, folder_of(tokenizer)
+            )
+            for split in splits
+        }
+        chat = describe_chat(reading, trained.model, kept, context.runtime)
     holdout, edited = selection.record.holdout, sorted(encoded.edited_sources)
     return _result(
-        Arrays(records, holdout, corpus.log.stated, shard_tokens, encoded.pieces, edited)
+        Arrays(records, holdout, corpus.log.stated, shard_tokens, encoded.pieces, edited, chat=chat)
     )
 
 
-def _earlier_work(context: Context, stems: dict[str, str]) -> encoding.EarlierWork:
+def _earlier_work(
+    context: Context, targets_in: Callable[[Path, int | None], encoding.Targets]
+) -> encoding.EarlierWork:
     last: Arrays = context.earlier or Arrays({})
-    targets = {split: _target(context.output, stems[split], last.shard_tokens) for split in stems}
+    targets = targets_in(context.output, last.shard_tokens)
     settings = context.key_without("corpus", "selection", "shard_tokens")
     return encoding.EarlierWork(settings, context.journal(), targets, last.pieces)
 
@@ -178,7 +195,10 @@ def keep_held_out(context: Context, *, encoded: Step[Arrays]) -> StepResult[Arra
         for split, record in encoded.record.by_split.items()
         if split != TRAIN
     }
-    return _result(structs.replace(encoded.record, by_split=kept, pieces=[]))
+    if chat := encoded.record.chat:  # The conversations of the training examples stay too.
+        copies = {split: record.with_paths(copy) for split, record in chat.conversations.items()}
+        chat = structs.replace(chat, conversations=copies)
+    return _result(structs.replace(encoded.record, by_split=kept, pieces=[], chat=chat))
 
 
 @step(Arrays)
@@ -196,12 +216,12 @@ def mix(
 ) -> StepResult[Arrays]:
     from tokenmill.tokenized import drawing, mixing
     from tokenmill.verify.proofs import check_text
-    from tokenmill.verify.stored import StoredArray
+    from tokenmill.verify.stored import open_stored
 
     model = _in_memory(context, tokenizer).model
     arrays = {}
     for part, made in parts.items():
-        stored = StoredArray(made.record.by_split[split], context.locate, Coder(model), part)
+        stored = open_stored(made.record.by_split[split], context.locate, Coder(model), part)
         # Verification sees only the result, and holds it to a hash of the documents taken here.
         check_text(stored, context.runtime)
         arrays[part] = stored.tokens
@@ -212,7 +232,7 @@ def mix(
         part: sum(source.files for source in made.record.by_split[split].sources)
         for part, made in parts.items()
     }
-    target = _staged(context, f"{name}_{split}", shard_tokens)
+    _make_folders(target := _target(context.stage, f"{name}_{split}", shard_tokens))
     mixed = mixing.mix(drawn, file_counts, seed, model, target, context.runtime, context.name)
     shuffle = structs.replace(mixed.shuffle, after=shares.after if shares else None)
     record = mixed.array.record(context.stage, folder_of(tokenizer))
@@ -237,14 +257,27 @@ def _target(folder: Path, stem: str, shard_tokens: int | None) -> Target:
     return Target(ids, offsets, shard_tokens, folder / f"build/origins/{stem}.npy")
 
 
-def _staged(context: Context, stem: str, shard_tokens: int | None, folder: str = ".") -> Target:
-    for inner in ("tokenized", "build/origins"):
-        (context.stage / folder / inner).mkdir(parents=True, exist_ok=True)
-    return _target(context.stage / folder, stem, shard_tokens)
+def _targets(
+    name: str, splits: list[str], is_chat: bool, folder: Path, shard_tokens: int | None
+) -> encoding.Targets:
+    targets = {split: _target(folder, f"{name}_{split}", shard_tokens) for split in splits}
+    for split in splits if is_chat else ():
+        rows, offsets, origins = (
+            folder / f"build/conversations/{name}_{split}_{kind}.npy"
+            for kind in ("rows", "offsets", "origins")
+        )
+        targets[encoding.conversations_of(split)] = Target(rows, offsets, None, origins)
+    return targets
+
+
+def _make_folders(*targets: Target) -> None:
+    for path in filter(None, (path for each in targets for path in (each.ids, each.origins))):
+        path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def _result(arrays: Arrays) -> StepResult[Arrays]:
-    return StepResult(arrays, [path for array in arrays.by_split.values() for path in array.paths])
+    paths = [path for array in arrays.by_split.values() for path in array.paths]
+    return StepResult(arrays, paths + (arrays.chat.paths if arrays.chat else []))
 
 
 SourceFiles = dict[str, list[tuple[str, str]]]  # by split: each file's corpus and name

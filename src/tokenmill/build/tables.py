@@ -1,6 +1,6 @@
 """The tables of a recipe, one for each corpus, and what a mixture decides for its parts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -162,7 +162,8 @@ def make_corpora(
     mixes = {name: _mix(name, tables) for name, table in tables.items() if "mix" in table}
     for first, *later in _connected(mixes, tables):
         with naming(f"corpus {first}"):
-            values = combined(tables[first], flags)
+            parts = (tables[part] for name in (first, *later) for part in mixes[name].mix)
+            values = combined(_with_template_of(parts, tables[first]), flags)
             corpora[first] = replace(_mixture(values, folder), stages=(first, *later))
         for name in later:
             with naming(f"corpus {name}"):
@@ -216,6 +217,16 @@ def _connected(mixes: Mapping[str, Mix], tables: Mapping[str, Table]) -> list[li
     return [sorted((n for n in mixes if n in group), key=lacks_tokenizer) for group in groups]
 
 
+def _with_template_of(parts: Iterable[Table], mixture: Table) -> Table:
+    """A chat template belongs to the one tokenizer, but a part may be the table that names it."""
+    named = {table["chat_template"] for table in (mixture, *parts) if "chat_template" in table}
+    if len(named) > 1:
+        raise InputError(
+            "its parts share one tokenizer, so they cannot have several chat templates"
+        )
+    return {**mixture, "chat_template": named.pop()} if named else mixture
+
+
 def _later_mixture(table: Table, flags: Table, first: str, first_table: Table) -> Table:
     """Its parts are encoded once, with the first mixture's tokenizer and ways of reading."""
     decided = OF_MIXTURE - {"shuffle"} | HANDED_DOWN
@@ -256,7 +267,7 @@ def _mixture(values: Table, folder: Path) -> CorpusRecipe:
 def _part(table: Table, flags: Table, stages: Sequence[str], mixture: Table) -> CorpusRecipe:
     name = stages[0]
     own = table.keys() & OF_MIXTURE - ({"tokenizer"} if table.get("tokenizer") in stages else set())
-    if own:
+    if own := own - {"chat_template"}:
         raise InputError(f"`{min(own)}` belongs with {name}, the mixture that this is a part of")
     values = combined(table, {key: flags[key] for key in flags.keys() - OF_MIXTURE})
     _check_has_text(values)

@@ -7,6 +7,7 @@ import msgspec
 from tokenmill import limits
 from tokenmill.card import records
 from tokenmill.card.records import CardStats
+from tokenmill.card.sections.conversations import conversations
 from tokenmill.card.sections.facts import Facts
 from tokenmill.card.sections.files import files
 from tokenmill.card.sections.front_matter import front_matter
@@ -29,6 +30,7 @@ _SECTIONS = (
     front_matter,
     overview,
     usage,
+    conversations,
     trainers,
     files,
     statistics,

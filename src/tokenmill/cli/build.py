@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="show the sources and first documents, and build nothing",
     )
     add("--publish", metavar="USER/REPO", help="then publish the dataset to the Hub")
-    common = ("vocab_size", "tokenizer", "valid", "column", "separator", "dedup", "format")
+    common = ("vocab_size", "tokenizer", "valid", "chat", "column", "separator", "dedup", "format")
     flags.add(parser, *CORPUS_GROUPS, About, Runtime, common=common)
     add = parser.add_argument_group("steps").add_argument
     add(

@@ -32,7 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("array", metavar="ARRAY", help=ARRAY_HELP)
     add("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
     add("--force", action="store_true", help="replace a file that has other content")
-    flags.add(parser, LoadOptions, Runtime, common=["tokenizer"], without=["scheduler"])
+    flags.add(
+        parser, LoadOptions, Runtime, common=["tokenizer"], without=["scheduler", "chat_template"]
+    )
 
 
 def run(args: argparse.Namespace, console: Console) -> None:

@@ -26,7 +26,7 @@ from tokenmill.dataset.dataset import Dataset, is_on_hub, open_dataset
 from tokenmill.errors import TokenmillError
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.sources.discovery import discover
-from tokenmill.sources.source import SOURCE_HELP, Reading
+from tokenmill.sources.source import SOURCE_HELP, ChatOptions, Reading
 from tokenmill.tokenizer.display import readable_merge
 from tokenmill.tokenizer.formats.pair import TokenMadeTwiceError
 from tokenmill.tokenizer.loader import TOKENIZER_HELP, LoadOptions
@@ -39,7 +39,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help=f"a dataset, or {TOKENIZER_HELP}")
     parser.add_argument("b", metavar="B", help="another")
     parser.add_argument("--corpus", action="append", metavar="SRC", help=f"repeats; {SOURCE_HELP}")
-    flags.add(parser, LoadOptions, Reading, Runtime, without=["tokenizer", "scheduler"])
+    unused = ["tokenizer", "scheduler", "chat_template", *options.keys_of(ChatOptions)]
+    flags.add(parser, LoadOptions, Reading, Runtime, without=unused)
 
 
 def run(args: argparse.Namespace, console: Console) -> int:

@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("sources", nargs="+", metavar="SRC", help=SOURCE_HELP)
     add("-o", "--output", type=Path, required=True, metavar="FILE")
     add("--force", action="store_true", help="replace files that tokenmill did not write")
-    common = ("format", "column", "separator")
+    common = ("format", "chat", "column", "separator")
     flags.add(
         parser,
         LoadOptions,
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
     filters, loading = options.make(Filters, values), options.make(LoadOptions, values)
     with console.stage("load", 1, "tokenizer"):
         model = loading.load()
-    check_target(args.output, model, output, force=args.force)
+    check_target(args.output, model, output, has_mask=reading.chat, force=args.force)
     with open_runtime(values, console, args.output) as runtime:
         corpus = Corpus.find(args.sources, reading, model, runtime, columns=filters.columns)
         selection = select_documents({TRAIN: corpus}, {}, filters, model, runtime)[TRAIN]
@@ -64,7 +64,9 @@ def run(args: argparse.Namespace, console: Console) -> None:
         [
             f"Encoded {format_size(array.text_bytes)} into {array.tokens:,} tokens "
             f"({counted(len(array), 'document')}) in {console.elapsed:.1f} s: {where}",
-            f"  {frame_phrase(model.specials, model.bos, model.separator)}",
+            "  each is an example as the chat template writes it, with its targets in the mask"
+            if reading.chat
+            else f"  {frame_phrase(model.specials, model.bos, model.separator)}",
             *(f"  {phrase}" for phrase in phrases(corpus.log.stated)),
             *([f"  packed into {packing.summary}"] if packing else []),
         ],

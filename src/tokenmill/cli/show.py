@@ -48,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--document", type=int, metavar="N", help="of a dataset: its origin and its text")
     add("--corpus", metavar="NAME", help="that holds the document, if there are several")
     add("--split", metavar="NAME", help="that holds the document; or a tokenizer's pre-tokenizer")
-    flags.add(parser, LoadOptions, without=["tokenizer", "split"])
+    flags.add(parser, LoadOptions, without=["tokenizer", "split", "chat_template"])
     parser.get_default("option_names").append("split")
 
 

@@ -23,7 +23,7 @@ from tokenmill.corpus.filters import Filters
 from tokenmill.corpus.splits import Splits
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime, open_runtime
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ChatOptions, Reading
 from tokenmill.tokenizer.loader import TOKENIZER_HELP, LoadOptions
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
 from tokenmill.training.settings import Training
@@ -68,7 +68,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--naive", action="store_true", help="project the time of a plain-Python trainer")
     groups = (Splits, Settings, Training, LoadOptions, Reading, Filters, Runtime)
     own = ["vocab_size", "split", "superword_from", "tokenizer"]
-    flags.add(parser, *groups, common=["valid"], without=[*own, "test", "tokenizer_train"])
+    unused = ["test", "tokenizer_train", "chat_template", *options.keys_of(ChatOptions)]
+    flags.add(parser, *groups, common=["valid"], without=[*own, *unused])
 
 
 def run(args: argparse.Namespace, console: Console) -> None:

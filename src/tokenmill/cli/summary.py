@@ -52,6 +52,7 @@ def summarize(
             "files": array.ids,
             "tokens": array.tokens,
             "documents": array.documents,
+            **({"mask": array.mask, "targets": array.targets} if array.mask else {}),
             **({"packing": msgspec.to_builtins(array.packing)} if array.packing else {}),
         }
         for name, split, array in manifest.arrays()
@@ -79,10 +80,18 @@ def _rows(manifest: Manifest) -> Iterator[tuple[str, int, str]]:
 
     for folder, tokenizer in manifest.tokenizers.items():
         frame = frame_phrase(tokenizer.special_tokens, tokenizer.bos, tokenizer.eos)
+        if all(array.mask for *_, array in manifest.arrays() if array.tokenizer == folder):
+            frame = "examples are as its chat template writes them"
         yield f"{folder}/", tokenizer.vocab_size, f"entries; {frame}"
     for _, _, array in manifest.arrays():
         documents = counted(array.documents, "document")
         yield array.ids[0], array.tokens, f"tokens, {documents}, {size(array.ids, 'shards')}"
+        if array.mask and array.targets:
+            yield (
+                array.mask[0],
+                array.targets,
+                f"of them are targets ({array.targets / array.tokens:.0%})",
+            )
         if packing := array.packing:
             yield packing.file, packing.tokens, f"tokens in {packing.summary}"
             if packing.too_long_file:
@@ -90,7 +99,8 @@ def _rows(manifest: Manifest) -> Iterator[tuple[str, int, str]]:
     for corpus in manifest.corpora.values():
         for format, by_split in corpus.exports.items():
             for split, paths in by_split.items():
-                tokens = corpus.arrays[split].tokens
+                array = corpus.arrays[split]
+                tokens = (array.packing if array.packing and format == "parquet" else array).tokens
                 yield paths[0], tokens, f"tokens as {format}, {size(paths, 'files')}"
         if account := corpus.account:
             reasons = ", ".join(f"{n:,} {why}" for why, n in account.dropped.items() if n)

@@ -12,7 +12,7 @@ import tokenmill
 from tokenmill.corpus import reasons
 from tokenmill.corpus.reader import Reader
 from tokenmill.corpus.splits import TRAIN
-from tokenmill.errors import EmptyError
+from tokenmill.errors import EmptyError, InputError
 from tokenmill.runtime.executor import Executor, open_executor
 from tokenmill.runtime.progress import Advance, Reporter
 from tokenmill.runtime.resources import Runtime
@@ -84,7 +84,18 @@ class Corpus:
         return [file.name for source in self.sources for file in source.files]
 
     def empty(self) -> EmptyError:
+        if (first := self.sources[0]).is_chat and first.reading.bad_rows == "skip":
+            return EmptyError(f"no row of {first.label} gives an example; --bad-rows stop says why")
         return EmptyError(f"{self.sources[0].label} holds no text; name a source that does")
+
+    def check_one_kind(self) -> None:
+        """An array has conversations or text. Only a tokenizer can be trained on both at once."""
+        for source in self.sources:
+            if source.reading.chat and not source.is_chat:
+                raise InputError(
+                    f"{source.label} is text, and --chat reads rows; name its --input-format, or "
+                    "make it a part of a mixture, with a table of its own"
+                )
 
     @property
     def is_alone(self) -> bool:

@@ -29,6 +29,7 @@ class _PendingBlock(NamedTuple):
     piece: Piece
     place: Place
     lazy: LazyBlock
+    transforms: Sequence[Transform]
 
 
 class BlockResult(NamedTuple, Generic[Result]):
@@ -52,7 +53,7 @@ class Reader:
     ) -> Generator[Block, None, None]:
         """Each block in turn, with nothing read ahead."""
         cutter = Cutter.within(self.runtime, boundaries, keeps_documents)
-        return (_load(pending, boundaries) for pending in self._pending(cutter, columns))
+        return (_load(pending) for pending in self._pending(cutter, columns))
 
     def map(
         self,
@@ -69,8 +70,8 @@ class Reader:
         one_at_a_time = threading.Lock()
 
         def work_on(pending: _PendingBlock) -> tuple[BlockResult[Result], int]:
-            piece, place, lazy = pending
-            block = transform(_load(pending, boundaries))
+            piece, place, lazy, _ = pending
+            block = transform(_load(pending))
             try:
                 with (
                     one_at_a_time if len(block.text) > _HUGE_BLOCK else nullcontext(),
@@ -98,15 +99,15 @@ class Reader:
     def _pending(self, cutter: Cutter, columns: Sequence[str]) -> Iterator[_PendingBlock]:
         for piece in self.pieces:
             blocks = read_blocks(piece, cutter, columns)
+            transforms = list(transforms_for(piece.source, cutter, self.runtime))
             for index, lazy in islice(enumerate(blocks), piece.skip, None):
-                yield _PendingBlock(piece, Place(piece.index, index), lazy)
+                yield _PendingBlock(piece, Place(piece.index, index), lazy, transforms)
 
 
-def _load(pending: _PendingBlock, boundaries: Boundaries) -> Block:
-    piece, place, lazy = pending
-    source = piece.source
-    block = replace(lazy.block(), source=source, place=place)
-    for transform in transforms_for(source, boundaries):
+def _load(pending: _PendingBlock) -> Block:
+    piece, place, lazy, transforms = pending
+    block = replace(lazy.block(), source=piece.source, place=place)
+    for transform in transforms:
         block = transform(block)
     return block
 

@@ -14,7 +14,7 @@ from typing import ClassVar, Protocol
 from tokenmill import _kernel
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.block import Block
-from tokenmill.sources.cutting import SPACE_BEFORE_OPENING, Boundaries
+from tokenmill.sources.cutting import SPACE_BEFORE_OPENING, Boundaries, Cutter
 from tokenmill.sources.source import Source
 from tokenmill.sources.unencodable import replace_unencodable_bytes
 
@@ -64,7 +64,14 @@ class Filter(Protocol):
         return ()
 
 
-def transforms_for(source: Source, boundaries: Boundaries) -> Iterator[Transform]:
+def transforms_for(source: Source, cutter: Cutter, runtime: Runtime) -> Iterator[Transform]:
+    boundaries = cutter.boundaries
+    if source.is_chat:
+        from tokenmill.corpus.conversations import render_conversations, renderer_of
+
+        renderer = renderer_of(source.reading, boundaries.model, runtime)
+        yield partial(render_conversations, source, cutter, renderer)
+        return
     if source.parses_specials:
         yield partial(_spell_ends, boundaries.end_of_text)
         if boundaries.opening:

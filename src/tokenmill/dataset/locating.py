@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from tokenmill.dataset.dataset import Dataset, is_on_hub, open_dataset
 from tokenmill.errors import InputError, nearest
 from tokenmill.runtime.progress import Reporter
 from tokenmill.tokenized.npy import NpyFiles, shard_path
+from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenizer.model import Model
 
 
@@ -24,13 +26,19 @@ def find_array(location: str, reporter: Reporter) -> FoundArray:
 
     def own_model() -> Model:
         dataset, name, split = find_in_dataset(location, reporter)
-        return dataset.model(dataset.array_record(name, split).tokenizer)
+        return _model_of(dataset, dataset.array_record(name, split))
 
     if not (Path(location).is_dir() or _is_on_hub(location)):
         return FoundArray(NpyFiles.named(Path(location)), own_model)
     dataset, name, split = find_in_dataset(location, reporter)
     record = dataset.array_record(name, split)
-    return FoundArray(dataset.id_files(record), lambda: dataset.model(record.tokenizer))
+    return FoundArray(dataset.id_files(record), lambda: _model_of(dataset, record))
+
+
+def _model_of(dataset: Dataset, record: ArrayRecord) -> Model:
+    """A start token in a conversation is the template's text, so decoding keeps it."""
+    model = dataset.model(record.tokenizer)
+    return replace(model, bos=None) if record.mask else model
 
 
 def find_in_dataset(

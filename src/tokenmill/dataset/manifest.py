@@ -15,7 +15,7 @@ from tokenmill.options import group, option
 from tokenmill.runtime import files
 from tokenmill.runtime.record import MANIFEST_PATH, FileRecord, Record
 from tokenmill.sources.record import SourceRecord
-from tokenmill.tokenized.record import ArrayRecord
+from tokenmill.tokenized.record import ArrayRecord, ChatRecord
 from tokenmill.training.record import TokenizerRecord
 
 FORMAT_VERSION = 3
@@ -50,7 +50,7 @@ class Credit:
 class CorpusRecord(Record, frozen=True):
     arrays: dict[str, ArrayRecord]  # by split
     holdout: Holdout | None
-    reading: dict[str, str | int]  # options off their defaults
+    reading: dict[str, str | bool | int | list[str]]  # options off their defaults
     exports: dict[str, dict[str, list[str]]]  # format, split, files
     credit: Credit
     expect: Expected
@@ -67,6 +67,7 @@ class CorpusRecord(Record, frozen=True):
     sources: list[SourceRecord] = msgspec.field(default_factory=list)
     # Where a source stands for many small files: the JSON file that lists each split's files.
     file_names: str | None = None
+    chat: ChatRecord | None = None
 
     def listed(self, key: str) -> list[str]:
         """The values of a filter that takes several."""
@@ -82,6 +83,8 @@ class CorpusRecord(Record, frozen=True):
             yield from array.paths
         for by_split in self.exports.values():
             yield from (path for paths in by_split.values() for path in paths)
+        if self.chat:
+            yield from self.chat.paths
         if self.file_names:
             yield self.file_names
         if self.account:
@@ -168,6 +171,8 @@ def _problems(manifest: Manifest) -> Iterator[str]:
         for mixture in corpus.part_of:
             if mixture not in manifest.corpora or not manifest.corpora[mixture].arrays:
                 yield f"{name} is a part of the unknown corpus {mixture!r}"
+        if corpus.chat and not all(kept.ids for kept in corpus.chat.conversations.values()):
+            yield f"{name} has conversations without a file"
         named += corpus.paths()
     for name, split, array in manifest.arrays():
         if array.tokenizer not in manifest.tokenizers:

@@ -91,6 +91,8 @@ class Runtime:
     objects: dict[str, object] = field(
         default_factory=dict, compare=False
     )  # Python's rows, by name
+    # The processes that run chat templates. They end when the runtime is dropped.
+    renderers: dict[bytes, Any] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         if not 1 <= self.threads <= limits.THREADS:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
-from typing import NamedTuple, Self
+from itertools import accumulate, compress
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from tokenmill import _kernel
 from tokenmill.errors import InputError
@@ -12,6 +12,10 @@ from tokenmill.sources.cells import Cells
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.source import Source
 from tokenmill.tokenizer.documents import Documents
+
+if TYPE_CHECKING:
+    from tokenmill.chat.protocol import RenderedRow
+    from tokenmill.tokenizer.model import Model
 
 # A document's fate is one byte. Below FIRST_REASON it is the number of a split, where 0 is the
 # one whose sources are being read. From there on, it says why the document is in no split.
@@ -57,6 +61,8 @@ class Block(Documents):
     is_divisible: bool = False  # whether a held-out tail may start inside a document
     # After `take`: for each document of the block that was read, how many of these came from it.
     taken: bytes | None = None
+    # For conversations: each one's examples. Its text is then what was said, for the filters.
+    rendered: "Sequence[RenderedRow] | None" = None
     explain_bad_utf8: Callable[[], InputError] = lambda: InputError("the text is not UTF-8")
 
     def __post_init__(self) -> None:
@@ -115,8 +121,23 @@ class Block(Documents):
         continues = self.continues and self.fates[0] == fate
         taken = self.fates.translate(bytes(fate) + b"\1" + bytes(255 - fate))
         return replace(
-            self, text=text, ends=ends, continues=continues, fates=b"", columns={}, taken=taken
+            self,
+            text=text,
+            ends=ends,
+            continues=continues,
+            fates=b"",
+            columns={},
+            taken=taken,
+            rendered=self.rendered and list(compress(self.rendered, taken)),
         )
+
+    def to_encode(self, model: "Model") -> Sequence[Documents]:
+        """The text that a tokenizer gets."""
+        if self.rendered is None:
+            return [self]
+        from tokenmill.chat.examples import runs_of
+
+        return [run.examples for run in runs_of(self.rendered, model)]
 
     @property
     def documents_by_row(self) -> bytes:

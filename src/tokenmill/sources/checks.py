@@ -25,7 +25,9 @@ def refuse_spelled_specials(
     rows = [
         source
         for source in sources
-        if source.has_rows and source.reading.specials is None and not source.parses_specials
+        if source.has_rows
+        and source.reading.specials is None
+        and not (source.parses_specials or source.is_chat)
     ]
     cutter = Cutter.within(replace(runtime, block_bytes=_SAMPLE_BYTES), boundaries)
     for source in rows[:: -(-len(rows) // _SAMPLED_SOURCES) or 1]:

@@ -12,6 +12,10 @@ _PHRASES = {
     "skipped_rows": ("row", "skipped {} that could not be read"),
     "replacements": ("place", "put U+FFFD for malformed text in {}"),
     "line_ends": ("line end", "changed {} to LF"),
+    "spelled_specials": ("conversation", "kept a special token's spelling as text in {}"),
+    "omitted_reasoning": ("conversation", "the chat template leaves out reasoning in {}"),
+    "omitted_tools": ("conversation", "the chat template leaves out the list of tools in {}"),
+    "seams": ("conversation", "a token joins a prompt and its answer, and is a target, in {}"),
 }
 
 

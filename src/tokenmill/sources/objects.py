@@ -150,6 +150,7 @@ def _json_lines(rows: Any, name: str, reading: Reading, advance: Advance) -> Ite
         keys = [key for key in row if isinstance(key, str)]
         texts = (value_of(dict(row), match_column(keys, c) or c) for c in reading.text_columns)
         added = sum(len(text) for text in texts if isinstance(text, str | bytes)) or 1
+        added = len(line) - 1 if reading.chat else added
         advance(added)
         if (size := size + added) > reading.limit:
             return

@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tokenmill.errors import InputError
 from tokenmill.options import group, option
@@ -19,11 +19,48 @@ SOURCE_HELP = (
 
 USUAL_END_OF_TEXT = "<|endoftext|>"
 _SEPARATOR_NAMES = ("line", "paragraph", "none")
+_PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 SEPARATOR_BYTES = 1_024  # a search for a cut looks twice as far around it
 
 
+@group("conversations")
+class ChatOptions:
+    chat: bool = option(
+        default=False,
+        help="rows are conversations: messages, ShareGPT, Alpaca, prompt with completion, or two "
+        "--column's",
+    )
+    template_option: tuple[str, ...] = option(
+        default=(),
+        help="a variable of the chat template, such as enable_thinking=false",
+        metavar="KEY=VALUE",
+        example="enable_thinking=false",
+    )
+    loss: str = option(
+        default="assistant",
+        help="which tokens are targets: every answer (default), the last one, or all",
+        choices=("assistant", "last", "all"),
+    )
+
+    @property
+    def template_variables(self) -> dict[str, Any]:
+        """A value is JSON or else, like `date_string=1 May`, a string."""
+        import msgspec
+
+        variables = {}
+        for stated in self.template_option:
+            name, is_pair, value = stated.partition("=")
+            if not (is_pair and name.strip().isidentifier()):
+                raise InputError(f"--template-option takes KEY=VALUE, not {stated!r}")
+            try:
+                variables[name.strip()] = msgspec.json.decode(_PYTHON_WORDS.get(value, value))
+            except (msgspec.DecodeError, UnicodeError):
+                variables[name.strip()] = value
+        return variables
+
+
 @group("reading")
-class Reading:
+class Reading(ChatOptions):
     input_format: str | None = option(
         default=None,
         help="how to read the sources, whatever their names",
@@ -87,6 +124,10 @@ class Reading:
             "".encode(self.encoding)
         except (LookupError, ValueError):
             raise InputError(f"--encoding {self.encoding!r} is no text encoding") from None
+        if self.template_option:
+            _ = self.template_variables  # fails now, before any text is read
+        if self.chat and len(self.column or ()) > 2:
+            raise InputError("--chat takes a --column of messages, or a prompt's and its answer's")
         if self.separator is not None:
             try:
                 size = len(self.separator.encode())
@@ -186,6 +227,11 @@ class Source:
     @property
     def has_rows(self) -> bool:
         return self.format != "text" or self.reading.cuts_rows
+
+    @property
+    def is_chat(self) -> bool:
+        """Whether its rows are conversations. Its format then gives each as an object of JSON."""
+        return self.reading.chat and self.format not in ("text", "lines", "wet")
 
     @property
     def parses_specials(self) -> bool:

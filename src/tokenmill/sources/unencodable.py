@@ -45,12 +45,12 @@ def _characters(lacking: bytes) -> re.Pattern[bytes]:
     )
 
 
-def first_place(byte: int, source: Source, cutter: Cutter) -> str:
-    """The file, and its offset or row, where a byte first stands. The source is read again."""
+def first_place(sought: int | bytes, source: Source, cutter: Cutter) -> str:
+    """The file, and its offset or row, where some bytes first stand. The source is read again."""
     before = 0 if source.has_rows or source.bundle else text_start(open_view(source))
     for lazy in read_blocks(whole(source), cutter):
         block = lazy.block()
-        if (at := block.text.find(byte)) < 0:
+        if (at := block.text.find(sought)) < 0:
             before += len(block) if source.has_rows else len(block.text)
             continue
         label, document = source.label, block.document_at(at)

@@ -91,8 +91,15 @@ class TokenArray:
             origins=names(self.origins.runs)[0] if self.origins else None,
             origins_hash=self.origins.digest() if self.origins else None,
             mask=names(self.files[MASK]) if MASK in self.files else None,
+            targets=self._count_targets(),
             text_files=self.text_files,
         )
+
+    def _count_targets(self) -> int | None:
+        if MASK not in self.files:
+            return None
+        mask, step = self.files[MASK], 1 << 22
+        return sum(int(mask[at : at + step].sum()) for at in range(0, len(mask), step))
 
     @property
     def paths(self) -> list[Path]:

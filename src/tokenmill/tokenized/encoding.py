@@ -1,6 +1,6 @@
 """Encodes a corpus straight into `.npy` files, in bounded memory, and encodes no piece twice."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -22,7 +22,7 @@ from tokenmill.sources.block import Block
 from tokenmill.sources.cutting import Boundaries
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import Piece
-from tokenmill.tokenized.array import IDS, TokenArray
+from tokenmill.tokenized.array import IDS, MASK, TokenArray
 from tokenmill.tokenized.output import EncodedPart, Output
 from tokenmill.tokenized.pieces import (
     PieceRecord,
@@ -36,7 +36,12 @@ from tokenmill.tokenizer.coder import Coder, MergedWords
 from tokenmill.tokenizer.model import Model
 from tokenmill.units import format_size
 
-Targets = Mapping[str, Target]  # by split
+Targets = Mapping[str, Target]  # by split, and by `conversations_of` a split
+
+
+def conversations_of(split: str) -> str:
+    """The name of the array that keeps the conversations of a split's examples."""
+    return f"{split} conversations"
 
 
 class EarlierWork(NamedTuple):
@@ -59,11 +64,11 @@ class _Job(NamedTuple):
     model: Model
     keys: Sequence[str]  # by piece
     is_recorded: bool  # whether the text and the tokens are hashed
+    item_bytes: Mapping[str, Mapping[str, int]]  # by target, and then by parallel array
     coder: Coder | None = None  # All threads share its cache, but a cluster's tasks make their own.
 
     def writers(self, targets: Targets) -> Writers:
-        item_bytes = {IDS: self.model.id_bytes}
-        return {split: ArrayWriter(target, item_bytes) for split, target in targets.items()}
+        return {name: ArrayWriter(targets[name], self.item_bytes[name]) for name in targets}
 
 
 def encode(
@@ -82,14 +87,17 @@ def encode(
     Only with `earlier` do the arrays list their stretches, as a manifest needs.
     """
     first, *more = corpus.sources
-    if model.end_of_text is None and (more or first.bundle or first.has_rows):
+    corpus.check_one_kind()
+    if model.end_of_text is None and not first.is_chat and (more or first.bundle or first.has_rows):
         raise InputError(
             f"{first.label}: documents must be kept apart, but the tokenizer has no "
             "end-of-text token; name one with --eos"
         )
     pieces = corpus.pieces(runtime)
     keys = _keys(corpus, selection, earlier.settings, runtime) if earlier else [""] * len(pieces)
-    job = _Job(selection, model, keys, is_recorded=earlier is not None)
+    parallel = {IDS: model.id_bytes} | ({MASK: 1} if first.is_chat else {})
+    item_bytes = {name: parallel if name in selection.splits else {IDS: 1} for name in targets}
+    job = _Job(selection, model, keys, earlier is not None, item_bytes)
     output = Output(job.writers(targets), runtime, earlier.journal if earlier else None)
     due = _resume(output, pieces, keys, earlier.journal, runtime) if earlier else pieces
     if output.records:
@@ -141,10 +149,10 @@ def check_space(folder: Path, source_bytes: int, id_bytes: int) -> None:
     files.require_space(folder, source_bytes // 5 * id_bytes, "the token array")
 
 
-def scratch_targets(selection: Selection, runtime: Runtime) -> dict[str, Target]:
+def scratch_targets(splits: Iterable[str], runtime: Runtime) -> dict[str, Target]:
     return {
         split: Target(runtime.scratch_file(".npy"), runtime.scratch_file(".npy"))
-        for split in selection.splits
+        for split in splits
     }
 
 
@@ -219,7 +227,17 @@ def _encode_into(output: Output, job: _Job, reader: Reader) -> None:
         )
 
     def encode_parts(parts: dict[str, Block]) -> dict[str, EncodedPart]:
-        return {split: encode_part(block) for split, block in parts.items() if len(block)}
+        encoded = {}
+        for split, block in parts.items():
+            if block.rendered:
+                from tokenmill.tokenized.conversations import conversation_part, example_part
+
+                encoded[split] = example_part(block, coder)
+                if conversations_of(split) in job.item_bytes:
+                    encoded[conversations_of(split)] = conversation_part(block)
+            elif len(block):
+                encoded[split] = encode_part(block)
+        return encoded
 
     blocks = job.selection.map(encode_parts, reader, Boundaries.of(coder))
     output.write(reader.pieces, job.keys, blocks)
@@ -227,7 +245,7 @@ def _encode_into(output: Output, job: _Job, reader: Reader) -> None:
 
 def _apart(job: _Job, reader: Reader) -> tuple[Targets, list[PieceRecord]]:
     """The same work for one task among many, into files of its own."""
-    targets = scratch_targets(job.selection, reader.runtime)
+    targets = scratch_targets(job.item_bytes, reader.runtime)
     output = Output(job.writers(targets), reader.runtime)
     _encode_into(output, job, reader)
     return targets, output.records

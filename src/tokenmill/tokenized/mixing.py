@@ -14,7 +14,7 @@ from tokenmill.runtime import files
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import ordered_map
-from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.array import MASK, TokenArray
 from tokenmill.tokenized.drawing import Part, keys_of, salt_of
 from tokenmill.tokenized.origins import ROW_BITS
 from tokenmill.tokenized.record import Drawn, PartRecord, Shuffle
@@ -57,13 +57,20 @@ def mix(
     with runtime.reporter.stage(label, 2 * size) as advance:
         runs: list[Path] = []
         records, first_copy, first_file = {}, 0, 0
+        text_files = {}  # by part of plain text, if others have a mask
         for name, part in parts.items():
             keys = partial(_copy_keys, salt_of(seed, ""), first_copy, len(part.array))
             records[name] = _write_runs(part, keys, first_file, model, sorter, runs, advance)
             first_copy += len(part.array) * (part.epochs + 1)
+            if MASK in sorter.item_bytes and MASK not in part.array.files:
+                text_files[name] = first_file, first_file + file_counts[name]
             first_file += file_counts[name]
         array = sorter.merge(runs, target, advance)
     text_bytes = sum(record.text_bytes for record in records.values())
+    if text_files:  # Beside a mask, the tokens around a document count as its text.
+        frame = sum(len(model.token(i)) for i in (*model.opening_ids, model.end_of_text or 0))
+        text_bytes += frame * sum(records[name].documents for name in text_files)
+        array = replace(array, text_files=tuple(text_files.values()))
     drawn = {name: part.drawn(records[name].documents) for name, part in parts.items()}
     return Mixed(replace(array, text_bytes=text_bytes), Shuffle(seed, records), drawn)
 
@@ -94,7 +101,8 @@ def _write_runs(
 ) -> PartRecord:
     """Adds the runs of a part's documents, as often as each is taken."""
     proof, documents, text_bytes = DocumentHash(), 0, part.epochs * part.array.text_bytes
-    lengths = _token_lengths(model)
+    is_framed = MASK not in part.array.files
+    lengths = _token_lengths(model) if is_framed else np.array(model.token_lengths, np.int64)
 
     def sort(task: tuple[int, Chunk]) -> _Sorted:
         epoch, chunk = task
@@ -104,7 +112,7 @@ def _write_runs(
         if part.highest_draw is not None and epoch == part.epochs:
             taken = part.draws(chunk.documents) <= part.highest_draw
             partial_bytes = int(lengths[segments.ids[taken.repeat(sizes)]].sum())
-            if model.opening_ids:
+            if is_framed and model.opening_ids:
                 openings = taken[bool(segments.position) :].sum()
                 partial_bytes -= int(openings * lengths[list(model.opening_ids)].sum())
         origins = chunk.origins(part.array) + np.uint64(first_file << ROW_BITS)

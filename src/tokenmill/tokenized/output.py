@@ -16,7 +16,7 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import Turns, ordered_map
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import Piece
-from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.array import MASK, TokenArray
 from tokenmill.tokenized.pieces import PieceRecord, Writers, Written, append_to_journal
 from tokenmill.tokenized.record import Stretch
 from tokenmill.tokenized.text_hash import TextHash
@@ -34,6 +34,7 @@ class EncodedPart(NamedTuple):
     # These two are None where no manifest is made.
     digest: bytes | None
     decoded: Documents | None
+    log: ReadLog | None = None  # what encoding found
 
 
 EncodedBlock = BlockResult[dict[str, EncodedPart]]
@@ -143,7 +144,7 @@ class _PieceRecorder:
     def place(self, block: EncodedBlock) -> list[Callable[[], None]]:
         row = self.log["documents"] - block.continues
         self._files += [(self._file_numbers[name], row + first) for name, first in block.files]
-        self.log += block.log
+        self.log = sum((p.log for p in block.value.values() if p.log), self.log + block.log)
         return [self._by_split[split].place(part, row) for split, part in block.value.items()]
 
     def record(self, next_block: int | None) -> PieceRecord:
@@ -170,6 +171,7 @@ class _SplitRecorder:
         self._text_bytes = self._changed = 0
         self._last_changed = -1
         self._turns: Turns | None = None  # for the hash of the text, if that is kept
+        self._mask: xxhash.xxh3_128 | None = None
 
     def place(self, part: EncodedPart, first_row: int) -> Callable[[], None]:
         # The block's first row may be the last one so far, where a document goes on.
@@ -187,6 +189,9 @@ class _SplitRecorder:
         if part.digest is None or (decoded := part.decoded) is None:
             return partial(self._writer.write, start, part.chunk)
         self._digests.update(part.digest)
+        if MASK in part.chunk.arrays:
+            self._mask = self._mask or xxhash.xxh3_128()
+            self._mask.update(part.chunk.arrays[MASK])
         self._turns = self._turns or Turns()
         turn = self._turns.next()
 
@@ -200,7 +205,8 @@ class _SplitRecorder:
     def written(self) -> Written:
         tokens, stretch = sum(size.tokens for size in self._sizes), None
         if self._turns:
-            stretch = Stretch(0, tokens, self._text.size, self._text.hexdigest(), self._changed)
+            text, mask = self._text, self._mask.hexdigest() if self._mask else None
+            stretch = Stretch(0, tokens, text.size, text.hexdigest(), self._changed, mask)
         digest = self._digests.hexdigest()
         rows = zlib.compress(self._rows, 1) if stretch else b""
         return Written(self._start, self._sizes, digest, self._text_bytes, rows, stretch)

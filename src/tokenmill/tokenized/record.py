@@ -1,7 +1,7 @@
 """An array, as a manifest describes it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
@@ -18,6 +18,7 @@ class Stretch(Record, frozen=True):
     bytes: int
     xxh128: str
     changed: int = 0  # documents, or parts of them, that do not decode to their source text
+    mask_hash: str | None = None  # XXH3-128 of those tokens' mask
 
 
 class PartRecord(Record, frozen=True):
@@ -85,15 +86,16 @@ class ArrayRecord(Record, frozen=True):
     offsets: str
     dtype: str  # uint16 or uint32
     tokens: int
-    separators: int  # how many of the tokens are end-of-text
+    separators: int  # how many of the tokens are end-of-text; with a mask, the documents
     documents: int
-    text_bytes: int  # separators left out
+    text_bytes: int  # separators left out, unless there is a mask
     sources: list[SourceRecord]
     stretches: list[Stretch]  # none in a shuffled array
     shuffle: Shuffle | None = None
     origins: str | None = None  # the file of them; formats 1 and 2 have none
     origins_hash: str | None = None  # XXH3-128 of its items
     mask: list[str] | None = None  # sharded like the ids
+    targets: int | None = None  # how many of the mask's items are true
     # In a mixture that has a mask: the ranges of its origins' files that hold plain text.
     text_files: tuple[tuple[int, int], ...] = ()
     packing: PackingRecord | None = None
@@ -119,3 +121,19 @@ class ArrayRecord(Record, frozen=True):
         """The documents that the tokenizer changed. A very long one may count more than once."""
         parts = self.shuffle.parts.values() if self.shuffle else self.stretches
         return sum(part.changed for part in parts)
+
+
+class ChatRecord(Record, frozen=True):
+    """How a corpus's conversations were rendered. The template is its tokenizer's."""
+
+    date: str  # that the template was told
+    loss: str
+    options: dict[str, Any]  # the user's variables
+    parses_specials: bool
+    stop_tokens: list[str]
+    # By split: an array of bytes, whose documents are the conversations as lines of JSON.
+    conversations: dict[str, ArrayRecord]
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for array in self.conversations.values() for path in array.paths]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill import _kernel
-from tokenmill.tokenized.array import IDS, TokenArray
+from tokenmill.tokenized.array import IDS, MASK, TokenArray
 
 Integers = NDArray[np.int64]
 Keys = NDArray[np.uint64]
@@ -83,9 +83,10 @@ class Segments(NamedTuple):
     goes_on: bool  # whether the last segment's document does, in the next chunk
 
     def sums(self) -> Keys:
-        found = _kernel.sum_segments(
-            self.ids.data, self.ids.itemsize, self.ends.data, self.position
-        )
+        ids = self.ids
+        if MASK in self.arrays:  # A token that is no target counts as another id.
+            ids = ids | (np.frombuffer(self.arrays[MASK], np.uint8) != 1) * np.uint32(1 << 31)
+        found = _kernel.sum_segments(ids.data, ids.itemsize, self.ends.data, self.position)
         return np.frombuffer(found, np.uint64)
 
 

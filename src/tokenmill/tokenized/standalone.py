@@ -36,12 +36,14 @@ class Written(NamedTuple):
     packing: PackingRecord | None
 
 
-def check_target(target: Path, model: Model, output: Output, *, force: bool) -> None:
+def check_target(
+    target: Path, model: Model, output: Output, *, has_mask: bool, force: bool
+) -> None:
     """The refusals that need no text."""
     if target.is_dir():
         raise InputError(f"{target} is a folder; name a file")
     check_ending(target, output)
-    check_format(_format(output), model, output.shard_tokens)
+    check_format(_format(output), model, output.shard_tokens, has_mask)
     if output.pack and _format(output) not in ("npy", "parquet"):
         raise InputError(f"the {_format(output)} format has no rows; leave out --pack")
     is_taken = _format(output) == "npy" and target.exists() and target.stat().st_size

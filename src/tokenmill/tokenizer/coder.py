@@ -11,7 +11,7 @@ from tokenmill import _kernel
 from tokenmill.errors import InputError, nearest
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenizer.cache import cached
-from tokenmill.tokenizer.documents import Documents
+from tokenmill.tokenizer.documents import Documents, Unframed
 from tokenmill.tokenizer.model import AddedToken, Model
 from tokenmill.tokenizer.normalizers import IDENTITY, Normalizer
 
@@ -256,6 +256,24 @@ class Coder:
                 documents.parses_specials,
             )
         return Encoding(encoded.ids, encoded.document_ends, documents, encoded.changed)
+
+    def encode_unframed(self, documents: Unframed) -> Encoding:
+        """Each as HF encodes a text, with no token around it."""
+        encoded = self._encode(self._input(self.text_splitter, documents.for_kernel, _NO_FRAME))
+        if encoded.decoded is not None:
+            documents = Unframed(encoded.decoded, encoded.decoded_ends)
+        return Encoding(encoded.ids, encoded.document_ends, documents, encoded.changed)
+
+    def read_back_unframed(
+        self, ids: "Buffer", id_bytes: int, ends: bytes
+    ) -> tuple[Documents, Input]:
+        """Like `read_back`, for documents that have these `ends` in the text."""
+        listed = bytearray(self.model.size)
+        for token in self.model.added_tokens:
+            listed[token.id] = 1
+        found = self._decoder.decode(ids, id_bytes, _NO_FRAME, is_listed=listed)
+        decoded = Unframed(found.text, ends, known=found.known)
+        return decoded, self._input(self._decoded_splitter, decoded.for_kernel, _NO_FRAME)
 
     def encode_again(self, text: Input) -> memoryview:
         return self._encode(text).ids

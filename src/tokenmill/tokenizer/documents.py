@@ -4,7 +4,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Self
 
 from tokenmill import _kernel
@@ -51,7 +51,9 @@ class Documents:
         return start, ends[document] - len(self.separator)
 
     def texts(self) -> list[bytes]:
-        return [self.text[slice(*self.span(document))] for document in range(len(self))]
+        text, ends, skipped = self.text, memoryview(self.ends).cast("Q"), len(self.separator)
+        texts = [text[start : stop - skipped] for start, stop in pairwise([0, *ends])]
+        return [*texts, text[ends[-1] if ends else 0 :]] if self.is_open else texts
 
     def document_at(self, byte: int) -> int:
         return bisect_right(memoryview(self.ends).cast("Q"), byte)
@@ -61,3 +63,16 @@ class Documents:
     ) -> _kernel.Text:
         ends = None if self.parses_specials else self.ends
         return _kernel.Text(self.text, ends, self.continues, cuts=cuts, known=known)
+
+
+@dataclass(frozen=True)
+class Unframed(Documents):
+    """Documents that spell all their special tokens themselves, as a chat template writes them."""
+
+    # Where the special tokens stand, as the kernel takes that. Any other spelling is then text.
+    known: bytes | None = None
+
+    def for_kernel(
+        self, cuts: "array[int] | None" = None, known: bytes | None = None
+    ) -> _kernel.Text:
+        return _kernel.Text(self.text, self.ends, False, self.known is None, cuts, self.known)

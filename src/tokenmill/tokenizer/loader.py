@@ -73,7 +73,9 @@ class LoadOptions(TokenizerOptions):
             revision=revision,
             may_add_tokens=may_add_tokens,
         )
-        return model.with_document_tokens(self.bos, self.eos)
+        return model.with_document_tokens(self.bos, self.eos).with_template(
+            self.given_template(base)
+        )
 
 
 class _Overrides(NamedTuple):

@@ -60,6 +60,7 @@ class Model:
     byte_fallback: tuple[int, ...] = ()  # where base symbols are characters: each byte's id
     has_end: bool = True  # False if none of the special tokens is known to end a document
     bos: str | None = None  # spells the special tokens that open each document of an array
+    chat_template: str | None = None  # Jinja, in place of any that `original` has
     original: Original | None = None
     extended_from: int | None = None  # the first id that continued training appended
 
@@ -341,6 +342,9 @@ class Model:
             bos=None if bos == NO_BOS else bos or self.bos,
             has_end=end is not None or not model.specials,
         )
+
+    def with_template(self, template: str | None) -> "Model":
+        return self if template is None else replace(self, chat_template=template)
 
     def extended(
         self, characters: Sequence[bytes], lefts: Sequence[int] = (), rights: Sequence[int] = ()

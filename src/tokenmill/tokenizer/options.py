@@ -1,5 +1,7 @@
 """The options that training a tokenizer and loading one have in common."""
 
+from pathlib import Path
+
 from tokenmill.errors import InputError
 from tokenmill.options import group, option
 from tokenmill.tokenizer.dialects import pre_tokenizer_from
@@ -41,9 +43,25 @@ class TokenizerOptions:
         is_automatic=True,
         kw_only=True,
     )
+    chat_template: str | None = option(
+        default=None,
+        help="the template that renders conversations (default: the tokenizer's own); a trained "
+        "tokenizer gets it, and its control tokens",
+        metavar="FILE|chatml",
+        example="chatml",
+        kw_only=True,
+    )
 
     def __post_init__(self) -> None:
         self.given_pre_tokenizer()
+
+    def given_template(self, folder: Path) -> str | None:
+        """A relative path starts at `folder`."""
+        if self.chat_template is None:
+            return None
+        from tokenmill.tokenizer.chat_template import read_template
+
+        return read_template(self.chat_template, folder)
 
     def given_pre_tokenizer(self) -> PreTokenizer | None:
         if self.split_pattern is None:

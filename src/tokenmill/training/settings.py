@@ -142,9 +142,23 @@ class Training(TokenizerOptions):
     def convention(self) -> Convention:
         return CONVENTIONS[self.like or DEFAULT_CONVENTION]
 
-    @property
+    @cached
     def special_tokens(self) -> tuple[str, ...]:
-        return (END_OF_TEXT,) if self.special_token is None else self.special_token
+        """Those that were given, and then the chat template's control tokens."""
+        given = (END_OF_TEXT,) if self.special_token is None else self.special_token
+        if self._template is None or self.extend is not None:
+            return given
+        from tokenmill.chat.templates import control_tokens
+
+        named = [self.eos, None if self.bos == NO_BOS else self.bos]
+        model = Model({byte: bytes([byte]) for byte in range(256)})
+        model = model.with_specials([*given, *filter(None, named)])
+        model = model.with_document_tokens(self.bos, self.eos).with_template(self._template)
+        return (*given, *(token for token in control_tokens(model) if token not in given))
+
+    @cached
+    def _template(self) -> str | None:
+        return self.given_template(self.folder)
 
     @property
     def pre_tokenizer(self) -> PreTokenizer:
@@ -175,6 +189,12 @@ class Training(TokenizerOptions):
         if self.extend is None:
             return self.model([])
         model = self.loading.load(self.folder, may_add_tokens=True)
+        if self.chat_template is not None:
+            from tokenmill.chat.templates import control_tokens
+
+            model = model.with_specials(
+                t for t in control_tokens(model) if t not in model.added_ids
+            )
         if self.vocab_size <= model.size:
             raise InputError(
                 f"{self.extend} has {model.size:,} entries already, and --vocab-size is the new "
@@ -240,7 +260,7 @@ class Training(TokenizerOptions):
             pre_tokenizer=self.pre_tokenizer,
             table=table,
         )
-        return model.with_document_tokens(self.bos, self.eos)
+        return model.with_document_tokens(self.bos, self.eos).with_template(self._template)
 
 
 def _check_special(token: str, tokens: Sequence[str]) -> None:

@@ -173,7 +173,9 @@ def _count(words: _CountedText, parts: int, largest_table: int, reader: Reader) 
     write_run = partial(_write_run, parts=parts, runtime=reader.runtime)
 
     def count_block(coder: Coder, block: Block) -> Path | None:
-        coder.count(counter := counters[threading.get_ident()], block)
+        counter = counters[threading.get_ident()]
+        for documents in block.to_encode(coder.model):
+            coder.count(counter, documents)
         return write_run(counter) if counter.needed_bytes > largest_table else None
 
     runs = list(filter(None, words.map(count_block, reader)))
@@ -189,7 +191,8 @@ def _count_in_order(
     def count_blocks(reader: Reader) -> None:
         for coder, block in words.map(lambda *given: given, reader):
             with block.decoding():
-                coder.count(counter, block)
+                for documents in block.to_encode(coder.model):
+                    coder.count(counter, documents)
             _check_room(counter, runtime)
 
     with runtime.reporter.stage(label, corpus.size) as advance:
@@ -237,6 +240,9 @@ def passages(corpus: Corpus, selection: Selection, base: Model, runtime: Runtime
     for result in selection.map(itemgetter(selection.split), reader, Boundaries.of(coder)):
         block = result.value
         with block.decoding():
-            for start, stop in coder.splitter.passages(block.for_kernel()):
-                if start < stop:
-                    yield block.text[start:stop].decode()
+            for documents in block.to_encode(base):
+                if documents is block:
+                    text, spans = block.text, coder.splitter.passages(block.for_kernel())
+                else:  # `passages` takes each row whole, with its control tokens.
+                    text, spans = coder.splitter.prepared(documents.for_kernel())
+                yield from (text[start:stop].decode() for start, stop in spans if start < stop)

@@ -21,7 +21,7 @@ from tokenmill.verify.memory import beside_reference
 from tokenmill.verify.origins import check_origins
 from tokenmill.verify.report import UNTRAINED, Coverage, Report
 from tokenmill.verify.scan import Scan, WordTally, walker_for
-from tokenmill.verify.stored import StoredArray
+from tokenmill.verify.stored import StoredArray, open_stored
 from tokenmill.verify.tokenizer import check_tokenizer, load_tokenizer
 
 
@@ -72,8 +72,12 @@ def _check_tokenizer_and_arrays(
     for name, split, listed in manifest.arrays():
         if listed.tokenizer == folder:
             sources = _sources(manifest, split, listed)
-            array = StoredArray(listed, dataset.locate, coder, f"{name} {split}", sources)
+            array = open_stored(listed, dataset.locate, coder, f"{name} {split}", sources)
             _check_array(array, walker, hf, report, runtime, full)
+            if listed.mask:
+                from tokenmill.verify.conversations import check_conversations
+
+                check_conversations(array, dataset, name, split, hf, report, runtime, full=full)
     is_probed = model.original or not model.is_plain
     if is_probed and (compared := probes.check_reading(coder, hf, path)):
         detail = f"{reference.NAME} gives the same ids for {compared} awkward texts."

@@ -81,11 +81,13 @@ def _agrees(array: StoredArray, hf: HfReference, start: int, stop: int, longest:
     if stop - start > longest:
         return False
     model, readings = array.model, array.as_rows(start)
+    is_framed = not array.record.mask  # Otherwise only the ids show which spellings are tokens.
     start += 0 if array.continues(start) else len(model.opening_ids)
     for is_row in readings:
         # The token that ends a document is put there whatever its flags say.
         is_closed = (
-            (is_row or not model.is_plain)
+            is_framed
+            and (is_row or not model.is_plain)
             and array.ids.array(stop - 1, stop)[0] == model.end_of_text
             and array.tokens.next_bound(stop) == stop
         )
@@ -94,8 +96,10 @@ def _agrees(array: StoredArray, hf: HfReference, start: int, stop: int, longest:
         if len(text) > longest or not hf.knows(stored):
             return False
         try:
-            theirs = hf.text(_as_given(text.decode(), model), sees_specials=not is_row)
-            if theirs != stored and not model.round_trips:
+            theirs = hf.text(
+                _as_given(text.decode(), model), sees_specials=not (is_row and is_framed)
+            )
+            if theirs != stored and not (model.round_trips and is_framed):
                 theirs = _by_passage(array, hf, start, stored)
         except GaveUpError:
             return False

@@ -10,6 +10,7 @@ import xxhash
 from tokenmill.errors import VerificationError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import Turns, ordered_map
+from tokenmill.tokenized.array import MASK
 from tokenmill.tokenized.segments import Chunk, DocumentHash, Keys, chunks
 from tokenmill.tokenized.text_hash import TextHash
 from tokenmill.tokenizer.documents import Documents
@@ -79,6 +80,22 @@ def check_text(array: StoredArray, runtime: Runtime) -> None:
 
     spans = array.all_blocks(_BLOCK_TOKENS)
     StretchProof(array).check(ordered_map(decode, spans, runtime.workers), runtime.workers)
+    check_mask_hashes(array)
+
+
+def check_mask_hashes(array: StoredArray) -> None:
+    """A shuffled array has no stretches. The hash of its documents covers their masks."""
+    mask = array.tokens.files.get(MASK)
+    for stretch, start in zip(array.record.stretches, array.stretch_starts, strict=False):
+        digest, stop = xxhash.xxh3_128(), start + stretch.tokens
+        for first in range(start, stop, _BLOCK_TOKENS) if mask else ():
+            digest.update(array.tokens.files[MASK].read(first, min(first + _BLOCK_TOKENS, stop)))
+        if stretch.mask_hash != (digest.hexdigest() if mask else None):
+            raise array.fault(
+                start,
+                f"the next {stretch.tokens:,} tokens do not have the mask that their conversations "
+                "gave: its hash differs",
+            )
 
 
 def check_documents(array: StoredArray, runtime: Runtime) -> None:
@@ -102,6 +119,8 @@ def check_documents(array: StoredArray, runtime: Runtime) -> None:
         raise VerificationError(
             f"{array.name} does not hold the documents that were shuffled into it: their hash "
             "differs, so one was dropped, doubled or altered"
+            + ", or has another mask"
+            * bool(record.mask)
         )
     if record.origins and found.with_origins != _total(part.origins_hash for part in parts):
         raise VerificationError(

@@ -20,7 +20,7 @@ from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenizer.coder import Input, cache_bytes
 from tokenmill.tokenizer.documents import Documents
 from tokenmill.tokenizer.model import Model
-from tokenmill.verify.proofs import StretchProof, check_documents
+from tokenmill.verify.proofs import StretchProof, check_documents, check_mask_hashes
 from tokenmill.verify.reference import NAME, HfReference, longest_text
 from tokenmill.verify.stored import StoredArray
 from tokenmill.verify.words import Disagreement, WordChecker
@@ -76,6 +76,8 @@ class Scan:
                 words.agreed += tally.agreed
                 words.unchecked += tally.unchecked
             self._check_totals()
+
+        check_mask_hashes(array)
 
         if array.record.shuffle:
             deque(scanned(), maxlen=0)
@@ -145,7 +147,7 @@ class Scan:
     def _check_totals(self) -> None:
         array, record = self._array, self._array.record
         offsets, tokens = array.offsets, len(array.ids)
-        is_closed = array.ids.array(tokens - 1, tokens)[0] == array.model.end_of_text
+        is_closed = record.mask or array.ids.array(tokens - 1, tokens)[0] == array.model.end_of_text
         documents = self._separators + (not is_closed)
         edges = [*offsets.array(0, 1), *offsets.array(documents, len(offsets))]
         if edges != [0, tokens]:

@@ -12,7 +12,7 @@ from tokenmill import _kernel
 from tokenmill.errors import InputError, VerificationError
 from tokenmill.sources.block import first_bad_byte
 from tokenmill.sources.record import SourceRecord
-from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.array import MASK, TokenArray
 from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenizer.coder import Coder, Input
 from tokenmill.tokenizer.documents import Documents
@@ -174,3 +174,54 @@ class StoredArray:
             cut = self.next_cut(start + tokens, stop)
             yield start, cut
             start = cut
+
+
+class MaskedArray(StoredArray):
+    """The offsets alone end its documents, and every special token is part of their text."""
+
+    def check_shape(self) -> None:
+        record, mask, last = self.record, self.tokens.files[MASK], -1
+        if (mask.dtype, len(mask)) != ("bool", len(self.ids)):
+            raise VerificationError(f"{record.files[MASK][0]} does not hold a bool for each id")
+        for first in range(0, len(self.offsets), _LONGEST_WHOLE):
+            offsets = self.offsets.array(first, first + _LONGEST_WHOLE).astype(np.int64)
+            if (np.diff(offsets, prepend=last) <= 0).any() or (not first and offsets[0]):
+                raise VerificationError(f"{record.offsets} does not rise from 0")
+            last = int(offsets[-1])
+        if last != len(self.ids):
+            raise VerificationError(f"{record.offsets} should end at {len(self.ids)}")
+
+    def as_rows(self, position: int) -> list[bool]:
+        return [True]
+
+    def continues(self, position: int) -> bool:
+        return True
+
+    def decode(
+        self, start: int, data: bytes, *, as_rows: bool = False, restores: bool = False
+    ) -> Documents:
+        return self.read_back(start, data, as_rows=True)[0]
+
+    def read_back(self, start: int, data: bytes, *, as_rows: bool) -> tuple[Documents, Input]:
+        ids, entries = np.frombuffer(data, self.dtype), range(len(self.offsets))
+        first, stop = (
+            bisect_right(entries, at, key=lambda i: int(self.offsets.array(i, i + 1)[0]))
+            for at in (start, start + len(ids))
+        )
+        last_tokens = self.offsets.array(first, stop).astype(np.int64) - start - 1
+        ends = self.lengths.take(ids, mode="clip").cumsum()[last_tokens]
+        with self._known_ids(start, data):
+            return self.coder.read_back_unframed(data, self.ids.id_bytes, ends.tobytes())
+
+
+def open_stored(
+    record: ArrayRecord,
+    locate: Callable[[str], Path],
+    coder: Coder,
+    label: str,
+    sources: Sequence[SourceRecord] = (),
+) -> StoredArray:
+    if not record.mask:
+        return StoredArray(record, locate, coder, label, sources)
+    (array := MaskedArray(record, locate, coder, label, sources)).check_shape()
+    return array

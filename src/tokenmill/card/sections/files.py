@@ -31,6 +31,8 @@ def _data(facts: Facts) -> Iterator[list[str]]:
             yield row(array.ids, f"The ids of the {text(split)} split, one document after another")
             across = ", counted across the shards" * (len(array.ids) > 1)
             yield row([array.offsets], f"Where each document starts, then the total{across}")
+            if array.mask:
+                yield row(array.mask, "Whether each of those tokens is a target")
             if packing := array.packing:
                 yield row(
                     [packing.file], f"Each segment's row, start and length: {packing.summary}"
@@ -48,6 +50,8 @@ def _data(facts: Facts) -> Iterator[list[str]]:
         )
         yield [code_cell(f"{folder}/*"), content, facts.size(paths)]
     for corpus in facts.manifest.corpora.values():
+        for split, kept in corpus.chat.conversations.items() if corpus.chat else ():
+            yield row(kept.ids, f"The conversations of the {text(split)} split, as lines of JSON")
         if corpus.account:
             yield row([corpus.account.file], "Each dropped document's source, row and reason")
 

@@ -29,6 +29,10 @@ _READ_COUNTS = {
     "skipped_rows": "Rows skipped because they could not be read (`bad_rows`)",
     "replacements": "Places where U+FFFD stands for what could not be read or encoded (`errors`)",
     "changed_documents": "Documents whose text the tokenizer changes",
+    "spelled_specials": "Conversations in which a special token's spelling stays text (`specials`)",
+    "omitted_reasoning": "Conversations whose reasoning the chat template leaves out",
+    "omitted_tools": "Conversations whose list of tools the chat template leaves out",
+    "seams": "Conversations in which one token joins a prompt and its answer, and is a target",
 }
 
 

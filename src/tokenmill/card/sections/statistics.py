@@ -79,7 +79,7 @@ def _figures(facts: Facts, name: str) -> Iterator[str]:
 
 def _column(facts: Facts, array: ArrayRecord, split: SplitStats) -> dict[str, str]:
     openings = array.documents * len(facts.manifest.tokenizers[array.tokenizer].opening_tokens)
-    tokens = array.tokens - array.separators - openings
+    tokens = array.tokens if array.mask else array.tokens - array.separators - openings
     # Release 0.1 counted the ids of a sample, and its datasets can still be published.
     sampled = " ‡" * (split.counted_tokens < array.tokens)
     return {

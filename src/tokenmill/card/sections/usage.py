@@ -27,15 +27,18 @@ def load_shard(index):  # from 0 to {last}; fetched on first use
 
 tokens = load_shard(0)"""
 _BATCH = '''\
-def get_batch(tokens, batch_size, context_length, rng):
+{mask}def get_batch(tokens, batch_size, context_length, rng):
     """Random windows x, and as targets y the same windows one token later."""
     starts = rng.integers(len(tokens) - context_length, size=batch_size)
     windows = tokens[starts[:, None] + np.arange(context_length + 1)]
-    return windows[:, :-1].astype(np.int64), windows[:, 1:].astype(np.int64)
+    x, y = windows[:, :-1].astype(np.int64), windows[:, 1:].astype(np.int64){ignoring}
+    return x, y
 
 
 rng = np.random.default_rng(0)  # once, outside the training loop
 x, y = get_batch(tokens, batch_size=32, context_length={context_length}, rng=rng)'''
+_IGNORING = """
+    y[~mask[starts[:, None] + np.arange(1, context_length + 1)]] = -100  # no target"""
 _PACKED = """\
 packing = np.load(fetch("{path}")).astype(np.int64)
 segments = [tokens[start : start + length] for _, start, length in packing[packing[:, 0] == 0]]"""
@@ -90,7 +93,11 @@ def _batch(facts: Facts) -> Iterator[str]:
     width = 2 if facts.example.dtype == "uint16" else 4
     loaded = (facts.manifest.files[facts.example.ids[0]].bytes - npy.HEADER_BYTES) // width
     yield "### A batch"
-    yield fenced("python", _BATCH.format(context_length=min(256, loaded - 1)))
+    masked = {"mask": "", "ignoring": ""}
+    if facts.example.mask:
+        masked["mask"] = f'mask = np.load(fetch("{facts.example.mask[0]}"), mmap_mode="r")\n\n\n'
+        masked["ignoring"] = _IGNORING
+    yield fenced("python", _BATCH.format(context_length=min(256, loaded - 1), **masked))
     yield (
         "`torch.from_numpy` makes tensors of these. They are drawn with replacement; for epochs "
         "that see each token once, on several ranks and with resuming, [tokenmill](#verification) "
@@ -121,9 +128,11 @@ def _prompt(facts: Facts) -> Iterator[str]:
         "python", _PROMPT.format(folder=folder, opening=opening, offsets=facts.example.offsets)
     )
     marks = []
-    if tokenizer.bos:
+    if facts.example.mask:
+        marks.append("Prompt a model that is trained on this through the chat template.")
+    elif tokenizer.bos:
         marks.append(f"Each document opens with {code(tokenizer.bos)}, so a prompt should too.")
-    if facts.example.separators:
+    if facts.example.separators and not facts.example.mask:
         is_closed = facts.example.separators == facts.example.documents
         end_of_text = code(facts.end_of_text(folder))
         marks.append(

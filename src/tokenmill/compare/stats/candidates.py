@@ -98,7 +98,7 @@ def encode_splits(
 ) -> dict[str, EncodedSplit]:
     arrays: dict[str, TokenArray] = {}
     for split, corpus in texts.corpora.items():
-        targets = scratch_targets(selections[split], runtime)
+        targets = scratch_targets(selections[split].splits, runtime)
         try:
             arrays |= encode(corpus, selections[split], model, targets, runtime).arrays
         except EmptyError:

@@ -1,5 +1,6 @@
 """What Parquet and Arrow share: blocks out of Arrow's batches."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +17,7 @@ from tokenmill.sources.blobs import positioned_file
 from tokenmill.sources.block import NULL, Block
 from tokenmill.sources.cells import Cells
 from tokenmill.sources.formats.rows import (
+    CHAT_HINT,
     decoded,
     join_columns,
     match_column,
@@ -73,12 +75,15 @@ class Columns(NamedTuple):
     """Where the text and the other columns that are asked for stand in a schema."""
 
     source: Source
-    texts: list[FieldPath]  # several are joined
+    texts: list[FieldPath]  # several are joined, or are the parts of a conversation
     others: dict[str, FieldPath]
 
     @classmethod
     def of(cls, schema: Any, source: Source, asked: Sequence[str]) -> "Columns":
-        texts = [_text_field(schema, name, source) for name in source.reading.text_columns]
+        if source.is_chat:
+            texts = _conversation_fields(schema, source)
+        else:
+            texts = [_text_field(schema, name, source) for name in source.reading.text_columns]
         others = {name: path for name in asked if (path := find_field(schema, name))}
         return cls(source, texts, others)
 
@@ -88,6 +93,9 @@ class Columns(NamedTuple):
 
     def text_ends(self, batch: Any) -> Any:
         """Numbers that grow by each row's bytes of text, after one for the batch's start."""
+        if self.source.is_chat:  # as if the rows were all of one size
+            size = sum(_column(batch, path).nbytes for path in self.texts)
+            return numpy.arange(batch.num_rows + 1) * size // max(batch.num_rows, 1)
         return sum(_row_ends(_strings(batch, path)).astype("i8") for path in self.texts)
 
     def load(self, batches: Sequence[Any], first_row: int) -> Block:
@@ -95,8 +103,22 @@ class Columns(NamedTuple):
             name: Cells([_column(batch, path) for batch in batches])
             for name, path in self.others.items()
         }
-        block = join_columns([self._text(path, batches, first_row) for path in self.texts])
+        if self.source.is_chat:
+            block = Block.of([row for batch in batches for row in self._as_json(batch, first_row)])
+        else:
+            block = join_columns([self._text(path, batches, first_row) for path in self.texts])
         return replace(block, columns=values)
+
+    def _as_json(self, batch: Any, first_row: int) -> Iterator[bytes]:
+        names = [".".join(path) for path in self.texts]
+        try:
+            columns = [_column(batch, p).to_pylist(maps_as_pydicts="lossy") for p in self.texts]
+        except UnicodeError:
+            raise unreadable(
+                self.source, "Arrow", f"malformed text from row {first_row + 1} on"
+            ) from None
+        for cells in zip(*columns, strict=True):
+            yield json.dumps(_as_stated(dict(zip(names, cells, strict=True))), default=str).encode()
 
     def _text(self, path: FieldPath, batches: Sequence[Any], first_row: int) -> Block:
         source, parts = self.source, [_strings(batch, path) for batch in batches]
@@ -107,6 +129,26 @@ class Columns(NamedTuple):
         if len(block.text) > limits.ROW_BYTES and max(map(len, block.texts())) > limits.ROW_BYTES:
             raise row_too_long(f"{source.label}: a row from row {first_row + 1} on")
         return decoded(block, source, first_row)
+
+
+def _conversation_fields(schema: Any, source: Source) -> list[FieldPath]:
+    from tokenmill.chat.conversation import columns_read, layout_of
+
+    named = source.reading.column or ()
+    fields = {name: find_field(schema, name) for name in columns_read(named)}
+    for name in named or layout_of(schema.names) or ["messages"]:
+        if fields[name] is None:
+            raise no_column(name, schema.names, source)
+    return [path for path in fields.values() if path]
+
+
+def _as_stated(value: Any) -> Any:
+    """Arrow gives each struct the keys of all the others, as nulls. A cell of CSV is bytes."""
+    if isinstance(value, dict):
+        return {key: _as_stated(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return list(map(_as_stated, value))
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
 
 
 def _text_field(schema: Any, wanted: str, source: Source) -> FieldPath:
@@ -124,6 +166,8 @@ def _text_field(schema: Any, wanted: str, source: Source) -> FieldPath:
         raise InputError(
             f"{source.label}: the column {wanted!r} holds {kind}, not text; pick another with "
             "--column, or make text of it in Python"
+            + CHAT_HINT
+            * bool(re.match(r"\w*list<\w+: struct", str(kind)))
         )
     return path
 

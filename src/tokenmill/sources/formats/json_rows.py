@@ -10,6 +10,7 @@ from tokenmill.errors import InputError
 from tokenmill.sources.block import Block, first_bad_byte, undecodable
 from tokenmill.sources.cells import Cells, json_number
 from tokenmill.sources.formats.rows import (
+    CHAT_HINT,
     bad_row_advice,
     join_columns,
     match_column,
@@ -38,7 +39,8 @@ class JsonReader(NamedTuple):
             raise InputError(f"at most {_kernel.MOST_JSON_COLUMNS - 1} columns can be filtered on")
         wanted, is_strict = source.reading.text_columns, source.reading.bad_rows == "stop"
         seen: dict[str, Any] = {}
-        lacking = list(wanted)
+        wanted = wanted[:1] if source.is_chat else wanted  # A conversation is the whole row.
+        lacking = [] if source.is_chat else list(wanted)
 
         def spelled(name: str) -> str:
             return match_column(list(seen), name) or name
@@ -75,6 +77,7 @@ class JsonReader(NamedTuple):
                 may_lack=len(self.text_keys) > 1,
                 replaces=reading.errors == "replace",
                 skips=reading.bad_rows == "skip",
+                whole=source.is_chat,
             )
         except _kernel.BadRow as error:
             start = error.offset
@@ -101,15 +104,19 @@ class JsonReader(NamedTuple):
         """Why the kernel has refused a row."""
         source = self.source
         row = parse_row(data, source, position)
-        is_bare = isinstance(row, str)
+        is_bare = isinstance(row, str) and not source.is_chat
         if not (is_bare or isinstance(row, dict)):
             return fault(source, position, "is not a JSON object")
+        if source.is_chat:
+            return fault(source, position, _TOO_DEEP)
         text = row if is_bare else value_of(row, column)
         if text is MISSING:
             return fault(source, position, f"has no column {column!r}")
         if not isinstance(text, str | None):
             found = json.dumps(text)[:40]
             problem = f"has {found} in {column!r}, where text should be"
+            if isinstance(text, list) and any(type(item) is dict for item in text):
+                problem += CHAT_HINT
             if isinstance(text, dict | list):  # the other rows will be alike
                 return InputError(
                     f"{source.label}: line {line_at(source, position)} {problem}; name a field "

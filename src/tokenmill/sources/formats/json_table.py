@@ -11,6 +11,8 @@ from tokenmill.sources.source import Source
 
 def rows_within(table: dict[str, Any], source: Source, columns: Sequence[str]) -> list[Any] | None:
     """None if the object is a row itself. `columns` are those asked for beside the text."""
+    if source.is_chat:
+        return _conversations_within(table, source.reading.column)
     wanted = source.reading.text_columns[0]
     cells = _cell(table, wanted)
     if cells is None or isinstance(cells, str):
@@ -38,6 +40,18 @@ def rows_within(table: dict[str, Any], source: Source, columns: Sequence[str]) -
     if not fitting and len(lists) == 1 and not table.keys() & set(columns):
         fitting = list(lists)  # the reader will say which columns those rows have
     return lists[fitting[0]] if fitting else None
+
+
+def _conversations_within(table: dict[str, Any], named: Sequence[str] | None) -> list[Any] | None:
+    from tokenmill.chat.conversation import layout_of
+
+    def first_cell(row: dict[str, Any]) -> object:
+        return value_of(row, (named or layout_of(row) or ["messages"])[0])
+
+    if (cells := first_cell(table)) is not MISSING:
+        return _by_column(table, cells) if isinstance(cells, dict) else None
+    fitting = [rows for _, rows in _lists_of_objects(table) if first_cell(rows[0]) is not MISSING]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def _cell(row: dict[str, Any], column: str) -> object:

@@ -13,6 +13,8 @@ from tokenmill.sources.source import USUAL_END_OF_TEXT, Source
 
 _IS_BAD = bytes(fate == BAD_ROW for fate in range(256))
 
+CHAT_HINT = "; to read conversations, give --chat"
+
 
 def match_column(names: Sequence[str], wanted: str) -> str | None:
     """The column of that name or else, if only one fits, that name in another letter case."""
@@ -23,6 +25,10 @@ def match_column(names: Sequence[str], wanted: str) -> str | None:
 
 
 def no_column(wanted: str, names: Sequence[str], source: Source, hint: str = "") -> InputError:
+    from tokenmill.chat.conversation import layout_of
+
+    if layout_of(names) and not source.reading.chat:
+        hint = CHAT_HINT
     shown = ", ".join(repr(name[:40]) for name in names[:20]) or "none"
     return InputError(
         f"{source.label} has no column {wanted!r}; pick one with --column (it has {shown}){hint}"

@@ -10,7 +10,7 @@ from tokenmill.errors import InputError
 from tokenmill.options import group, option
 from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
-from tokenmill.tokenized.array import TokenArray
+from tokenmill.tokenized.array import MASK, TokenArray
 from tokenmill.tokenized.exports import llmc, megatron, nanogpt, parquet
 from tokenmill.tokenized.exports.export import Export
 from tokenmill.tokenizer.model import Model
@@ -103,8 +103,13 @@ def check_ending(target: Path, output: Output) -> None:
         )
 
 
-def check_format(format: str, model: Model, shard_tokens: int | None) -> None:
+def check_format(format: str, model: Model, shard_tokens: int | None, has_mask: bool) -> None:
     """Refuses, before any long work, what the format cannot hold."""
+    if has_mask and format in _BARE_IDS:
+        raise InputError(
+            f"the {format} format cannot carry the mask of conversations, so their prompts would "
+            "be trained on too; use the .npy arrays, or --format parquet"
+        )
     if format in _EXPORTED:
         _EXPORTED[format].check(model, shard_tokens)
 
@@ -120,7 +125,7 @@ def export_array(
     runtime: Runtime,
 ) -> list[Path]:
     """Writes `target`, or files named after it. `split` is given for an array of a dataset."""
-    check_format(format, model, shard_tokens)
+    check_format(format, model, shard_tokens, MASK in array.files)
     if not _has_rows(array):
         raise InputError(f"there is no token to write as {format}; check the sources")
     if shard_tokens and format not in SHARDED_FORMATS:

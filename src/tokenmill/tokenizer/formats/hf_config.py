@@ -76,6 +76,8 @@ def with_recorded_tokens(model: Model, config: Config) -> Model:
         return model
     if config.get(_END) not in (None, *model.specials):
         raise InputError(f"{NAME} names {brief(config[_END])}, which is no special token")
+    if is_only_ours(config) and "chat_template" in config:
+        model = model.with_template(expect(config["chat_template"], str, "chat_template"))
     if _END in config:
         specials = put_first(model.specials, config[_END])
         has_end = config[_END] is not None or not specials
@@ -105,4 +107,8 @@ def of(model: Model) -> Config:
         config[_END] = model.separator
     elif not model.has_end:
         config[_END] = None
+    if model.chat_template is not None:
+        config["chat_template"] = model.chat_template
+        if "bos_token" in model.chat_template and not config.get("bos_token"):
+            config["bos_token"] = model.separator  # One token serves for both, as in GPT-2.
     return config | ({_START: model.bos} if model.bos else {}) | _MARK

@@ -1,0 +1,1 @@
+"""Conversations as training examples: the text that a chat template renders, and its targets."""
