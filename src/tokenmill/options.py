@@ -1,7 +1,7 @@
 """Options, each declared once: as a field of a group, beside the code that uses it.
 
     @group("reading")
-    class Reading:
+    class ReadOptions:
         bad_rows: str = option(default="stop", help="or skip them", choices=("stop", "skip"))
 
 That one line makes the flag `--bad-rows`, the recipe's key, Python's keyword, a line of the saved

@@ -413,7 +413,7 @@ def test_it_accounts_for_every_document(built):
     assert row(readme, "Dropped: fails the filter") == ["150", "15.0%"]
     assert row(readme, "Kept") == ["800", "80.0%"]
     text = "".join(parts(readme)[1].itertext())
-    for words in ("where a == '<b>|`'", "near copies", "items.jsonl", "null: 7", "(errors): 9"):
+    for words in ("where a == '<b>|`'", "near copies", "items.jsonl", "empty: 7", "(errors): 9"):
         assert words in text
 
 

@@ -30,7 +30,7 @@ from tokenmill.corpus.select import select_documents
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources import bundles
 from tokenmill.sources.discovery import discover
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 from tokenmill.training.settings import Training
 from tokenmill.training.word_counts import passages
 
@@ -477,7 +477,7 @@ def test_the_tokenizers_text_may_be_plain_where_rows_are_filtered():
 
 def test_a_listing_refuses_text_that_is_cut_otherwise(tmp_path):
     def corpus(runtime):
-        return Corpus(discover([source], Reading(), runtime).sources)
+        return Corpus(discover([source], ReadOptions(), runtime).sources)
 
     source, base = write("a.txt", texts(99)), Training(vocab_size=300).base
     runtime, other = Runtime(tmp_path), Runtime(tmp_path, block_bytes=1500)
@@ -506,7 +506,7 @@ def test_many_small_files_are_named_one_by_one(small_blocks, monkeypatch, suffix
 def test_a_sources_identity_follows_its_own_fates_alone(tmp_path):
     def identities(*names):
         runtime = Runtime(tmp_path)
-        corpus = Corpus(discover(names, Reading(), runtime).sources)
+        corpus = Corpus(discover(names, ReadOptions(), runtime).sources)
         base = Training(vocab_size=300).base
         found = select_documents(
             {"train": corpus}, {"valid": 0.2}, Filters(dedup="exact"), base, runtime

@@ -22,9 +22,9 @@ from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.reader import Reader
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.block import FIRST_REASON, SKIP_REASONS
-from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.cutter import Boundaries
 from tokenmill.sources.discovery import discover
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 from tokenmill.sources.strings import strings
 from tokenmill.tokenizer.coder import Coder, UnknownByteError
 from tokenmill.tokenizer.model import Model
@@ -147,7 +147,7 @@ def test_a_byte_that_the_vocabulary_lacks(tmp_path, name, data, place):
     model = Model(dict(enumerate(bytes([b]) for b in range(256) if b not in b"\x04<\xa9")))
     boundaries, runtime = Boundaries.of(Coder(model.with_specials([EOT]))), Runtime(tmp_path)
     corpus = Corpus(
-        discover([str(write(tmp_path, {name: data}) / name)], Reading(), runtime).sources
+        discover([str(write(tmp_path, {name: data}) / name)], ReadOptions(), runtime).sources
     )
 
     def encode(block):
@@ -195,7 +195,7 @@ def test_every_string_of_every_row(tmp_path):
     files["indented.json"] = json.dumps(rows, indent=1)
     corpus = Corpus(
         discover(
-            [f"{write(tmp_path, files)}/*"], Reading(), Runtime(tmp_path), columns=None
+            [f"{write(tmp_path, files)}/*"], ReadOptions(), Runtime(tmp_path), columns=None
         ).sources
     )
     assert [list(strings(source, EOT, Runtime(Path()))) for source in corpus.sources] == [

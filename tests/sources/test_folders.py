@@ -32,9 +32,9 @@ from tokenmill.errors import TokenmillError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.workdir import work_folder
 from tokenmill.sources import bundles
-from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.cutter import Boundaries
 from tokenmill.sources.discovery import discover
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 
 DATASET = {
     "README.md": b"card",
@@ -317,7 +317,7 @@ def test_a_bundle_names_its_files(tmp_path, monkeypatch):
     assert len(read(texts).blocks) == 1
     apart = read(texts, boundaries=Boundaries.without_tokenizer(None))
     assert (len(apart.blocks), apart.documents) == (3, ["a", "b", "c"])
-    corpus = Corpus(discover([str(texts)], Reading(), Runtime(tmp_path)).sources)
+    corpus = Corpus(discover([str(texts)], ReadOptions(), Runtime(tmp_path)).sources)
     write(texts, {"00001.txt": b"\xff"})
     with pytest.raises(TokenmillError, match="changed during the run"):
         list(Reader(corpus.pieces(runtime := Runtime(tmp_path)), runtime).blocks(BOUNDARIES))

@@ -37,7 +37,7 @@ from text_support import (
 from tokenmill import Tokenizer
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.discovery import discover
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 from tokenmill.sources.strings import strings
 
 STORIES = [f"Story {i}." for i in range(400)]
@@ -275,7 +275,7 @@ def test_joined_files_are_refused_by_a_limit_and_as_a_benchmark(tmp_path, name):
     pack = parquet if name == "a.parquet" else lambda texts: arrow(texts, pa.ipc.new_file)
     joined = pack(["one"]) + pack(["two"])
     assert "joined end to end" in refused(read_file, tmp_path, name, joined, limit=1000)
-    (source,) = discover([str(tmp_path / name)], Reading(), Runtime(tmp_path)).sources
+    (source,) = discover([str(tmp_path / name)], ReadOptions(), Runtime(tmp_path)).sources
     assert "joined end to end" in refused(list, strings(source, EOT, Runtime(Path())))
 
 

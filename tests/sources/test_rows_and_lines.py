@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support import EOT, documents, snapshot
 from text_support import arrow, delimited, json_array, jsonl, parquet, read_file, refused, write
 
-from tokenmill.sources.cutting import Boundaries
-from tokenmill.sources.source import Reading
+from tokenmill.sources.cutter import Boundaries
+from tokenmill.sources.source import ReadOptions
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.training.settings import Training
 
@@ -78,7 +78,7 @@ def test_a_text_saved_on_windows_builds_the_same_dataset(cli, tmp_path):
 
 @pytest.mark.parametrize("typed", ["lines", "Line", "newline", "paragraphs", "para", "None"])
 def test_a_near_miss_of_a_separators_name_is_refused(typed):
-    assert "did you mean" in refused(Reading, separator=typed)
+    assert "did you mean" in refused(ReadOptions, separator=typed)
 
 
 @pytest.mark.parametrize("name", [*PACKERS, "a.txt"])

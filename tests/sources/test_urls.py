@@ -28,7 +28,7 @@ from tokenmill.corpus.reader import Reader
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources import drivers
 from tokenmill.sources.discovery import discover
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 
 TEXTS = documents(300)
 S3 = pytest.param("bucket", marks=pytest.mark.slow)
@@ -145,7 +145,9 @@ def test_an_object_that_changes_is_an_error(storage, tmp_path, new, after):
 def test_another_machine_reads_its_own_piece(web, tmp_path):
     web.put({"a.jsonl": (data := large_rows(20))})
     runtime = Runtime(tmp_path, piece_bytes=5 << 20)
-    pieces = Corpus(discover([f"{web.url}/a.jsonl"], Reading(), runtime).sources).pieces(runtime)
+    pieces = Corpus(discover([f"{web.url}/a.jsonl"], ReadOptions(), runtime).sources).pieces(
+        runtime
+    )
     web.bytes_sent = 0
     blocks = Reader([pickle.loads(pickle.dumps(pieces[2]))], runtime).blocks(BOUNDARIES)
     assert sum(len(block.text) for block in blocks) > 4_000_000

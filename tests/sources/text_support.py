@@ -23,10 +23,10 @@ from tokenmill.errors import InputError
 from tokenmill.options import make
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.cutter import Boundaries
 from tokenmill.sources.discovery import discover
 from tokenmill.sources.log import ReadLog
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 
 BOUNDARIES = Boundaries.without_tokenizer(EOT)
 COMPRESSORS = {
@@ -136,7 +136,11 @@ def read(*specs, split="train", columns=(), boundaries=BOUNDARIES, max_memory=1 
         runtime = Runtime(Path(scratch), 2, max_memory, reporter=Listener())
         corpus = Corpus(
             discover(
-                list(map(str, specs)), make(Reading, reading), runtime, split=split, columns=columns
+                list(map(str, specs)),
+                make(ReadOptions, reading),
+                runtime,
+                split=split,
+                columns=columns,
             ).sources
         )
         outcome = Outcome(names=[source.name for source in corpus.sources])

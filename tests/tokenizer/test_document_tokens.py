@@ -105,7 +105,7 @@ def test_a_text_that_spells_its_start_token_has_it_once(
     starts = ["".join(opening), "\n" + "".join(opening), ""]
     documents = [starts[at % 3] + text + END for at, text in enumerate(TEXTS)]
     Path("a.txt").write_bytes("".join(documents).encode())
-    assert built(cli, source="a.txt") == expected(opening)
+    assert built(cli, "--newlines", "keep", source="a.txt") == expected(opening)
 
 
 def test_the_usual_separator_gives_documents_with_the_models_own_tokens(cli):

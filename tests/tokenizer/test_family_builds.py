@@ -40,7 +40,7 @@ def build(cli):
         source.write_bytes("".join(lines).encode())
         holdout = () if "--holdout" in flags else ("--holdout", 0)
         args = ("--train", source, "--tokenizer", "tok", "-o", "out", *holdout, *flags)
-        return cli("build", *args, status=status)
+        return cli("build", *args, "--newlines", "keep", status=status)
 
     return run
 

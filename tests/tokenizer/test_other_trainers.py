@@ -16,7 +16,7 @@ from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.selection import Selection
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.discovery import discover
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.loader import load
 from tokenmill.tokenizer.pretokenizers import PATTERNS
@@ -137,7 +137,7 @@ def test_retraining(tmp_path, like, options, trainer):
         pytest.importorskip("rustbpe")
     runtime = Runtime(tmp_path)
     path = write_corpus(tmp_path / "corpus.txt", 40)
-    corpus = Corpus(discover([str(path)], Reading(), runtime).sources)
+    corpus = Corpus(discover([str(path)], ReadOptions(), runtime).sources)
     training = Training(330, like=like, **options)
     model = train(corpus, Selection(), training, runtime).model
 

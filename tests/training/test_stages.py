@@ -20,7 +20,7 @@ from tokenmill.errors import InputError
 from tokenmill.runtime.record import FileRecord
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.discovery import discover
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 from tokenmill.tokenizer import reference as encoding
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.loader import load
@@ -47,7 +47,10 @@ def written(path, texts, separator=EOT):
 def trained(path, training):
     runtime = Runtime(path.parent)
     return train(
-        Corpus(discover([str(path)], Reading(), runtime).sources), Selection(), training, runtime
+        Corpus(discover([str(path)], ReadOptions(), runtime).sources),
+        Selection(),
+        training,
+        runtime,
     )
 
 
@@ -187,7 +190,7 @@ def test_extending_with_byte_fallback(cli, tmp_path, with_fallback, more):
     assert "ક".encode() in new.ids or more == 1
 
     training, runtime = Training(size, extend=str(with_fallback)), Runtime(tmp_path)
-    corpus = Corpus(discover([str(path)], Reading(), runtime).sources)
+    corpus = Corpus(discover([str(path)], ReadOptions(), runtime).sources)
     assert retrain_problem(corpus, Selection(), training, new, runtime)[1] is None
 
 
@@ -219,7 +222,7 @@ def test_real_tokenizers_on_real_text(cli, tmp_path, corpora, family):
     cli("train", path, "--extend", folder, "--vocab-size", old.size + 2000, "-o", tmp_path / "new")
     new = check_extension(folder, tmp_path / "new", texts)
     training, runtime = Training(new.size, extend=str(folder)), Runtime(tmp_path)
-    corpus = Corpus(discover([str(path)], Reading(), runtime).sources)
+    corpus = Corpus(discover([str(path)], ReadOptions(), runtime).sources)
     assert retrain_problem(corpus, Selection(), training, new, runtime)[1] is None
 
 

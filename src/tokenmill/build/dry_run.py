@@ -12,7 +12,7 @@ from tokenmill.corpus.reader import Reader
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.checks import refuse_absent_separator, refuse_spelled_specials
-from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.cutter import Boundaries
 from tokenmill.sources.endings import ARCHIVES
 from tokenmill.sources.objects import OBJECT_PREFIX
 from tokenmill.sources.pieces import whole

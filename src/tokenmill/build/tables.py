@@ -15,7 +15,7 @@ from tokenmill.errors import InputError, naming, nearest
 from tokenmill.options import group, option
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.names import with_short_names
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 from tokenmill.tokenized.exports import Output
 from tokenmill.tokenized.mix import Mix
 from tokenmill.tokenizer.loader import LoadOptions
@@ -40,12 +40,12 @@ class Order:
     )
 
 
-CORPUS_GROUPS = (Splits, Training, LoadOptions, Reading, Filters, Order, Output, Credit, Checks)
+CORPUS_GROUPS = (Splits, Training, LoadOptions, ReadOptions, Filters, Order, Output, Credit, Checks)
 CORPUS_KEYS = options.keys_of(*CORPUS_GROUPS)
 TABLE_KEYS = options.keys_of(Mix) | CORPUS_KEYS
 # Of a mixture's keys, those that it decides for its parts, and those that it hands down to them.
 OF_MIXTURE = {*options.keys_of(Training, LoadOptions, Order), "tokenizer_train"}
-HANDED_DOWN = {*options.keys_of(Reading, Filters), "holdout"}
+HANDED_DOWN = {*options.keys_of(ReadOptions, Filters), "holdout"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class CorpusRecipe:
 
     splits: Splits
     tokenizer: Training | LoadOptions  # To load another corpus's name is to share its tokenizer.
-    reading: Reading
+    reading: ReadOptions
     filters: Filters
     order: Order
     output: Output
@@ -70,7 +70,7 @@ class CorpusRecipe:
         return cls(
             options.make(Splits, values),
             _tokenizer(values, folder),
-            options.make(Reading, values),
+            options.make(ReadOptions, values),
             options.make(Filters, values),
             options.make(Order, values),
             options.make(Output, values),

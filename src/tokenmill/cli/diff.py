@@ -26,7 +26,7 @@ from tokenmill.dataset.dataset import Dataset, is_on_hub, open_dataset
 from tokenmill.errors import TokenmillError
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.sources.discovery import discover
-from tokenmill.sources.source import SOURCE_HELP, ChatOptions, Reading
+from tokenmill.sources.source import SOURCE_HELP, ChatOptions, ReadOptions
 from tokenmill.tokenizer.display import readable_merge
 from tokenmill.tokenizer.formats.pair import TokenMadeTwiceError
 from tokenmill.tokenizer.loader import TOKENIZER_HELP, LoadOptions
@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("b", metavar="B", help="another")
     parser.add_argument("--corpus", action="append", metavar="SRC", help=f"repeats; {SOURCE_HELP}")
     unused = ["tokenizer", "scheduler", "chat_template", *options.keys_of(ChatOptions)]
-    flags.add(parser, LoadOptions, Reading, Runtime, without=unused)
+    flags.add(parser, LoadOptions, ReadOptions, Runtime, without=unused)
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
@@ -124,7 +124,7 @@ def _parting(
     elif args.corpus:
         with open_runtime(flags.given(args), console) as runtime:
             corpus = Corpus(
-                discover(args.corpus, options.make(Reading, flags.given(args)), runtime).sources
+                discover(args.corpus, options.make(ReadOptions, flags.given(args)), runtime).sources
             )
             found = diagnose(a, b, at, corpus, runtime)
 

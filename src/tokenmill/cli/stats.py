@@ -23,7 +23,7 @@ from tokenmill.corpus.filters import Filters
 from tokenmill.corpus.splits import Splits
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime, open_runtime
-from tokenmill.sources.source import ChatOptions, Reading
+from tokenmill.sources.source import ChatOptions, ReadOptions
 from tokenmill.tokenizer.loader import TOKENIZER_HELP, LoadOptions
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
 from tokenmill.training.settings import Training
@@ -66,7 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, default=Path("stats"), metavar="DIR", help="default: stats")
     add("--force", action="store_true", help="replace files that tokenmill did not write")
     add("--naive", action="store_true", help="project the time of a plain-Python trainer")
-    groups = (Splits, Settings, Training, LoadOptions, Reading, Filters, Runtime)
+    groups = (Splits, Settings, Training, LoadOptions, ReadOptions, Filters, Runtime)
     own = ["vocab_size", "split", "superword_from", "tokenizer"]
     unused = ["test", "tokenizer_train", "chat_template", *options.keys_of(ChatOptions)]
     flags.add(parser, *groups, common=["valid"], without=[*own, *unused])
@@ -85,7 +85,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
         if "train" in values:
             raise InputError(f"{args.sources[0]} is a source; put it with the others of --train")
         values["train"] = args.sources
-    splits, reading = options.make(Splits, values), options.make(Reading, values)
+    splits, reading = options.make(Splits, values), options.make(ReadOptions, values)
     if not splits.sources:
         raise InputError("there is no text to measure on; name the training text, --valid or both")
     request = Request.of(

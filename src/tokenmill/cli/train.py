@@ -15,7 +15,7 @@ from tokenmill.cli.console import Console
 from tokenmill.corpus.filters import Filters
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.sources.log import phrases
-from tokenmill.sources.source import SOURCE_HELP, Reading
+from tokenmill.sources.source import SOURCE_HELP, ReadOptions
 from tokenmill.tokenizer import saved_files
 from tokenmill.training import merge_counts
 from tokenmill.training.settings import Training
@@ -36,12 +36,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="also write each merge with its pair's count, as tab-separated text",
     )
     common = ("special_token", "split", "extend", "column", "separator")
-    flags.add(parser, Training, Reading, Filters, Runtime, common=common, required=["vocab_size"])
+    flags.add(
+        parser, Training, ReadOptions, Filters, Runtime, common=common, required=["vocab_size"]
+    )
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
     values = flags.given(args)
-    training, reading = options.make(Training, values), options.make(Reading, values)
+    training, reading = options.make(Training, values), options.make(ReadOptions, values)
     saved_files.check_destination(args.output, force=args.force)
     if args.merge_counts:
         merge_counts.check_destination(args.merge_counts, args.output, force=args.force)

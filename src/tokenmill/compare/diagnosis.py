@@ -10,7 +10,7 @@ from tokenmill.corpus.selection import Selection
 from tokenmill.runtime.progress import Advance, Reporter
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.discovery import discover
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 from tokenmill.tokenizer.display import readable_merge
 from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
@@ -128,7 +128,7 @@ def _hypotheses(a: Model, b: Model, corpus: Corpus, runtime: Runtime) -> Iterato
         with path.open("w", encoding="utf-8", newline="") as file:
             for text in passages(corpus, Selection(), plain, runtime):
                 file.write(text.replace("\n", line_end) + _CUT)
-        lines = Corpus(discover([str(path)], Reading(newlines="keep"), runtime).sources)
+        lines = Corpus(discover([str(path)], ReadOptions(newlines="keep"), runtime).sources)
         yield _Hypothesis("line ends", words, lines, base((_CUT,)))
 
     for name in _USUAL_SPLITS:

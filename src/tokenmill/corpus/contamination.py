@@ -19,7 +19,7 @@ from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.block import Block
 from tokenmill.sources.discovery import discover
-from tokenmill.sources.source import Reading, Source
+from tokenmill.sources.source import ReadOptions, Source
 from tokenmill.sources.strings import strings
 from tokenmill.units import format_size
 
@@ -64,7 +64,9 @@ class BenchmarkOverlap(Filter):
 
 def find_benchmarks(specs: Sequence[str], folder: Path, runtime: Runtime) -> Corpus:
     with _advising_no_flag():
-        return Corpus(discover(specs, Reading(), runtime, folder, split=None, columns=None).sources)
+        return Corpus(
+            discover(specs, ReadOptions(), runtime, folder, split=None, columns=None).sources
+        )
 
 
 def _strings(

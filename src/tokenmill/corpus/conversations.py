@@ -9,15 +9,15 @@ from tokenmill.chat.templates import renderer_for
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.block import BAD_ROW, Block
-from tokenmill.sources.cutting import Cutter
+from tokenmill.sources.cutter import Cutter
 from tokenmill.sources.formats.rows import bad_row_advice
 from tokenmill.sources.log import ReadLog
-from tokenmill.sources.source import Reading, Source
+from tokenmill.sources.source import ReadOptions, Source
 from tokenmill.sources.unencodable import first_place
 from tokenmill.tokenizer.model import Model
 
 
-def renderer_of(reading: Reading, model: Model, runtime: Runtime) -> Renderer:
+def renderer_of(reading: ReadOptions, model: Model, runtime: Runtime) -> Renderer:
     parses_specials = reading.specials == "parse"
     return renderer_for(model, runtime, reading.template_variables, reading.loss, parses_specials)
 

@@ -22,7 +22,7 @@ from tokenmill.sources.formats import is_serial, piece_ranges
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import Piece, into_tasks
 from tokenmill.sources.record import SourceRecord
-from tokenmill.sources.source import Reading, Source
+from tokenmill.sources.source import ReadOptions, Source
 from tokenmill.tokenizer.model import Model
 from tokenmill.units import counted
 
@@ -44,7 +44,7 @@ class Corpus:
     def find(
         cls,
         specs: Sequence[str],
-        reading: Reading,
+        reading: ReadOptions,
         model: Model,
         runtime: Runtime,
         folder: Path = Path(),

@@ -13,7 +13,7 @@ from tokenmill.corpus.stages import Filter
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.block import FIRST_REASON
-from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.cutter import Boundaries
 
 _PLACES, _EXCERPT_BYTES = 16, 1 << 16
 

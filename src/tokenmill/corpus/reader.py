@@ -14,7 +14,7 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources import unencodable
 from tokenmill.sources.block import Block, FileStart, Place
-from tokenmill.sources.cutting import Boundaries, Cutter
+from tokenmill.sources.cutter import Boundaries, Cutter
 from tokenmill.sources.formats import read_blocks
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import LazyBlock, Piece

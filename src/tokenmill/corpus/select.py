@@ -28,7 +28,7 @@ from tokenmill.runtime.record import Record
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.block import FIRST_REASON, SKIP_REASONS, Block
 from tokenmill.sources.checks import refuse_absent_separator, refuse_spelled_specials
-from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.cutter import Boundaries
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
 

@@ -18,7 +18,7 @@ from tokenmill.corpus.training_sample import training_sample
 from tokenmill.errors import TokenmillError
 from tokenmill.runtime.spill import read_group
 from tokenmill.sources.block import BAD_ROW, Block
-from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.cutter import Boundaries
 from tokenmill.sources.pieces import Piece
 
 Result = TypeVar("Result")

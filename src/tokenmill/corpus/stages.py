@@ -14,7 +14,7 @@ from typing import ClassVar, Protocol
 from tokenmill import _kernel
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.block import Block
-from tokenmill.sources.cutting import SPACE_BEFORE_OPENING, Boundaries, Cutter
+from tokenmill.sources.cutter import SPACE_BEFORE_OPENING, Boundaries, Cutter
 from tokenmill.sources.source import Source
 from tokenmill.sources.unencodable import replace_unencodable_bytes
 

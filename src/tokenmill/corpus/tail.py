@@ -10,7 +10,7 @@ from tokenmill.corpus.holdout import Tail
 from tokenmill.corpus.record import TailStart
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.block import FIRST_REASON, KEPT, Block
-from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.cutter import Boundaries
 from tokenmill.sources.log import ReadLog
 
 _SHORTEST_TO_CUT = 1000  # bytes; less is not worth cutting inside a pre-token

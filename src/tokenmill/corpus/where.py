@@ -18,7 +18,7 @@ from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.block import Block
-from tokenmill.sources.cutting import Boundaries, Cutter
+from tokenmill.sources.cutter import Boundaries, Cutter
 from tokenmill.sources.formats import read_blocks
 from tokenmill.sources.pieces import whole
 from tokenmill.sources.source import Source

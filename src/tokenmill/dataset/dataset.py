@@ -194,7 +194,7 @@ def open_dataset(
             f'name a dataset by its folder or "USER/REPO", not {type(location).__name__}'
         )
     if is_on_hub(location):
-        from tokenmill.hub.reading import Published
+        from tokenmill.hub.published import Published
 
         published = Published(str(location), revision, reporter_for(progress))
         return Dataset(read_manifest(published.manifest_file), published.locate)

@@ -8,7 +8,7 @@ from tokenmill import limits
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.block import Block
-from tokenmill.sources.cutting import Boundaries, Cutter
+from tokenmill.sources.cutter import Boundaries, Cutter
 from tokenmill.sources.formats import read_blocks
 from tokenmill.sources.newlines import fold_newlines
 from tokenmill.sources.pieces import whole

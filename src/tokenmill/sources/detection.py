@@ -29,7 +29,7 @@ from tokenmill.sources.endings import (
     Endings,
 )
 from tokenmill.sources.formats.rows import match_column
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 
 HEAD_BYTES = 1 << 16
 
@@ -63,7 +63,7 @@ class Kind(NamedTuple):
     refusal: str | None = None  # why it cannot be read, as the rest of a sentence about the file
 
 
-def expected_kind(name: str, reading: Reading) -> Kind:
+def expected_kind(name: str, reading: ReadOptions) -> Kind:
     """By the name and the flags alone, for a file that would have to be fetched."""
     format, compression, _ = Endings.of(name)
     if format not in ARCHIVES:
@@ -83,7 +83,7 @@ def read_head(blob: Blob, compression: str | None, label: str) -> bytes:
     return head[:HEAD_BYTES]
 
 
-def detect(blob: Blob, label: str, reading: Reading) -> tuple[Kind, bytes]:
+def detect(blob: Blob, label: str, reading: ReadOptions) -> tuple[Kind, bytes]:
     """The file's kind and its head. A file that is refused here may yet be left out."""
     named = Endings.of(blob.name)
     head, compression = read_head(blob, None, label), named.compression
@@ -147,7 +147,7 @@ def _matchers() -> list[Any]:
 
 
 def _text_format(
-    named: str | None, text: str, reading: Reading, is_code: bool, is_whole: bool
+    named: str | None, text: str, reading: ReadOptions, is_code: bool, is_whole: bool
 ) -> tuple[str, str | None]:
     """The format of a file with no binary mark, and why it is refused, if it is."""
     if reading.input_format == "text":

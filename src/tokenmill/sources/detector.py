@@ -13,7 +13,7 @@ from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.detection import HEAD_BYTES, Kind, detect, expected_kind
 from tokenmill.sources.endings import Endings
 from tokenmill.sources.listing import File
-from tokenmill.sources.source import USUAL_END_OF_TEXT, Reading, SmallText
+from tokenmill.sources.source import USUAL_END_OF_TEXT, ReadOptions, SmallText
 
 _PARALLEL_REQUESTS = 8
 _PEEKED_FILES = 3  # remote ones, of a listing that is not read whole
@@ -26,7 +26,7 @@ class DetectedFile(NamedTuple):
 
 
 class Detector(NamedTuple):
-    reading: Reading
+    reading: ReadOptions
     is_preview: bool
 
     def detect_all(self, files: Sequence[File], format: str | None) -> Iterator[DetectedFile]:
@@ -94,7 +94,7 @@ class Detector(NamedTuple):
             return DetectedFile(file, Kind("binary", refusal=refusal))
 
 
-def _kind_of(file: File, reading: Reading, format: str | None) -> tuple[Kind, SmallText | None]:
+def _kind_of(file: File, reading: ReadOptions, format: str | None) -> tuple[Kind, SmallText | None]:
     """`format` is the one that the storage prescribes."""
     if format:
         reading = replace(reading, input_format="text")

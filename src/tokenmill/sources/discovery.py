@@ -27,7 +27,7 @@ from tokenmill.sources.listing import File, Listing
 from tokenmill.sources.local import STANDARD_LIBRARY, list_local
 from tokenmill.sources.names import public_name, with_short_names
 from tokenmill.sources.objects import OBJECT_PREFIX, list_object
-from tokenmill.sources.source import USUAL_END_OF_TEXT, Reading, Source
+from tokenmill.sources.source import USUAL_END_OF_TEXT, ReadOptions, Source
 from tokenmill.units import counted, format_size
 
 _MEMBER_BYTES = 1_200  # of memory for each member of an archive, beside its name
@@ -50,7 +50,7 @@ class Discovery(NamedTuple):
 
 def discover(
     specs: Sequence[str],
-    reading: Reading,
+    reading: ReadOptions,
     runtime: Runtime,
     base: Path = Path(),
     end_of_text: str | None = USUAL_END_OF_TEXT,
@@ -82,7 +82,7 @@ def discover(
 
 @dataclass
 class _Search:
-    reading: Reading
+    reading: ReadOptions
     runtime: Runtime
     base: Path
     end_of_text: str | None
@@ -244,7 +244,7 @@ class _Search:
         file.blob.check_unchanged()
         return file._replace(blob=copy)
 
-    def _reading_for(self, kind: Kind) -> Reading:
+    def _reading_for(self, kind: Kind) -> ReadOptions:
         """A byte-order mark wins over --encoding."""
         return replace(self.reading, encoding=kind.encoding) if kind.encoding else self.reading
 

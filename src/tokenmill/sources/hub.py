@@ -27,7 +27,7 @@ from tokenmill.sources.folders import split_named
 from tokenmill.sources.listing import File, Listing
 from tokenmill.sources.objects import arrow_streams
 from tokenmill.sources.remote import RemoteBlob
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 
 _BATCH_ROWS = 1_000
 # By the loader of `datasets`: the formats that are read here just as it would read them.
@@ -92,7 +92,11 @@ class _Downloads:
 
 
 def list_hub(
-    spec: str, reading: Reading, split: str | None, columns: Sequence[str] | None, runtime: Runtime
+    spec: str,
+    reading: ReadOptions,
+    split: str | None,
+    columns: Sequence[str] | None,
+    runtime: Runtime,
 ) -> Listing:
     """What `hf://datasets/USER/REPO[@REV]`, with a path or a `?config=C&split=S`, names."""
     if names_dataset(spec):
@@ -134,7 +138,11 @@ def _files(
 
 
 def _by_name(
-    spec: str, reading: Reading, split: str | None, columns: Sequence[str] | None, runtime: Runtime
+    spec: str,
+    reading: ReadOptions,
+    split: str | None,
+    columns: Sequence[str] | None,
+    runtime: Runtime,
 ) -> Listing:
     location, _, query = spec.partition("?")
     options = dict(sorted(parse_qsl(query, keep_blank_values=True)))

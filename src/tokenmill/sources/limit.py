@@ -9,7 +9,7 @@ from tokenmill import _kernel
 from tokenmill.errors import InputError
 from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.cutting import Boundaries, Cutter
+from tokenmill.sources.cutter import Boundaries, Cutter
 from tokenmill.sources.formats import read_blocks
 from tokenmill.sources.pieces import whole
 from tokenmill.sources.source import Source, Stop

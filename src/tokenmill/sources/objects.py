@@ -21,7 +21,7 @@ from tokenmill.sources.blobs import MemoryBlob, scratch_copy
 from tokenmill.sources.formats.json_rows import value_of
 from tokenmill.sources.formats.rows import match_column
 from tokenmill.sources.listing import File, Listing
-from tokenmill.sources.source import Reading, Source
+from tokenmill.sources.source import ReadOptions, Source
 
 OBJECT_PREFIX = "python:"
 
@@ -96,7 +96,7 @@ def _is_table(value: Any) -> bool:
 
 
 def list_object(
-    name: str, reading: Reading, columns: Sequence[str] | None, runtime: Runtime
+    name: str, reading: ReadOptions, columns: Sequence[str] | None, runtime: Runtime
 ) -> Listing:
     if name not in runtime.objects:
         raise InputError(
@@ -135,7 +135,7 @@ def _tables(rows: Any) -> Iterator[Any]:
             yield pyarrow.Table.from_batches([batch.slice(start, step)])
 
 
-def _json_lines(rows: Any, name: str, reading: Reading, advance: Advance) -> Iterator[bytes]:
+def _json_lines(rows: Any, name: str, reading: ReadOptions, advance: Advance) -> Iterator[bytes]:
     """Until their text passes the limit. A row's line has the row's number, for messages."""
     encode, size = json.JSONEncoder(default=_as_json, skipkeys=True).encode, 0
     for number, row in enumerate(rows, 1):
@@ -172,7 +172,7 @@ def _as_json(value: Any) -> Any:
 def arrow_streams(
     tables: Iterable[Any],
     name: str,
-    reading: Reading,
+    reading: ReadOptions,
     columns: Sequence[str] | None,
     advance: Advance,
 ) -> Iterator[bytes]:

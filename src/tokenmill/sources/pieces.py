@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tokenmill.sources.block import Block
-from tokenmill.sources.cutting import Cut
+from tokenmill.sources.cutter import Cut
 from tokenmill.sources.source import Source
 from tokenmill.sources.views import View, text_start
 

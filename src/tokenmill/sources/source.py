@@ -60,7 +60,7 @@ class ChatOptions:
 
 
 @group("reading")
-class Reading(ChatOptions):
+class ReadOptions(ChatOptions):
     input_format: str | None = option(
         default=None,
         help="how to read the sources, whatever their names",
@@ -206,7 +206,7 @@ class Source:
     label: str  # for messages
     format: str
     compression: str | None
-    reading: Reading
+    reading: ReadOptions
     revision: str | None = None  # the Hub's commit, or a server's ETag
     partitions: tuple[tuple[str, str | None], ...] = ()  # columns that its folders' names give
     small: SmallText | None = None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.cutting import Boundaries, Cutter
+from tokenmill.sources.cutter import Boundaries, Cutter
 from tokenmill.sources.formats import format_of
 from tokenmill.sources.source import Source
 

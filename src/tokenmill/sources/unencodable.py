@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from tokenmill.sources.block import Block
-from tokenmill.sources.cutting import Boundaries, Cutter
+from tokenmill.sources.cutter import Boundaries, Cutter
 from tokenmill.sources.formats import read_blocks
 from tokenmill.sources.pieces import whole
 from tokenmill.sources.source import Source

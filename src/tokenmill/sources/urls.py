@@ -22,7 +22,7 @@ from tokenmill.sources.endings import Endings
 from tokenmill.sources.listing import File, Listing, in_order_of_paths
 from tokenmill.sources.names import public_name
 from tokenmill.sources.remote import CONNECTIONS, RemoteBlob
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 
 Details = Mapping[str, Any]  # of one file, as fsspec gives them
 
@@ -104,7 +104,7 @@ class UrlBlob(RemoteBlob):
                 raise ConnectionError("the answer is cut short")
 
 
-def list_url(spec: str, reading: Reading, runtime: Runtime) -> Listing:
+def list_url(spec: str, reading: ReadOptions, runtime: Runtime) -> Listing:
     """The file, the folder or the glob that an address names."""
     scheme, _, pattern = (name := public_name(spec)).partition("://")
     if not (pattern := pattern.rstrip("/")) or "*" in pattern.partition("/")[0]:
@@ -172,7 +172,7 @@ def _is_folder(details: Details) -> bool:
     return is_index or details["type"] == "directory"
 
 
-def _refuse_web_page(name: str, details: Details, reading: Reading) -> None:
+def _refuse_web_page(name: str, details: Details, reading: ReadOptions) -> None:
     is_meant = reading.input_format or Endings.of(name).ending in ("html", "htm")
     if details.get("mimetype") == "text/html" and not is_meant:
         raise InputError(

@@ -10,7 +10,7 @@ from typing import Protocol
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.sources.compression import decompressed
-from tokenmill.sources.decoding import Decoder
+from tokenmill.sources.decoder import Decoder
 from tokenmill.sources.source import Source
 
 _MARGIN = 1 << 12

@@ -8,7 +8,7 @@ from tokenmill.corpus.conversations import renderer_of
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.block import Block
 from tokenmill.sources.log import ReadLog
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 from tokenmill.tokenized.array import IDS, MASK
 from tokenmill.tokenized.output import EncodedPart
 from tokenmill.tokenized.record import ArrayRecord, ChatRecord
@@ -42,7 +42,7 @@ def conversation_part(block: Block) -> EncodedPart:
 
 
 def describe_chat(
-    reading: Reading, model: Model, conversations: dict[str, ArrayRecord], runtime: Runtime
+    reading: ReadOptions, model: Model, conversations: dict[str, ArrayRecord], runtime: Runtime
 ) -> ChatRecord:
     conventions = renderer_of(reading, model, runtime).conventions
     return ChatRecord(

@@ -19,7 +19,7 @@ from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.block import Block
-from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.cutter import Boundaries
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import Piece
 from tokenmill.tokenized.array import IDS, MASK, TokenArray

@@ -167,7 +167,7 @@ def _on_hub(location: str | os.PathLike[str], revision: str | None) -> Find:
 
 
 def _in_dataset(address: re.Match[str], revision: str | None) -> Find:
-    from tokenmill.hub.reading import Published
+    from tokenmill.hub.published import Published
 
     repo_id, pinned, name = address.groups()
     published = Published(repo_id, pinned or revision)

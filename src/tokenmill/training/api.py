@@ -18,7 +18,7 @@ from tokenmill.runtime.progress import reporter_for
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.objects import OBJECT_PREFIX, specs_of
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 from tokenmill.tokenizer import offsets, saved_files
 from tokenmill.tokenizer.coder import Coder, utf8_of
 from tokenmill.tokenizer.documents import Documents
@@ -76,10 +76,10 @@ class Tokenizer:
         **keywords: Any,
     ) -> "Tokenizer":
         """Trains on files, folders, globs or rows. Each flag of `tokenmill train` is a keyword."""
-        known = options.keys_of(Training, Reading, Filters, Runtime)
+        known = options.keys_of(Training, ReadOptions, Filters, Runtime)
         options.check_keywords("train", keywords, known)
         training = _training(vocab_size, special_tokens, keywords)
-        reading, filters = options.make(Reading, keywords), options.make(Filters, keywords)
+        reading, filters = options.make(ReadOptions, keywords), options.make(Filters, keywords)
         with open_runtime(keywords, reporter_for(progress)) as runtime:
             specs = options.make(
                 Splits, {"train": specs_of(sources, "train", runtime.objects)}
@@ -104,7 +104,7 @@ class Tokenizer:
         training = _training(vocab_size, special_tokens, keywords)
         with open_runtime(keywords, reporter_for(progress)) as runtime:
             runtime.objects[name := f"{OBJECT_PREFIX}texts"] = _as_rows(texts)
-            corpus = Corpus.find([name], Reading(specials="text"), training.base, runtime)
+            corpus = Corpus.find([name], ReadOptions(specials="text"), training.base, runtime)
             training = with_chosen_split(training, [(Request({TRAIN: corpus}), 1)], runtime)
             return cls._of(trainer.train(corpus, Selection(), training, runtime).model)
 

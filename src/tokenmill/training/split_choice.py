@@ -16,7 +16,7 @@ from tokenmill.corpus.excerpts import excerpts
 from tokenmill.corpus.select import Request, first_filters
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.cutter import Boundaries
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.training.settings import Training
 

@@ -11,7 +11,7 @@ from tokenmill.corpus.selection import Selection
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.errors import InputError, TokenmillError
 from tokenmill.runtime.resources import Runtime
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 from tokenmill.tokenizer.coder import MergedWords
 from tokenmill.tokenizer.model import Model
 from tokenmill.training import merge_loop
@@ -36,7 +36,11 @@ class TrainResult(NamedTuple):
 
 
 def train_on_sources(
-    specs: Sequence[str], reading: Reading, filters: Filters, training: Training, runtime: Runtime
+    specs: Sequence[str],
+    reading: ReadOptions,
+    filters: Filters,
+    training: Training,
+    runtime: Runtime,
 ) -> tuple[Corpus, TrainResult]:
     corpus = Corpus.find(specs, reading, training.base, runtime, columns=filters.columns)
     request = Request({TRAIN: corpus}, filters=filters)

@@ -25,7 +25,7 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.spill import read_group, slices, write_groups
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.block import Block
-from tokenmill.sources.cutting import Boundaries
+from tokenmill.sources.cutter import Boundaries
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
 from tokenmill.training.settings import CountSettings

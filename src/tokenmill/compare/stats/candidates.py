@@ -14,7 +14,7 @@ from tokenmill.corpus.splits import TRAIN, VALID, Splits
 from tokenmill.errors import EmptyError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.discovery import discover
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.encoding import encode, scratch_targets
 from tokenmill.tokenizer.model import Model
@@ -28,7 +28,12 @@ class Texts:
 
     @classmethod
     def find(
-        cls, splits: Splits, reading: Reading, filters: Filters, end_of_text: str, runtime: Runtime
+        cls,
+        splits: Splits,
+        reading: ReadOptions,
+        filters: Filters,
+        end_of_text: str,
+        runtime: Runtime,
     ) -> "Texts":
         corpora, valid = {}, []
         find = partial(

@@ -8,7 +8,7 @@ from typing import Protocol, cast
 
 from tokenmill.sources.block import Block
 from tokenmill.sources.cells import Cells
-from tokenmill.sources.cutting import Cutter
+from tokenmill.sources.cutter import Cutter
 from tokenmill.sources.formats.rows import finish_rows
 from tokenmill.sources.formats.stop import up_to
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow
 import pyarrow.ipc
 
-from tokenmill.sources.cutting import Cutter
+from tokenmill.sources.cutter import Cutter
 from tokenmill.sources.formats import columnar
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range
 from tokenmill.sources.source import Source

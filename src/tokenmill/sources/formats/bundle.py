@@ -9,7 +9,7 @@ import xxhash
 
 from tokenmill.sources.blobs import MemoryBlob, changed
 from tokenmill.sources.block import Block, FileStart
-from tokenmill.sources.cutting import Cutter
+from tokenmill.sources.cutter import Cutter
 from tokenmill.sources.detection import HEAD_BYTES, read_head
 from tokenmill.sources.formats import read_blocks
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range, whole

@@ -11,7 +11,7 @@ import pyarrow.csv
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.sources.block import Block, first_bad_byte, undecodable
-from tokenmill.sources.cutting import Cutter
+from tokenmill.sources.cutter import Cutter
 from tokenmill.sources.formats.columnar import Columns
 from tokenmill.sources.formats.csv_header import NUMBER, Dialect, Header, read_header, shape_of
 from tokenmill.sources.formats.rows import bad_row_advice, with_rows

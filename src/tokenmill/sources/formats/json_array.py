@@ -12,7 +12,7 @@ from itertools import chain, islice
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.sources.blobs import MemoryBlob
-from tokenmill.sources.cutting import Cutter
+from tokenmill.sources.cutter import Cutter
 from tokenmill.sources.formats import jsonl
 from tokenmill.sources.formats.json_rows import JsonReader, parse_row
 from tokenmill.sources.formats.json_table import rows_within

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from tokenmill.limits import MIB
-from tokenmill.sources.cutting import Cut, Cutter
+from tokenmill.sources.cutter import Cut, Cutter
 from tokenmill.sources.formats.json_rows import JsonReader, parse_row
 from tokenmill.sources.pieces import LazyBlock, Piece, byte_ranges, spans
 from tokenmill.sources.source import Source

@@ -11,7 +11,7 @@ import pyarrow.parquet
 
 from tokenmill.limits import MIB
 from tokenmill.sources.block import Block
-from tokenmill.sources.cutting import Cutter
+from tokenmill.sources.cutter import Cutter
 from tokenmill.sources.formats import columnar
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import LazyBlock, Piece

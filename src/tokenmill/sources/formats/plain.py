@@ -7,7 +7,7 @@ from itertools import count
 
 from tokenmill import _kernel, limits
 from tokenmill.sources.block import Block, first_bad_byte, undecodable
-from tokenmill.sources.cutting import Boundaries, Cutter, search
+from tokenmill.sources.cutter import Boundaries, Cutter, search
 from tokenmill.sources.formats import separated
 from tokenmill.sources.newlines import fold_newlines
 from tokenmill.sources.pieces import LazyBlock, Piece, Span, byte_ranges, spans

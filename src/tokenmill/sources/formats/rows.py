@@ -6,8 +6,8 @@ from dataclasses import replace
 from tokenmill import _kernel, limits
 from tokenmill.errors import InputError
 from tokenmill.sources.block import BAD_ROW, NULL, Block, first_bad_byte
-from tokenmill.sources.cutting import Boundaries
-from tokenmill.sources.decoding import Decoder
+from tokenmill.sources.cutter import Boundaries
+from tokenmill.sources.decoder import Decoder
 from tokenmill.sources.newlines import fold_newlines
 from tokenmill.sources.source import USUAL_END_OF_TEXT, Source
 

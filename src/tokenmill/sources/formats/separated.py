@@ -7,7 +7,7 @@ from functools import partial
 
 from tokenmill import _kernel
 from tokenmill.sources.block import Block, first_bad_byte, undecodable
-from tokenmill.sources.cutting import Cutter
+from tokenmill.sources.cutter import Cutter
 from tokenmill.sources.newlines import Finder, fold_newlines
 from tokenmill.sources.pieces import LazyBlock, Piece, Span, byte_ranges, spans, whole
 from tokenmill.sources.source import Source

@@ -13,10 +13,10 @@ from tokenmill.errors import InputError
 from tokenmill.sources.blobs import positioned_file
 from tokenmill.sources.block import Block
 from tokenmill.sources.cells import Cells
-from tokenmill.sources.cutting import Cutter
+from tokenmill.sources.cutter import Cutter
 from tokenmill.sources.formats.rows import decoded, no_column
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range
-from tokenmill.sources.source import Reading, Source
+from tokenmill.sources.source import ReadOptions, Source
 from tokenmill.sources.views import open_view
 
 IS_SERIAL = True
@@ -60,7 +60,7 @@ def _key(header: str) -> str:
 
 def _pages(source: Source, cutter: Cutter) -> Iterator[_Page]:
     # A header gives a page's length in stored bytes, so each page is decoded by itself.
-    view = open_view(replace(source, reading=Reading(limit=source.reading.limit)))
+    view = open_view(replace(source, reading=ReadOptions(limit=source.reading.limit)))
     file = positioned_file(lambda at, size: view.read_later(at, at + size)(), sys.maxsize)
     records, count = WARCIterator(file, no_record_parse=True), 0
 

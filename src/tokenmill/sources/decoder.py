@@ -5,13 +5,13 @@ import re
 
 from tokenmill.errors import InputError
 from tokenmill.sources.block import undecodable
-from tokenmill.sources.source import Reading
+from tokenmill.sources.source import ReadOptions
 
 _SURROGATE = re.compile("[\ud800-\udfff]")  # such encodings as UTF-7 can spell half a pair
 
 
 class Decoder:
-    def __init__(self, reading: Reading, label: str) -> None:
+    def __init__(self, reading: ReadOptions, label: str) -> None:
         self._reading, self._label = reading, label
         self._decoder = codecs.getincrementaldecoder(reading.encoding)(reading.errors)
         self._offset = 0

@@ -109,7 +109,8 @@ class Cutter(NamedTuple):
             position = line
         elif parses and self.boundaries.opening:
             # A document's first block must hold all of a spelled start token, and what follows.
-            reach = SPACE_BEFORE_OPENING + len(self.boundaries.opening) + 1
+            # Each byte of space before it may be stored as a CRLF.
+            reach = 2 * SPACE_BEFORE_OPENING + len(self.boundaries.opening) + 1
             if (found := next_end(position, reach)) is not None:
                 return Cut(found)
             position += reach
