@@ -132,6 +132,7 @@ def bucket_fixture(tmp_path, own_cache, monkeypatch):
             "AWS_ACCESS_KEY_ID": "testing",
             "AWS_SECRET_ACCESS_KEY": SECRET,
             "AWS_EC2_METADATA_DISABLED": "true",
+            "BOTO_CONFIG": os.devnull,
             "AWS_CONFIG_FILE": os.devnull,
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         }

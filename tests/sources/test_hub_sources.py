@@ -256,7 +256,7 @@ import json, sys
 sys.path.append('..')
 from text_support import read
 outcome = read(sys.argv[1], columns=["score"], column="body")
-print(json.dumps([outcome.documents, outcome.blocks[0].columns]))
+print(json.dumps([outcome.documents, list(outcome.blocks[0].columns["score"])]))
 """
 
 
@@ -270,4 +270,4 @@ def test_a_layout_with_options_is_streamed_by_datasets(hub):
     command = [sys.executable, "-c", STREAMED, AT]
     done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
     assert done.stderr == ""
-    assert json.loads(done.stdout) == [["NA", "007"], {"score": [1, 2]}]
+    assert json.loads(done.stdout) == [["NA", "007"], [1, 2]]

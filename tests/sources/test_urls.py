@@ -172,6 +172,15 @@ def test_no_secret_of_an_address_is_shown(web):
         assert words in message and SECRET not in message
 
 
+@pytest.mark.slow
+def test_a_missing_bucket_and_missing_credentials_are_told_apart(bucket, monkeypatch):
+    bucket.put({"a.txt": b"text"})
+    assert "no such file" in refused(read, "s3://no-such-bucket/a.txt")
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    assert "AWS_PROFILE" in refused(read, f"{bucket.url}/a.txt")
+
+
 def test_a_missing_driver_is_named(monkeypatch):
     monkeypatch.setattr(drivers, "find_spec", lambda package: None)
     for scheme, words in {"s3": "s3fs", "gs": "gcsfs", "az": "adlfs", "ftp": "s3://"}.items():

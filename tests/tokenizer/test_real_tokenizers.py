@@ -176,6 +176,8 @@ def test_a_build_with_many_seams_verifies(family, tmp_path, cli, monkeypatch):
         "--full",
         "--bos",
         "none",
+        "--newlines",
+        "keep",
         "-o",
         tmp_path / "out",
     )
