@@ -1,5 +1,6 @@
 """The dataset card, from the manifest, `card/stats.json` and `verify/report.json` alone."""
 
+from collections.abc import Iterator
 from typing import TypeVar
 
 import msgspec
@@ -7,7 +8,6 @@ import msgspec
 from tokenmill import limits
 from tokenmill.card import records
 from tokenmill.card.records import CardStats
-from tokenmill.card.sections.conversations import conversations
 from tokenmill.card.sections.facts import Facts
 from tokenmill.card.sections.files import files
 from tokenmill.card.sections.front_matter import front_matter
@@ -26,11 +26,19 @@ from tokenmill.verify.report import Report
 
 T = TypeVar("T")
 
+
+def _conversations(facts: Facts) -> Iterator[str]:
+    if any(corpus.chat for corpus in facts.manifest.corpora.values()):
+        from tokenmill.card.sections.conversations import conversations
+
+        yield from conversations(facts)
+
+
 _SECTIONS = (
     front_matter,
     overview,
     usage,
-    conversations,
+    _conversations,
     trainers,
     files,
     statistics,

@@ -15,8 +15,7 @@ _TARGETS = {
 
 def conversations(facts: Facts) -> Iterator[str]:
     corpora = facts.manifest.corpora
-    if not (chats := {name: corpus.chat for name, corpus in corpora.items() if corpus.chat}):
-        return
+    chats = {name: corpus.chat for name, corpus in corpora.items() if corpus.chat}
     yield "## Conversations"
     yield (
         "Each example is a conversation as the tokenizer's chat template renders it, with no token "
