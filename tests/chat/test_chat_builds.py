@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -273,3 +275,14 @@ def test_a_cluster_gives_the_same_bytes(build, home, small_blocks):
     with distributed.LocalCluster(**sizes, host="127.0.0.1", dashboard_address=None) as cluster:
         built = build(home / "a.jsonl", scheduler=cluster.scheduler_address, **common)
     assert snapshot(built.folder) == expected
+
+
+def test_a_plain_build_imports_nothing_for_conversations(home, tmp_path):
+    script = (
+        "import sys, tokenmill\n"
+        "tokenmill.build_dataset(sys.argv[1], train=sys.argv[2], vocab_size=300)\n"
+        "words = ('chat', 'conversations', 'packing', 'jinja2')\n"
+        "ours = [name for name in sys.modules if name.startswith(('tokenmill', 'jinja2'))]\n"
+        "assert not [name for name in ours if any(word in name for word in words)], ours"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path / "out", home / "t.txt"], check=True)

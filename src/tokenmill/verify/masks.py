@@ -12,7 +12,7 @@ from tokenmill.tokenized.array import MASK
 from tokenmill.tokenized.segments import Chunk, Integers, chunks
 from tokenmill.verify.stored import StoredArray
 
-_CHUNK_TOKENS = 1 << 20
+_CHUNK_TOKENS = 1 << 18
 
 
 def check_masks(

@@ -18,6 +18,7 @@ from tokenmill.tokenizer.coder import Coder, Input
 from tokenmill.tokenizer.documents import Documents
 
 _FIRST_WINDOW = 256
+_MASKED_BLOCK_TOKENS = 1 << 18
 _LONGEST_WHOLE = 1 << 22  # tokens; a longer document is cut if it may be
 
 
@@ -196,6 +197,10 @@ class MaskedArray(StoredArray):
 
     def continues(self, position: int) -> bool:
         return True
+
+    def blocks(self, start: int, stop: int, tokens: int) -> Iterator[tuple[int, int]]:
+        """Smaller ones, since finding the ends takes 24 bytes for each token."""
+        return super().blocks(start, stop, min(tokens, _MASKED_BLOCK_TOKENS))
 
     def decode(
         self, start: int, data: bytes, *, as_rows: bool = False, restores: bool = False

@@ -14,6 +14,7 @@ from tokenmill.sources.formats.stop import up_to
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range
 from tokenmill.sources.source import Source
 
+_CHAT_BLOCK_BYTES = 1 << 18  # Rendered and encoded, rows take some twenty times their size.
 _MODULES = {"json": "json_array", "csv": "delimited", "tsv": "delimited", "lines": "separated"}
 
 
@@ -42,6 +43,8 @@ def read_blocks(piece: Piece, cutter: Cutter, columns: Sequence[str] = ()) -> It
     source = piece.source
     if source.stop and source.stop.documents is not None:
         cutter = cutter.for_first(source.stop.text_bytes)
+    if source.is_chat:
+        cutter = cutter._replace(block_bytes=min(cutter.block_bytes, _CHAT_BLOCK_BYTES))
     blocks = format_of(source).blocks(piece, cutter, columns)
     if source.has_rows and not source.bundle:
         blocks = (lazy.then(partial(finish_rows, source, cutter.boundaries)) for lazy in blocks)
