@@ -8,7 +8,7 @@ import tomli_w
 from support import EOT, documents
 
 REASONS = {
-    "where",
+    "where: score > 0",
     "contaminated",
     "exact copy",
     "near copy",

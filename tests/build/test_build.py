@@ -191,7 +191,7 @@ def test_a_rerun_after_no_verify_only_verifies(build):
     assert build("r.toml", "--no-verify")["verified"] is False
     again = build("r.toml")
     assert again["verified"] and all(
-        stage.startswith(("verify", "judge")) for stage in again["seconds"]
+        stage.startswith(("verify", "compare")) for stage in again["seconds"]
     )
     assert build("r.toml", "--no-verify")["changed"] is False
 
