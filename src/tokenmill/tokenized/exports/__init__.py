@@ -103,7 +103,9 @@ def check_ending(target: Path, output: Output) -> None:
         )
 
 
-def check_format(format: str, model: Model, shard_tokens: int | None, has_mask: bool) -> None:
+def check_format(
+    format: str, model: Model, shard_tokens: int | None, has_mask: bool = False
+) -> None:
     """Refuses, before any long work, what the format cannot hold."""
     if has_mask and format in _BARE_IDS:
         raise InputError(
