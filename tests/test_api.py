@@ -12,7 +12,7 @@ from support import EOT, documents, hf_encoder, write_corpus
 
 import tokenmill
 from tokenmill import InputError, Tokenizer, get_batch, load_tokens
-from tokenmill.tokenized.mapping import ShardedTokens
+from tokenmill.tokenized.memory_maps import ShardedTokens
 from tokenmill.tokenized.npy import NpyFiles, NpyWriter, header
 
 BYTES = {byte: bytes([byte]) for byte in range(256)}

@@ -26,7 +26,7 @@ from tokenmill.build.recipe import ABOUT_KEYS
 from tokenmill.build.tables import CORPUS_KEYS
 from tokenmill.cli.parser import COMMANDS
 from tokenmill.options import keys_of
-from tokenmill.tokenized.mix import Mix
+from tokenmill.tokenized.mix_options import Mix
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

@@ -10,7 +10,7 @@ from tokenmill.cli import main
 from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.model import Model
 from tokenmill.training import incremental
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 
 SAMPLE = EOT.join(documents(6, seed=9)) + ' "q\\" # ## 1234567 IT\'S\r\n\x00\x1b a\n '
 
@@ -23,7 +23,7 @@ def word_counts(texts, training):
 
 @cache
 def trained(like="cs336", split=None, pattern=None, specials=(EOT,), size=420):
-    training = Training(size, like, special_token=specials, split=split, split_pattern=pattern)
+    training = TrainOptions(size, like, special_token=specials, split=split, split_pattern=pattern)
     counts = word_counts([*documents(40), SAMPLE, SAMPLE], training)
     return training.model(list(incremental.train(counts.items(), training)))
 

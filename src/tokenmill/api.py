@@ -178,7 +178,7 @@ def verify_dataset(
     with open_runtime(keywords, reporter) as runtime:
         report = verify(dataset, runtime, full=full)
         if retrain:
-            from tokenmill.build.retraining import check_merges
+            from tokenmill.build.merge_check import check_merges
 
             specs = options.make(Splits, {"train": specs_of(train, "train", runtime.objects)}).train
             check_merges(dataset, specs, only, report, runtime)

@@ -16,9 +16,9 @@ from mixture_support import write_mixture
 from support import snapshot
 
 from tokenmill.build import runner  # noqa: F401
-from tokenmill.card import readme, writing  # noqa: F401
+from tokenmill.card import card_data, readme  # noqa: F401
 from tokenmill.cli import main
-from tokenmill.corpus import accounting  # noqa: F401
+from tokenmill.corpus import ledger  # noqa: F401
 from tokenmill.verify import checks  # noqa: F401
 
 FILE_EVENTS = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}

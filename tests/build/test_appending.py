@@ -12,7 +12,7 @@ from hub_server import hub_fixture  # noqa: F401
 from support import EOT, documents, snapshot, write_corpus
 
 from tokenmill import Tokenizer, build_dataset, publish_dataset
-from tokenmill.tokenized.output import Output
+from tokenmill.tokenized.output import CorpusWriter
 from tokenmill.tokenized.writer import ArrayWriter
 
 pytestmark = [
@@ -43,7 +43,7 @@ def write_rows(name, texts):
 @pytest.fixture
 def encoded(monkeypatch):
     """The bytes of each source that have been encoded, by its name."""
-    sizes, write = {}, Output.write
+    sizes, write = {}, CorpusWriter.write
 
     def spy(output, pieces, keys, blocks):
         def counted(block):
@@ -53,7 +53,7 @@ def encoded(monkeypatch):
 
         write(output, pieces, keys, map(counted, blocks))
 
-    monkeypatch.setattr(Output, "write", spy)
+    monkeypatch.setattr(CorpusWriter, "write", spy)
     return sizes
 
 

@@ -72,7 +72,7 @@ def test_a_limit_sets_the_known_answers_aside_and_says_so(cli, stand_ins, tmp_pa
     built = manifest.read_manifest(tmp_path / "out" / manifest.PATH)
     for name in CORPORA:
         assert f"{name}: the recipe's expected values do not apply under --limit" in notes
-        assert built.corpora[name].expect == manifest.Expected()
+        assert built.corpora[name].expect == manifest.KnownAnswers()
         assert built.corpora[name].arrays["train"].documents == 60
     cli("verify", tmp_path / "out")
 

@@ -10,7 +10,7 @@ from mixture_support import write_mixture
 from support import snapshot, write_corpus
 
 from tokenmill import TokenmillError, build_dataset, open_dataset
-from tokenmill.build.kept import KeptCorpora
+from tokenmill.build.kept_corpora import KeptCorpora
 from tokenmill.build.plan import plan
 from tokenmill.build.recipe import read_recipe
 from tokenmill.build.runner import Runner

@@ -25,7 +25,7 @@ from packaging.requirements import Requirement
 from support import EOT, documents, hf_encoder, snapshot, write_corpus
 
 from tokenmill import InputError, build_dataset
-from tokenmill.card import writing
+from tokenmill.card import card_data
 from tokenmill.card.readme import render_readme
 from tokenmill.cli import main
 from tokenmill.corpus.record import Account
@@ -209,7 +209,7 @@ def test_the_figures_equal_hf(built):
 
 
 def test_every_id_is_counted_and_a_sampled_figure_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "_WORD_SAMPLE", 8000)
+    monkeypatch.setattr(card_data, "_WORD_SAMPLE", 8000)
     folder = build(tmp_path, "--vocab-size", 300)
     readme = card(folder)
     assert [cell[-1] == "†" for cell in row(readme, "Tokens per word (fertility)")] == [True, False]

@@ -23,7 +23,7 @@ from selection_support import (
 from support import EOT, snapshot
 
 from tokenmill import TokenmillError, _kernel, limits
-from tokenmill.corpus import accounting, duplicates
+from tokenmill.corpus import duplicates, ledger
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
 from tokenmill.corpus.select import select_documents
@@ -31,7 +31,7 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.sources import bundles
 from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import ReadOptions
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 from tokenmill.training.word_counts import passages
 
 SLOW = pytest.mark.slow
@@ -78,7 +78,7 @@ def test_exact_copies_go_whatever_held_them(small_blocks):
 @pytest.mark.parametrize("seed", range(3))
 def test_exact_dedup_equals_a_set_in_python(long_documents, monkeypatch, seed):
     monkeypatch.setattr(duplicates, "_SMALL", 16)
-    monkeypatch.setattr(accounting, "_CHUNK", 7)
+    monkeypatch.setattr(ledger, "_CHUNK", 7)
     rng = random.Random(seed)
     pool = [*texts(60, seed, 9), *texts(3, seed, 600), *texts(2, seed, 3000)]
     sources = {name: rng.choices(pool, k=70) for name in ("a.txt", "b.jsonl", "c.txt")}
@@ -448,14 +448,14 @@ def test_a_rerun_after_a_failure_does_not_index_again(small_blocks, monkeypatch)
     with monkeypatch.context() as patch, pytest.raises(AssertionError):
         patch.setattr(_kernel, "train", disk_full)
         build(**corpus)
-    monkeypatch.setattr(accounting, "index_documents", disk_full)
+    monkeypatch.setattr(ledger, "index_documents", disk_full)
     build(**corpus)
     assert snapshot("out") == snapshot("fresh")
     build(**corpus)
 
 
 def test_a_plain_build_reads_no_text_for_an_index(monkeypatch):
-    monkeypatch.delattr(accounting, "index_documents")
+    monkeypatch.delattr(ledger, "index_documents")
     build(train=write("a.txt", texts(99)), holdout=0.1, splits={"probe": 0.1})
     assert account() is None
 
@@ -479,7 +479,7 @@ def test_a_listing_refuses_text_that_is_cut_otherwise(tmp_path):
     def corpus(runtime):
         return Corpus(discover([source], ReadOptions(), runtime).sources)
 
-    source, base = write("a.txt", texts(99)), Training(vocab_size=300).base
+    source, base = write("a.txt", texts(99)), TrainOptions(vocab_size=300).base
     runtime, other = Runtime(tmp_path), Runtime(tmp_path, block_bytes=1500)
     found = select_documents({"train": corpus(runtime)}, {}, Filters(dedup="exact"), base, runtime)
     with pytest.raises(TokenmillError, match="not cut as it was"):
@@ -507,7 +507,7 @@ def test_a_sources_identity_follows_its_own_fates_alone(tmp_path):
     def identities(*names):
         runtime = Runtime(tmp_path)
         corpus = Corpus(discover(names, ReadOptions(), runtime).sources)
-        base = Training(vocab_size=300).base
+        base = TrainOptions(vocab_size=300).base
         found = select_documents(
             {"train": corpus}, {"valid": 0.2}, Filters(dedup="exact"), base, runtime
         )

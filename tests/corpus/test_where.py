@@ -248,7 +248,7 @@ def test_plain_text_for_the_tokenizer_meets_only_what_can_be_known_of_it():
 
 @pytest.mark.parametrize("name", ["b.txt", "b.jsonl", "b.parquet"])
 def test_a_later_source_that_lacks_a_column_is_refused_before_the_pass(cli, monkeypatch, name):
-    monkeypatch.delattr("tokenmill.corpus.accounting.index_documents")
+    monkeypatch.delattr("tokenmill.corpus.ledger.index_documents")
     sources = write("a.jsonl", ROWS), write(name, texts(9))
     message = cli("build", "--train", *sources, "--where", "score > 1", *FLAGS, status=2).err
     assert f"no row of {name} has a column 'score'" in message
@@ -292,7 +292,7 @@ def test_every_format_keeps_the_same_rows(name):
 @pytest.mark.parametrize("first", [0, 3000], ids=["in one pass", "in two"])
 def test_encode_and_train_give_what_the_matching_rows_give(cli, monkeypatch, first):
     if not first:
-        monkeypatch.delattr("tokenmill.corpus.accounting.index_documents")
+        monkeypatch.delattr("tokenmill.corpus.ledger.index_documents")
     rows = [*[{"text": "unwanted " * 9, "score": 0}] * first, *ROWS]
     write("a.jsonl", rows)
     write("b.jsonl", kept := [row for row in ROWS if row["score"] in (2, 4)])

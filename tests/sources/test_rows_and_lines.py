@@ -11,7 +11,7 @@ from text_support import arrow, delimited, json_array, jsonl, parquet, read_file
 from tokenmill.sources.cutter import Boundaries
 from tokenmill.sources.source import ReadOptions
 from tokenmill.tokenizer.coder import Coder
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 
 PACKERS = {
     "a.jsonl": jsonl,
@@ -55,7 +55,7 @@ def test_a_final_end_token_is_the_rows_end(tmp_path, name):
 def test_line_ends_are_folded_wherever_blocks_end(tmp_path, monkeypatch, text, split, size):
     monkeypatch.setenv("TOKENMILL_BLOCK_BYTES", str(size))
     monkeypatch.setenv("TOKENMILL_PIECE_BYTES", str(2 * size + 1))
-    coder = Coder(Training(257, split=split).base)
+    coder = Coder(TrainOptions(257, split=split).base)
     boundaries, folded = Boundaries.of(coder), re.sub("\r\n?", "\n", f"{text}.{EOT}").encode()
     outcome = read_file(tmp_path, "a.txt", f"{text}.{EOT}", boundaries=boundaries)
     assert b"".join(block.text for block in outcome.blocks) == folded

@@ -10,9 +10,9 @@ import xxhash
 from tokenizer_support import by_hand
 
 from tokenmill.runtime.resources import Runtime
-from tokenmill.tokenized import drawing, mixing
+from tokenmill.tokenized import draws, mixture
 from tokenmill.tokenized.array import TokenArray
-from tokenmill.tokenized.mix import Mix
+from tokenmill.tokenized.mix_options import Mix
 from tokenmill.tokenized.npy import NpyFiles
 from tokenmill.tokenized.record import Stretch
 from tokenmill.tokenized.writer import Target
@@ -36,9 +36,9 @@ def some_documents(rng, count):
 
 def mix(folder, arrays, threads=2, *, seed, weights=None, tokens=None):
     target = Target(folder / "ids.npy", folder / "offsets.npy", None, folder / "origins.npy")
-    parts = drawing.draw(arrays, seed, weights and Mix(weights, tokens, max_epochs=99), {})
+    parts = draws.draw(arrays, seed, weights and Mix(weights, tokens, max_epochs=99), {})
     files, runtime = dict.fromkeys(arrays, 1), Runtime(folder, threads)
-    array, record, _ = mixing.mix(parts, files, seed, MODEL, target, runtime, "mix")
+    array, record, _ = mixture.mix(parts, files, seed, MODEL, target, runtime, "mix")
     assert not list(folder.glob("*.run"))
     return [document.tolist() for document in array], record
 
@@ -62,9 +62,9 @@ def document_hash(documents):
 
 @pytest.fixture(params=[23, 150, 1 << 20])
 def chunk_tokens(request, monkeypatch):
-    monkeypatch.setattr(mixing, "_SMALL_CHUNK", request.param)
-    monkeypatch.setattr(mixing, "_LEAST_READ", 0)
-    monkeypatch.setattr(drawing, "_STEP", request.param)
+    monkeypatch.setattr(mixture, "_SMALL_CHUNK", request.param)
+    monkeypatch.setattr(mixture, "_LEAST_READ", 0)
+    monkeypatch.setattr(draws, "_STEP", request.param)
 
 
 @pytest.mark.usefixtures("chunk_tokens")
@@ -103,7 +103,7 @@ def test_a_mixture_has_its_shares_and_repeats_evenly(tmp_path, tokens):
 def test_every_order_is_as_likely():
     numbers = np.arange(4, dtype=np.uint64)
     orders = Counter(
-        tuple(drawing.keys_of(numbers, drawing.salt_of(seed, "")).argsort()) for seed in range(4800)
+        tuple(draws.keys_of(numbers, draws.salt_of(seed, "")).argsort()) for seed in range(4800)
     )
     assert set(orders) == set(permutations(range(4)))
     assert sum((count - 200) ** 2 / 200 for count in orders.values()) < 50  # 23 degrees of freedom

@@ -15,9 +15,9 @@ from support import EOT, documents, rehash, snapshot
 
 from tokenmill import Batches, InputError, build_dataset, open_dataset
 from tokenmill.runtime.resources import Runtime
-from tokenmill.tokenized import packing as module
+from tokenmill.tokenized import packer as module
 from tokenmill.tokenized.array import Packing
-from tokenmill.tokenized.packing import Packer
+from tokenmill.tokenized.packer import Packer
 from tokenmill.tokenized.writer import ArrayWriter, Chunk, Target
 from tokenmill.verify import packing as checks
 

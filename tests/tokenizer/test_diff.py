@@ -10,10 +10,10 @@ from tokenizer_support import by_hand, command, trained, word_counts
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.saved_files import save
 from tokenmill.training import incremental
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 
 TEXT = EOT.join(documents(60)).replace("\n", "\r\n")
-PLAIN = Training(400)
+PLAIN = TrainOptions(400)
 
 
 def learnt(texts=(TEXT,), **changes):
@@ -52,7 +52,7 @@ def test_one_is_shorter(diff):
 
 
 def test_the_same_merges_with_other_settings(diff):
-    other = Training(420, "hf", special_token=("<s>",), split="gpt4").model(trained().merges)
+    other = TrainOptions(420, "hf", special_token=("<s>",), split="gpt4").model(trained().merges)
     out = diff(trained(), other)
     for fact in ("The merges are the same", "gpt2 in A and gpt4 in B", "<s>=0 in B", "ids of"):
         assert fact in out

@@ -12,7 +12,7 @@ from families import BOS, END, FAMILIES, IS_OLD_HF, nasty, write_family
 
 from tokenmill import Tokenizer, open_dataset
 from tokenmill.runtime.files import sha256
-from tokenmill.tokenized import decoding
+from tokenmill.tokenized import decoder
 from tokenmill.tokenizer.formats import hf_pipeline
 from tokenmill.tokenizer.normalizers import Normalizer
 from tokenmill.verify import scan
@@ -27,7 +27,7 @@ QUICK = ("pythia", "llama2", "mistral")
 def home(tmp_path, monkeypatch, small_blocks):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(scan, "_BLOCK_TOKENS", 331)
-    monkeypatch.setattr(decoding, "BLOCK_TOKENS", 7)
+    monkeypatch.setattr(decoder, "BLOCK_TOKENS", 7)
 
 
 @pytest.fixture

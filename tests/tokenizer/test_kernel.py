@@ -24,7 +24,7 @@ from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
 from tokenmill.training.record import merges_digest
 from tokenmill.training.reference import train as reference_train
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 from tokenmill.training.trainer import train_on_mapping
 
 pytestmark = pytest.mark.newest_only
@@ -161,7 +161,7 @@ counts = st.dictionaries(
     st.sampled_from([None, None, 3, 8]),
 )
 def test_merges_equal_the_reference(counts, like, merges, min_frequency, longest):
-    training = Training(
+    training = TrainOptions(
         256 + merges,
         special_token=(),
         like=like,
@@ -182,7 +182,7 @@ def model(request):
         else PreTokenizer.from_pattern(request.param)
     )
     text = "".join(random.Random(1).choices(COMMON * 3 + RARE, k=3000))
-    training = Training(
+    training = TrainOptions(
         500, special_token=tuple(SPECIALS), split_pattern=split.pattern or WHOLE_TEXT
     )
     return train_on_mapping(
@@ -248,7 +248,9 @@ def test_a_cache_that_keeps_filling_up_changes_no_id():
     text = "".join(
         " " + "".join(rng.choices("abcdef", k=rng.randint(1, 30))) for _ in range(20_000)
     )
-    model = train_on_mapping(Counter(text.encode().split()), Training(300), Runtime(Path())).model
+    model = train_on_mapping(
+        Counter(text.encode().split()), TrainOptions(300), Runtime(Path())
+    ).model
     assert Coder(model, cache_bytes=0).encode(text) == Coder(model).encode(text)
 
 
@@ -296,5 +298,5 @@ def test_training_on_a_file_equals_the_reference_on_any_threads(tmp_path, thread
     texts = documents(120)
     (tmp_path / "t.txt").write_bytes(EOT.join(texts).encode())
     counts = sum((regex_pieces(text, "gpt2") for text in texts), Counter())
-    expected = [merge for merge, _ in reference_train(counts, Training(300))]
+    expected = [merge for merge, _ in reference_train(counts, TrainOptions(300))]
     assert Tokenizer.train(tmp_path / "t.txt", 300, threads=threads).merges == expected

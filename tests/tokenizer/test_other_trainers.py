@@ -22,7 +22,7 @@ from tokenmill.tokenizer.loader import load
 from tokenmill.tokenizer.pretokenizers import PATTERNS
 from tokenmill.tokenizer.spelling import spell
 from tokenmill.training import incremental, reference
-from tokenmill.training.settings import CONVENTIONS, Training
+from tokenmill.training.settings import CONVENTIONS, TrainOptions
 from tokenmill.training.trainer import train
 from tokenmill.verify.retrain import retrain_problem
 
@@ -104,7 +104,10 @@ def test_like_minbpe(capsys, tmp_path):
 )
 def test_each_tie_rule(like, first):
     counts = dict.fromkeys([b"mn", b" ab", b"!?", b"yz"], 1)
-    assert next(reference.train(counts, Training(300, like=like))) == ((first[:1], first[1:]), 1)
+    assert next(reference.train(counts, TrainOptions(300, like=like))) == (
+        (first[:1], first[1:]),
+        1,
+    )
 
 
 @pytest.mark.parametrize("like", CONVENTIONS)
@@ -114,7 +117,7 @@ def test_each_tie_rule(like, first):
     longest=st.none() | st.integers(2, 6),
 )
 def test_the_incremental_trainer_equals_the_reference(like, words, min_frequency, longest):
-    training = Training(300, like=like, min_frequency=min_frequency, max_token_length=longest)
+    training = TrainOptions(300, like=like, min_frequency=min_frequency, max_token_length=longest)
     counts = Counter(words)
     wanted = [merge for merge, _ in reference.train(counts, training)]
     assert list(incremental.train(counts.items(), training)) == wanted
@@ -138,7 +141,7 @@ def test_retraining(tmp_path, like, options, trainer):
     runtime = Runtime(tmp_path)
     path = write_corpus(tmp_path / "corpus.txt", 40)
     corpus = Corpus(discover([str(path)], ReadOptions(), runtime).sources)
-    training = Training(330, like=like, **options)
+    training = TrainOptions(330, like=like, **options)
     model = train(corpus, Selection(), training, runtime).model
 
     def problem(model):

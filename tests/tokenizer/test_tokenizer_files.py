@@ -23,7 +23,7 @@ from tokenmill.tokenizer.model import AddedToken
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
 from tokenmill.tokenizer.saved_files import FILE_NAMES, save
 from tokenmill.tokenizer.spelling import spell
-from tokenmill.training.settings import CONVENTIONS, Training
+from tokenmill.training.settings import CONVENTIONS, TrainOptions
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_merges_out_of_order_apply_one_at_a_time(tmp_path):
 
 @pytest.mark.parametrize("specials", [("<a>", "<a><a>"), ("<a><a>", "<a>")])
 def test_the_longest_special_wins(tmp_path, specials):
-    model = Training(258, special_token=specials).model([])
+    model = TrainOptions(258, special_token=specials).model([])
     ids = round_trip(model, tmp_path, "<a><a><a>")
     assert ids == [model.specials["<a><a>"], model.specials["<a>"]]
 
@@ -129,7 +129,7 @@ def test_a_file_that_hf_saved_again_loads(tmp_path, split):
 def test_huge_tokens_are_saved_in_little_memory(tmp_path):
     merges = [(b"a" * 2**n, b"a" * 2**n) for n in range(22)]
     merges += [(b"a" * (2**22 + n), b"a") for n in range(8)]
-    model = Training(300).model(merges)
+    model = TrainOptions(300).model(merges)
     tracemalloc.start()
     save(model, tmp_path)
     peak = tracemalloc.get_traced_memory()[1]

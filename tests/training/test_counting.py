@@ -15,11 +15,11 @@ from tokenmill import Tokenizer, _kernel
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.training import incremental, reference
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 from tokenmill.training.trainer import train_on_mapping
 from tokenmill.training.word_counts import WordCounts, combine
 
-(PLAIN,) = Training(300).countings
+(PLAIN,) = TrainOptions(300).count_settings
 
 
 @given(
@@ -31,7 +31,7 @@ from tokenmill.training.word_counts import WordCounts, combine
     st.sampled_from([None, 4]),
 )
 def test_minbpe_ties_equal_the_reference(counts, longest):
-    training = Training(320, like="minbpe", max_token_length=longest)
+    training = TrainOptions(320, like="minbpe", max_token_length=longest)
     trained = train_on_mapping(counts, training, Runtime(Path()))
     found = list(zip(trained.model.merges, trained.counts, strict=True))
     assert found == list(reference.train(counts, training))
@@ -40,7 +40,7 @@ def test_minbpe_ties_equal_the_reference(counts, longest):
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("threads", [1, 3])
 def test_minbpe_follows_the_order_of_a_file_of_many_blocks(tmp_path, threads):
-    training = Training(1500, like="minbpe")
+    training = TrainOptions(1500, like="minbpe")
     expected = list(incremental.train(word_counts(documents(300), training).items(), training))
     path = write_corpus(tmp_path / "t.txt")
     assert Tokenizer.train(path, 1500, like="minbpe", threads=threads).merges == expected

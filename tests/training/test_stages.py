@@ -25,7 +25,7 @@ from tokenmill.tokenizer import reference as encoding
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.loader import load
 from tokenmill.training import reference, stages
-from tokenmill.training.settings import CONVENTIONS, Training
+from tokenmill.training.settings import CONVENTIONS, TrainOptions
 from tokenmill.training.trainer import train
 from tokenmill.verify.retrain import retrain_problem
 
@@ -71,8 +71,8 @@ def by_id(model):
 def test_superwords_equal_the_reference(tmp_path, like, seed):
     texts, longest = random_texts(seed), [None, 9][seed % 2]
     path = written(tmp_path / "t.txt", texts)
-    training = Training(340, like, superword_from=257 + 4 * seed, max_token_length=longest)
-    plain = Training(257 + 4 * seed, like, split="superbpe", max_token_length=longest)
+    training = TrainOptions(340, like, superword_from=257 + 4 * seed, max_token_length=longest)
+    plain = TrainOptions(257 + 4 * seed, like, split="superbpe", max_token_length=longest)
     start = training.model(trained(path, plain).model.merges)
 
     def allows(token):
@@ -95,7 +95,7 @@ def test_extending_equals_the_reference(tmp_path, like, seed):
     old = Tokenizer.train(written(tmp_path / "old.txt", random_texts(seed + 9)), 275, like="hf")
     old.save(tmp_path / "old")
     texts, base = random_texts(seed), load(tmp_path / "old")
-    training = Training(330, like, extend=str(tmp_path / "old"))
+    training = TrainOptions(330, like, extend=str(tmp_path / "old"))
     found = trained(written(tmp_path / "t.txt", texts), training)
     expected = reference.train_from(merged_words(texts, base), by_id(base), 55, training)
     assert list(zip(found.model.merges[18:], found.counts, strict=True)) == list(expected)
@@ -189,7 +189,7 @@ def test_extending_with_byte_fallback(cli, tmp_path, with_fallback, more):
     assert ("ฃ".encode() in new.ids) == (more == 60)
     assert "ક".encode() in new.ids or more == 1
 
-    training, runtime = Training(size, extend=str(with_fallback)), Runtime(tmp_path)
+    training, runtime = TrainOptions(size, extend=str(with_fallback)), Runtime(tmp_path)
     corpus = Corpus(discover([str(path)], ReadOptions(), runtime).sources)
     assert retrain_problem(corpus, Selection(), training, new, runtime)[1] is None
 
@@ -221,7 +221,7 @@ def test_real_tokenizers_on_real_text(cli, tmp_path, corpora, family):
     path = written(tmp_path / "t.txt", texts, old.separator)
     cli("train", path, "--extend", folder, "--vocab-size", old.size + 2000, "-o", tmp_path / "new")
     new = check_extension(folder, tmp_path / "new", texts)
-    training, runtime = Training(new.size, extend=str(folder)), Runtime(tmp_path)
+    training, runtime = TrainOptions(new.size, extend=str(folder)), Runtime(tmp_path)
     corpus = Corpus(discover([str(path)], ReadOptions(), runtime).sources)
     assert retrain_problem(corpus, Selection(), training, new, runtime)[1] is None
 

@@ -13,7 +13,7 @@ from tokenmill import Tokenizer
 from tokenmill.errors import InputError
 from tokenmill.tokenizer.saved_files import save
 from tokenmill.training import reference
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 
 
 def homework(folder, merges, spell=lambda token: token.decode("latin-1"), newline="\n"):
@@ -36,7 +36,7 @@ def test_merges_in_plain_text(tmp_path, newline):
 @settings(max_examples=40)
 @given(st.lists(st.text(" \n\taé", min_size=2, max_size=12).map(str.encode), min_size=1))
 def test_plain_text_of_white_space_is_read_back(tmp_path_factory, words):
-    merges = [merge for merge, _ in reference.train(Counter(words), Training(290))]
+    merges = [merge for merge, _ in reference.train(Counter(words), TrainOptions(290))]
     assert Tokenizer.load(homework(tmp_path_factory.mktemp("plain"), merges)).merges == merges
 
 

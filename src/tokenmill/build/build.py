@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tokenmill.build import hub_limits
-from tokenmill.build.kept import keep_corpora
+from tokenmill.build.kept_corpora import keep_corpora
 from tokenmill.build.plan import plan
 from tokenmill.build.recipe import Recipe
 from tokenmill.build.runner import Runner

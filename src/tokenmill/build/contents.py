@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from tokenmill import _kernel
-from tokenmill.build.kept import KeptCorpora
+from tokenmill.build.kept_corpora import KeptCorpora
 from tokenmill.build.recipe import Recipe
 from tokenmill.build.step import Context, Step, StepResult, step
 from tokenmill.build.steps import Arrays

@@ -10,7 +10,7 @@ from msgspec import structs
 from tokenmill.build import saved_recipe
 from tokenmill.build.step import Context, Step, StepResult, step
 from tokenmill.dataset.dataset import Dataset
-from tokenmill.dataset.manifest import About, Credit, Expected, Manifest
+from tokenmill.dataset.manifest import About, Credit, KnownAnswers, Manifest
 from tokenmill.errors import UnexpectedError, VerificationError
 from tokenmill.runtime.record import FileRecord
 from tokenmill.runtime.resources import Runtime
@@ -41,7 +41,9 @@ class Draft:
             return structs.replace(built, verified=self.verification.record)
         corpora = {
             name: structs.replace(
-                corpus, credit=Credit(), expect=corpus.expect if self.shows_answers else Expected()
+                corpus,
+                credit=Credit(),
+                expect=corpus.expect if self.shows_answers else KnownAnswers(),
             )
             for name, corpus in built.corpora.items()
         }
@@ -68,7 +70,7 @@ def plan_dataset(
 
 @step(bool)
 def measure(context: Context, *, draft: Draft) -> StepResult[bool]:
-    from tokenmill.card.writing import write_card_data
+    from tokenmill.card.card_data import write_card_data
 
     models, draft.contents.result.in_memory = draft.contents.result.in_memory, None
     dataset = Dataset(draft.contents.record, context.locate, models=models)

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple, TypeVar
 from tokenmill.build import saved_recipe, steps
 from tokenmill.build.contents import CorpusPlan, describe_contents
 from tokenmill.build.dataset_steps import Draft, plan_dataset
-from tokenmill.build.kept import KeptCorpora
+from tokenmill.build.kept_corpora import KeptCorpora
 from tokenmill.build.recipe import Group, Recipe
-from tokenmill.build.selecting import plan_selection
+from tokenmill.build.selection_steps import plan_selection
 from tokenmill.build.step import Step
 from tokenmill.build.steps import Arrays, SourceFiles
 from tokenmill.build.tables import CorpusRecipe
 from tokenmill.corpus.corpus import Corpus
-from tokenmill.corpus.select import Request
+from tokenmill.corpus.select import SelectRequest
 from tokenmill.corpus.selection import Selection
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.errors import InputError
@@ -30,7 +30,7 @@ from tokenmill.tokenized.exports import check_format
 from tokenmill.tokenizer.loader import LoadOptions
 from tokenmill.tokenizer.model import Model
 from tokenmill.training.record import TokenizerRecord
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 from tokenmill.training.split_choice import with_chosen_split
 from tokenmill.verify.memory import beside_reference
 
@@ -118,18 +118,20 @@ class _Planner:
         """Refuses now a memory cap that verification would refuse after all the work."""
         for name, base in self.bases.items():
             how, merges = self.corpora[name].table.tokenizer, 0
-            if isinstance(how, Training):  # A small text cannot give more merges than it has bytes.
+            if isinstance(
+                how, TrainOptions
+            ):  # A small text cannot give more merges than it has bytes.
                 texts = (text for each in self.corpora.values() for text in each.texts.values())
                 merges = min(how.merge_count, sum(text.size for text in texts))
             beside_reference(self.runtime, base, merges)
 
-    def _request(self, name: str, base: Model) -> Request:
+    def _request(self, name: str, base: Model) -> SelectRequest:
         planned, folder, runtime = self.corpora[name], self.recipe.base, self.runtime
         planned.table, texts = planned.table.find_splits(base, folder, runtime)
         fractions, filters = planned.table.splits.fractions, planned.table.filters
-        return Request.of(texts, fractions, filters, folder, runtime)
+        return SelectRequest.of(texts, fractions, filters, folder, runtime)
 
-    def _tokenizer_text(self, name: str) -> Request | None:
+    def _tokenizer_text(self, name: str) -> SelectRequest | None:
         """The text of `--tokenizer-train`, if the tokenizer is trained on that."""
         table = self.corpora[name].table
         if isinstance(table.tokenizer, LoadOptions) or not table.splits.tokenizer_train:
@@ -140,14 +142,14 @@ class _Planner:
                 TRAIN, table.splits.tokenizer_train, self.bases[name], folder, runtime
             )
         }
-        return Request.of(
+        return SelectRequest.of(
             texts, table.splits.fractions, table.filters, folder, runtime, is_for_tokenizer=True
         )
 
-    def _settle_training(self, name: str, requests: Mapping[str, Request]) -> None:
+    def _settle_training(self, name: str, requests: Mapping[str, SelectRequest]) -> None:
         """Puts the split that the text calls for into the table, so the saved recipe states it."""
         table = self.corpora[name].table
-        if isinstance(table.tokenizer, Training):
+        if isinstance(table.tokenizer, TrainOptions):
             shares = table.mix.mix if table.mix and name not in requests else {name: 1.0}
             texts = [(requests[part], share) for part, share in shares.items()]
             training = with_chosen_split(table.tokenizer, texts, self.runtime)
@@ -155,7 +157,7 @@ class _Planner:
             self.bases[name] = training.base
 
     def _select(
-        self, group: Group, requests: Mapping[str, Request], base: Model
+        self, group: Group, requests: Mapping[str, SelectRequest], base: Model
     ) -> dict[str, Selections]:
         """Plans which split each document of each part goes to."""
         is_mixture = group.parts != group.mixtures
@@ -172,7 +174,7 @@ class _Planner:
         return {name: each.by_split for name, each in chosen.items()}
 
     def _tokenizer(
-        self, name: str, own: Request | None, selections: Mapping[str, Selections]
+        self, name: str, own: SelectRequest | None, selections: Mapping[str, Selections]
     ) -> Step[TokenizerRecord]:
         table, base = self.corpora[name].table, self.bases[name]
         if isinstance(table.tokenizer, LoadOptions):
@@ -279,7 +281,7 @@ class _Planner:
 
 def _train(
     name: str,
-    training: Training,
+    training: TrainOptions,
     texts: Mapping[str, tuple[Corpus, Step[Selection]]],
     weights: dict[str, float] | None,
 ) -> Step[TokenizerRecord]:
@@ -293,7 +295,7 @@ def _train(
             selection=selection,
             how=counting,
         )
-        for stage, counting in enumerate(training.countings)
+        for stage, counting in enumerate(training.count_settings)
         for part, (text, selection) in texts.items()
     }
     first, _ = next(iter(texts.values()))
@@ -307,7 +309,7 @@ def _train(
     )
 
 
-def base_model(how: Training | LoadOptions, folder: Path) -> Model:
+def base_model(how: TrainOptions | LoadOptions, folder: Path) -> Model:
     return how.load(folder) if isinstance(how, LoadOptions) else how.base
 
 

@@ -17,19 +17,19 @@ from tokenmill.corpus.selection import Selection
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.errors import naming
 from tokenmill.runtime.record import Record
-from tokenmill.tokenized import encoding
+from tokenmill.tokenized import encoder
 from tokenmill.tokenized import exports as formats
 from tokenmill.tokenized.array import TokenArray
-from tokenmill.tokenized.mix import Mix
-from tokenmill.tokenized.pieces import PieceRecord
-from tokenmill.tokenized.record import ArrayRecord, ChatRecord, Drawn, PackingRecord
+from tokenmill.tokenized.mix_options import Mix
+from tokenmill.tokenized.piece_records import PieceRecord
+from tokenmill.tokenized.record import ArrayRecord, ChatRecord, DrawPosition, PackingRecord
 from tokenmill.tokenized.writer import Target
 from tokenmill.tokenizer import loader, saved_files
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
 from tokenmill.training import trainer, word_counts
 from tokenmill.training.record import TokenizerRecord, describe
-from tokenmill.training.settings import CountSettings, Training
+from tokenmill.training.settings import CountSettings, TrainOptions
 from tokenmill.training.trainer import TrainResult
 from tokenmill.training.word_counts import WordCounts
 
@@ -45,7 +45,9 @@ class Arrays(Record, frozen=True):
     shard_tokens: int | None = None
     pieces: list[PieceRecord] = msgspec.field(default_factory=list)  # for a rerun to copy
     edited_sources: list[int] = msgspec.field(default_factory=list)  # whose text reading changed
-    drawn: dict[str, Drawn] = msgspec.field(default_factory=dict)  # by part, for the next stage
+    drawn: dict[str, DrawPosition] = msgspec.field(
+        default_factory=dict
+    )  # by part, for the next stage
     chat: ChatRecord | None = None
 
 
@@ -53,7 +55,7 @@ class Arrays(Record, frozen=True):
 def count(
     context: Context, *, name: str, corpus: Corpus, selection: Step[Selection], how: CountSettings
 ) -> StepResult[list[str]]:
-    encoding.check_space(context.stage, corpus.size, 2)  # It is better to fail before training.
+    encoder.check_space(context.stage, corpus.size, 2)  # It is better to fail before training.
     counts = word_counts.count(corpus, selection.record, how, context.runtime, f"count {name}")
     paths = [f"counts/{context.name}/{i}" for i in range(len(counts.paths))]
     for file, path in zip(counts.paths, paths, strict=True):
@@ -68,7 +70,7 @@ def train(
     name: str,
     corpus: Corpus,
     counts: dict[tuple[int, str], Step[list[str]]],
-    training: Training,
+    training: TrainOptions,
     weights: dict[str, float] | None = None,
 ) -> StepResult[TokenizerRecord]:
     """`counts` are by stage of training and by part. `corpus` is there to be named in an error."""
@@ -79,7 +81,7 @@ def train(
         )
         if weights
         else words[stage, name]
-        for stage, how in enumerate(training.countings)
+        for stage, how in enumerate(training.count_settings)
     ]
     trained = trainer.train_on_counts(
         corpus, by_stage, training, context.runtime, f"merge {name}", keeps_words=True
@@ -93,7 +95,7 @@ def copy_tokenizer(context: Context, *, name: str, model: Model) -> StepResult[T
 
 
 def _saved(
-    context: Context, name: str, trained: TrainResult, training: Training | None
+    context: Context, name: str, trained: TrainResult, training: TrainOptions | None
 ) -> StepResult[TokenizerRecord]:
     model, folder = trained.model, f"tokenizer/{name}"
     saved_files.check_spellings(model)
@@ -133,7 +135,7 @@ def encode(
     targets_in = partial(_targets, name, splits, reading.chat)
     targets = targets_in(context.stage / folder, shard_tokens)
     _make_folders(*targets.values())
-    encoded = encoding.encode(
+    encoded = encoder.encode(
         corpus,
         selection.record,
         trained.model,
@@ -157,7 +159,7 @@ def encode(
         from tokenmill.tokenized.conversations import describe_chat
 
         kept = {
-            split: replace(encoded.arrays[encoding.conversations_of(split)], stretches=()).record(
+            split: replace(encoded.arrays[encoder.conversations_of(split)], stretches=()).record(
                 context.stage, folder_of(tokenizer)
             )
             for split in splits
@@ -170,12 +172,12 @@ def encode(
 
 
 def _earlier_work(
-    context: Context, targets_in: Callable[[Path, int | None], encoding.Targets]
-) -> encoding.EarlierWork:
+    context: Context, targets_in: Callable[[Path, int | None], encoder.Targets]
+) -> encoder.EarlierWork:
     last: Arrays = context.earlier or Arrays({})
     targets = targets_in(context.output, last.shard_tokens)
     settings = context.key_without("corpus", "selection", "shard_tokens")
-    return encoding.EarlierWork(settings, context.journal(), targets, last.pieces)
+    return encoder.EarlierWork(settings, context.journal(), targets, last.pieces)
 
 
 encode_for_mixing = replace(encode, is_temporary=True)
@@ -214,7 +216,7 @@ def mix(
     after: Step[Arrays] | None = None,
     shard_tokens: int | None = None,
 ) -> StepResult[Arrays]:
-    from tokenmill.tokenized import drawing, mixing
+    from tokenmill.tokenized import draws, mixture
     from tokenmill.verify.proofs import check_text
     from tokenmill.verify.stored import open_stored
 
@@ -227,13 +229,13 @@ def mix(
         arrays[part] = stored.tokens
     before = after.record.drawn if after else {}
     with naming(f"corpus {name}"):
-        drawn = drawing.draw(arrays, seed, shares, before)
+        drawn = draws.draw(arrays, seed, shares, before)
     file_counts = {
         part: sum(source.files for source in made.record.by_split[split].sources)
         for part, made in parts.items()
     }
     _make_folders(target := _target(context.stage, f"{name}_{split}", shard_tokens))
-    mixed = mixing.mix(drawn, file_counts, seed, model, target, context.runtime, context.name)
+    mixed = mixture.mix(drawn, file_counts, seed, model, target, context.runtime, context.name)
     shuffle = structs.replace(mixed.shuffle, after=shares.after if shares else None)
     record = mixed.array.record(context.stage, folder_of(tokenizer))
     by_split = {split: structs.replace(record, shuffle=shuffle)}
@@ -259,14 +261,14 @@ def _target(folder: Path, stem: str, shard_tokens: int | None) -> Target:
 
 def _targets(
     name: str, splits: list[str], is_chat: bool, folder: Path, shard_tokens: int | None
-) -> encoding.Targets:
+) -> encoder.Targets:
     targets = {split: _target(folder, f"{name}_{split}", shard_tokens) for split in splits}
     for split in splits if is_chat else ():
         rows, offsets, origins = (
             folder / f"build/conversations/{name}_{split}_{kind}.npy"
             for kind in ("rows", "offsets", "origins")
         )
-        targets[encoding.conversations_of(split)] = Target(rows, offsets, None, origins)
+        targets[encoder.conversations_of(split)] = Target(rows, offsets, None, origins)
     return targets
 
 
@@ -310,7 +312,7 @@ def pack(
     too_long: str | None,
     source_files: SourceFiles,
 ) -> StepResult[dict[str, PackingRecord]]:
-    from tokenmill.tokenized.packing import Packer, check_few_too_long
+    from tokenmill.tokenized.packer import Packer, check_few_too_long
 
     opened, records = _opened(context, arrays, source_files, {}), {}
     with context.runtime.reporter.stage(context.name), naming(f"corpus {name}"):

@@ -10,24 +10,24 @@ from tokenmill import options
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
 from tokenmill.corpus.splits import TRAIN, VALID, Splits
-from tokenmill.dataset.manifest import Credit, Expected
+from tokenmill.dataset.manifest import Credit, KnownAnswers
 from tokenmill.errors import InputError, naming, nearest
 from tokenmill.options import group, option
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.names import with_short_names
 from tokenmill.sources.source import ReadOptions
-from tokenmill.tokenized.exports import Output
-from tokenmill.tokenized.mix import Mix
+from tokenmill.tokenized.exports import OutputOptions
+from tokenmill.tokenized.mix_options import Mix
 from tokenmill.tokenizer.loader import LoadOptions
 from tokenmill.tokenizer.model import Model
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 
 Table = Mapping[str, Any]  # the keys that were given, tidied
 
 
 @group("known answers")
 class Checks:
-    expect: Expected = option(default=Expected())
+    expect: KnownAnswers = option(default=KnownAnswers())
 
 
 @group("output")
@@ -40,11 +40,21 @@ class Order:
     )
 
 
-CORPUS_GROUPS = (Splits, Training, LoadOptions, ReadOptions, Filters, Order, Output, Credit, Checks)
+CORPUS_GROUPS = (
+    Splits,
+    TrainOptions,
+    LoadOptions,
+    ReadOptions,
+    Filters,
+    Order,
+    OutputOptions,
+    Credit,
+    Checks,
+)
 CORPUS_KEYS = options.keys_of(*CORPUS_GROUPS)
 TABLE_KEYS = options.keys_of(Mix) | CORPUS_KEYS
 # Of a mixture's keys, those that it decides for its parts, and those that it hands down to them.
-OF_MIXTURE = {*options.keys_of(Training, LoadOptions, Order), "tokenizer_train"}
+OF_MIXTURE = {*options.keys_of(TrainOptions, LoadOptions, Order), "tokenizer_train"}
 HANDED_DOWN = {*options.keys_of(ReadOptions, Filters), "holdout"}
 
 
@@ -53,11 +63,13 @@ class CorpusRecipe:
     """One `[corpus.NAME]` table."""
 
     splits: Splits
-    tokenizer: Training | LoadOptions  # To load another corpus's name is to share its tokenizer.
+    tokenizer: (
+        TrainOptions | LoadOptions
+    )  # To load another corpus's name is to share its tokenizer.
     reading: ReadOptions
     filters: Filters
     order: Order
-    output: Output
+    output: OutputOptions
     credit: Credit
     checks: Checks
     mix: Mix | None = field(compare=False)  # A mixture's text is that of other corpora.
@@ -73,7 +85,7 @@ class CorpusRecipe:
             options.make(ReadOptions, values),
             options.make(Filters, values),
             options.make(Order, values),
-            options.make(Output, values),
+            options.make(OutputOptions, values),
             options.make(Credit, values),
             options.make(Checks, values),
             mix=options.make(Mix, values) if "mix" in values else None,
@@ -140,9 +152,9 @@ def _refuse_shared_files(texts: Mapping[str, Corpus]) -> None:
                 )
 
 
-def _tokenizer(stated: Table, folder: Path) -> Training | LoadOptions:
+def _tokenizer(stated: Table, folder: Path) -> TrainOptions | LoadOptions:
     if "tokenizer" in stated:
-        for key in options.keys_of(Training):
+        for key in options.keys_of(TrainOptions):
             if key in stated and key not in options.keys_of(LoadOptions):
                 raise InputError(f"`{key}` is for training, so it cannot go with `tokenizer`")
         return options.make(LoadOptions, stated)
@@ -151,7 +163,7 @@ def _tokenizer(stated: Table, folder: Path) -> Training | LoadOptions:
             "give --vocab-size to train a tokenizer, or --tokenizer to load one; in a recipe, "
             "`vocab_size` or `tokenizer`"
         )
-    return options.make(Training, stated, folder=folder)
+    return options.make(TrainOptions, stated, folder=folder)
 
 
 def make_corpora(

@@ -14,10 +14,10 @@ from pathlib import Path
 from tokenmill import options
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
-from tokenmill.dataset.locating import find_array
+from tokenmill.dataset.lookup import find_array
 from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
-from tokenmill.tokenized.decoding import decode
+from tokenmill.tokenized.decoder import decode
 from tokenmill.tokenizer.loader import LoadOptions
 from tokenmill.units import format_size
 

@@ -20,7 +20,7 @@ from tokenmill.corpus.splits import TRAIN
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.sources.log import phrases
 from tokenmill.sources.source import SOURCE_HELP, ReadOptions
-from tokenmill.tokenized.exports import Output
+from tokenmill.tokenized.exports import OutputOptions
 from tokenmill.tokenized.standalone import check_target, encode_to_file
 from tokenmill.tokenizer.display import frame_phrase
 from tokenmill.tokenizer.loader import LoadOptions
@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add(
         parser,
         LoadOptions,
-        Output,
+        OutputOptions,
         ReadOptions,
         Filters,
         Runtime,
@@ -47,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, console: Console) -> None:
     values = flags.given(args)
-    output, reading = options.make(Output, values), options.make(ReadOptions, values)
+    output, reading = options.make(OutputOptions, values), options.make(ReadOptions, values)
     filters, loading = options.make(Filters, values), options.make(LoadOptions, values)
     with console.stage("load", 1, "tokenizer"):
         model = loading.load()

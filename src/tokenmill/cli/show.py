@@ -105,7 +105,7 @@ def _read(path: str) -> str:
 
 
 def _array(args: argparse.Namespace, console: Console) -> TokenizedText:
-    from tokenmill.dataset.locating import find_array
+    from tokenmill.dataset.lookup import find_array
 
     if args.steps:
         raise InputError("--steps follows the encoding of a text; for an array, use --tree")

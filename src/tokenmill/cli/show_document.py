@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from tokenmill.cli.console import Console
-from tokenmill.dataset.locating import find_in_dataset
+from tokenmill.dataset.lookup import find_in_dataset
 from tokenmill.errors import InputError
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.units import counted

@@ -26,7 +26,7 @@ from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.sources.source import ChatOptions, ReadOptions
 from tokenmill.tokenizer.loader import TOKENIZER_HELP, LoadOptions
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 from tokenmill.units import parse_count
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, default=Path("stats"), metavar="DIR", help="default: stats")
     add("--force", action="store_true", help="replace files that tokenmill did not write")
     add("--naive", action="store_true", help="project the time of a plain-Python trainer")
-    groups = (Splits, Settings, Training, LoadOptions, ReadOptions, Filters, Runtime)
+    groups = (Splits, Settings, TrainOptions, LoadOptions, ReadOptions, Filters, Runtime)
     own = ["vocab_size", "split", "superword_from", "tokenizer"]
     unused = ["test", "tokenizer_train", "chat_template", *options.keys_of(ChatOptions)]
     flags.add(parser, *groups, common=["valid"], without=[*own, *unused])

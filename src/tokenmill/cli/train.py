@@ -18,7 +18,7 @@ from tokenmill.sources.log import phrases
 from tokenmill.sources.source import SOURCE_HELP, ReadOptions
 from tokenmill.tokenizer import saved_files
 from tokenmill.training import merge_counts
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 from tokenmill.training.trainer import train_on_sources
 from tokenmill.units import format_size
 
@@ -37,13 +37,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     common = ("special_token", "split", "extend", "column", "separator")
     flags.add(
-        parser, Training, ReadOptions, Filters, Runtime, common=common, required=["vocab_size"]
+        parser, TrainOptions, ReadOptions, Filters, Runtime, common=common, required=["vocab_size"]
     )
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
     values = flags.given(args)
-    training, reading = options.make(Training, values), options.make(ReadOptions, values)
+    training, reading = options.make(TrainOptions, values), options.make(ReadOptions, values)
     saved_files.check_destination(args.output, force=args.force)
     if args.merge_counts:
         merge_counts.check_destination(args.merge_counts, args.output, force=args.force)

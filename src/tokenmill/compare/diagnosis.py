@@ -16,7 +16,7 @@ from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
 from tokenmill.training import reference
 from tokenmill.training.incremental import PairTable
-from tokenmill.training.settings import CONVENTIONS, CountSettings, Training
+from tokenmill.training.settings import CONVENTIONS, CountSettings, TrainOptions
 from tokenmill.training.word_counts import count, passages
 
 _LOOK_AHEAD = 200  # one merge fits many readings by chance; the next ones tell them apart
@@ -98,7 +98,7 @@ def _hypotheses(a: Model, b: Model, corpus: Corpus, runtime: Runtime) -> Iterato
     specials = tuple(a.specials | b.specials or [END_OF_TEXT])
 
     def base(specials: tuple[str, ...], pre_tokenizer: PreTokenizer = a.pre_tokenizer) -> Model:
-        unmerged = Training(256 + len(specials), special_token=specials).base
+        unmerged = TrainOptions(256 + len(specials), special_token=specials).base
         return replace(unmerged, pre_tokenizer=pre_tokenizer)
 
     plain = base(specials)
@@ -155,7 +155,7 @@ def _replay(
 
     def after_shared_merges() -> tuple[PairTable, int]:
         with runtime.reporter.stage("replay", at, "merges") as advance:
-            table = PairTable.of_bytes(words.items(), Training(limits.VOCAB_SIZE))
+            table = PairTable.of_bytes(words.items(), TrainOptions(limits.VOCAB_SIZE))
             right = _follow(table, sides["A"][:at], advance)
             for merge in sides["A"][right:at] if to_the_end else ():
                 table.merge(merge)

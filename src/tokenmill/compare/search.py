@@ -10,7 +10,7 @@ from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenized.array import TokenArray
-from tokenmill.tokenized.segments import Chunk, chunks
+from tokenmill.tokenized.segments import ChunkBounds, chunks
 from tokenmill.tokenizer.coder import Coder, utf8_of
 from tokenmill.tokenizer.model import Model
 
@@ -37,7 +37,7 @@ def search(array: TokenArray, model: Model, phrase: str, runtime: Runtime) -> It
     overlap = sum(map(len, words)) + 3 * _LONGEST_GAP * len(words)
     coder, lengths = Coder(model), np.array(model.token_lengths, np.int64)
 
-    def search_chunk(chunk: Chunk) -> list[Match]:
+    def search_chunk(chunk: ChunkBounds) -> list[Match]:
         bounds = chunk.documents.bounds
         ids = array.id_files.array(chunk.start, min(chunk.stop + overlap, int(bounds[-1])))
         text = coder.spell(ids.data, ids.itemsize)

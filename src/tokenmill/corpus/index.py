@@ -54,13 +54,13 @@ class TaskIndex:
     matched: dict[int, tuple[str, int]] = field(default_factory=dict)  # by a dropping filter
 
 
-class _Judged(NamedTuple):
+class _FilteredBlock(NamedTuple):
     block: Block
     described: bytes  # a DOCUMENT for each document
     matched: dict[int, tuple[str, int]]
 
 
-class _Whole(NamedTuple):
+class _WholeDocuments(NamedTuple):
     """The documents that lie wholly in one block, as a matcher takes them."""
 
     block: Block
@@ -74,7 +74,7 @@ def index_documents(stages: Stages, model: Model, reader: Reader) -> TaskIndex:
     kinds = {"documents": DOCUMENT, **(matcher.columns if matcher else {})}
     index = TaskIndex(new_table(kinds, runtime))
 
-    def fingerprint(whole: _Whole) -> None:
+    def fingerprint(whole: _WholeDocuments) -> None:
         if matcher:
             matcher.fingerprints(index.table).add_documents(*whole)
 
@@ -88,21 +88,27 @@ def index_documents(stages: Stages, model: Model, reader: Reader) -> TaskIndex:
 
 def _numbered(
     index: TaskIndex, file: BinaryIO, stages: Stages, boundaries: Boundaries, reader: Reader
-) -> Iterator[_Whole]:
+) -> Iterator[_WholeDocuments]:
     """Judges the documents on all threads, and enters them in the index in their order."""
     long: _LongDocument | None = None
 
-    def add(judged: _Judged, rows: range) -> _Whole:
-        described = judged.described[rows.start * DOCUMENT.itemsize : rows.stop * DOCUMENT.itemsize]
+    def add(filtered: _FilteredBlock, rows: range) -> _WholeDocuments:
+        described = filtered.described[
+            rows.start * DOCUMENT.itemsize : rows.stop * DOCUMENT.itemsize
+        ]
         file.write(described)
         row, first = index.documents, index.documents - rows.start
-        if judged.matched:
-            index.matched |= {first + i: found for i, found in judged.matched.items() if i in rows}
+        if filtered.matched:
+            index.matched |= {
+                first + i: found for i, found in filtered.matched.items() if i in rows
+            }
         index.documents += len(rows)
-        return _Whole(judged.block, described, rows.start, row)
+        return _WholeDocuments(filtered.block, described, rows.start, row)
 
-    judge = partial(_judge, stages)
-    for result in reader.map(judge, boundaries, keeps_documents=True, columns=stages.columns):
+    apply_filters = partial(_apply_filters, stages)
+    for result in reader.map(
+        apply_filters, boundaries, keeps_documents=True, columns=stages.columns
+    ):
         block = result.value.block
         if long and block.continues:
             long.add(block, 0)
@@ -122,7 +128,7 @@ def _numbered(
         add(long.end(index.documents), range(1))
 
 
-def _note_block(index: TaskIndex, result: BlockResult[_Judged], first: int) -> None:
+def _note_block(index: TaskIndex, result: BlockResult[_FilteredBlock], first: int) -> None:
     source, block = result.piece.source_index, result.value.block
     index.blocks.extend((result.piece.index, first, len(block)))
     index.files += [FileEntry(source, name, first + start) for name, start in block.files]
@@ -146,7 +152,7 @@ def _rest_of_document(reader: Reader, boundaries: Boundaries) -> Iterator[Block]
             return
 
 
-def _judge(stages: Stages, block: Block) -> _Judged:
+def _apply_filters(stages: Stages, block: Block) -> _FilteredBlock:
     block = with_fates(block, stages.filters)
     matched: dict[int, tuple[str, int]] = {}
     for stage, fate in stages.filters:
@@ -154,7 +160,7 @@ def _judge(stages: Stages, block: Block) -> _Judged:
             places = numpy.flatnonzero(numpy.frombuffer(block.fates, "u1") == fate)
             matched.update(zip(places.tolist(), stage.matched(block.take(fate)), strict=True))
     described = _kernel.describe_documents(block, block.fates, stages.roles, stages.compares_blanks)
-    return _Judged(block, described, matched)
+    return _FilteredBlock(block, described, matched)
 
 
 @dataclass(frozen=True)
@@ -198,7 +204,7 @@ class _LongDocument:
                 + (", or raise --max-memory" if self._longest < limits.ROW_BYTES else "")
             )
 
-    def end(self, row: int) -> _Judged:
+    def end(self, row: int) -> _FilteredBlock:
         """Judges it as a block of its own. The holdouts have judged it by its last part."""
         last, document, text = self._last, self._document, b"".join(self._parts)
         filters = [
@@ -217,4 +223,4 @@ class _LongDocument:
         if self._fingerprints:
             self._fingerprints.end_document(row)
         with last.decoding():
-            return _judge(self._stages._replace(filters=filters), whole)
+            return _apply_filters(self._stages._replace(filters=filters), whole)

@@ -36,7 +36,7 @@ _FIRST_BLOCKS = 4
 
 
 @dataclass(frozen=True)
-class Request:
+class SelectRequest:
     """What is asked of one corpus's documents."""
 
     corpora: dict[str, Corpus]  # by each split that has sources of its own
@@ -82,12 +82,12 @@ class Request:
         return replace(self, corpora={split: self.corpora[split]}, fractions=fractions)
 
 
-class Selected(Record, frozen=True):
+class SelectResult(Record, frozen=True):
     by_split: dict[str, Selection]  # for each split that has sources of its own
     account: Account | None = None  # only where documents could be dropped
 
 
-def first_filters(request: Request) -> Iterator[Filter]:
+def first_filters(request: SelectRequest) -> Iterator[Filter]:
     """Those that judge every document, before any is held out."""
     if conditions := request.filters.conditions:
         from tokenmill.corpus.where import Where
@@ -95,7 +95,7 @@ def first_filters(request: Request) -> Iterator[Filter]:
         yield Where(conditions, spares_plain_text=request.is_for_tokenizer)
 
 
-def _training_filters(request: Request, model: Model, runtime: Runtime) -> Iterator[Filter]:
+def _training_filters(request: SelectRequest, model: Model, runtime: Runtime) -> Iterator[Filter]:
     """Those that judge what the holdouts leave for training."""
     if request.benchmarks:
         yield BenchmarkOverlap.of(request.benchmarks, model.separator, runtime)
@@ -103,25 +103,25 @@ def _training_filters(request: Request, model: Model, runtime: Runtime) -> Itera
         yield Sample(request.filters.sample)
 
 
-def needs_all_splits(requests: Mapping[str, Request], is_mixture: bool) -> bool:
+def needs_all_splits(requests: Mapping[str, SelectRequest], is_mixture: bool) -> bool:
     """Whether all documents must be indexed together, and accounted for."""
     return _compares_parts(requests, is_mixture) or any(each.drops for each in requests.values())
 
 
-def _compares_parts(requests: Mapping[str, Request], is_mixture: bool) -> bool:
+def _compares_parts(requests: Mapping[str, SelectRequest], is_mixture: bool) -> bool:
     """What one part of a mixture holds out may stand in another part's training text."""
     return is_mixture and any(len(each.corpora) > 1 or each.fractions for each in requests.values())
 
 
 def select(
-    requests: Mapping[str, Request],
+    requests: Mapping[str, SelectRequest],
     model: Model,
     runtime: Runtime,
     folder: Path,
     *,
     is_mixture: bool = False,
     lists_dropped: bool = True,
-) -> dict[str, Selected]:
+) -> dict[str, SelectResult]:
     """For one corpus, or a mixture's parts in order. It writes its files into `folder`."""
     boundaries = Boundaries.of(Coder(model))
     compares_all = _compares_parts(requests, is_mixture)
@@ -149,12 +149,12 @@ def select(
 
     is_asked = needs_all_splits(requests, is_mixture)
     unlisted = {
-        name: Selected({t.selection.split: t.selection for t in texts if t.name == name})
+        name: SelectResult({t.selection.split: t.selection for t in texts if t.name == name})
         for name in requests
     }
     if not is_asked and not any(text.matching for text in texts):
         return unlisted
-    from tokenmill.corpus.accounting import settle
+    from tokenmill.corpus.ledger import settle
 
     compared = texts if is_asked else [text for text in texts if text.is_compared]
     settled = settle(compared, model, runtime, folder, lists_dropped)
@@ -162,7 +162,7 @@ def select(
     if not is_asked and causes <= set(SKIP_REASONS):
         return unlisted
     return {
-        name: Selected(unlisted[name].by_split | by_split, account)
+        name: SelectResult(unlisted[name].by_split | by_split, account)
         for name, (by_split, account) in settled.items()
     }
 
@@ -178,7 +178,7 @@ def select_documents(
     is_for_tokenizer: bool = False,
 ) -> dict[str, Selection]:
     """`select` outside a build. The selections last as long as the runtime's scratch."""
-    request = Request.of(
+    request = SelectRequest.of(
         corpora, fractions, filters, folder, runtime, is_for_tokenizer=is_for_tokenizer
     )
     if selection := _filtered_as_read(request, model, runtime):
@@ -190,7 +190,7 @@ def select_documents(
     return selected.by_split
 
 
-def _filtered_as_read(request: Request, model: Model, runtime: Runtime) -> Selection | None:
+def _filtered_as_read(request: SelectRequest, model: Model, runtime: Runtime) -> Selection | None:
     """Conditions alone need no pass of their own on rows, each of which lies in one block.
 
     The first blocks must show that some text is kept. If not, only the pass can say why.
@@ -209,7 +209,7 @@ def _filtered_as_read(request: Request, model: Model, runtime: Runtime) -> Selec
         return None if _empty_splits(first, selection) else selection
 
 
-def _refuse_single_text(request: Request, boundaries: Boundaries, runtime: Runtime) -> None:
+def _refuse_single_text(request: SelectRequest, boundaries: Boundaries, runtime: Runtime) -> None:
     """Shuffling, mixing and dropping go by whole documents, so they need more than one."""
     corpus = request.corpora[TRAIN]
     source, *others = corpus.sources
@@ -241,7 +241,7 @@ def _may_leak(corpus: Corpus, selection: Selection) -> bool:
 
 
 def _hold_out(
-    request: Request, first: Sequence[Filter], boundaries: Boundaries, runtime: Runtime
+    request: SelectRequest, first: Sequence[Filter], boundaries: Boundaries, runtime: Runtime
 ) -> Selection:
     """By hash or, where that leaves training or validation no text, by the text's tail."""
     corpus, fractions = request.corpora[TRAIN], request.fractions

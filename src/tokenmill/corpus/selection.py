@@ -33,7 +33,7 @@ def with_fates(block: Block, filters: NumberedFilters) -> Block:
 
 
 @dataclass(frozen=True)
-class Listing:
+class FateFile:
     """A spill file of fates, with a group for each block."""
 
     path: str  # absolute, for Dask's workers
@@ -59,7 +59,7 @@ class Selection:
     split: str = TRAIN  # whose sources these are
     fractions: dict[str, float] = field(default_factory=dict)  # the share of each other split
     tail: Tail | None = None
-    listing: Listing | None = None
+    listing: FateFile | None = None
     training_sample: float | None = None  # the share of `split` that it takes
     # In place of a listing, where nobody needs to know which rows go: it spares a pass.
     row_filter: Filter | None = None

@@ -16,7 +16,7 @@ DEFAULT_FRACTION = 0.005
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")  # safe in a file's name, and as a split on the Hub
 _FAR = 5  # the factor by which a split may miss its share without a notice
 
-Origin = tuple[str, ...] | float  # of a split: its sources, or its share of the training text
+_SplitOrigin = tuple[str, ...] | float  # of a split: its sources, or its share of the training text
 
 
 @group("splits")
@@ -51,7 +51,7 @@ class Splits:
         return {} if is_named else {"holdout": DEFAULT_FRACTION}
 
     @property
-    def _origins(self) -> dict[str, Origin]:
+    def _origins(self) -> dict[str, _SplitOrigin]:
         """`train` and `valid` come first, and the others by name."""
         flags = {TRAIN: self.train, VALID: self.valid or self.holdout, "test": self.test}
         origins = {name: origin for name, origin in flags.items() if origin or origin == 0}
@@ -91,7 +91,7 @@ def _split_name(typed: object) -> str:
     return name
 
 
-def _origin(name: str, value: object) -> Origin:
+def _origin(name: str, value: object) -> _SplitOrigin:
     if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1:
         return float(value)
     specs: Any = value if isinstance(value, list | tuple) else [value]

@@ -19,7 +19,7 @@ _SHORTEST_TO_CUT = 1000  # bytes; less is not worth cutting inside a pre-token
 Blocks = Callable[[int], Iterator[Block]]
 
 
-class _Measured(NamedTuple):
+class _BlockSize(NamedTuple):
     place: tuple[int, int]
     size: int  # of its documents that are kept and have text
     start: TailStart
@@ -37,7 +37,7 @@ def find_tail(
     for block in map(without_blanks, blocks(0)):
         source = corpus.pieces(runtime)[block.place.piece].source_index
         if size := len(block.take().text):
-            measured.append(_Measured(block.place, size, TailStart(source, offsets[source])))
+            measured.append(_BlockSize(block.place, size, TailStart(source, offsets[source])))
         offsets[source] += len(block.text)
         log += block.log
     ends = list(accumulate(each.size for each in measured))

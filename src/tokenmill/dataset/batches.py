@@ -15,7 +15,7 @@ from tokenmill.dataset.dataset import Dataset, Location, open_dataset
 from tokenmill.dataset.rows import open_rows, whole_number
 from tokenmill.errors import InputError
 from tokenmill.tokenized.array import TokenArray
-from tokenmill.tokenized.mapping import ShardedTokens
+from tokenmill.tokenized.memory_maps import ShardedTokens
 from tokenmill.tokenized.rows import IGNORE_INDEX, Integers, Windows, windows_of
 
 _ROWS_AHEAD = 4096  # NumPy permutes this many in little more time than one batch's

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tokenmill.dataset.examples import Examples
-    from tokenmill.tokenized.mapping import ShardedTokens
+    from tokenmill.tokenized.memory_maps import ShardedTokens
     from tokenmill.tokenized.origins import SourceFile
     from tokenmill.training.api import Tokenizer
 
@@ -194,9 +194,9 @@ def open_dataset(
             f'name a dataset by its folder or "USER/REPO", not {type(location).__name__}'
         )
     if is_on_hub(location):
-        from tokenmill.hub.published import Published
+        from tokenmill.hub.published import PublishedDataset
 
-        published = Published(str(location), revision, reporter_for(progress))
+        published = PublishedDataset(str(location), revision, reporter_for(progress))
         return Dataset(read_manifest(published.manifest_file), published.locate)
     if revision is not None:
         raise InputError(f"{location} is a folder, which has no revisions")
@@ -212,7 +212,7 @@ def load_tokens(
     progress: bool = True,
 ) -> "NDArray[Any] | ShardedTokens":
     """A corpus's tokens as a read-only memory map, from a folder or from "USER/REPO" on the Hub."""
-    from tokenmill.tokenized.mapping import map_files
+    from tokenmill.tokenized.memory_maps import map_files
 
     dataset = open_dataset(location, revision=revision, progress=progress)
     return map_files(dataset.id_files(dataset.array_record(name, split)))

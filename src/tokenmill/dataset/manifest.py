@@ -30,7 +30,7 @@ class NewerFormatError(InputError):
 
 
 @group("known answers")
-class Expected:
+class KnownAnswers:
     """Known answers that a recipe states, for `verify` to compare."""
 
     merges_digest: str | None = option(default=None)
@@ -53,7 +53,7 @@ class CorpusRecord(Record, frozen=True):
     reading: dict[str, str | bool | int | list[str]]  # options off their defaults
     exports: dict[str, dict[str, list[str]]]  # format, split, files
     credit: Credit
-    expect: Expected
+    expect: KnownAnswers
     # The filters that are off their defaults, and the fractions of splits other than `valid`.
     selection: dict[str, str | float | list[str] | dict[str, float]] = msgspec.field(
         default_factory=dict

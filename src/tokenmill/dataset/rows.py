@@ -7,7 +7,7 @@ from pathlib import Path
 from tokenmill.dataset.manifest import Manifest
 from tokenmill.errors import InputError
 from tokenmill.tokenized.array import Packing
-from tokenmill.tokenized.mapping import map_files
+from tokenmill.tokenized.memory_maps import map_files
 from tokenmill.tokenized.npy import NpyFiles
 from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenized.rows import PackedRows, Windows

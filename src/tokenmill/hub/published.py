@@ -22,7 +22,7 @@ class _FileList(Record, frozen=True):
     files: dict[str, FileRecord]
 
 
-class Published:
+class PublishedDataset:
     """A dataset's files at one commit."""
 
     def __init__(

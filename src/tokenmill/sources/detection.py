@@ -56,19 +56,19 @@ _DELIMITERS = ",\t;|"
 _SAMPLE_ROWS = 20
 
 
-class Kind(NamedTuple):
+class FileKind(NamedTuple):
     format: str  # or "empty", or for what is not read "binary" or the name of a markup
     compression: str | None = None
     encoding: str | None = None  # as a byte-order mark gives it
     refusal: str | None = None  # why it cannot be read, as the rest of a sentence about the file
 
 
-def expected_kind(name: str, reading: ReadOptions) -> Kind:
+def expected_kind(name: str, reading: ReadOptions) -> FileKind:
     """By the name and the flags alone, for a file that would have to be fetched."""
     format, compression, _ = Endings.of(name)
     if format not in ARCHIVES:
         format = reading.input_format or format or ("jsonl" if reading.column else "text")
-    return Kind(format, None if format == "parquet" else compression)
+    return FileKind(format, None if format == "parquet" else compression)
 
 
 def read_head(blob: Blob, compression: str | None, label: str) -> bytes:
@@ -83,15 +83,15 @@ def read_head(blob: Blob, compression: str | None, label: str) -> bytes:
     return head[:HEAD_BYTES]
 
 
-def detect(blob: Blob, label: str, reading: ReadOptions) -> tuple[Kind, bytes]:
+def detect(blob: Blob, label: str, reading: ReadOptions) -> tuple[FileKind, bytes]:
     """The file's kind and its head. A file that is refused here may yet be left out."""
     named = Endings.of(blob.name)
     head, compression = read_head(blob, None, label), named.compression
     if not head:
-        return Kind("empty"), head
+        return FileKind("empty"), head
     if _LFS_POINTER.fullmatch(head):
         refusal = "is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`"
-        return Kind(named.format or "text", refusal=refusal), head
+        return FileKind(named.format or "text", refusal=refusal), head
     if marked := _by_first_bytes(head):  # `a.parquet.gzip` is a Parquet file, compressed within
         compression = COMPRESSIONS.get(marked)
     if compression:
@@ -107,12 +107,12 @@ def detect(blob: Blob, label: str, reading: ReadOptions) -> tuple[Kind, bytes]:
             f"is {what}, which tokenmill does not read; unpack or convert it to text, JSONL, CSV "
             "or Parquet, or name the other files by a glob"
         )
-        return Kind("binary", refusal=refusal), head
+        return FileKind("binary", refusal=refusal), head
     format = marked or named.format
     if format not in ARCHIVES:
         format = reading.input_format or format
     if format in (*ARCHIVES, *COLUMNAR):
-        return Kind(str(format), compression), head
+        return FileKind(str(format), compression), head
 
     marks = (name for mark, name in _BYTE_ORDER_MARKS.items() if head.startswith(mark))
     encoding = next(marks, None)
@@ -122,7 +122,7 @@ def detect(blob: Blob, label: str, reading: ReadOptions) -> tuple[Kind, bytes]:
         text = ""
     is_code = named.ending in SOURCE_CODE and format == "text"
     format, problem = _text_format(format, text, reading, is_code, len(head) < HEAD_BYTES)
-    return Kind(format, compression, encoding, problem), head
+    return FileKind(format, compression, encoding, problem), head
 
 
 def _has_controls(head: bytes) -> bool:

@@ -10,7 +10,7 @@ import xxhash
 import tokenmill
 from tokenmill.errors import InputError
 from tokenmill.runtime.threads import ordered_map
-from tokenmill.sources.detection import HEAD_BYTES, Kind, detect, expected_kind
+from tokenmill.sources.detection import HEAD_BYTES, FileKind, detect, expected_kind
 from tokenmill.sources.endings import Endings
 from tokenmill.sources.listing import File
 from tokenmill.sources.source import USUAL_END_OF_TEXT, ReadOptions, SmallText
@@ -21,7 +21,7 @@ _PEEKED_FILES = 3  # remote ones, of a listing that is not read whole
 
 class DetectedFile(NamedTuple):
     file: File
-    kind: Kind
+    kind: FileKind
     small: SmallText | None = None
 
 
@@ -55,7 +55,7 @@ class Detector(NamedTuple):
     def _detect(self, file: File, format: str | None = None) -> DetectedFile:
         reading, blob = self.reading, file.blob
         if format in ("arrow", "jsonl"):  # a copy of rows that were decoded already
-            return DetectedFile(file, Kind(format if blob.size else "empty", encoding="utf-8"))
+            return DetectedFile(file, FileKind(format if blob.size else "empty", encoding="utf-8"))
         if not (blob.is_remote and blob.size):
             return DetectedFile(file, *_kind_of(file, reading, format))
         # The first bytes of a Parquet file may be those of a column that is not wanted.
@@ -66,7 +66,7 @@ class Detector(NamedTuple):
             question, lambda: json.dumps(_kind_of(file, reading, format)).encode()
         )
         found, small = json.loads(answer)
-        return DetectedFile(file, Kind(*found), small and SmallText(*small))
+        return DetectedFile(file, FileKind(*found), small and SmallText(*small))
 
     def peek(self, files: Sequence[File]) -> Iterator[DetectedFile]:
         """Detects files that may yet be left out, and so must neither be fetched nor refused.
@@ -91,10 +91,12 @@ class Detector(NamedTuple):
             return self._detect(file)
         except InputError as error:
             refusal = error.message.removeprefix(file.label).lstrip(": ")
-            return DetectedFile(file, Kind("binary", refusal=refusal))
+            return DetectedFile(file, FileKind("binary", refusal=refusal))
 
 
-def _kind_of(file: File, reading: ReadOptions, format: str | None) -> tuple[Kind, SmallText | None]:
+def _kind_of(
+    file: File, reading: ReadOptions, format: str | None
+) -> tuple[FileKind, SmallText | None]:
     """`format` is the one that the storage prescribes."""
     if format:
         reading = replace(reading, input_format="text")

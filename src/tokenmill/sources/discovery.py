@@ -19,7 +19,7 @@ from tokenmill.sources.blobs import scratch_copy
 from tokenmill.sources.bundles import bundled
 from tokenmill.sources.compression import decompressed
 from tokenmill.sources.copies import copies_among, is_unpacked
-from tokenmill.sources.detection import Kind
+from tokenmill.sources.detection import FileKind
 from tokenmill.sources.detector import DetectedFile, Detector
 from tokenmill.sources.endings import ARCHIVES, COLUMNAR, is_source_code
 from tokenmill.sources.limit import within_limit
@@ -193,7 +193,9 @@ class _Search:
         self.left_out += [LeftOut(file.label, "a copy of another file") for file in copies]
         return [file for file in files if file not in copies]
 
-    def _members(self, archive: File, kind: Kind, depth: int, beside: dict[str, File]) -> Listing:
+    def _members(
+        self, archive: File, kind: FileKind, depth: int, beside: dict[str, File]
+    ) -> Listing:
         if depth > limits.ARCHIVE_DEPTH:
             raise InputError(
                 f"{archive.label} is past the limit of {limits.ARCHIVE_DEPTH} archives within one "
@@ -244,7 +246,7 @@ class _Search:
         file.blob.check_unchanged()
         return file._replace(blob=copy)
 
-    def _reading_for(self, kind: Kind) -> ReadOptions:
+    def _reading_for(self, kind: FileKind) -> ReadOptions:
         """A byte-order mark wins over --encoding."""
         return replace(self.reading, encoding=kind.encoding) if kind.encoding else self.reading
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from tokenmill.tokenized.mapping import ShardedTokens
+    from tokenmill.tokenized.memory_maps import ShardedTokens
     from tokenmill.tokenized.origins import Origin, Origins, SourceFile
 
 IDS, MASK = "ids", "mask"
@@ -115,21 +115,21 @@ class TokenArray:
 
     @cached_property
     def ids(self) -> "NDArray[Any] | ShardedTokens":
-        from tokenmill.tokenized.mapping import map_files
+        from tokenmill.tokenized.memory_maps import map_files
 
         return map_files(self.id_files)
 
     @cached_property
     def mask(self) -> "NDArray[Any] | ShardedTokens | None":
         """For conversations: whether each token is a target. It is not shifted."""
-        from tokenmill.tokenized.mapping import map_files
+        from tokenmill.tokenized.memory_maps import map_files
 
         return map_files(self.files[MASK]) if MASK in self.files else None
 
     @cached_property
     def offsets(self) -> "NDArray[Any] | ShardedTokens":
         """Each document's first position in `ids`, and then their length."""
-        from tokenmill.tokenized.mapping import map_files
+        from tokenmill.tokenized.memory_maps import map_files
 
         return map_files(self.offset_files)
 

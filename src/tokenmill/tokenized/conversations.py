@@ -10,7 +10,7 @@ from tokenmill.sources.block import Block
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.source import ReadOptions
 from tokenmill.tokenized.array import IDS, MASK
-from tokenmill.tokenized.output import EncodedPart
+from tokenmill.tokenized.output import EncodedSplit
 from tokenmill.tokenized.record import ArrayRecord, ChatRecord
 from tokenmill.tokenized.writer import Chunk
 from tokenmill.tokenizer.coder import Coder
@@ -18,12 +18,12 @@ from tokenmill.tokenizer.documents import Documents
 from tokenmill.tokenizer.model import Model
 
 
-def example_part(block: Block, coder: Coder) -> EncodedPart:
+def encoded_examples(block: Block, coder: Coder) -> EncodedSplit:
     encoded = encode_examples(block.rendered or (), coder)
     chunk = Chunk({IDS: encoded.ids, MASK: encoded.mask}, encoded.ends.tobytes())
     by_row = np.frombuffer(block.documents_by_row, np.uint8).copy()
     by_row[by_row > 0] = encoded.by_row
-    return EncodedPart(
+    return EncodedSplit(
         chunk,
         len(encoded.decoded.text),
         encoded.changed,
@@ -34,11 +34,11 @@ def example_part(block: Block, coder: Coder) -> EncodedPart:
     )
 
 
-def conversation_part(block: Block) -> EncodedPart:
+def encoded_conversations(block: Block) -> EncodedSplit:
     """Each byte of their JSON stands as an id."""
     lines = Documents.of([row.conversation for row in block.rendered or ()])
     chunk = Chunk({IDS: lines.text}, lines.ends)
-    return EncodedPart(chunk, 0, [], block.documents_by_row, chunk.digest(), Documents(b""))
+    return EncodedSplit(chunk, 0, [], block.documents_by_row, chunk.digest(), Documents(b""))
 
 
 def describe_chat(

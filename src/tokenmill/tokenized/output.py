@@ -17,14 +17,14 @@ from tokenmill.runtime.threads import Turns, ordered_map
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import Piece
 from tokenmill.tokenized.array import MASK, TokenArray
-from tokenmill.tokenized.pieces import PieceRecord, Writers, Written, append_to_journal
+from tokenmill.tokenized.piece_records import PieceRecord, SplitRecord, Writers, append_to_journal
 from tokenmill.tokenized.record import Stretch
 from tokenmill.tokenized.text_hash import TextHash
 from tokenmill.tokenized.writer import ArrayWriter, Chunk, Extent
 from tokenmill.tokenizer.documents import Documents
 
 
-class EncodedPart(NamedTuple):
+class EncodedSplit(NamedTuple):
     """One split's documents of one block."""
 
     chunk: Chunk
@@ -37,7 +37,7 @@ class EncodedPart(NamedTuple):
     log: ReadLog | None = None  # what encoding found
 
 
-EncodedBlock = BlockResult[dict[str, EncodedPart]]
+EncodedBlock = BlockResult[dict[str, EncodedSplit]]
 
 
 class _Close(NamedTuple):
@@ -49,7 +49,7 @@ class _Close(NamedTuple):
 _Task = Callable[[], None] | _Close  # The first is a write whose position has been chosen.
 
 
-class Output:
+class CorpusWriter:
     def __init__(self, writers: Writers, runtime: Runtime, journal: Path | None = None) -> None:
         self.writers = writers
         self.records: list[PieceRecord] = []
@@ -173,7 +173,7 @@ class _SplitRecorder:
         self._turns: Turns | None = None  # for the hash of the text, if that is kept
         self._mask: xxhash.xxh3_128 | None = None
 
-    def place(self, part: EncodedPart, first_row: int) -> Callable[[], None]:
+    def place(self, part: EncodedSplit, first_row: int) -> Callable[[], None]:
         # The block's first row may be the last one so far, where a document goes on.
         self._rows += bytes(first_row + 2 - len(self._rows))
         self._rows[-1] += part.documents_by_row[0]
@@ -202,11 +202,11 @@ class _SplitRecorder:
 
         return hash_and_write
 
-    def written(self) -> Written:
+    def written(self) -> SplitRecord:
         tokens, stretch = sum(size.tokens for size in self._sizes), None
         if self._turns:
             text, mask = self._text, self._mask.hexdigest() if self._mask else None
             stretch = Stretch(0, tokens, text.size, text.hexdigest(), self._changed, mask)
         digest = self._digests.hexdigest()
         rows = zlib.compress(self._rows, 1) if stretch else b""
-        return Written(self._start, self._sizes, digest, self._text_bytes, rows, stretch)
+        return SplitRecord(self._start, self._sizes, digest, self._text_bytes, rows, stretch)

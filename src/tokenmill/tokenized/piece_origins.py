@@ -9,7 +9,7 @@ import numpy as np
 from tokenmill.sources.pieces import Piece
 from tokenmill.sources.source import Source
 from tokenmill.tokenized.origins import ROW_BITS, Codes
-from tokenmill.tokenized.pieces import PieceRecord
+from tokenmill.tokenized.piece_records import PieceRecord
 
 
 def origin_codes(

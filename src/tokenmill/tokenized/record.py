@@ -38,7 +38,7 @@ class PartRecord(Record, frozen=True):
     origins_hash: str | None = None  # like `document_hash`, of each document with its origin
 
 
-class Drawn(NamedTuple):
+class DrawPosition(NamedTuple):
     """How far a series of stages has come through one part. No manifest holds it."""
 
     salt: int

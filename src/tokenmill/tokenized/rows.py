@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill.tokenized.array import PACKING_COLUMNS
-from tokenmill.tokenized.mapping import ShardedTokens
+from tokenmill.tokenized.memory_maps import ShardedTokens
 from tokenmill.tokenized.npy import NpyFiles
 
 Integers = NDArray[np.int64]

@@ -26,7 +26,7 @@ def scramble(numbers: Keys) -> Keys:
     return numbers ^ numbers >> np.uint64(31)
 
 
-class Documents(NamedTuple):
+class DocumentRange(NamedTuple):
     """Consecutive documents of an array."""
 
     first: int  # the first one's number
@@ -41,14 +41,16 @@ class Documents(NamedTuple):
         return np.diff(self.bounds)
 
 
-def documents(array: TokenArray, step: int) -> Iterator[Documents]:
+def documents(array: TokenArray, step: int) -> Iterator[DocumentRange]:
     for first in range(0, len(array), step):
-        yield Documents(first, array.offset_files.array(first, first + step + 1).astype(np.int64))
+        yield DocumentRange(
+            first, array.offset_files.array(first, first + step + 1).astype(np.int64)
+        )
 
 
-class Chunk(NamedTuple):
+class ChunkBounds(NamedTuple):
     start: int
-    documents: Documents  # those that have a segment in it, with their whole bounds
+    documents: DocumentRange  # those that have a segment in it, with their whole bounds
     stop: int
 
     def origins(self, array: TokenArray) -> Keys:
@@ -65,14 +67,14 @@ class Chunk(NamedTuple):
         )
 
 
-def chunks(array: TokenArray, tokens: int) -> Iterator[Chunk]:
+def chunks(array: TokenArray, tokens: int) -> Iterator[ChunkBounds]:
     for group in documents(array, max(tokens // TOKENS_PER_DOCUMENT, 1)):
         bounds = group.bounds
         for start in range(int(bounds[0]), int(bounds[-1]), tokens):
             stop = min(start + tokens, int(bounds[-1]))
             first, last = int(bounds.searchsorted(start, "right")) - 1, bounds.searchsorted(stop)
-            within = Documents(group.first + first, bounds[first : last + 1])
-            yield Chunk(start, within, stop)
+            within = DocumentRange(group.first + first, bounds[first : last + 1])
+            yield ChunkBounds(start, within, stop)
 
 
 class Segments(NamedTuple):

@@ -14,10 +14,10 @@ from tokenmill.errors import InputError
 from tokenmill.runtime import files
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenized.array import MASK, Packing, TokenArray
-from tokenmill.tokenized.encoding import encode
+from tokenmill.tokenized.encoder import encode
 from tokenmill.tokenized.exports import (
     SHARDED_FORMATS,
-    Output,
+    OutputOptions,
     check_ending,
     check_format,
     export_array,
@@ -30,14 +30,14 @@ from tokenmill.tokenizer.model import Model
 _PACKING = "packing"
 
 
-class Written(NamedTuple):
+class StandaloneArray(NamedTuple):
     paths: list[Path]
     array: TokenArray  # for its figures: its files have moved
     packing: PackingRecord | None
 
 
 def check_target(
-    target: Path, model: Model, output: Output, *, has_mask: bool, force: bool
+    target: Path, model: Model, output: OutputOptions, *, has_mask: bool, force: bool
 ) -> None:
     """The refusals that need no text."""
     if target.is_dir():
@@ -58,11 +58,11 @@ def encode_to_file(
     selection: Selection,
     model: Model,
     target: Path,
-    output: Output,
+    output: OutputOptions,
     runtime: Runtime,
     *,
     force: bool,
-) -> Written:
+) -> StandaloneArray:
     format, is_npy = _format(output), _format(output) == "npy"
     staged = runtime.scratch / "output" / target.name
     staged.parent.mkdir()
@@ -72,7 +72,7 @@ def encode_to_file(
     array = encode(corpus, selection, model, targets, runtime).arrays[TRAIN]
     made, packing = array.paths, None
     if output.pack:
-        from tokenmill.tokenized.packing import Packer, check_few_too_long
+        from tokenmill.tokenized.packer import Packer, check_few_too_long
 
         packer, path = Packer(array, output.pack, output.too_long), targets[TRAIN].path_of(_PACKING)
         if output.too_long is None:
@@ -103,10 +103,10 @@ def encode_to_file(
         stale.unlink()
     for path, place in zip(made, written, strict=True):
         files.install(path, place, replace=True)
-    return Written(written, array, packing)
+    return StandaloneArray(written, array, packing)
 
 
-def _format(output: Output) -> str:
+def _format(output: OutputOptions) -> str:
     return output.format[0] if output.format else "npy"
 
 

@@ -167,10 +167,10 @@ def _on_hub(location: str | os.PathLike[str], revision: str | None) -> Find:
 
 
 def _in_dataset(address: re.Match[str], revision: str | None) -> Find:
-    from tokenmill.hub.published import Published
+    from tokenmill.hub.published import PublishedDataset
 
     repo_id, pinned, name = address.groups()
-    published = Published(repo_id, pinned or revision)
+    published = PublishedDataset(repo_id, pinned or revision)
     held = [found[1] for found in map(_DATASET_TOKENIZER.fullmatch, published.files) if found]
     folders = [f"tokenizer/{each}" for each in held if name in (None, each)]
     if len(folders) != 1:

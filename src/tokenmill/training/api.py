@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tokenmill import options
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
-from tokenmill.corpus.select import Request
+from tokenmill.corpus.select import SelectRequest
 from tokenmill.corpus.selection import Selection
 from tokenmill.corpus.splits import TRAIN, Splits
 from tokenmill.errors import InputError
@@ -27,7 +27,7 @@ from tokenmill.tokenizer.model import END_OF_TEXT, Merge, Model
 from tokenmill.tokenizer.options import TokenizerOptions
 from tokenmill.tokenizer.pretokenizers import GPT2
 from tokenmill.training import trainer
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 from tokenmill.training.split_choice import with_chosen_split
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Tokenizer:
         **keywords: Any,
     ) -> "Tokenizer":
         """Trains on files, folders, globs or rows. Each flag of `tokenmill train` is a keyword."""
-        known = options.keys_of(Training, ReadOptions, Filters, Runtime)
+        known = options.keys_of(TrainOptions, ReadOptions, Filters, Runtime)
         options.check_keywords("train", keywords, known)
         training = _training(vocab_size, special_tokens, keywords)
         reading, filters = options.make(ReadOptions, keywords), options.make(Filters, keywords)
@@ -98,14 +98,16 @@ class Tokenizer:
         **keywords: Any,
     ) -> "Tokenizer":
         """Trains on strings. Each is a document, in which a special token's spelling is text."""
-        options.check_keywords("train_from_iterator", keywords, options.keys_of(Training, Runtime))
+        options.check_keywords(
+            "train_from_iterator", keywords, options.keys_of(TrainOptions, Runtime)
+        )
         if isinstance(texts, str | bytes):
             raise TypeError("train_from_iterator takes many texts; for one, give it [text]")
         training = _training(vocab_size, special_tokens, keywords)
         with open_runtime(keywords, reporter_for(progress)) as runtime:
             runtime.objects[name := f"{OBJECT_PREFIX}texts"] = _as_rows(texts)
             corpus = Corpus.find([name], ReadOptions(specials="text"), training.base, runtime)
-            training = with_chosen_split(training, [(Request({TRAIN: corpus}), 1)], runtime)
+            training = with_chosen_split(training, [(SelectRequest({TRAIN: corpus}), 1)], runtime)
             return cls._of(trainer.train(corpus, Selection(), training, runtime).model)
 
     @classmethod
@@ -119,7 +121,7 @@ class Tokenizer:
         **keywords: Any,
     ) -> "Tokenizer":
         """Trains on pre-tokens that are already counted."""
-        known = options.keys_of(Training).keys() - {"train_sample"}  # there are no documents
+        known = options.keys_of(TrainOptions).keys() - {"train_sample"}  # there are no documents
         options.check_keywords("from_counts", keywords, known)
         training = _training(vocab_size, special_tokens, keywords)
         checked = {word: operator.index(count) for word, count in counts.items()}
@@ -283,9 +285,9 @@ def _shares(texts: Iterable[str]) -> Iterator[list[str]]:
 
 def _training(
     vocab_size: int, special_tokens: Sequence[str] | None, keywords: Mapping[str, Any]
-) -> Training:
+) -> TrainOptions:
     given = {"vocab_size": vocab_size, "special_token": _specials(special_tokens)}
-    return options.make(Training, given | dict(keywords))
+    return options.make(TrainOptions, given | dict(keywords))
 
 
 def _as_rows(texts: Iterable[str]) -> Iterator[dict[str, str]]:

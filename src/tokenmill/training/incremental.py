@@ -12,12 +12,12 @@ from typing import Any
 
 from tokenmill.errors import InputError
 from tokenmill.tokenizer.model import Merge
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 
 _INVERTED = bytes(range(255, -1, -1))
 
 
-def train(counts: Iterable[tuple[bytes, int]], training: Training) -> Iterator[Merge]:
+def train(counts: Iterable[tuple[bytes, int]], training: TrainOptions) -> Iterator[Merge]:
     """`counts` has the pre-tokens in order of first appearance."""
     return PairTable.of_bytes(counts, training).merges(training.merge_count)
 
@@ -29,7 +29,7 @@ class PairTable:
         self,
         words: Iterable[tuple[str, int]],
         tokens: Sequence[bytes],
-        training: Training,
+        training: TrainOptions,
         allows: Callable[[bytes], bool] = lambda token: True,
     ) -> None:
         """In a word, `chr(i)` stands for `tokens[i]`. An empty token joins no pair."""
@@ -53,7 +53,7 @@ class PairTable:
             self._offer(pair)
 
     @classmethod
-    def of_bytes(cls, counts: Iterable[tuple[bytes, int]], training: Training) -> "PairTable":
+    def of_bytes(cls, counts: Iterable[tuple[bytes, int]], training: TrainOptions) -> "PairTable":
         order = bytes(training.convention.byte_order)
         to_id = bytes.maketrans(order, bytes(range(256)))
         words = ((word.translate(to_id).decode("latin-1"), count) for word, count in counts)

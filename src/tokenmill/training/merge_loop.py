@@ -8,7 +8,7 @@ from tokenmill import _kernel
 from tokenmill.errors import InputError, TokenmillError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenizer.coder import MergedWords
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 from tokenmill.training.word_counts import WordCounts
 from tokenmill.units import format_size
 
@@ -29,7 +29,7 @@ class MergeColumns(NamedTuple):
 
 
 class MergeLoop(NamedTuple):
-    training: Training
+    training: TrainOptions
     runtime: Runtime
     label: str = "merge"
     memory_per_token_byte: int = SAVING_BYTES

@@ -9,7 +9,7 @@ from tokenmill.tokenizer.document_tokens import tokens_spelled
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.normalizers import UNICODE_VERSION
 from tokenmill.tokenizer.options import TokenizerOptions
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 
 
 class Extension(Record, frozen=True):
@@ -56,7 +56,7 @@ class TokenizerRecord(Record, frozen=True):
         return next(iter(self.special_tokens), None) if self.has_end else None
 
 
-def _recorded(training: Training) -> dict[str, Any]:
+def _recorded(training: TrainOptions) -> dict[str, Any]:
     """The options, but for those that the record's other fields show."""
     shown = keys_of(TokenizerOptions)
     return {key: value for key, value in settings(training).items() if key not in shown}
@@ -73,7 +73,7 @@ def merges_digest(model: Model) -> str:
 
 
 def describe(
-    model: Model, training: Training | None = None, origin: str | None = None
+    model: Model, training: TrainOptions | None = None, origin: str | None = None
 ) -> TokenizerRecord:
     return TokenizerRecord(
         vocab_size=model.size,

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from tokenmill.tokenizer.model import Merge
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 
 Word = tuple[list[bytes], int]  # its tokens, and how often it occurs
 
 
-def train(counts: Mapping[bytes, int], training: Training) -> Iterator[tuple[Merge, int]]:
+def train(counts: Mapping[bytes, int], training: TrainOptions) -> Iterator[tuple[Merge, int]]:
     """Each merge with its count. `counts` has the pre-tokens in order of first appearance."""
     words = [([bytes([byte]) for byte in word], count) for word, count in counts.items()]
     tokens = [bytes([byte]) for byte in training.convention.byte_order]
@@ -20,7 +20,7 @@ def train_from(
     words: Sequence[Word],
     tokens: Sequence[bytes],
     merge_count: int,
-    training: Training,
+    training: TrainOptions,
     allows: Callable[[bytes], bool] = lambda token: True,
 ) -> Iterator[tuple[Merge, int]]:
     """Goes on from words that are already `tokens`, which come by id. An empty one joins none."""

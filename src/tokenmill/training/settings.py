@@ -50,7 +50,7 @@ class CountSettings:
 
 
 @group("training")
-class Training(TokenizerOptions):
+class TrainOptions(TokenizerOptions):
     vocab_size: int = option(
         help="bytes, special tokens and merges together", metavar="N", is_count=True
     )
@@ -168,7 +168,7 @@ class Training(TokenizerOptions):
         return self.given_pre_tokenizer() or PreTokenizer.named(self.convention.pre_tokenizer)
 
     @property
-    def first_stage(self) -> "Training":
+    def first_stage(self) -> "TrainOptions":
         """The plain training that superwords follow."""
         if self.superword_from is None:
             return self
@@ -202,14 +202,14 @@ class Training(TokenizerOptions):
             )
         return model
 
-    def with_base(self, base: Model, name: str) -> "Training":
+    def with_base(self, base: Model, name: str) -> "TrainOptions":
         """Extends a tokenizer that is at hand, in place of loading it."""
         training = replace(self, extend=name)
         vars(training)["base"] = base
         return training
 
     @property
-    def countings(self) -> tuple[CountSettings, ...]:
+    def count_settings(self) -> tuple[CountSettings, ...]:
         """How the text is counted for each stage of training."""
         in_order = self.convention.ties == "first seen"
         first = CountSettings(

@@ -13,20 +13,20 @@ from dataclasses import replace
 from functools import partial
 
 from tokenmill.corpus.excerpts import excerpts
-from tokenmill.corpus.select import Request, first_filters
+from tokenmill.corpus.select import SelectRequest, first_filters
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.cutter import Boundaries
 from tokenmill.tokenizer.coder import Coder
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 
 _MOST_MARKS = 0.01  # for each letter, under GPT-2's split
 _ASCII, _ASCII_LETTERS = bytes(range(128)), string.ascii_letters.encode()
 
 
 def with_chosen_split(
-    training: Training, texts: Sequence[tuple[Request, float]], runtime: Runtime
-) -> Training:
+    training: TrainOptions, texts: Sequence[tuple[SelectRequest, float]], runtime: Runtime
+) -> TrainOptions:
     """Each of `texts` comes with its share of the training text, as in a mixture."""
     if not training.chooses_split:
         return training
@@ -49,7 +49,7 @@ def with_chosen_split(
     return replace(training, split="o200k")
 
 
-def _count(request: Request, boundaries: Boundaries, runtime: Runtime) -> bytes:
+def _count(request: SelectRequest, boundaries: Boundaries, runtime: Runtime) -> bytes:
     """The sample's bytes, letters and marks, as JSON."""
     corpus, filters = request.corpora[TRAIN], list(first_filters(request))
     sample = b"".join(excerpts(corpus, filters, boundaries, runtime))

@@ -22,7 +22,7 @@ from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
 from tokenmill.training.merge_loop import MergeColumns, MergeLoop
 from tokenmill.training.record import Extension
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 from tokenmill.training.word_counts import WordCounts
 from tokenmill.units import format_size
 
@@ -34,14 +34,16 @@ _LEAST_BYTES, _SAFE_BYTES = 8, 32
 _JAPANESE = {"HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "IDEOGRAPHIC"}
 
 
-class Stage(NamedTuple):
+class TrainingStage(NamedTuple):
     start: Model  # encodes the words
     tokens: list[bytes]  # by id; empty for one that joins no pair
     merge_count: int
     allows: Callable[[bytes], bool]  # whether a merge may make this token
 
     @classmethod
-    def after(cls, start: Model, merge_count: int, rule: Callable[[bytes], bool]) -> "Stage":
+    def after(
+        cls, start: Model, merge_count: int, rule: Callable[[bytes], bool]
+    ) -> "TrainingStage":
         tokens = start.table.token_list()
         # An old token that its own merges do not reach stays so: it may be a part of other merges.
         taken = set(tokens)
@@ -104,9 +106,9 @@ class Stage(NamedTuple):
         )
 
 
-def superword_stage(start: Model, training: Training) -> Stage:
+def superword_stage(start: Model, training: TrainOptions) -> TrainingStage:
     """`start` has the first stage's merges."""
-    return Stage.after(start, training.merge_count - start.merge_count, is_superword)
+    return TrainingStage.after(start, training.merge_count - start.merge_count, is_superword)
 
 
 def is_superword(token: bytes) -> bool:
@@ -114,7 +116,7 @@ def is_superword(token: bytes) -> bool:
     return b": " not in token and sum(map(bool, token.split(b" "))) <= _MOST_WORDS
 
 
-def extension_stage(training: Training, characters: Sequence[bytes]) -> Stage:
+def extension_stage(training: TrainOptions, characters: Sequence[bytes]) -> TrainingStage:
     base = training.base
     start = base.extended(characters) if characters else base
 
@@ -124,7 +126,7 @@ def extension_stage(training: Training, characters: Sequence[bytes]) -> Stage:
         splitter = base.pre_tokenizer
         return not (splitter.spelled_digits and any(map(splitter.parts_bytes, token, token[1:])))
 
-    return Stage.after(start, training.merge_count, rule)
+    return TrainingStage.after(start, training.merge_count, rule)
 
 
 def extend(counts: WordCounts, loop: MergeLoop) -> tuple[Model, list[int], Extension]:
@@ -157,7 +159,7 @@ def extend(counts: WordCounts, loop: MergeLoop) -> tuple[Model, list[int], Exten
     return model, learned.counts, extension
 
 
-def _missing_characters(counts: WordCounts, training: Training) -> dict[bytes, int]:
+def _missing_characters(counts: WordCounts, training: TrainOptions) -> dict[bytes, int]:
     """Each character that falls back to bytes, with the tokens that an id for it would save."""
     if not training.base.is_character_level:
         return {}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tokenmill import _kernel
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
-from tokenmill.corpus.select import Request, select_documents
+from tokenmill.corpus.select import SelectRequest, select_documents
 from tokenmill.corpus.selection import Selection
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.errors import InputError, TokenmillError
@@ -16,7 +16,7 @@ from tokenmill.tokenizer.coder import MergedWords
 from tokenmill.tokenizer.model import Model
 from tokenmill.training import merge_loop
 from tokenmill.training.merge_loop import MergeColumns, MergeLoop
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 from tokenmill.training.split_choice import with_chosen_split
 from tokenmill.training.word_counts import WordCounts, count
 from tokenmill.units import format_size
@@ -39,39 +39,39 @@ def train_on_sources(
     specs: Sequence[str],
     reading: ReadOptions,
     filters: Filters,
-    training: Training,
+    training: TrainOptions,
     runtime: Runtime,
 ) -> tuple[Corpus, TrainResult]:
     corpus = Corpus.find(specs, reading, training.base, runtime, columns=filters.columns)
-    request = Request({TRAIN: corpus}, filters=filters)
+    request = SelectRequest({TRAIN: corpus}, filters=filters)
     training = with_chosen_split(training, [(request, 1)], runtime)
     chosen = select_documents({TRAIN: corpus}, {}, filters, training.base, runtime)
     return corpus, train(corpus, chosen[TRAIN], training, runtime)
 
 
 def train(
-    corpus: Corpus, selection: Selection, training: Training, runtime: Runtime
+    corpus: Corpus, selection: Selection, training: TrainOptions, runtime: Runtime
 ) -> TrainResult:
-    counts = [count(corpus, selection, counting, runtime) for counting in training.countings]
+    counts = [count(corpus, selection, counting, runtime) for counting in training.count_settings]
     return _train(corpus, counts, MergeLoop(training, runtime), keeps_words=False)
 
 
 def train_on_counts(
     corpus: Corpus,
     counts: Sequence[WordCounts],
-    training: Training,
+    training: TrainOptions,
     runtime: Runtime,
     label: str = "merge",
     *,
     keeps_words: bool = False,
 ) -> TrainResult:
-    """For a build, which also verifies the result. `counts` follow `training.countings`."""
+    """For a build, which also verifies the result. `counts` follow `training.count_settings`."""
     loop = MergeLoop(training, runtime, label, merge_loop.VERIFYING_BYTES)
     return _train(corpus, counts, loop, keeps_words)
 
 
 def train_on_mapping(
-    counts: Mapping[bytes, int], training: Training, runtime: Runtime
+    counts: Mapping[bytes, int], training: TrainOptions, runtime: Runtime
 ) -> TrainResult:
     """Counts in order of first appearance, which is what minbpe's rule goes by."""
     if training.extend is not None or training.superword_from is not None:
@@ -120,11 +120,11 @@ def _train(
     return _with_notices(trained, training, loop.runtime)
 
 
-def _plain(learned: MergeColumns, words: MergedWords | None, training: Training) -> TrainResult:
+def _plain(learned: MergeColumns, words: MergedWords | None, training: TrainOptions) -> TrainResult:
     return TrainResult(training.model_of(learned.lefts, learned.rights), learned.counts, words)
 
 
-def _with_notices(trained: TrainResult, training: Training, runtime: Runtime) -> TrainResult:
+def _with_notices(trained: TrainResult, training: TrainOptions, runtime: Runtime) -> TrainResult:
     model = trained.model
     if model.size < training.vocab_size:
         runtime.reporter.notice(

@@ -9,7 +9,7 @@ from tokenmill.errors import VerificationError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenized.array import MASK
-from tokenmill.tokenized.segments import Chunk, Integers, chunks
+from tokenmill.tokenized.segments import ChunkBounds, Integers, chunks
 from tokenmill.verify.stored import StoredArray
 
 _CHUNK_TOKENS = 1 << 18
@@ -24,7 +24,7 @@ def check_masks(
     """`have_prompts` tells, for a range of documents, those that are not a target as a whole."""
     name = array.record.files[MASK][0]
 
-    def count_targets(chunk: Chunk) -> tuple[Integers, bool]:
+    def count_targets(chunk: ChunkBounds) -> tuple[Integers, bool]:
         first, bounds, size = *chunk.documents, chunk.stop - chunk.start
         mask = np.append(array.tokens.files[MASK].array(chunk.start, chunk.stop + 1), False)
         starts, stops = bounds[:-1] - chunk.start, bounds[1:] - chunk.start

@@ -8,7 +8,7 @@ import numpy as np
 from tokenmill.errors import VerificationError
 from tokenmill.tokenized.array import PACKING_COLUMNS, TokenArray
 from tokenmill.tokenized.npy import NpyFiles
-from tokenmill.tokenized.packing import Segmenter
+from tokenmill.tokenized.packer import Segmenter
 from tokenmill.tokenized.record import PackingRecord
 from tokenmill.tokenized.segments import Integers, scramble
 

@@ -11,7 +11,7 @@ from tokenmill.errors import VerificationError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import Turns, ordered_map
 from tokenmill.tokenized.array import MASK
-from tokenmill.tokenized.segments import Chunk, DocumentHash, Keys, chunks
+from tokenmill.tokenized.segments import ChunkBounds, DocumentHash, Keys, chunks
 from tokenmill.tokenized.text_hash import TextHash
 from tokenmill.tokenizer.documents import Documents
 from tokenmill.verify.stored import StoredArray
@@ -103,7 +103,7 @@ def check_documents(array: StoredArray, runtime: Runtime) -> None:
     assert array.record.shuffle
     parts, found = array.record.shuffle.parts.values(), DocumentHash()
 
-    def hash_chunk(chunk: Chunk) -> tuple[Keys, Keys, bool]:
+    def hash_chunk(chunk: ChunkBounds) -> tuple[Keys, Keys, bool]:
         segments = chunk.read(array.tokens)
         return segments.sums(), chunk.origins(array.tokens), segments.goes_on
 

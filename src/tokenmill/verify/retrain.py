@@ -18,21 +18,21 @@ from tokenmill.tokenizer.formats.tiktoken import recover_merges
 from tokenmill.tokenizer.model import Merge, Model, first_difference
 from tokenmill.tokenizer.spelling import ALPHABET, unspell
 from tokenmill.training import incremental, stages
-from tokenmill.training.settings import DEFAULT_CONVENTION, Training
+from tokenmill.training.settings import DEFAULT_CONVENTION, TrainOptions
 from tokenmill.training.word_counts import passages
 
-Trainer = Callable[[Iterator[str], Training, Runtime], list[Merge]]
+Trainer = Callable[[Iterator[str], TrainOptions, Runtime], list[Merge]]
 
 _PYTHON = "the plain-Python trainer"
 
 
 def retrain_problem(
-    corpus: Corpus, selection: Selection, training: Training, model: Model, runtime: Runtime
+    corpus: Corpus, selection: Selection, training: TrainOptions, model: Model, runtime: Runtime
 ) -> tuple[str, str | None]:
     """The name of the trainer that was used, and the first way in which `model` differs."""
     first = training.first_stage
 
-    def texts(stage: Training) -> Iterator[str]:
+    def texts(stage: TrainOptions) -> Iterator[str]:
         # As in counting, a selection holds for the blocks that it was made on.
         is_decided = selection.fractions or selection.listing
         return _texts(corpus, selection, training if is_decided else stage, runtime)
@@ -70,7 +70,7 @@ def retrain_problem(
 
 
 def _later_merges(
-    texts: Iterator[str], stage: stages.Stage, training: Training, min_count: int
+    texts: Iterator[str], stage: stages.TrainingStage, training: TrainOptions, min_count: int
 ) -> list[Merge]:
     """A later stage, from words that the plain-Python encoder has merged."""
     start = stage.start
@@ -87,7 +87,9 @@ def _later_merges(
     return list(table.merges(stage.merge_count))
 
 
-def _independent_trainer(corpus: Corpus, training: Training, model: Model) -> tuple[str, Trainer]:
+def _independent_trainer(
+    corpus: Corpus, training: TrainOptions, model: Model
+) -> tuple[str, Trainer]:
     """The trainer that the rule is named after, if it is installed and can do this job."""
     is_compressed = any(
         source.compression or source.format == "parquet" for source in corpus.sources
@@ -107,7 +109,7 @@ def _independent_trainer(corpus: Corpus, training: Training, model: Model) -> tu
 
 
 def _texts(
-    corpus: Corpus, selection: Selection, training: Training, runtime: Runtime
+    corpus: Corpus, selection: Selection, training: TrainOptions, runtime: Runtime
 ) -> Iterator[str]:
     sample = replace(selection, training_sample=training.train_sample)
     with runtime.reporter.stage("retrain: read") as advance:
@@ -116,7 +118,7 @@ def _texts(
             yield text
 
 
-def _with_hf(texts: Iterator[str], training: Training, runtime: Runtime) -> list[Merge]:
+def _with_hf(texts: Iterator[str], training: TrainOptions, runtime: Runtime) -> list[Merge]:
     empty = {
         "pre_tokenizer": hf_pipeline.pre_tokenizer_json(training.pre_tokenizer),
         "model": {"type": "BPE", "vocab": {}, "merges": []},
@@ -134,7 +136,7 @@ def _with_hf(texts: Iterator[str], training: Training, runtime: Runtime) -> list
     return [(unspell(left), unspell(right)) for left, right in merges]
 
 
-def _with_rustbpe(texts: Iterator[str], training: Training, runtime: Runtime) -> list[Merge]:
+def _with_rustbpe(texts: Iterator[str], training: TrainOptions, runtime: Runtime) -> list[Merge]:
     import rustbpe
 
     tokenizer = rustbpe.Tokenizer()
@@ -148,7 +150,7 @@ def _with_rustbpe(texts: Iterator[str], training: Training, runtime: Runtime) ->
     return recover_merges(ranks)[0]
 
 
-def _with_python(texts: Iterator[str], training: Training, runtime: Runtime) -> list[Merge]:
+def _with_python(texts: Iterator[str], training: TrainOptions, runtime: Runtime) -> list[Merge]:
     pre_tokens = training.pre_tokenizer.pre_tokens
     counts = Counter(word.encode() for text in texts for word in pre_tokens(text))
     kept = (item for item in counts.items() if item[1] >= training.min_word_count)

@@ -16,7 +16,7 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import ReadOptions
 from tokenmill.tokenized.array import TokenArray
-from tokenmill.tokenized.encoding import encode, scratch_targets
+from tokenmill.tokenized.encoder import encode, scratch_targets
 from tokenmill.tokenizer.model import Model
 
 

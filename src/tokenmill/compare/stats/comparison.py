@@ -25,7 +25,7 @@ from tokenmill.corpus import select
 from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.errors import InputError
 from tokenmill.runtime.resources import Runtime
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 from tokenmill.training.split_choice import with_chosen_split
 from tokenmill.training.trainer import train
 
@@ -58,7 +58,7 @@ def compare(
 
 
 def _with_chosen_split(method: Method, texts: Texts, runtime: Runtime) -> Method:
-    text = select.Request(texts.corpora, filters=texts.filters)
+    text = select.SelectRequest(texts.corpora, filters=texts.filters)
     split = with_chosen_split(method.trainings[-1], [(text, 1)], runtime).split
     if split == method.trainings[-1].split:
         return method
@@ -68,7 +68,7 @@ def _with_chosen_split(method: Method, texts: Texts, runtime: Runtime) -> Method
 def _train(
     texts: Texts,
     method: Method,
-    trainings: Sequence[Training],
+    trainings: Sequence[TrainOptions],
     runtime: Runtime,
     is_timed: bool,
 ) -> tuple[CandidateGroup, naive.NaiveProjection | None]:

@@ -8,7 +8,7 @@ from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.selection import Selection
 from tokenmill.runtime.resources import Runtime
 from tokenmill.training import reference
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 from tokenmill.training.word_counts import count
 
 _MERGES = 5
@@ -29,7 +29,7 @@ class NaiveProjection:
 def project(
     corpus: Corpus,
     selection: Selection,
-    training: Training,
+    training: TrainOptions,
     runtime: Runtime,
     merges: int,
     kernel_seconds: float,
@@ -37,7 +37,7 @@ def project(
     """None if there is no merge to time."""
     words: dict[bytes, int] = {}
     distinct_bytes = 0
-    for word, occurrences in count(corpus, selection, training.countings[0], runtime).items():
+    for word, occurrences in count(corpus, selection, training.count_settings[0], runtime).items():
         if distinct_bytes < _SLICE_BYTES:
             words[word[:_SLICE_BYTES]] = occurrences
         distinct_bytes += len(word)

@@ -12,7 +12,7 @@ from tokenmill.errors import InputError
 from tokenmill.tokenizer.document_tokens import default_end
 from tokenmill.tokenizer.loader import LoadOptions
 from tokenmill.tokenizer.model import END_OF_TEXT, Model
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 from tokenmill.units import printable
 
 
@@ -21,19 +21,19 @@ class Method:
     """One way of training."""
 
     name: str  # what sets it apart from the others; empty if nothing need
-    trainings: Sequence[Training]  # alike but for their sizes, which ascend
+    trainings: Sequence[TrainOptions]  # alike but for their sizes, which ascend
 
     @property
-    def runs(self) -> list[Sequence[Training]]:
+    def runs(self) -> list[Sequence[TrainOptions]]:
         """The sizes that each training run answers for. The last is the one that it trains."""
         if self.trainings[-1].extend is None:
             return [self.trainings]
         return [[training] for training in self.trainings]  # new characters come before new merges
 
-    def row_name(self, training: Training) -> str:
+    def row_name(self, training: TrainOptions) -> str:
         return f"{training.vocab_size:,} {self.name}".rstrip()
 
-    def folder(self, training: Training) -> str:
+    def folder(self, training: TrainOptions) -> str:
         words = [str(training.vocab_size), *self.name.replace(",", "").split()]
         return "tokenizer/" + "-".join(words)
 
@@ -127,7 +127,7 @@ def _methods(
             names = [split or ""] * (len(splits) > 1)
             names += [] if start is None else [f"superwords from {start:,}"]
             plan = {"split": split, "superword_from": start}
-            trainings = [options.make(Training, values, vocab_size=n, **plan) for n in reached]
+            trainings = [options.make(TrainOptions, values, vocab_size=n, **plan) for n in reached]
             yield Method(" ".join(names), trainings)
 
 

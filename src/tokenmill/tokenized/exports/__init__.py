@@ -49,7 +49,7 @@ _PROMISED_FORMATS: dict[str, tuple[str, ...]] = {
 
 
 @group("output")
-class Output:
+class OutputOptions:
     format: tuple[str, ...] = option(
         default=(),
         help="also write this trainer's format, or rows for load_dataset (parquet)",
@@ -86,7 +86,7 @@ class Output:
         return [name for name in dict.fromkeys(self.format) if name in _EXPORTED]
 
 
-def check_ending(target: Path, output: Output) -> None:
+def check_ending(target: Path, output: OutputOptions) -> None:
     """Refuses a file name that would make a reader take the array for another format."""
     if len(set(output.format)) > 1:
         raise InputError("one file has one --format; run the command once for each")

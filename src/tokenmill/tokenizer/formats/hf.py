@@ -37,7 +37,7 @@ class _Bpe(msgspec.Struct):
     ignore_merges: Any = False
 
 
-class File(msgspec.Struct):
+class TokenizerFile(msgspec.Struct):
     model: _Bpe
     version: Any = "1.0"
     added_tokens: Any = None
@@ -50,9 +50,9 @@ class File(msgspec.Struct):
     post_processor: Any = msgspec.UNSET  # HF always writes this key; a trained tokenizer lacks it
 
 
-def parse(content: bytes) -> File:
+def parse(content: bytes) -> TokenizerFile:
     try:
-        return msgspec.json.decode(content, type=File)
+        return msgspec.json.decode(content, type=TokenizerFile)
     except RecursionError:
         raise InputError(f"nested deeper than the limit of {limits.NESTING} levels") from None
     except (msgspec.DecodeError, UnicodeError) as error:
@@ -117,7 +117,7 @@ def _members(content: bytes | bytearray | msgspec.Raw) -> dict[str, Any]:
     return msgspec.json.decode(content, type=dict[str, msgspec.Raw])
 
 
-def _changes_by_config(file: File, config: Tree) -> Tree:
+def _changes_by_config(file: TokenizerFile, config: Tree) -> Tree:
     """The parts of the file that `transformers` changes as it applies the config."""
     entries = _added_entries(file.added_tokens)
     changed = {
@@ -128,7 +128,7 @@ def _changes_by_config(file: File, config: Tree) -> Tree:
     return {"added_tokens": list((entries | changed).values())} if changed else {}
 
 
-def _model(file: File, is_ours: bool) -> Model:
+def _model(file: TokenizerFile, is_ours: bool) -> Model:
     bpe = file.model
     _check_bpe(bpe)
     steps = [
@@ -227,7 +227,7 @@ def _reaches(first: str, second: str) -> bool:
     return second in first or any(second.startswith(first[i:]) for i in range(len(first)))
 
 
-def _with_end_first(model: Model, file: File, config: Tree, template: Template) -> Model:
+def _with_end_first(model: Model, file: TokenizerFile, config: Tree, template: Template) -> Model:
     stated = hf_config.named_token(config, "eos_token")
     is_written_by_us = file.post_processor is msgspec.UNSET
     if hf_config.is_marked(config):

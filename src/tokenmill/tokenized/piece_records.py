@@ -19,7 +19,7 @@ from tokenmill.tokenized.writer import ArrayWriter, Extent
 Writers = Mapping[str, ArrayWriter]  # by split
 
 
-class Written(Record, frozen=True):
+class SplitRecord(Record, frozen=True):
     """What one split got of a piece."""
 
     start: Extent
@@ -51,7 +51,7 @@ class PieceRecord(Record, frozen=True):
     first_block: int
     next_block: int | None  # None at the piece's end
     counts: dict[str, int]  # of its ReadLog
-    by_split: dict[str, Written]
+    by_split: dict[str, SplitRecord]
     is_alone: bool  # like its piece
     files: list[tuple[int, int]]  # in a bundle: each file's index there, and its first row here
 

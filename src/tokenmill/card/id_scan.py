@@ -20,7 +20,7 @@ _BLOCK = 1 << 22  # tokens
 _INDEX_BYTES = 11  # for each indexed token, beside its id
 
 
-class Scan(NamedTuple):
+class ScanResult(NamedTuple):
     counts: NDArray[np.int64]  # by id
     # For each held-out array, how many of its tokens lie in a span that the scanned array has too.
     overlaps: list[int]
@@ -42,7 +42,7 @@ def scan(
     *,
     threads: int = 1,
     memory: int = 1 << 28,
-) -> Scan:
+) -> ScanResult:
     counters: dict[int, _kernel.IdCounts] = {}  # by thread
     overlaps = [_Coverage() for _ in held_out]
 
@@ -69,7 +69,7 @@ def scan(
     counts = np.zeros(vocab_size, np.int64)
     for counter in counters.values():
         counts += np.frombuffer(counter.counts(), "<i8", vocab_size)
-    return Scan(counts, [coverage.tokens for coverage in overlaps])
+    return ScanResult(counts, [coverage.tokens for coverage in overlaps])
 
 
 class _Coverage:

@@ -17,7 +17,7 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenized import npy
 from tokenmill.tokenized.array import MASK, PACKING_COLUMNS, TokenArray
 from tokenmill.tokenized.record import PackingRecord
-from tokenmill.tokenized.segments import Documents, Integers, documents
+from tokenmill.tokenized.segments import DocumentRange, Integers, documents
 from tokenmill.units import counted, format_size
 
 _DOCUMENTS_AT_ONCE = 1 << 16
@@ -48,7 +48,7 @@ class Segmenter:
     def __iter__(self) -> Iterator[Cuts]:
         return map(self._cuts, documents(self.array, _DOCUMENTS_AT_ONCE))
 
-    def _cuts(self, group: Documents) -> Cuts:
+    def _cuts(self, group: DocumentRange) -> Cuts:
         starts, lengths = group.bounds[:-1], group.lengths
         are_examples = self.array.are_examples(group.first, group.first + len(starts))
         long = np.flatnonzero(are_examples & (lengths > self.length))

@@ -11,7 +11,7 @@ from msgspec import structs
 from tokenmill.build.step import Context, Step, StepResult, step
 from tokenmill.corpus import select
 from tokenmill.corpus.record import Account
-from tokenmill.corpus.select import Request, Selected
+from tokenmill.corpus.select import SelectRequest, SelectResult
 from tokenmill.corpus.selection import Selection
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.runtime.resources import Runtime
@@ -24,7 +24,11 @@ class SelectionPlan(NamedTuple):
 
 
 def plan_selection(
-    requests: Mapping[str, Request], base: Model, runtime: Runtime, *, is_mixture: bool = False
+    requests: Mapping[str, SelectRequest],
+    base: Model,
+    runtime: Runtime,
+    *,
+    is_mixture: bool = False,
 ) -> dict[str, SelectionPlan]:
     """For one corpus, or for a mixture's parts in order.
 
@@ -32,7 +36,7 @@ def plan_selection(
     that new validation text does not train the tokenizer again.
     """
 
-    def selecting(label: str, asked: Mapping[str, Request]) -> Step[dict[str, Selected]]:
+    def selecting(label: str, asked: Mapping[str, SelectRequest]) -> Step[dict[str, SelectResult]]:
         planned = select_all(f"select {label}", requests=asked, base=base, is_mixture=is_mixture)
         planned.layout = runtime.block_bytes, runtime.piece_bytes, _source_names(asked)
         return planned
@@ -60,15 +64,15 @@ def plan_selection(
     return plans
 
 
-def _source_names(requests: Mapping[str, Request]) -> list[str]:
+def _source_names(requests: Mapping[str, SelectRequest]) -> list[str]:
     corpora = (c for each in requests.values() for c in (*each.corpora.values(), each.benchmarks))
     return [name for corpus in corpora if corpus for name in corpus.file_names]
 
 
-@step(dict[str, Selected], is_temporary=True)
+@step(dict[str, SelectResult], is_temporary=True)
 def select_all(
-    context: Context, *, requests: Mapping[str, Request], base: Model, is_mixture: bool
-) -> StepResult[dict[str, Selected]]:
+    context: Context, *, requests: Mapping[str, SelectRequest], base: Model, is_mixture: bool
+) -> StepResult[dict[str, SelectResult]]:
     folder = context.stage / context.name
     shutil.rmtree(folder, ignore_errors=True)
     selected = select.select(requests, base, context.runtime, folder, is_mixture=is_mixture)
@@ -77,7 +81,7 @@ def select_all(
 
 @step(is_temporary=True)
 def selection(
-    context: Context, *, selected: Step[dict[str, Selected]], name: str, split: str
+    context: Context, *, selected: Step[dict[str, SelectResult]], name: str, split: str
 ) -> StepResult[Selection]:
     chosen = selected.record[name].by_split[split]
     if chosen.listing:  # The folder may have moved since a killed run wrote it.
@@ -88,7 +92,7 @@ def selection(
 
 @step(Account | None)
 def account(
-    context: Context, *, selected: Step[dict[str, Selected]], name: str, source_names: list[str]
+    context: Context, *, selected: Step[dict[str, SelectResult]], name: str, source_names: list[str]
 ) -> StepResult[Account | None]:
     """`source_names` is unused here. The file names the sources, so the key must hold them."""
     if (found := selected.record[name].account) is None:

@@ -22,7 +22,7 @@ _LIBC.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 _MAP_FAILED = ctypes.c_void_p(-1).value
 
 
-class _Origin(NamedTuple):
+class _FileIdentity(NamedTuple):
     """All that a pickle holds of mapped files."""
 
     first: str
@@ -31,7 +31,7 @@ class _Origin(NamedTuple):
     columns: int | None
 
     @classmethod
-    def of(cls, paths: Sequence[Path], columns: int | None) -> "_Origin":
+    def of(cls, paths: Sequence[Path], columns: int | None) -> "_FileIdentity":
         stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, paths)]
         stamp = zlib.crc32(repr(stamps).encode())
         return cls(os.path.abspath(paths[0]), len(paths), stamp, columns)
@@ -41,7 +41,7 @@ class _Origin(NamedTuple):
         unnumbered = first.with_stem(first.stem.rpartition("_")[0] or first.stem)
         paths = [first, *(shard_path(unnumbered, number) for number in range(1, self.shards))]
         mapped = map_files(NpyFiles(paths, self.columns))
-        if _Origin.of(paths, self.columns) != self:
+        if _FileIdentity.of(paths, self.columns) != self:
             raise TokenmillError(f"{first} has changed since it was opened; open the array again")
         return mapped
 
@@ -60,7 +60,7 @@ class _FileMap:
         memory = (ctypes.c_char * self.size).from_address(self.address)
         weakref.finalize(memory, _LIBC.munmap, self.address, self.size).atexit = False
         self.buffer = memoryview(memory).toreadonly()  # NumPy keeps this alive, and so `memory`
-        self.origin = _Origin.of([path], columns)
+        self.origin = _FileIdentity.of([path], columns)
 
 
 class MappedArray(np.memmap[Any, Any]):
@@ -98,7 +98,7 @@ def _view(
     return array
 
 
-def _view_again(origin: _Origin, *layout: Any) -> MappedArray:
+def _view_again(origin: _FileIdentity, *layout: Any) -> MappedArray:
     return _view(origin.map_again()._mmap, *layout)
 
 
@@ -108,7 +108,11 @@ def map_files(files: NpyFiles) -> "MappedArray | ShardedTokens":
         file = _FileMap(path, files.columns)
         files.check_unchanged(number, path)
         shards.append(_view(file, files.dtype, start, ((file.size - start) // files.id_bytes,)))
-    return shards[0] if len(shards) == 1 else ShardedTokens(shards, _Origin.of(files.paths, None))
+    return (
+        shards[0]
+        if len(shards) == 1
+        else ShardedTokens(shards, _FileIdentity.of(files.paths, None))
+    )
 
 
 class ShardedTokens:
@@ -116,7 +120,7 @@ class ShardedTokens:
 
     ndim = 1
 
-    def __init__(self, shards: Sequence[NDArray[Any]], origin: _Origin | None = None) -> None:
+    def __init__(self, shards: Sequence[NDArray[Any]], origin: _FileIdentity | None = None) -> None:
         self._origin = origin
         self.shards = list(shards)
         self.dtype = shards[0].dtype
@@ -124,7 +128,9 @@ class ShardedTokens:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (
-            (_Origin.map_again, (self._origin,)) if self._origin else (type(self), (self.shards,))
+            (_FileIdentity.map_again, (self._origin,))
+            if self._origin
+            else (type(self), (self.shards,))
         )
 
     def __len__(self) -> int:

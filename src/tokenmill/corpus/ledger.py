@@ -19,7 +19,7 @@ from tokenmill.corpus.duplicates import Duplicates
 from tokenmill.corpus.index import Stages, TaskIndex, index_documents
 from tokenmill.corpus.matcher import NO_MATCH, Matcher, Matches
 from tokenmill.corpus.record import Account
-from tokenmill.corpus.selection import Listing, Selection, SplitText
+from tokenmill.corpus.selection import FateFile, Selection, SplitText
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.corpus.table import (
     ABSENT,
@@ -39,7 +39,7 @@ from tokenmill.tokenizer.model import Model
 _CHUNK = 1 << 16  # documents that are settled at once
 
 
-class _Indexed(NamedTuple):
+class _SplitIndex(NamedTuple):
     text: SplitText
     causes: list[str]  # of its fates, from FIRST_REASON on
     tasks: list[TaskIndex]
@@ -61,7 +61,7 @@ def settle(
         causes = _causes([other for other in texts if other.name == text.name])
         tasks = _index(text, causes, matcher, model, runtime)
         firsts = list(accumulate((task.documents for task in tasks), initial=documents))
-        indexed.append(_Indexed(text, causes, tasks, firsts))
+        indexed.append(_SplitIndex(text, causes, tasks, firsts))
         documents = firsts[-1]
     table = concatenate([task.table for each in indexed for task in each.tasks])
     matches = list(matcher.match(table, runtime)) if matcher else []
@@ -80,7 +80,7 @@ def settle(
                 split = each.text.selection.split
                 place = (folder / f"{name}_{split}.listing").absolute()
                 write_groups(place, _fates_by_block(each, ledger.fates))
-                listing = Listing(str(place), _first_blocks(each, runtime))
+                listing = FateFile(str(place), _first_blocks(each, runtime))
                 by_split[split] = replace(each.text.selection, listing=listing)
         read = sum(len(each.documents) for each in own)
         in_order = {why: counts[why] for why in own[0].causes if counts[why]}
@@ -119,20 +119,20 @@ def _index(
     return tasks
 
 
-def _fates_by_block(indexed: _Indexed, fates: ColumnFile) -> Iterator[bytes]:
+def _fates_by_block(indexed: _SplitIndex, fates: ColumnFile) -> Iterator[bytes]:
     with fates.path.open("rb", buffering=0) as file:
         for task, offset in zip(indexed.tasks, indexed.first_documents, strict=False):
             for first, count in zip(task.blocks[1::3], task.blocks[2::3], strict=True):
                 yield os.pread(file.fileno(), count, offset + first)
 
 
-def _first_blocks(indexed: _Indexed, runtime: Runtime) -> list[int]:
+def _first_blocks(indexed: _SplitIndex, runtime: Runtime) -> list[int]:
     blocks = Counter(piece for task in indexed.tasks for piece in task.blocks[::3])
     pieces = range(len(indexed.text.corpus.pieces(runtime)))
     return list(accumulate((blocks[piece] for piece in pieces), initial=0))
 
 
-class _Settled(NamedTuple):
+class _ChunkFates(NamedTuple):
     """What became of a chunk of documents."""
 
     counts: Column  # by fate
@@ -145,7 +145,7 @@ class _Ledger:
 
     def __init__(
         self,
-        indexed: Sequence[_Indexed],
+        indexed: Sequence[_SplitIndex],
         documents: ColumnFile,
         matches: Sequence[Matches],
         runtime: Runtime,
@@ -173,7 +173,7 @@ class _Ledger:
         self._names += names
         return len(self._names) - len(names)
 
-    def settle(self, indexed: _Indexed, dropped: DroppedWriter | None) -> dict[str, int]:
+    def settle(self, indexed: _SplitIndex, dropped: DroppedWriter | None) -> dict[str, int]:
         """Counts and lists the dropped documents, and refuses a split that is left empty."""
         text, rows = indexed.text, indexed.documents
         chunks = (rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK))
@@ -193,7 +193,7 @@ class _Ledger:
                 raise _left_empty(indexed, split, lost)
         return lost
 
-    def _settle(self, indexed: _Indexed, first_cause: int | None, rows: range) -> _Settled:
+    def _settle(self, indexed: _SplitIndex, first_cause: int | None, rows: range) -> _ChunkFates:
         """It lists the dropped ones if it is given the number of their first cause's name."""
         documents = self._documents.read(rows)
         fates, ranks = self._fates(indexed, documents, rows)
@@ -205,9 +205,9 @@ class _Ledger:
             dropped = dropped_rows(columns, self._names)
         counts = numpy.bincount(fates, minlength=256)
         blank = numpy.bincount(fates[~documents["has_text"]], minlength=256)
-        return _Settled(counts, counts - blank, dropped)
+        return _ChunkFates(counts, counts - blank, dropped)
 
-    def _fates(self, indexed: _Indexed, documents: Column, rows: range) -> tuple[Column, Column]:
+    def _fates(self, indexed: _SplitIndex, documents: Column, rows: range) -> tuple[Column, Column]:
         """With the rank of the document that each duplicate matched."""
         matching = indexed.text.matching
         fates, ranks = documents["fate"].copy(), numpy.full(len(rows), NO_MATCH, "u8")
@@ -257,7 +257,7 @@ def _transposed(rows: Sequence[Sequence[int]], width: int) -> Column:
     return numpy.array(rows, "i8").reshape(-1, width).T.copy()
 
 
-def _left_empty(indexed: _Indexed, split: str, dropped: dict[str, int]) -> InputError:
+def _left_empty(indexed: _SplitIndex, split: str, dropped: dict[str, int]) -> InputError:
     corpus, read = indexed.text.corpus, len(indexed.documents)
     if not dropped:
         return corpus.empty()

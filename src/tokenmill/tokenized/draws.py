@@ -13,9 +13,9 @@ import xxhash
 
 from tokenmill.errors import InputError
 from tokenmill.tokenized.array import TokenArray
-from tokenmill.tokenized.mix import Mix
-from tokenmill.tokenized.record import Drawn
-from tokenmill.tokenized.segments import Documents, Keys, documents, scramble
+from tokenmill.tokenized.mix_options import Mix
+from tokenmill.tokenized.record import DrawPosition
+from tokenmill.tokenized.segments import DocumentRange, Keys, documents, scramble
 
 _STEP = 1 << 18  # documents whose bounds are read at once
 _BIN_SHIFT = np.uint64(48)
@@ -34,11 +34,11 @@ def keys_of(numbers: Keys, salt: int) -> Keys:
 
 
 @dataclass(frozen=True)
-class Part:
+class PartDraw:
     """What is taken from one array. By default, that is each document once."""
 
     array: TokenArray
-    before: Drawn  # by the earlier stages
+    before: DrawPosition  # by the earlier stages
     share: Fraction | None = None
     epochs: int = 1
     highest_draw: int | None = None  # in the last epoch, if that takes only some documents
@@ -48,17 +48,17 @@ class Part:
     def tokens(self) -> int:
         return self.epochs * self.array.tokens + self.extra_tokens
 
-    def draws(self, group: Documents) -> Keys:
+    def draws(self, group: DocumentRange) -> Keys:
         return keys_of(group.numbers, self.before.salt) - np.uint64(self.before.next_draw)
 
-    def drawn(self, documents: int) -> Drawn:
+    def drawn(self, documents: int) -> DrawPosition:
         """Once this stage has taken so many documents."""
         salt, next_draw, *_ = self.before
         next_draw += 0 if self.highest_draw is None else self.highest_draw + 1
         taken = self.before.documents + documents, self.before.tokens + self.tokens
-        return Drawn(salt, next_draw % 2**64, *taken)
+        return DrawPosition(salt, next_draw % 2**64, *taken)
 
-    def taking(self, share: Fraction, total: Fraction) -> "Part":
+    def taking(self, share: Fraction, total: Fraction) -> "PartDraw":
         """The share of the tokens to the nearest document, and at least one document."""
         epochs, rest = divmod(max(round(share * total), 1), self.array.tokens)
         if not rest:
@@ -82,11 +82,11 @@ class Part:
 
 
 def draw(
-    arrays: Mapping[str, TokenArray], seed: int, mix: Mix | None, before: Mapping[str, Drawn]
-) -> dict[str, Part]:
+    arrays: Mapping[str, TokenArray], seed: int, mix: Mix | None, before: Mapping[str, DrawPosition]
+) -> dict[str, PartDraw]:
     """Without a `mix`, each document is taken once."""
     parts = {
-        name: Part(array, before.get(name, Drawn(salt_of(seed, name))))
+        name: PartDraw(array, before.get(name, DrawPosition(salt_of(seed, name))))
         for name, array in arrays.items()
     }
     if mix is None:

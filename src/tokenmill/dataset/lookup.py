@@ -16,12 +16,12 @@ from tokenmill.tokenized.record import ArrayRecord
 from tokenmill.tokenizer.model import Model
 
 
-class FoundArray(NamedTuple):
+class ArrayWithModel(NamedTuple):
     ids: NpyFiles
     own_model: Callable[[], Model]
 
 
-def find_array(location: str, reporter: Reporter) -> FoundArray:
+def find_array(location: str, reporter: Reporter) -> ArrayWithModel:
     """A .npy file; a dataset, for its training array; or `DATASET/tokenized/FILE.npy`."""
 
     def own_model() -> Model:
@@ -29,10 +29,10 @@ def find_array(location: str, reporter: Reporter) -> FoundArray:
         return _model_of(dataset, dataset.array_record(name, split))
 
     if not (Path(location).is_dir() or _is_on_hub(location)):
-        return FoundArray(NpyFiles.named(Path(location)), own_model)
+        return ArrayWithModel(NpyFiles.named(Path(location)), own_model)
     dataset, name, split = find_in_dataset(location, reporter)
     record = dataset.array_record(name, split)
-    return FoundArray(dataset.id_files(record), lambda: _model_of(dataset, record))
+    return ArrayWithModel(dataset.id_files(record), lambda: _model_of(dataset, record))
 
 
 def _model_of(dataset: Dataset, record: ArrayRecord) -> Model:

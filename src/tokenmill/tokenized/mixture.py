@@ -15,18 +15,18 @@ from tokenmill.runtime.progress import Advance
 from tokenmill.runtime.resources import Runtime
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenized.array import MASK, TokenArray
-from tokenmill.tokenized.drawing import Part, keys_of, salt_of
+from tokenmill.tokenized.draws import PartDraw, keys_of, salt_of
 from tokenmill.tokenized.origins import ROW_BITS
-from tokenmill.tokenized.record import Drawn, PartRecord, Shuffle
+from tokenmill.tokenized.record import DrawPosition, PartRecord, Shuffle
 from tokenmill.tokenized.segments import (
     TOKENS_PER_DOCUMENT,
-    Chunk,
+    ChunkBounds,
     DocumentHash,
-    Documents,
+    DocumentRange,
     Keys,
     chunks,
 )
-from tokenmill.tokenized.shuffling import Sorter
+from tokenmill.tokenized.sorter import Sorter
 from tokenmill.tokenized.writer import Target
 from tokenmill.tokenizer.model import Model
 
@@ -35,21 +35,21 @@ _LEAST_READ = 1 << 15  # tokens that one read from a run should give, where memo
 _CHUNKS_PER_THREAD = 8  # in memory at once, read, sorted or waiting to be written
 
 
-class Mixed(NamedTuple):
+class MixResult(NamedTuple):
     array: TokenArray
     shuffle: Shuffle
-    drawn: dict[str, Drawn]  # by part, for the next stage
+    drawn: dict[str, DrawPosition]  # by part, for the next stage
 
 
 def mix(
-    parts: Mapping[str, Part],
+    parts: Mapping[str, PartDraw],
     file_counts: Mapping[str, int],
     seed: int,
     model: Model,
     target: Target,
     runtime: Runtime,
     label: str,
-) -> Mixed:
+) -> MixResult:
     """`file_counts` are those of the parts' sources, which the origins number one after another."""
     size = sum(part.tokens for part in parts.values()) * model.id_bytes
     files.require_space(target.ids.parent, 2 * size, "the shuffled array, with its sorted runs,")
@@ -72,14 +72,14 @@ def mix(
         text_bytes += frame * sum(records[name].documents for name in text_files)
         array = replace(array, text_files=tuple(text_files.values()))
     drawn = {name: part.drawn(records[name].documents) for name, part in parts.items()}
-    return Mixed(replace(array, text_bytes=text_bytes), Shuffle(seed, records), drawn)
+    return MixResult(replace(array, text_bytes=text_bytes), Shuffle(seed, records), drawn)
 
 
-def _copy_keys(salt: int, first: int, each_epoch: int, epoch: int, group: Documents) -> Keys:
+def _copy_keys(salt: int, first: int, each_epoch: int, epoch: int, group: DocumentRange) -> Keys:
     return keys_of(group.numbers + np.uint64(first + epoch * each_epoch), salt)
 
 
-def _sorter(parts: Collection[Part], runtime: Runtime) -> Sorter:
+def _sorter(parts: Collection[PartDraw], runtime: Runtime) -> Sorter:
     item_bytes = {name: f.id_bytes for part in parts for name, f in part.array.files.items()}
     tokens = sum(part.tokens for part in parts)
     copies = sum(len(part.array) * (part.epochs + 1) for part in parts)
@@ -91,8 +91,8 @@ def _sorter(parts: Collection[Part], runtime: Runtime) -> Sorter:
 
 
 def _write_runs(
-    part: Part,
-    keys: Callable[[int, Documents], Keys],
+    part: PartDraw,
+    keys: Callable[[int, DocumentRange], Keys],
     first_file: int,
     model: Model,
     sorter: Sorter,
@@ -104,7 +104,7 @@ def _write_runs(
     is_framed = MASK not in part.array.files
     lengths = _token_lengths(model) if is_framed else np.array(model.token_lengths, np.int64)
 
-    def sort(task: tuple[int, Chunk]) -> _Sorted:
+    def sort(task: tuple[int, ChunkBounds]) -> _SortedRun:
         epoch, chunk = task
         segments = chunk.read(part.array)
         sizes, partial_bytes = np.diff(segments.ends, prepend=0), 0
@@ -118,7 +118,7 @@ def _write_runs(
         origins = chunk.origins(part.array) + np.uint64(first_file << ROW_BITS)
         run = sorter.write_run(segments, keys(epoch, chunk.documents), origins, taken)
         goes_on = segments.goes_on and bool(taken[-1])
-        return _Sorted(
+        return _SortedRun(
             run,
             segments.sums()[taken],
             origins[taken],
@@ -157,7 +157,7 @@ def _reused(taken: int, before: int, available: int) -> int:
     return max(min(taken, available) - max(available - before, 0), 0)
 
 
-class _Sorted(NamedTuple):
+class _SortedRun(NamedTuple):
     run: Path
     sums: Keys  # of the segments taken
     origins: Keys

@@ -7,11 +7,11 @@ import msgspec
 import numpy as np
 
 from tokenmill.card import plots, preview, records
+from tokenmill.card.id_scan import scan
 from tokenmill.card.leakage import leaked_documents
 from tokenmill.card.markdown import percent
 from tokenmill.card.measures import Integers, MeasuredArray, percentile, ratio, token_table, usage
 from tokenmill.card.records import HIGH_OVERLAP, SPAN_TOKENS, CardStats, CorpusStats, SplitStats
-from tokenmill.card.scanning import scan
 from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.dataset.dataset import Dataset
 from tokenmill.dataset.manifest import CorpusRecord

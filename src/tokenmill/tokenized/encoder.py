@@ -23,8 +23,8 @@ from tokenmill.sources.cutter import Boundaries
 from tokenmill.sources.log import ReadLog
 from tokenmill.sources.pieces import Piece
 from tokenmill.tokenized.array import IDS, MASK, TokenArray
-from tokenmill.tokenized.output import EncodedPart, Output
-from tokenmill.tokenized.pieces import (
+from tokenmill.tokenized.output import CorpusWriter, EncodedSplit
+from tokenmill.tokenized.piece_records import (
     PieceRecord,
     Writers,
     append_to_journal,
@@ -53,7 +53,7 @@ class EarlierWork(NamedTuple):
     pieces: Sequence[PieceRecord]
 
 
-class Encoded(NamedTuple):
+class EncodeResult(NamedTuple):
     arrays: dict[str, TokenArray]  # by split
     pieces: list[PieceRecord]
     edited_sources: set[int]  # whose text reading has changed
@@ -81,7 +81,7 @@ def encode(
     earlier: EarlierWork | None = None,
     merged_words: MergedWords | None = None,
     label: str = "encode",
-) -> Encoded:
+) -> EncodeResult:
     """Writes an array for each of the selection's splits, in one pass.
 
     Only with `earlier` do the arrays list their stretches, as a manifest needs.
@@ -98,7 +98,7 @@ def encode(
     parallel = {IDS: model.id_bytes} | ({MASK: 1} if first.is_chat else {})
     item_bytes = {name: parallel if name in selection.splits else {IDS: 1} for name in targets}
     job = _Job(selection, model, keys, earlier is not None, item_bytes)
-    output = Output(job.writers(targets), runtime, earlier.journal if earlier else None)
+    output = CorpusWriter(job.writers(targets), runtime, earlier.journal if earlier else None)
     due = _resume(output, pieces, keys, earlier.journal, runtime) if earlier else pieces
     if output.records:
         runtime.reporter.notice(f"{label}: reused the pieces that an earlier run finished")
@@ -123,7 +123,9 @@ def encode(
                 output.copy((record for piece in run for record in copies[piece.index]), holders)
                 advance(sum(piece.size for piece in run))
             elif executor.shares_out:
-                for scratch, records in corpus.map(partial(_apart, job), executor, advance, run):
+                for scratch, records in corpus.map(
+                    partial(_encode_apart, job), executor, advance, run
+                ):
                     output.copy(records, job.writers(scratch))
                     _delete(scratch)
             else:
@@ -141,7 +143,9 @@ def encode(
             arrays[split] = replace(arrays[split], origins=write_origins(target.origins, codes))
     logs = [(pieces[r.piece].source_index, ReadLog(r.counts)) for r in output.records]
     corpus.report(sum((log for _, log in logs), ReadLog()), runtime.reporter)
-    return Encoded(arrays, output.records, {source for source, log in logs if log.changed_text})
+    return EncodeResult(
+        arrays, output.records, {source for source, log in logs if log.changed_text}
+    )
 
 
 def check_space(folder: Path, source_bytes: int, id_bytes: int) -> None:
@@ -174,7 +178,7 @@ def _keys(corpus: Corpus, selection: Selection, settings: str, runtime: Runtime)
 
 
 def _resume(
-    output: Output, pieces: list[Piece], keys: Sequence[str], journal: Path, runtime: Runtime
+    output: CorpusWriter, pieces: list[Piece], keys: Sequence[str], journal: Path, runtime: Runtime
 ) -> list[Piece]:
     """Keeps as much of an unfinished run as is still right and whole. Gives the pieces left."""
     piece = block = 0
@@ -214,39 +218,42 @@ def _copies(
     return {i: records for i, records in ordered_map(sound, candidates, runtime.workers) if records}
 
 
-def _encode_into(output: Output, job: _Job, reader: Reader) -> None:
+def _encode_into(output: CorpusWriter, job: _Job, reader: Reader) -> None:
     coder = job.coder or Coder.within(job.model, reader.runtime)
 
-    def encode_part(block: Block) -> EncodedPart:
+    def encode_split(block: Block) -> EncodedSplit:
         ids, ends, decoded, changed = coder.encode_block(block)
         chunk, text_bytes = Chunk({IDS: ids}, ends), coder.text_bytes(decoded, ends)
         if not job.is_recorded:
-            return EncodedPart(chunk, text_bytes, changed, block.documents_by_row, None, None)
-        return EncodedPart(
+            return EncodedSplit(chunk, text_bytes, changed, block.documents_by_row, None, None)
+        return EncodedSplit(
             chunk, text_bytes, changed, block.documents_by_row, chunk.digest(), decoded
         )
 
-    def encode_parts(parts: dict[str, Block]) -> dict[str, EncodedPart]:
+    def encode_splits(parts: dict[str, Block]) -> dict[str, EncodedSplit]:
         encoded = {}
         for split, block in parts.items():
             if block.rendered:
-                from tokenmill.tokenized.conversations import conversation_part, example_part
+                from tokenmill.tokenized.conversations import (
+                    encoded_conversations,
+                    encoded_examples,
+                )
 
-                encoded[split] = example_part(block, coder)
+                encoded[split] = encoded_examples(block, coder)
                 if conversations_of(split) in job.item_bytes:
-                    encoded[conversations_of(split)] = conversation_part(block)
+                    encoded[conversations_of(split)] = encoded_conversations(block)
             elif len(block):
-                encoded[split] = encode_part(block)
+                encoded[split] = encode_split(block)
         return encoded
 
-    blocks = job.selection.map(encode_parts, reader, Boundaries.of(coder))
+    blocks = job.selection.map(encode_splits, reader, Boundaries.of(coder))
     output.write(reader.pieces, job.keys, blocks)
 
 
-def _apart(job: _Job, reader: Reader) -> tuple[Targets, list[PieceRecord]]:
+def _encode_apart(job: _Job, reader: Reader) -> tuple[Targets, list[PieceRecord]]:
     """The same work for one task among many, into files of its own."""
     targets = scratch_targets(job.item_bytes, reader.runtime)
-    output = Output(job.writers(targets), reader.runtime)
+    output = CorpusWriter(job.writers(targets), reader.runtime)
     _encode_into(output, job, reader)
     return targets, output.records
 

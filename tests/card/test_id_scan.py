@@ -6,8 +6,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tokenmill.card import scanning
-from tokenmill.card.scanning import scan
+from tokenmill.card import id_scan
+from tokenmill.card.id_scan import scan
 from tokenmill.tokenized.npy import NpyFiles
 
 
@@ -40,7 +40,7 @@ def patchwork(rng, source, alphabet):
 def test_counts_and_overlaps_equal_plain_python(tmp_path, monkeypatch, dtype, alphabet):
     rng, found = random.Random(0), set()
     for _ in range(120):
-        monkeypatch.setattr(scanning, "_BLOCK", rng.choice([37, 100, 1 << 18]))
+        monkeypatch.setattr(id_scan, "_BLOCK", rng.choice([37, 100, 1 << 18]))
         training = patchwork(rng, rng.choices(alphabet, k=500), alphabet)
         held_out = [patchwork(rng, training, alphabet) for _ in range(rng.randint(0, 3))]
         counts, overlaps = scan(
@@ -74,7 +74,7 @@ def test_two_arrays_side_by_side_make_no_span(tmp_path):
 
 
 def test_a_large_and_repetitive_split_is_indexed_a_part_at_a_time(tmp_path, monkeypatch):
-    monkeypatch.setattr(scanning, "_BLOCK", 1 << 13)
+    monkeypatch.setattr(id_scan, "_BLOCK", 1 << 13)
     ids = stored(tmp_path, "ids", np.zeros(1_000_000))
     training = stored(tmp_path, "training", np.zeros(50_000))
     tracemalloc.start()

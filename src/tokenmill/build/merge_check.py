@@ -20,7 +20,7 @@ from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenizer.chat_template import template_of
 from tokenmill.tokenizer.model import Model
-from tokenmill.training.settings import Training
+from tokenmill.training.settings import TrainOptions
 from tokenmill.verify.report import UNTRAINED, Report
 from tokenmill.verify.retrain import retrain_problem
 from tokenmill.verify.tokenizer import check_tokenizer, load_tokenizer
@@ -31,7 +31,9 @@ def check_merges(
 ) -> None:
     recipe = _saved_recipe(dataset, runtime)
     trained = [
-        name for name, corpus in recipe.corpora.items() if isinstance(corpus.tokenizer, Training)
+        name
+        for name, corpus in recipe.corpora.items()
+        if isinstance(corpus.tokenizer, TrainOptions)
     ]
     names = [name for name in trained if only in (None, name)]
     if not names:
@@ -44,7 +46,7 @@ def check_merges(
         )
     for name in names:
         table, folder = recipe.corpora[name], f"tokenizer/{name}"
-        assert isinstance(table.tokenizer, Training)
+        assert isinstance(table.tokenizer, TrainOptions)
         if table.mix and not table.splits.tokenizer_train:
             raise InputError(
                 f"--retrain: {name} was trained on weighted counts, as no other trainer is"
