@@ -104,10 +104,8 @@ def test_a_wrong_argument_names_the_right_one():
         InputError, match="is a file; name a folder for the dataset, and text as train"
     ):
         build_dataset("c.txt", vocab_size=300)
-    with pytest.raises(TypeError, match="keys as keywords"):
+    with pytest.raises(InputError, match=r"put it under \[corpus.NAME\]"):
         build_dataset("other", {"train": "c.txt", "vocab_size": 300})
-    with pytest.raises(TypeError, match=r"save\(folder\)"):
-        build_dataset("other", train="c.txt", tokenizer=dataset.tokenizer())
     with pytest.raises(InputError, match="is a file; name the folder"):
         open_dataset(dataset.array().paths[0])
     with pytest.raises(TypeError, match="not TokenArray"):

@@ -39,7 +39,7 @@ RELEASED_VALUES = {
     "vocab_size": [300],
     "tokenizer": ["two/vocab.json"],
     "spelling": ["gpt2"],
-    "special_token": [[EOT, "mill"]],
+    "special_token": [[EOT, "1848 mill"]],
     "split": ["cl100k"],
     "split_pattern": [r"\p{L}+"],
     "like": ["hf"],

@@ -138,7 +138,7 @@ def test_llmc_holds_wide_ids_under_the_other_magic(tmp_path):
 def test_nanogpt_takes_the_greatest_uint16_and_no_more(tmp_path):
     assert read_nanogpt(*export("nanogpt", [[65_535]], tmp_path, model_of(65_536))) == [65_535]
     with pytest.raises(InputError, match="only uint16"):
-        check_format("nanogpt", model_of(65_537), None)
+        check_format("nanogpt", model_of(65_537), None, has_mask=False)
 
 
 @pytest.mark.parametrize("format", ["nanogpt", "llmc", "megatron"])
@@ -156,9 +156,9 @@ def test_a_length_never_wraps_around(tmp_path):
     ("size", "most"), [(257, 2**30 - 2**19 - 513), (70_001, 2**29 - 2**19 - 257)]
 )
 def test_an_llmc_shard_stays_under_2_gib(size, most):
-    check_format("llmc", model_of(size), most)
+    check_format("llmc", model_of(size), most, has_mask=False)
     with pytest.raises(InputError, match="cannot seek past 2 GiB"):
-        check_format("llmc", model_of(size), most + 1)
+        check_format("llmc", model_of(size), most + 1, has_mask=False)
 
 
 def test_too_many_shards_and_no_tokens_are_refused(tmp_path):

@@ -16,7 +16,7 @@ from tokenmill.card.records import SPAN_TOKENS
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenized.npy import NpyFiles
 
-_BLOCK = 1 << 22  # tokens
+_BLOCK = 1 << 21  # tokens
 _INDEX_BYTES = 11  # for each indexed token, beside its id
 
 

@@ -117,4 +117,4 @@ def _raise_malloc_threshold() -> None:
 
     Without this, each block's buffers are faulted in afresh, at up to a quarter of the time.
     """
-    bytes(31 * MIB)
+    bytes(20 * MIB)

@@ -21,6 +21,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _THREADS_PER_STREAM = 2  # about as many as one stream of gzip or Parquet keeps busy
+_GROUP_BYTES = 320_000_000  # a group also has its reader's buffers, and its results are copied
 _CONNECT_SECONDS = 15
 
 
@@ -74,7 +75,7 @@ def _run_elsewhere(
 @contextmanager
 def open_executor(runtime: Runtime, streams: int) -> Iterator[Executor]:
     """The executor for input of which `streams` pieces can each be read by only one thread."""
-    groups = min(runtime.workers // _THREADS_PER_STREAM, streams)
+    groups = min(runtime.workers // _THREADS_PER_STREAM, runtime.budget // _GROUP_BYTES, streams)
     if runtime.scheduler is not None:
         with _dask_executor(runtime, runtime.scheduler) as executor:
             yield executor

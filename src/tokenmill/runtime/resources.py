@@ -17,7 +17,7 @@ from tokenmill.runtime.workdir import work_folder
 from tokenmill.units import format_size, parse_size
 
 _INTERPRETER_BYTES = 160_000_000  # Python with NumPy, Arrow and a tokenizer loaded
-_THREAD_BYTES = 48_000_000  # the blocks that one thread has in flight, and a small table
+_THREAD_BYTES = 64_000_000  # the blocks that one thread has in flight, and a small table
 
 
 def _cgroup_settings(name: str, old_controller: str = "") -> Iterator[list[str]]:

@@ -16,7 +16,7 @@ from tokenmill.tokenized.text_hash import TextHash
 from tokenmill.tokenizer.documents import Documents
 from tokenmill.verify.stored import StoredArray
 
-_BLOCK_TOKENS = 1 << 21
+_BLOCK_TOKENS = 1 << 20
 
 
 class StretchProof:
