@@ -45,6 +45,14 @@ def test_a_setting_is_named_with_what_it_changed(differences, capsys):
     assert "text: train tokens: " in capsys.readouterr().out
 
 
+def test_a_default_that_an_earlier_recipe_left_out_is_no_difference(differences):
+    old = '[corpus.text]\ntrain = ["text.txt"]\nholdout = 0.0\nvocab_size = 300\n'
+    Path("a/build/recipe.toml").write_text(f'license = "unknown"\n{old}')
+    assert differences("text.txt", "--errors", "replace")["settings"] == [
+        "errors: absent in A, 'replace' in B"
+    ]
+
+
 def test_another_order_shows_though_the_counts_are_equal(differences):
     assert differences("text.txt", "--shuffle", 1).keys() == {"settings", "arrays"}
 

@@ -1,6 +1,7 @@
 """What a second build in one folder must not lose, and what it must not pass off as the old."""
 
 import json
+import pickle
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,16 @@ def test_a_dataset_that_was_opened_earlier_never_gives_the_new_ids():
     for read in (dataset.array, dataset.tokenizer, built.array, lambda: unmapped[0]):
         with pytest.raises(TokenmillError, match=r"open the \w+ again"):
             read()
+
+
+def test_a_pickled_array_keeps_its_origins_and_its_packing_until_a_rebuild():
+    array = build(300, shuffle=0, pack=32).array()
+    twin = pickle.loads(pickle.dumps(array))
+    assert [twin.origin(i) for i in range(len(twin))] == list(map(array.origin, range(len(array))))
+    assert twin.packing.length == 32
+    build(300, shuffle=1)
+    with pytest.raises(TokenmillError, match="open the array again"):
+        twin.origin(0)
 
 
 @pytest.mark.parametrize("edits", [[], ["my edits"]])

@@ -84,6 +84,24 @@ def test_a_saved_name_is_never_taken_for_another_thing():
     assert_it_rebuilds(laid)
 
 
+@pytest.mark.parametrize(
+    ("train", "valid", "names"),
+    [
+        ("ann/*.jsonl", "ann/v/b.jsonl", ["*.jsonl", "v/b.jsonl"]),
+        ("ann/*.jsonl", "ann/v/a.jsonl", ["*.jsonl", "v/a.jsonl"]),
+        ("ann/a.jsonl", "ann/v/a.jsonl", ["a.jsonl", "v/a.jsonl"]),
+        ("ann/en", "ann/de/a.jsonl", ["en", "de/a.jsonl"]),
+    ],
+)
+def test_no_glob_gains_a_file_and_no_source_is_renamed(train, valid, names):
+    first = train.replace("*", "a") if "." in train else f"{train}/a.jsonl"
+    laid = {path.removeprefix("ann/"): write_rows(path, i) for i, path in enumerate([first, valid])}
+    build_dataset("out", name="c", train=train, valid=valid, vocab_size=270)
+    assert [*saved()["c"]["train"], *saved()["c"]["valid"]] == names
+    assert not any(b"ann/" in data for data in snapshot("out").values())
+    assert_it_rebuilds(laid)
+
+
 def test_filters_beside_a_recipe_add_up(cli):
     write_rows("recipes/c.jsonl", 0)
     for path in ("recipes/one.txt", "two.txt"):

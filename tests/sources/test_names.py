@@ -11,6 +11,11 @@ def test_a_name_has_only_the_folders_that_tell_it_from_the_others():
     assert [names[path] for path in paths] == ["en/train.jsonl", "de/train.jsonl", "valid.jsonl"]
 
 
+def test_a_folder_that_all_share_is_in_no_name():
+    paths = ["/home/ann/a.txt", "/home/ann/x/a.txt", "/home/ann/x/y/a.txt"]
+    assert sorted(short_names(paths).values()) == ["a.txt", "x/a.txt", "y/a.txt"]
+
+
 def test_a_glob_keeps_its_wildcards():
     globs = ["/home/ann/*/a.txt", "/home/ann/en/**/*.csv", "/home/ann/de/**/*.csv"]
     names = short_names([*globs, "/home/[ann]/b.txt"], globs)

@@ -128,6 +128,8 @@ class _Planner:
     def _request(self, name: str, base: Model) -> SelectRequest:
         planned, folder, runtime = self.corpora[name], self.recipe.base, self.runtime
         planned.table, texts = planned.table.find_splits(base, folder, runtime)
+        sources = (source for text in texts.values() for source in text.sources)
+        self.recipe.paths.adopt({f.blob.name: f.name for source in sources for f in source.files})
         fractions, filters = planned.table.splits.fractions, planned.table.filters
         return SelectRequest.of(texts, fractions, filters, folder, runtime)
 

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -42,10 +42,14 @@ class SavedPaths:
         paths = [path for key, value in values for path in self._local_paths(key, value)]
         globs = {path for path in paths if glob.has_magic(path) and not os.path.exists(path)}
         self._names = short_names(paths, globs)
-        for pattern in sorted(globs):
-            while self._catches_others(pattern) and self._names[pattern] != pattern[1:]:
-                parts = self._names[pattern].count("/") + 2
-                self._names[pattern] = "/".join(pattern.split("/")[-parts:])
+        for outer in sorted(globs.union(filter(os.path.isdir, paths))):
+            for path in sorted(self._names.keys() - {outer}):
+                self._keep_out(path, outer)
+
+    def adopt(self, names: Mapping[str, str]) -> None:
+        """Takes the sources' names where those are longer, as files within folders make them."""
+        for path in self._names.keys() & names.keys():
+            self._names[path] = max(self._names[path], names[path], key=len)
 
     def saved(self, key: str, value: Any) -> Any:
         """A key's value, with the saved name in place of each local path."""
@@ -67,10 +71,23 @@ class SavedPaths:
         map_paths(key, value, specs.append)
         return [path for spec in specs if (path := self._local(key, spec))]
 
-    def _catches_others(self, pattern: str) -> bool:
-        """Whether a glob would match more once all the files lie together."""
-        return any(
-            fnmatchcase(name, self._names[pattern]) and not fnmatchcase(path, pattern)
-            for path, name in self._names.items()
-            if path != pattern
-        )
+    def _keep_out(self, path: str, outer: str) -> None:
+        """Lengthens a name if a folder or a glob would gain `path` once all lie together."""
+        names = self._names
+        while _holds(names[outer], names[path]) and not _holds(outer, path):
+            above = outer.removesuffix(names[outer])
+            is_below = path.startswith(above) and names[path] != path.removeprefix(above)
+            if is_below:  # where it really lies, seen from there
+                names[path] = path.removeprefix(above)
+            elif above == "/":
+                return
+            else:
+                names[outer] = f"{Path(above).name}/{names[outer]}"
+
+
+def _holds(outer: str, path: str) -> bool:
+    """Whether a path is among the files of a folder or a glob."""
+    if "**" in outer:
+        return fnmatchcase(path, outer.replace("**/", "*"))
+    patterns, parts = outer.split("/"), path.split("/")
+    return len(parts) >= len(patterns) and all(map(fnmatchcase, parts, patterns))

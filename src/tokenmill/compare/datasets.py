@@ -5,14 +5,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tokenmill import limits
+from tokenmill import limits, options
 from tokenmill.compare.differences import other_differences
-from tokenmill.corpus.splits import TRAIN
+from tokenmill.corpus.splits import TRAIN, Splits
 from tokenmill.dataset.dataset import Dataset
 from tokenmill.runtime import files
 from tokenmill.sources.record import SourceRecord
+from tokenmill.sources.source import ReadOptions
 from tokenmill.tokenizer.display import readable_merge
-from tokenmill.tokenizer.model import Model, first_difference
+from tokenmill.tokenizer.model import END_OF_TEXT, Model, first_difference
+from tokenmill.training.settings import TrainOptions
 
 _RECIPE = "build/recipe.toml"
 
@@ -44,7 +46,7 @@ def dataset_differences(a: Dataset, b: Dataset) -> Iterator[Difference]:
     for name_a, name_b in pairs:
         settings = _flattened(tables_a.get(name_a, {})), _flattened(tables_b.get(name_b, {}))
         topics = {
-            "settings": _changed_values(*settings),
+            "settings": _changed_values(_stated(*settings), _stated(*settings[::-1])),
             "sources": _changed_sources(_sources(a, name_a), _sources(b, name_b)),
             "counts": _changed_values(_counts(a, name_a), _counts(b, name_b)),
             "arrays": _changed_arrays(_array_hashes(a, name_a), _array_hashes(b, name_b)),
@@ -60,6 +62,18 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, object]:
         is_table = isinstance(value, Mapping)
         values |= _flattened(value, f"{prefix}{key}.") if is_table else {prefix + key: value}
     return values
+
+
+def _stated(table: dict[str, object], other: dict[str, object]) -> dict[str, object]:
+    """Without the defaults that the other table lacks, as a recipe of release 0.2 lacks all."""
+    groups = Splits(), TrainOptions(vocab_size=limits.VOCAB_SIZE), ReadOptions()
+    defaults = {key: value for each in groups for key, value in options.settings(each).items()}
+    defaults |= {"vocab_size": None, "special_token": [END_OF_TEXT]}
+    return {
+        key: value
+        for key, value in table.items()
+        if key in other or value not in (options.AUTO, defaults.get(key))
+    }
 
 
 def _changed_values(a: Mapping[str, object], b: Mapping[str, object]) -> Iterator[str]:

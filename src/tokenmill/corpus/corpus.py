@@ -8,6 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
+import msgspec
+import xxhash
+
 import tokenmill
 from tokenmill.corpus import reasons
 from tokenmill.corpus.reader import Reader
@@ -167,9 +170,10 @@ class Corpus:
         state = [(f.blob.name, f.blob.version, f.format, f.reading, f.stop) for f in files]
         return remote.remembered(f"{question} {tokenmill.__version__} {state}", answer)
 
-    def identity(self, runtime: Runtime) -> list[object]:
-        """All that the text depends on. A source's name and place are no part of it."""
-        return [self.is_alone, *map(_identity, self.records(runtime), self.sources)]
+    def identity(self, runtime: Runtime) -> str:
+        """A hash of all that the text depends on. A source's name and place are no part of it."""
+        sources = map(_identity, self.records(runtime), self.sources)
+        return xxhash.xxh3_128_hexdigest(msgspec.json.encode([self.is_alone, *sources]))
 
     def piece_identity(self, piece: Piece, runtime: Runtime) -> object:
         """All that one piece's text depends on."""

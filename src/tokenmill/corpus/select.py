@@ -269,8 +269,8 @@ def _hold_out(
                 "give --valid, or --holdout 0 for no validation split"
             )
         runtime.reporter.notice(
-            f"too few documents to hold out {fractions[VALID]:.2%} of them; the text's tail is "
-            "held out instead"
+            f"too few documents to hold out {100 * fractions[VALID]:g}% of them; the text's tail "
+            "is held out instead"
         )
         selection = Selection(TRAIN, fractions, tail)
         empty = _empty_splits(blocks(0), selection) if len(fractions) > 1 else []

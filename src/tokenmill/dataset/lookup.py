@@ -61,8 +61,11 @@ def find_in_dataset(
         return dataset, *_array_named(dataset, file_name)
     whole = [each for each, corpus in dataset.manifest.corpora.items() if not corpus.part_of]
     if name is None and len(whole) != 1:
-        example = next(dataset.manifest.arrays())[2].ids[0]
-        raise InputError(f"{location} has several corpora; name an array: {location}/{example}")
+        example = dataset.array_record(whole[0], TRAIN).ids[0]
+        raise InputError(
+            f"{location} has several corpora ({', '.join(whole)}); name an array, such as "
+            f"{location}/{example}"
+        )
     return dataset, name or whole[0], split or TRAIN
 
 

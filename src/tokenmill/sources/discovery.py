@@ -75,7 +75,9 @@ def discover(
     joins_text &= end_of_text is not None
     sources = list(found if columns is None else bundled(found, joins_text, runtime))
     if not is_preview:
-        for notice in _left_out_notices(search.left_out):
+        # Of course a held-out split leaves the other splits' files, so only training says so.
+        told = (f for f in search.left_out if split == "train" or not f.reason.endswith(" split"))
+        for notice in _left_out_notices(told):
             runtime.reporter.notice(notice)
     return Discovery(with_short_names([sources])[0], search.left_out, search.other_splits)
 

@@ -1,8 +1,9 @@
 """The names by which a dataset records its sources: distinct, and silent about the machine."""
 
 import glob
+import os
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
@@ -46,10 +47,13 @@ def short_names(paths: Iterable[str], globs: Collection[str] = ()) -> dict[str, 
     length = 0
     while unnamed:
         length += 1
-        tails = {path: "/".join(parts[-length:]) for path, parts in unnamed.items()}
-        uses = Counter(tails.values())
-        for path, tail in tails.items():
-            if uses[tail] == 1 or length >= len(unnamed[path]):
+        by_tail: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        for path, parts in unnamed.items():
+            by_tail["/".join(parts[-length:])][path] = parts[:-length]
+        for tail, folders in by_tail.items():
+            # A longer tail of this one would only add a folder that the others lie in too.
+            shared = os.path.commonprefix(list(folders.values()))  # noqa: RUF071
+            for path in (path for path in folders if folders[path] == shared):
                 names[path] = tail
                 del unnamed[path]
     return names

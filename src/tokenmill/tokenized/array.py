@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
@@ -168,9 +168,12 @@ class TokenArray:
         return index % len(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """With the maps, which refuse files that have changed, and without the long records."""
-        stated = self.files, self.offset_files, self.separators, self.text_bytes
-        return type(self), stated, {"ids": self.ids, "offsets": self.offsets, "mask": self.mask}
+        """With the maps, which refuse files that have changed, and without the many stretches."""
+        stated = (
+            (() if key.name == "stretches" else getattr(self, key.name)) for key in fields(self)
+        )
+        maps = {"ids": self.ids, "offsets": self.offsets, "mask": self.mask}
+        return type(self), tuple(stated), maps
 
     def __repr__(self) -> str:
         return f"<TokenArray: {len(self):,} documents, {self.tokens:,} {self.id_files.dtype} ids>"

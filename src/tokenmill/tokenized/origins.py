@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -43,6 +43,11 @@ class Origins:
     @cached_property
     def files(self) -> Sequence[SourceFile]:
         return self.list_files()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the dataset that finds its files."""
+        path, state = self.runs.paths[0], {"runs": self.runs, "files": self.files}
+        return type(self), (path.absolute,), state
 
     def __getitem__(self, document: int) -> Origin:
         file, row = divmod(int(self.codes(document, document + 1)[0]), 1 << ROW_BITS)

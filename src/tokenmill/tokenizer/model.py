@@ -304,10 +304,10 @@ class Model:
     def check_has(self, flag: str, token: str, advice: str) -> None:
         """Refuses a token that would need a new id to be special."""
         if self._reusable_id(token) is None:
-            known = list(self.specials)[:8]
+            choice = nearest(token, list(self.specials)[:8])
             raise InputError(
                 f"{flag}: {token!r} is no special token of this tokenizer; "
-                + (f"{nearest(token, known)} Or " if known else "")
+                + (f"{choice}{'' if choice[-1] == '?' else '.'} Or " if self.specials else "")
                 + advice
             )
 

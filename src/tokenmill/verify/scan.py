@@ -27,6 +27,7 @@ from tokenmill.verify.words import Disagreement, WordChecker
 
 # Not the builder's block size, so that each of its seams falls inside one of these blocks.
 _BLOCK_TOKENS = 1_000_003
+_BYTES_PER_TOKEN = 100  # that a thread's blocks take, where documents are short and words all new
 
 
 class _ScannedBlock(NamedTuple):
@@ -66,7 +67,8 @@ class Scan:
             return list(self._walk(*span, tally)), tally
 
         def scanned() -> Iterator[tuple[int, int, Documents]]:
-            spans = array.all_blocks(_BLOCK_TOKENS)
+            fitting = self._runtime.budget // self._runtime.workers // _BYTES_PER_TOKEN
+            spans = array.all_blocks(min(_BLOCK_TOKENS, fitting))
             for blocks, tally in ordered_map(work, spans, self._runtime.workers):
                 for block in blocks:
                     self._check_offsets(block)
