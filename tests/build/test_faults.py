@@ -238,6 +238,13 @@ def test_near_copies_among_very_short_lines_are_sought_within_the_cap():
     assert peak_of("build", "c.txt", *flags, "--max-memory", "256MB")[0] < 256e6
 
 
+@pytest.mark.slow
+def test_short_lines_that_are_all_new_words_are_verified_within_the_cap():
+    Path("c.txt").write_text("".join(f"{number}\n"[::-1] for number in range(1_000_000)))
+    flags = "--separator", "line", "--dedup", "near", "--shuffle", "0", "--vocab-size", "300"
+    assert peak_of("build", "c.txt", *flags, "-o", "out", "--max-memory", "256MB")[0] < 256e6
+
+
 def test_a_cap_too_small_to_verify_in_is_refused_before_training(cli, monkeypatch):
     Path("c.txt").write_bytes(random_words(60_000))
     build = ["build", "c.txt", "--vocab-size", 60_000, "--max-memory", "256MB", "-o", "out"]

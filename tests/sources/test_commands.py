@@ -186,7 +186,8 @@ def documents_by_split(printed):
 def test_a_folders_splits_take_the_place_of_the_holdout(cli, tmp_path):
     write(tmp_path, FOLDER)
     build = "build", "d", "--vocab-size", 300, "--json", "-o"
-    assert documents_by_split(cli(*build, "out")) == {"train": 40, "valid": 5, "test": 3}
+    assert documents_by_split(said := cli(*build, "out")) == {"train": 40, "valid": 5, "test": 3}
+    assert "a file of the train split" not in said.err
     (tmp_path / "r.toml").write_bytes((tmp_path / "out/build/recipe.toml").read_bytes())
     cli("build", "r.toml", "-o", "again")
     assert snapshot(tmp_path / "again") == snapshot(tmp_path / "out")
