@@ -185,8 +185,13 @@ inline void merger_matches_a_loop(Dice& dice, Text text) {
   const bool is_lacking = std::ranges::any_of(words, [&](const std::string& word) {
     return word.find(lacking) != word.npos && !model.whole_words.contains(word);
   });
-  const auto refusal = thrown<UnknownByte>([&] { check_merging(model, model.merger(), words); });
-  CHECK(refusal == (is_lacking ? std::optional(std::to_string(lacking)) : std::nullopt));
+  std::optional<size_t> refused;
+  try {
+    check_merging(model, model.merger(), words);
+  } catch (const UnknownByte& error) {
+    refused = error.byte;
+  }
+  CHECK(refused == (is_lacking ? std::optional<size_t>(lacking) : std::nullopt));
 }
 
 // Bytes count up, and the later pair has the lower rank. So where a climb ends decides how all of
