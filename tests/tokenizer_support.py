@@ -9,6 +9,7 @@ from support import EOT, documents
 from tokenmill.cli import main
 from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.model import Model
+from tokenmill.tokenizer.spelling import ALPHABET
 from tokenmill.training import incremental
 from tokenmill.training.settings import TrainOptions
 
@@ -48,3 +49,7 @@ def command(capsys, *args, status=0):
     out, err = capsys.readouterr()
     assert ended == status, out + err
     return err if status == 2 else out
+
+
+def spell(token):
+    return "".join(ALPHABET[byte] for byte in token)

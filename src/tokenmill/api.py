@@ -114,13 +114,7 @@ def build_dataset(
             from tokenmill.build.publish import check_destination
 
             check_destination(
-                publish,
-                chosen.corpora,
-                chosen.about,
-                reporter,
-                public=public,
-                private=private,
-                force=False,
+                publish, chosen.corpora, chosen.about, reporter, public=public, private=private
             )
         with open_workspace(folder) as space:
             outcome = build(

@@ -8,6 +8,7 @@ That one line makes the flag `--bad-rows`, the recipe's key, Python's keyword, a
 recipe, and a part of the reuse key of each step that is given the group.
 """
 
+import json
 import numbers
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
@@ -158,8 +159,6 @@ def _convert(value: Any, kind: Any, key: Field[Any]) -> Any:
         return value
     container = get_origin(kind)
     if key.metadata["metavar"] == "KEY=VALUE" and isinstance(value, Mapping):
-        import json
-
         value = [f"{name}={json.dumps(item, default=str)}" for name, item in value.items()]
     if container in (tuple, list):
         is_one = isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)

@@ -236,7 +236,7 @@ def test_names_follow_the_target(tmp_path, format, target, names):
 
 def test_an_unknown_format_is_answered_with_the_nearest():
     with pytest.raises(InputError, match="did you mean 'llmc'"):
-        options.make(formats.Output, {"format": "llm.c"})
+        options.make(formats.OutputOptions, {"format": "llm.c"})
 
 
 def test_importing_the_formats_leaves_numpy_out():

@@ -10,9 +10,10 @@ from functools import cache
 from itertools import pairwise
 
 import tokenizers
+from tokenizer_support import spell
 
 from tokenmill.tokenizer.pretokenizers import DEEPSEEK_STAGES, PATTERNS
-from tokenmill.tokenizer.spelling import ALPHABET, spell
+from tokenmill.tokenizer.spelling import ALPHABET
 
 FRAGMENTS = [
     *[" ", "the", " a", "b", "A", "s", "'s", "'LL", "1", "23", "4567", " ", "  ", "     "],

@@ -17,9 +17,10 @@ from tokenmill import InputError, Tokenizer, _kernel
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenizer import reference
 from tokenmill.tokenizer.coder import Coder
+from tokenmill.tokenizer.disagreements import disagreements
 from tokenmill.tokenizer.documents import Documents
 from tokenmill.tokenizer.formats import hf
-from tokenmill.tokenizer.loader import disagreements, load
+from tokenmill.tokenizer.loader import load
 from tokenmill.tokenizer.normalizers import Normalizer
 from tokenmill.tokenizer.saved_files import save
 from tokenmill.verify.scan import walker_for

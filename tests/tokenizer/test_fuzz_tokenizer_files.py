@@ -12,8 +12,9 @@ from tokenizer_support import trained
 
 from tokenmill.errors import InputError
 from tokenmill.tokenizer import dialects, reference
+from tokenmill.tokenizer.disagreements import disagreements
 from tokenmill.tokenizer.exports import export
-from tokenmill.tokenizer.loader import disagreements, load
+from tokenmill.tokenizer.loader import load
 from tokenmill.tokenizer.saved_files import FILE_NAMES
 
 TARGETS = [

@@ -10,7 +10,7 @@ import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 from support import EOT, write_corpus
-from tokenizer_support import command
+from tokenizer_support import command, spell
 
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.selection import Selection
@@ -20,7 +20,6 @@ from tokenmill.sources.source import ReadOptions
 from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.loader import load
 from tokenmill.tokenizer.pretokenizers import PATTERNS
-from tokenmill.tokenizer.spelling import spell
 from tokenmill.training import incremental, reference
 from tokenmill.training.settings import CONVENTIONS, TrainOptions
 from tokenmill.training.trainer import train

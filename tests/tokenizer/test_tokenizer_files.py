@@ -12,17 +12,17 @@ from hub_server import hub_fixture  # noqa: F401
 from hypothesis import given
 from hypothesis import strategies as st
 from support import EOT, hf_encoder, snapshot, write_corpus
-from tokenizer_support import SAMPLE, by_hand, edit_json, trained
+from tokenizer_support import SAMPLE, by_hand, edit_json, spell, trained
 
 from tokenmill.cli import main
 from tokenmill.errors import InputError
 from tokenmill.tokenizer import dialects, reference
 from tokenmill.tokenizer.coder import Coder
-from tokenmill.tokenizer.loader import disagreements, load
+from tokenmill.tokenizer.disagreements import disagreements
+from tokenmill.tokenizer.loader import load
 from tokenmill.tokenizer.model import AddedToken
 from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
 from tokenmill.tokenizer.saved_files import FILE_NAMES, save
-from tokenmill.tokenizer.spelling import spell
 from tokenmill.training.settings import CONVENTIONS, TrainOptions
 
 

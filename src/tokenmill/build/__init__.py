@@ -1,1 +1,1 @@
-"""Recipes, the pipeline, reuse of finished steps, and publishing."""
+"""Recipes, the plan and its steps, the workspace, and publishing."""

@@ -1,6 +1,7 @@
 """A recipe is published with its dataset, so no address in it may hold a secret."""
 
 import re
+from collections.abc import Mapping
 from urllib.parse import unquote
 
 from tokenmill.errors import InputError
@@ -15,7 +16,20 @@ _SECRET_NAME = re.compile(
 )
 
 
-def refuse_credentials(key: str, text: str) -> None:
+def refuse_credentials(value: object, key: str = "") -> None:
+    """Looks into every key and value of a table."""
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            refuse_credentials(name, key or "a key")
+            refuse_credentials(item, str(name))
+    elif isinstance(value, list | tuple | set):
+        for item in value:
+            refuse_credentials(item, key)
+    elif isinstance(value, str):
+        _check_text(key, value)
+
+
+def _check_text(key: str, text: str) -> None:
     """The error repeats nothing of the text, as it may end in a log."""
     for word in filter(lambda word: "://" in word, text.split()):
         names = map(unquote, _PARAMETER.findall(word))

@@ -1,16 +1,14 @@
 """The corpora that `--only` passes over. They stay as they were built, without their sources."""
 
-import tomllib
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from tokenmill import limits
 from tokenmill.build import saved_recipe
 from tokenmill.build.recipe import Recipe
 from tokenmill.build.workspace import Workspace
 from tokenmill.dataset.manifest import CorpusRecord
 from tokenmill.errors import InputError
-from tokenmill.runtime.files import read_tree
+from tokenmill.runtime.files import read_toml
 from tokenmill.runtime.record import FileRecord
 from tokenmill.training.record import TokenizerRecord
 
@@ -27,7 +25,7 @@ def keep_corpora(recipe: Recipe, wanted: Collection[str], space: Workspace) -> K
     untouched = recipe.corpora.keys() - wanted
     if not built or untouched.isdisjoint(built.corpora):
         return kept
-    saved = read_tree(space.output / saved_recipe.PATH, limits.RECIPE_BYTES, tomllib.loads)
+    saved = read_toml(space.output / saved_recipe.PATH)
     tables = saved.get("corpus", {})
     for name in sorted(untouched.intersection(built.corpora)):
         corpus = built.corpora[name]

@@ -1,11 +1,9 @@
 """Finds a dataset's training text again, so that an independent trainer can be run on it."""
 
-import tomllib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tokenmill import limits
 from tokenmill.build import saved_recipe
 from tokenmill.build.recipe import Recipe, choose_recipe
 from tokenmill.build.tables import CorpusRecipe
@@ -15,7 +13,7 @@ from tokenmill.corpus.selection import Selection
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.dataset.dataset import Dataset
 from tokenmill.errors import InputError, VerificationError
-from tokenmill.runtime.files import read_tree
+from tokenmill.runtime.files import read_toml
 from tokenmill.runtime.progress import Reporter
 from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenizer.chat_template import template_of
@@ -70,7 +68,7 @@ def check_merges(
 
 def _saved_recipe(dataset: Dataset, runtime: Runtime) -> Recipe:
     """A file of a chat template is not beside it, but the tokenizer that was given it has it."""
-    tree = read_tree(dataset.locate(saved_recipe.PATH), limits.RECIPE_BYTES, tomllib.loads)
+    tree = read_toml(dataset.locate(saved_recipe.PATH))
     for name, corpus in dataset.manifest.corpora.items():
         if "chat_template" in (table := tree.get("corpus", {}).get(name, {})):
             source, _ = template_of(dataset.model(dataset.manifest.tokenizer_of(corpus)))

@@ -73,14 +73,12 @@ def check_destination(
     *,
     public: bool,
     private: bool,
-    force: bool,
 ) -> None:
     """Makes, before a build, the refusals that need no built dataset. It creates nothing."""
     branch = Branch.open(repo_id, None, reporter, public=public, private=private)
-    if not force:
-        with work_folder(None) as scratch:
-            destination = Destination.read(branch.at(branch.name), scratch, force=False)
-        refuse_losses(branch.repo_id, destination.losses(corpora, about))
+    with work_folder(None) as scratch:
+        destination = Destination.read(branch.at(branch.name), scratch, force=False)
+    refuse_losses(branch.repo_id, destination.losses(corpora, about))
 
 
 def publish(
@@ -214,25 +212,16 @@ def _breakages(old: Manifest, new: Manifest, parent: Snapshot) -> Iterator[str]:
                 f"this removes the corpus {name}: code that loads it will fail, and models trained "
                 f"on the old ids no longer match this dataset; {way_back}"
             )
-        elif _meaning_of_ids(old, name) != _meaning_of_ids(new, name):
+        elif _meaning_of_arrays(old, name) != _meaning_of_arrays(new, name):
             yield (
                 f"this changes the tokenizer of {name}: models trained on the old ids no longer "
                 f"match its arrays or its tokenizer; {way_back}"
             )
 
 
-def _meaning_of_ids(built: Manifest, name: str) -> tuple[object, ...]:
-    """What decides a corpus's ids. Another release may lay out `tokenizer.json` differently."""
+def _meaning_of_arrays(built: Manifest, name: str) -> object:
     folder = built.tokenizer_of(built.corpora[name])
-    record = built.tokenizers[folder]
-    return (
-        built.files.get(f"{folder}/vocab.json"),
-        record.merges_digest,
-        record.split_pattern,
-        record.changes or [],
-        record.bos,
-        list(record.special_tokens)[:1],
-    )
+    return built.meaning_of_ids(folder), built.tokenizers[folder].bos, built.tokenizers[folder].eos
 
 
 def _commit(

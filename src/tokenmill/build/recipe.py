@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tokenmill import limits, options
+from tokenmill import options
 from tokenmill.build.credentials import refuse_credentials
 from tokenmill.build.saved_paths import SavedPaths, local_path, map_paths
 from tokenmill.build.tables import (
@@ -116,8 +115,8 @@ def choose_recipe(
     named: Sequence[str] | Table, name: str | None, flags: Mapping[str, Any]
 ) -> Recipe:
     """`named` is a recipe, whose keys the flags override, or the training sources of one corpus."""
-    _check_publishable(named if isinstance(named, Mapping) else {"train": list(named)})
-    _check_publishable(flags)
+    refuse_credentials(named if isinstance(named, Mapping) else {"train": list(named)})
+    refuse_credentials(flags)
     given = options.tidy(flags, ABOUT_KEYS | CORPUS_KEYS)
     if isinstance(named, Mapping) or (len(named) == 1 and _is_recipe(named[0], given)):
         if name is not None or given.keys() & {"train", "valid", "test", "tokenizer"}:
@@ -153,17 +152,12 @@ def _is_recipe(name: str, flags: Mapping[str, Any]) -> bool:
     if not path.exists():  # a Hub address or a glob; but a source would need one of these flags
         return "vocab_size" not in flags and "tokenizer" not in flags
     with suppress(InputError):
-        return any(key.lower() == "corpus" for key in _read_table(path))
+        return any(key.lower() == "corpus" for key in files.read_toml(path))
     return False
 
 
 def _bundled() -> dict[str, Path]:
     return {path.stem: path for path in sorted(BUNDLED.glob("*.toml"))}
-
-
-def _read_table(path: Path) -> dict[str, Any]:
-    table: dict[str, Any] = files.read_tree(path, limits.RECIPE_BYTES, tomllib.loads)
-    return table
 
 
 def read_recipe(name: str, flags: Mapping[str, Any]) -> Recipe:
@@ -173,9 +167,9 @@ def read_recipe(name: str, flags: Mapping[str, Any]) -> Recipe:
         raise InputError(
             f"{name}: no such recipe file; the bundled recipes are {', '.join(_bundled())}"
         )
-    table = _read_table(path)
+    table = files.read_toml(path)
     with naming(name):
-        _check_publishable(table)
+        refuse_credentials(table)
         return _from_table(table, _from_here(flags), path.parent)
 
 
@@ -190,18 +184,6 @@ def _from_here(flags: Table) -> Table:
         key: map_paths(key, value, partial(anchored, key)) if key in CORPUS_KEYS else value
         for key, value in flags.items()
     }
-
-
-def _check_publishable(value: object, key: str = "") -> None:
-    if isinstance(value, Mapping):
-        for name, item in value.items():
-            _check_publishable(name, key or "a key")
-            _check_publishable(item, str(name))
-    elif isinstance(value, list | tuple | set):
-        for item in value:
-            _check_publishable(item, key)
-    elif isinstance(value, str):
-        refuse_credentials(key, value)
 
 
 def _from_table(table: Mapping[str, Any], flags: Mapping[str, Any], base: Path) -> Recipe:
@@ -228,9 +210,7 @@ def _from_table(table: Mapping[str, Any], flags: Mapping[str, Any], base: Path) 
     stated = {name: _stated(name, table) for name, table in tables.items()}
     notices = []
     for name, values in stated.items():
-        if "expect" in values and overrides.get("limit", values.get("limit")) != values.get(
-            "limit"
-        ):
+        if "expect" in values and overrides.get("limit") not in (None, values.get("limit")):
             del values["expect"]
             notices.append(f"{name}: the recipe's expected values do not apply under --limit")
     recipe = Recipe(

@@ -75,6 +75,7 @@ class Runner:
             step.name,
             runtime,
             space.stage,
+            space.staged,
             self.locate,
             journal=lambda: space.work / f"{step.key(runtime)}.journal",
             key_without=partial(step.key_without, runtime),

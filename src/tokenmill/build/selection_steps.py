@@ -36,17 +36,19 @@ def plan_selection(
     that new validation text does not train the tokenizer again.
     """
 
-    def selecting(label: str, asked: Mapping[str, SelectRequest]) -> Step[dict[str, SelectResult]]:
+    def select_step(
+        label: str, asked: Mapping[str, SelectRequest]
+    ) -> Step[dict[str, SelectResult]]:
         planned = select_all(f"select {label}", requests=asked, base=base, is_mixture=is_mixture)
         planned.layout = runtime.block_bytes, runtime.piece_bytes, _source_names(asked)
         return planned
 
     is_joint = select.needs_all_splits(requests, is_mixture)
-    joint = selecting(next(iter(requests)), requests) if is_joint else None
+    joint = select_step(next(iter(requests)), requests) if is_joint else None
     plans = {}
     for name, request in requests.items():
         selected = {
-            split: joint or selecting(f"{name} {split}", {name: request.only(split)})
+            split: joint or select_step(f"{name} {split}", {name: request.only(split)})
             for split in request.corpora
         }
         plans[name] = SelectionPlan(

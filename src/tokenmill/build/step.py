@@ -38,15 +38,12 @@ class Context(NamedTuple):
     name: str
     runtime: Runtime
     stage: Path  # the folder to write in, laid out like the dataset
+    staged: Callable[[str], Path]  # gives a path in it, whose folder exists
     locate: Callable[[str], Path]  # finds a file of an earlier step
     journal: Callable[[], Path]  # a file that outlasts a kill, for this step with this very key
     key_without: Callable[..., str]  # the step's key, less the arguments named
     output: Path  # the dataset's folder, as the last build left it
     earlier: Any  # the step's record in that build, whatever its key was, or None
-
-    def staged(self, path: str) -> Path:
-        (self.stage / path).parent.mkdir(parents=True, exist_ok=True)
-        return self.stage / path
 
 
 @dataclass(frozen=True)

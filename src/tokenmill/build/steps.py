@@ -151,7 +151,7 @@ def encode(
         for each in corpus.records(context.runtime)
     ]
     records = {
-        split: encoded.arrays[split].record(context.stage, folder_of(tokenizer), sources)
+        split: encoded.arrays[split].record(context.stage, _folder_of(tokenizer), sources)
         for split in splits
     }
     chat = None
@@ -160,7 +160,7 @@ def encode(
 
         kept = {
             split: replace(encoded.arrays[encoder.conversations_of(split)], stretches=()).record(
-                context.stage, folder_of(tokenizer)
+                context.stage, _folder_of(tokenizer)
             )
             for split in splits
         }
@@ -237,7 +237,7 @@ def mix(
     _make_folders(target := _target(context.stage, f"{name}_{split}", shard_tokens))
     mixed = mixture.mix(drawn, file_counts, seed, model, target, context.runtime, context.name)
     shuffle = structs.replace(mixed.shuffle, after=shares.after if shares else None)
-    record = mixed.array.record(context.stage, folder_of(tokenizer))
+    record = mixed.array.record(context.stage, _folder_of(tokenizer))
     by_split = {split: structs.replace(record, shuffle=shuffle)}
     return _result(Arrays(by_split, drawn=before | mixed.drawn))
 
@@ -250,7 +250,7 @@ def list_files(context: Context, *, name: str, names: dict[str, list[str]]) -> S
     return StepResult(path, [path])
 
 
-def folder_of(tokenizer: Step[TokenizerRecord]) -> str:
+def _folder_of(tokenizer: Step[TokenizerRecord]) -> str:
     return str(PurePosixPath(tokenizer.files[0]).parent)
 
 
@@ -317,7 +317,7 @@ def pack(
     opened, records = _opened(context, arrays, source_files, {}), {}
     with context.runtime.reporter.stage(context.name), naming(f"corpus {name}"):
         packers = {split: Packer(array, length, too_long) for split, array in opened.items()}
-        if too_long is None and TRAIN in packers:  # What a part holds out is too little to judge.
+        if too_long is None and TRAIN in packers:  # What a part holds out is too little to go by.
             check_few_too_long(packers.values(), length)
         for split, packer in packers.items():
             path = f"tokenized/{name}_{split}_packing.npy"

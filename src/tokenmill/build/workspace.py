@@ -105,7 +105,7 @@ class Workspace:
         copies = {}
         for name in sorted(old.corpora.keys() & new.corpora.keys()):
             before, after = (built.tokenizer_of(built.corpora[name]) for built in (old, new))
-            if _meaning_of_ids(old, before) == _meaning_of_ids(new, after):
+            if old.meaning_of_ids(before) == new.meaning_of_ids(after):
                 continue
             if copy := self._copy_tokenizer(old, before):
                 copies[before] = copy
@@ -186,12 +186,6 @@ class Workspace:
                 f"README.md had been edited, and is kept as {kept}; the card's text comes from the "
                 "recipe"
             )
-
-
-def _meaning_of_ids(built: Manifest, folder: str) -> object:
-    tokenizer = built.tokenizers[folder]
-    cutting = tokenizer.split_pattern, tokenizer.changes
-    return built.files.get(f"{folder}/vocab.json"), tokenizer.merges_digest, cutting
 
 
 def _write_durably(path: Path, content: bytes) -> None:

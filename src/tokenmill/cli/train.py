@@ -9,6 +9,8 @@ tokenizer.json and tokenizer_config.json.
 import argparse
 from pathlib import Path
 
+from msgspec import to_builtins
+
 from tokenmill import options
 from tokenmill.cli import flags
 from tokenmill.cli.console import Console
@@ -55,8 +57,6 @@ def run(args: argparse.Namespace, console: Console) -> None:
             saved_files.save(model, args.output, force=args.force)
             if args.merge_counts:
                 merge_counts.write(trained, args.merge_counts)
-    from msgspec import to_builtins  # late, since counting need not wait for it
-
     console.result(
         [
             f"Trained {model.size:,} tokens ({model.merge_count:,} merges) on "

@@ -1,6 +1,5 @@
 """How two datasets differ, from their manifests, recipes and tokenizers. No array is read."""
 
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -27,9 +26,7 @@ class Difference:
 
 
 def dataset_differences(a: Dataset, b: Dataset) -> Iterator[Difference]:
-    recipes = [
-        files.read_tree(d.locate(_RECIPE), limits.RECIPE_BYTES, tomllib.loads) for d in (a, b)
-    ]
+    recipes = [files.read_toml(d.locate(_RECIPE)) for d in (a, b)]
     tables_a, tables_b = (recipe.pop("corpus", {}) for recipe in recipes)
     for text in _changed_values(*map(_flattened, recipes)):
         yield Difference("settings", None, text)

@@ -41,15 +41,9 @@ class BenchmarkOverlap(Filter):
     names: list[str]  # this and the next: of each source
     first_items: list[int]
 
-    @classmethod
-    def of(
-        cls, benchmarks: Corpus, end_of_text: str | None, runtime: Runtime
-    ) -> "BenchmarkOverlap":
-        return _read_items(benchmarks, end_of_text, runtime)
-
     @property
-    def reason(self) -> str:
-        return reasons.CONTAMINATED
+    def reasons(self) -> Sequence[str]:
+        return [reasons.CONTAMINATED]
 
     def mask(self, block: Block) -> bytes:
         return self._find(block)[0]
@@ -106,7 +100,9 @@ def _advising_no_flag() -> Iterator[None]:
         ) from None
 
 
-def _read_items(benchmarks: Corpus, end_of_text: str | None, runtime: Runtime) -> BenchmarkOverlap:
+def read_benchmarks(
+    benchmarks: Corpus, end_of_text: str | None, runtime: Runtime
+) -> BenchmarkOverlap:
     most_words = runtime.budget // _BYTES_PER_WORD
     collector, first_items, too_short = _kernel.PassageCollector(most_words), [0], 0
     with runtime.reporter.stage("read benchmarks", benchmarks.size) as advance:

@@ -195,9 +195,8 @@ def _read(
 
 def _describe(sources: Sequence[Source], runtime: Runtime, advance: Advance) -> list[SourceRecord]:
     def describe(source: Source) -> SourceRecord:
-        if (
-            stored := (source.blob.name, source.blob.version, source.digest)
-        ) not in runtime.fingerprints:
+        stored = source.blob.name, source.blob.version, source.digest
+        if stored not in runtime.fingerprints:
             runtime.fingerprints[stored] = source.fingerprint()
         return SourceRecord(
             source.name,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import xxhash
 
@@ -30,13 +29,8 @@ def inverted(mask: bytes) -> bytes:
 
 @dataclass(frozen=True)
 class HashHoldout(Filter):
-    drops: ClassVar[bool] = False
     split: str
     fraction: float
-
-    @property
-    def reason(self) -> str:
-        return self.split
 
     def mask(self, block: Block) -> bytes:
         # Each split has a salt of its own, so that adding one leaves the others as they are.
@@ -51,16 +45,11 @@ class HashHoldout(Filter):
 class Tail(Filter):
     """Holds out all from one place on, where there are too few documents to choose by hash."""
 
-    drops: ClassVar[bool] = False
     start: TailStart
     place: Place  # of the block in which it starts
     document: int  # in that block
     cut: int | None = None  # the byte of that block, if it starts inside the document
     ends_head: bool = True  # whether what stays of a cut document gets an end-of-text token
-
-    @property
-    def reason(self) -> str:
-        return VALID
 
     def mask(self, block: Block) -> bytes:
         """A document that is cut counts as held out, so that its copies leave the training text."""

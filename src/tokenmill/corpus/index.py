@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import BinaryIO, ClassVar, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy
 
@@ -89,7 +89,7 @@ def index_documents(stages: Stages, model: Model, reader: Reader) -> TaskIndex:
 def _numbered(
     index: TaskIndex, file: BinaryIO, stages: Stages, boundaries: Boundaries, reader: Reader
 ) -> Iterator[_WholeDocuments]:
-    """Judges the documents on all threads, and enters them in the index in their order."""
+    """Filters the documents on all threads, and enters them in the index in their order."""
     long: _LongDocument | None = None
 
     def add(filtered: _FilteredBlock, rows: range) -> _WholeDocuments:
@@ -167,12 +167,7 @@ def _apply_filters(stages: Stages, block: Block) -> _FilteredBlock:
 class _Verdict(Filter):
     """A holdout's choice of one document."""
 
-    drops: ClassVar[bool] = False
     is_chosen: int
-
-    @property
-    def reason(self) -> str:
-        return ""
 
     def mask(self, block: Block) -> bytes:
         return bytes([self.is_chosen])
@@ -184,7 +179,7 @@ class _LongDocument:
     def __init__(self, stages: Stages, table: Table, label: str, runtime: Runtime) -> None:
         self._stages, self._label = stages, label
         self._fingerprints = stages.matcher.fingerprints(table) if stages.matcher else None
-        self._is_joined = any(stage.drops for stage, _ in stages.filters)
+        self._is_joined = any(stage.reasons for stage, _ in stages.filters)
         memory_per_byte = max((stage.memory_per_byte for stage, _ in stages.filters), default=1)
         self._room = self._longest = min(limits.ROW_BYTES, runtime.budget // memory_per_byte)
         self._parts: list[bytes] = []
@@ -205,10 +200,10 @@ class _LongDocument:
             )
 
     def end(self, row: int) -> _FilteredBlock:
-        """Judges it as a block of its own. The holdouts have judged it by its last part."""
+        """Filters it as a block of its own. The holdouts have decided by its last part."""
         last, document, text = self._last, self._document, b"".join(self._parts)
         filters = [
-            (stage if stage.drops else _Verdict(stage.mask(last)[document]), fate)
+            (stage if stage.reasons else _Verdict(stage.mask(last)[document]), fate)
             for stage, fate in self._stages.filters
         ]
         is_ended = document < len(last.ends) // 8

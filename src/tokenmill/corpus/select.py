@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from tokenmill.corpus import reasons
-from tokenmill.corpus.contamination import BenchmarkOverlap, find_benchmarks
+from tokenmill.corpus.contamination import find_benchmarks, read_benchmarks
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
 from tokenmill.corpus.reader import Reader
@@ -88,7 +88,7 @@ class SelectResult(Record, frozen=True):
 
 
 def first_filters(request: SelectRequest) -> Iterator[Filter]:
-    """Those that judge every document, before any is held out."""
+    """Those that see every document, before any is held out."""
     if conditions := request.filters.conditions:
         from tokenmill.corpus.where import Where
 
@@ -96,9 +96,9 @@ def first_filters(request: SelectRequest) -> Iterator[Filter]:
 
 
 def _training_filters(request: SelectRequest, model: Model, runtime: Runtime) -> Iterator[Filter]:
-    """Those that judge what the holdouts leave for training."""
+    """Those that see what the holdouts leave for training."""
     if request.benchmarks:
-        yield BenchmarkOverlap.of(request.benchmarks, model.separator, runtime)
+        yield read_benchmarks(request.benchmarks, model.separator, runtime)
     if request.filters.sample:
         yield Sample(request.filters.sample)
 

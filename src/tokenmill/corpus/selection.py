@@ -12,9 +12,9 @@ from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.holdout import Tail, holdouts
 from tokenmill.corpus.reader import BlockResult, Reader
 from tokenmill.corpus.record import Holdout
+from tokenmill.corpus.sample import training_sample
 from tokenmill.corpus.splits import TRAIN, VALID
 from tokenmill.corpus.stages import Filter
-from tokenmill.corpus.training_sample import training_sample
 from tokenmill.errors import TokenmillError
 from tokenmill.runtime.spill import read_group
 from tokenmill.sources.block import BAD_ROW, Block

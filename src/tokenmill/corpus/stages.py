@@ -23,26 +23,20 @@ Transform = Callable[[Block], Block]
 
 
 class Filter(Protocol):
-    """Judges each document by itself. It must be picklable, for Dask's workers."""
+    """Decides on each document by itself. It must be picklable, for Dask's workers."""
 
-    # If not, `reason` is the split that holds out what it chooses.
-    drops: ClassVar[bool] = True
     # Whether a later copy of a document that it drops is still a duplicate.
     leaves_originals: ClassVar[bool] = False
     names_matches: ClassVar[bool] = False  # through `matched`
 
     @property
-    def reason(self) -> str:
-        """Why it drops a document, as the list of dropped documents says."""
-
-    @property
     def reasons(self) -> Sequence[str]:
-        """For a filter that tells several apart."""
-        return [self.reason]
+        """Why it drops documents, as their list says. A holdout drops none, so it has none."""
+        return ()
 
     @property
     def memory_per_byte(self) -> int:
-        """What it takes to join a long document and judge it."""
+        """What it takes to join a long document and filter it."""
         return 4
 
     @property
@@ -53,7 +47,7 @@ class Filter(Protocol):
     def check_sources(
         self, sources: Sequence[Source], boundaries: Boundaries, runtime: Runtime
     ) -> None:
-        """Refuses one that it could not judge, before the pass."""
+        """Refuses one that it could not filter, before the pass."""
         return
 
     def mask(self, block: Block) -> bytes:

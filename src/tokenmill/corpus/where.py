@@ -36,12 +36,8 @@ class Where(Filter):
     spares_plain_text: bool = False  # which then loses only what is known to fail
 
     @property
-    def reason(self) -> str:
-        return reasons.WHERE
-
-    @property
     def reasons(self) -> Sequence[str]:
-        return [f"{self.reason}{condition.text}" for condition in self.conditions]
+        return [f"{reasons.WHERE}{condition.text}" for condition in self.conditions]
 
     @cached_property
     def columns(self) -> Sequence[str]:

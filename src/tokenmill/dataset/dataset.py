@@ -1,6 +1,5 @@
 """A dataset: its manifest and its files, in a folder or on the Hub."""
 
-import json
 import os
 import re
 from collections.abc import Callable
@@ -141,9 +140,7 @@ class Dataset:
             corpus = self.corpus(part)
             names = [source.name for source in corpus.sources_of(split)]
             if corpus.file_names:
-                listed = read_tree(
-                    self.locate(corpus.file_names), limits.MANIFEST_BYTES, json.loads
-                )
+                listed = read_tree(self.locate(corpus.file_names), limits.MANIFEST_BYTES)
                 names = listed.get(split, listed[TRAIN])
             files += [(part, each) for each in names]
         return files

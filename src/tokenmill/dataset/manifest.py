@@ -1,6 +1,5 @@
 """`build/manifest.json`: what a dataset holds and where it came from."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -126,6 +125,12 @@ class Manifest(Record, frozen=True):
         arrays = self.corpora[corpus.part_of[0]].arrays if corpus.part_of else corpus.arrays
         return next(iter(arrays.values())).tokenizer
 
+    def meaning_of_ids(self, folder: str) -> object:
+        """What decides a tokenizer's ids. Another release may lay out its files differently."""
+        record = self.tokenizers[folder]
+        vocab = self.files.get(f"{folder}/vocab.json")
+        return vocab, record.merges_digest, record.split_pattern, record.changes or []
+
     def parts_of(self, mixture: str) -> list[str]:
         return [name for name, corpus in self.corpora.items() if mixture in corpus.part_of]
 
@@ -136,7 +141,7 @@ class Manifest(Record, frozen=True):
 
 def read_manifest(path: Path) -> Manifest:
     """Reads a manifest that anyone may have written. No path in the result leaves its folder."""
-    tree = files.read_tree(path, limits.MANIFEST_BYTES, json.loads)
+    tree = files.read_tree(path, limits.MANIFEST_BYTES)
     version = tree.get("format_version") if isinstance(tree, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise NewerFormatError(f"{path} has format version {version}; upgrade tokenmill to read it")

@@ -1,10 +1,12 @@
 """Reading and writing files so that nothing is lost."""
 
 import filecmp
+import hashlib
 import json
 import os
 import re
 import shutil
+import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain, compress
@@ -57,9 +59,12 @@ def read_tree(path: Path, limit: int, parse: Callable[[str], Any] = json.loads) 
     return tree
 
 
-def sha256(path: Path) -> str:
-    import hashlib
+def read_toml(path: Path) -> dict[str, Any]:
+    table: dict[str, Any] = read_tree(path, limits.RECIPE_BYTES, tomllib.loads)
+    return table
 
+
+def sha256(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:
         # `hashlib.file_digest` would take the interpreter lock sixteen times as often.

@@ -88,9 +88,8 @@ class Runtime:
     output: Path | None = None  # where the job writes, which may lie within a folder of sources
     # The hashes of the files read so far, since one may serve both the tokenizer and a split.
     fingerprints: dict[object, str] = field(default_factory=dict, compare=False)
-    objects: dict[str, object] = field(
-        default_factory=dict, compare=False
-    )  # Python's rows, by name
+    # The rows that a Python program has given, by their names as sources.
+    objects: dict[str, object] = field(default_factory=dict, compare=False)
     # The processes that run chat templates. They end when the runtime is dropped.
     renderers: dict[bytes, Any] = field(default_factory=dict, compare=False)
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
@@ -52,8 +53,6 @@ def clear(folder: Path, but: str | None = None) -> None:
 def work_folder(output: Path | None) -> Iterator[Path]:
     """An empty folder on the same disk as `output`. What a killed run left there is cleared."""
     if output is None:
-        import tempfile
-
         with tempfile.TemporaryDirectory(prefix="tokenmill-") as temporary:
             yield Path(temporary)
         return

@@ -13,7 +13,8 @@ from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources.detection import HEAD_BYTES, FileKind, detect, expected_kind
 from tokenmill.sources.endings import Endings
 from tokenmill.sources.listing import File
-from tokenmill.sources.source import USUAL_END_OF_TEXT, ReadOptions, SmallText
+from tokenmill.sources.source import ReadOptions, SmallText
+from tokenmill.tokenizer.model import END_OF_TEXT
 
 _PARALLEL_REQUESTS = 8
 _PEEKED_FILES = 3  # remote ones, of a listing that is not read whole
@@ -101,7 +102,7 @@ def _kind_of(
     if format:
         reading = replace(reading, input_format="text")
     kind, head = detect(file.blob, file.label, reading)
-    if format and kind.format == "text" and USUAL_END_OF_TEXT.encode() not in head:
+    if format and kind.format == "text" and END_OF_TEXT.encode() not in head:
         kind = kind._replace(format=format)
     is_small = 0 < len(head) < HEAD_BYTES
     return kind, SmallText(len(head), xxhash.xxh3_128_intdigest(head)) if is_small else None

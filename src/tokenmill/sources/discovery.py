@@ -27,7 +27,8 @@ from tokenmill.sources.listing import File, Listing
 from tokenmill.sources.local import STANDARD_LIBRARY, list_local
 from tokenmill.sources.names import public_name, with_short_names
 from tokenmill.sources.objects import OBJECT_PREFIX, list_object
-from tokenmill.sources.source import USUAL_END_OF_TEXT, ReadOptions, Source
+from tokenmill.sources.source import ReadOptions, Source
+from tokenmill.tokenizer.model import END_OF_TEXT
 from tokenmill.units import counted, format_size
 
 _MEMBER_BYTES = 1_200  # of memory for each member of an archive, beside its name
@@ -53,7 +54,7 @@ def discover(
     reading: ReadOptions,
     runtime: Runtime,
     base: Path = Path(),
-    end_of_text: str | None = USUAL_END_OF_TEXT,
+    end_of_text: str | None = END_OF_TEXT,
     *,
     split: str | None = "train",
     columns: Sequence[str] | None = (),

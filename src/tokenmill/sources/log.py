@@ -62,9 +62,8 @@ class ReadLog:
             )
         # A replacement stands for one byte or so, and takes three.
         replaced = self["replacements"]
-        if (
-            share := replaced / max(self["text_bytes"] - 2 * replaced, replaced, 1)
-        ) > ALARMING_SHARE:
+        share = replaced / max(self["text_bytes"] - 2 * replaced, replaced, 1)
+        if share > ALARMING_SHARE:
             said.append(
                 f"WARNING: {share:.1%} of the text of {label} was replaced. So much usually means "
                 "the wrong format; check --encoding and --input-format"

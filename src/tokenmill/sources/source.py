@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import msgspec
+
 from tokenmill.errors import InputError
 from tokenmill.options import group, option
 from tokenmill.sources.blobs import Blob, digest_of
@@ -17,7 +19,6 @@ SOURCE_HELP = (
     "hf://datasets/USER/REPO[@REV]/PATH; - is standard input"
 )
 
-USUAL_END_OF_TEXT = "<|endoftext|>"
 _SEPARATOR_NAMES = ("line", "paragraph", "none")
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 SEPARATOR_BYTES = 1_024  # a search for a cut looks twice as far around it
@@ -45,8 +46,6 @@ class ChatOptions:
     @property
     def template_variables(self) -> dict[str, Any]:
         """A value is JSON or else, like `date_string=1 May`, a string."""
-        import msgspec
-
         variables = {}
         for stated in self.template_option:
             name, is_pair, value = stated.partition("=")

@@ -18,14 +18,14 @@ _REPLACEMENT = "\ufffd".encode()
 
 def replace_unencodable_bytes(boundaries: Boundaries, block: Block) -> Block:
     """Replaces each character that holds such a byte, except within a special token."""
-    text, lacking = block.text, boundaries.model.unencodable_bytes
-    if len(text.translate(None, lacking)) == len(text):
+    text, unencodable = block.text, boundaries.model.unencodable_bytes
+    if len(text.translate(None, unencodable)) == len(text):
         return block
     passages = boundaries.splitter.passages(block.for_kernel())
     followers = [*(start for start, _ in passages[1:]), len(text)]
     parts, moved, size, count = [], {}, 0, 0
     for (start, stop), following in zip(passages, followers, strict=True):
-        passage, replaced = _characters(lacking).subn(_REPLACEMENT, text[start:stop])
+        passage, replaced = _characters(unencodable).subn(_REPLACEMENT, text[start:stop])
         parts += [passage, text[stop:following]]
         moved[following] = size = size + len(passage) + following - stop
         count += replaced
@@ -34,9 +34,9 @@ def replace_unencodable_bytes(boundaries: Boundaries, block: Block) -> Block:
 
 
 @cache
-def _characters(lacking: bytes) -> re.Pattern[bytes]:
+def _characters(unencodable: bytes) -> re.Pattern[bytes]:
     def among(first: int, last: int) -> bytes:
-        found = b"".join(b"\\x%02x" % byte for byte in lacking if first <= byte <= last)
+        found = b"".join(b"\\x%02x" % byte for byte in unencodable if first <= byte <= last)
         return b"[%s]" % found if found else b"(?!)"
 
     return re.compile(

@@ -129,9 +129,8 @@ def list_url(spec: str, reading: ReadOptions, runtime: Runtime) -> Listing:
             for path, details in listed.items()
             if not (_is_folder(details) or path.endswith("/"))
         }
-    if not (
-        paths := [pattern] if pattern in found else in_order_of_paths(named_by(pattern, found))
-    ):
+    paths = [pattern] if pattern in found else in_order_of_paths(named_by(pattern, found))
+    if not paths:
         raise InputError(f"{name} {'matches' if is_glob else 'holds'} no files")
 
     def file_at(path: str) -> File:

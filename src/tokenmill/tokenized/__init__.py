@@ -1,1 +1,1 @@
-"""Token arrays: writing, loading, batches, and other trainers' formats."""
+"""Token arrays: their writer, shuffles, mixtures, packed rows, and other trainers' formats."""

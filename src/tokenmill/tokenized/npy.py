@@ -6,7 +6,7 @@ import threading
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
@@ -37,16 +37,15 @@ def shard_path(path: Path, number: int) -> Path:
     return path.with_name(f"{path.stem}_{number:05d}{path.suffix}")
 
 
-def offsets_path(ids: Path) -> Path:
-    """`NAME_ids.npy` and `NAME.npy` both have their offsets in `NAME_offsets.npy`."""
-    return ids.with_name(f"{ids.name.removesuffix('.npy').removesuffix('_ids')}_offsets.npy")
+def companion_path(ids: Path, name: str) -> Path:
+    """`NAME_ids.npy` and `NAME.npy` both have their offsets in `NAME_offsets.npy`, and so on."""
+    return ids.with_name(f"{ids.name.removesuffix('.npy').removesuffix('_ids')}_{name}.npy")
 
 
-def existing_shards(path: Path) -> list[Path]:
-    shards: list[Path] = []
-    while shard_path(path, len(shards)).exists():
-        shards.append(shard_path(path, len(shards)))
-    return shards
+def existing_files(path: Path) -> list[Path]:
+    """That file or, where there is none, the shards that are numbered after it."""
+    shards = (shard_path(path, number) for number in range(limits.SHARDS))
+    return [path] if path.exists() else list(takewhile(Path.exists, shards))
 
 
 class NpyFiles:
@@ -74,8 +73,7 @@ class NpyFiles:
 
     @classmethod
     def named(cls, path: Path) -> "NpyFiles":
-        """That file or, where there is none, the shards that are numbered after it."""
-        files = cls([path] if path.exists() else existing_shards(path) or [path])
+        files = cls(existing_files(path) or [path])
         if files.id_bytes == 1:
             raise InputError(f"{path} holds {files.dtype}, and not ids")
         return files

@@ -22,7 +22,7 @@ from tokenmill.tokenized.exports import (
     check_format,
     export_array,
 )
-from tokenmill.tokenized.npy import NpyFiles, existing_shards, offsets_path
+from tokenmill.tokenized.npy import NpyFiles, companion_path, existing_files
 from tokenmill.tokenized.record import PackingRecord
 from tokenmill.tokenized.writer import Target
 from tokenmill.tokenizer.model import Model
@@ -43,10 +43,10 @@ def check_target(
     if target.is_dir():
         raise InputError(f"{target} is a folder; name a file")
     check_ending(target, output)
-    check_format(_format(output), model, output.shard_tokens, has_mask)
-    if output.pack and _format(output) not in ("npy", "parquet"):
-        raise InputError(f"the {_format(output)} format has no rows; leave out --pack")
-    is_taken = _format(output) == "npy" and target.exists() and target.stat().st_size
+    check_format(output.only_format, model, output.shard_tokens, has_mask)
+    if output.pack and output.only_format not in ("npy", "parquet"):
+        raise InputError(f"the {output.only_format} format has no rows; leave out --pack")
+    is_taken = output.only_format == "npy" and target.exists() and target.stat().st_size
     if is_taken and not (force or _earlier_array(target)):
         raise InputError(
             f"{target} exists, and tokenmill did not write it; choose another name or add --force"
@@ -63,18 +63,18 @@ def encode_to_file(
     *,
     force: bool,
 ) -> StandaloneArray:
-    format, is_npy = _format(output), _format(output) == "npy"
+    format, is_npy = output.only_format, output.only_format == "npy"
     staged = runtime.scratch / "output" / target.name
     staged.parent.mkdir()
     ids = staged if is_npy else runtime.scratch_file(".npy")
     shard_tokens = output.shard_tokens if is_npy else None
-    targets = {TRAIN: Target(ids, offsets_path(ids), shard_tokens)}
+    targets = {TRAIN: Target(ids, companion_path(ids, "offsets"), shard_tokens)}
     array = encode(corpus, selection, model, targets, runtime).arrays[TRAIN]
     made, packing = array.paths, None
     if output.pack:
         from tokenmill.tokenized.packer import Packer, check_few_too_long
 
-        packer, path = Packer(array, output.pack, output.too_long), targets[TRAIN].path_of(_PACKING)
+        packer, path = Packer(array, output.pack, output.too_long), companion_path(ids, _PACKING)
         if output.too_long is None:
             check_few_too_long([packer], output.pack)
         packing = packer.write(path, path.name, runtime)
@@ -106,10 +106,6 @@ def encode_to_file(
     return StandaloneArray(written, array, packing)
 
 
-def _format(output: OutputOptions) -> str:
-    return output.format[0] if output.format else "npy"
-
-
 def _refuse_other_shards(shards: list[Path]) -> None:
     """Trainers take shards by a glob, so one left from a longer array would be trained on."""
     stem = glob.escape(shards[0].stem)
@@ -121,18 +117,18 @@ def _refuse_other_shards(shards: list[Path]) -> None:
 
 def _earlier_array(target: Path) -> list[Path]:
     """The files of an array that an earlier run wrote here, known by offsets that fit it."""
-    ids = [target] if target.exists() else existing_shards(target)
+    ids = existing_files(target)
     try:
-        offsets = NpyFiles([offsets_path(target)])
+        offsets = NpyFiles([companion_path(target, "offsets")])
         end = int.from_bytes(offsets.read(max(len(offsets) - 1, 0), len(offsets)), "little")
         if ids and end != len(NpyFiles(ids)):
             return []
     except InputError:
         return []
-    mask, packing = map(Target(target, offsets_path(target)).path_of, (MASK, _PACKING))
+    mask, packing = companion_path(target, MASK), companion_path(target, _PACKING)
     beside = []
     with suppress(InputError):
-        files = NpyFiles([mask] if mask.exists() else existing_shards(mask) or [mask])
+        files = NpyFiles(existing_files(mask) or [mask])
         beside += files.paths if (files.dtype, len(files)) == ("bool", end) else []
     with suppress(InputError):
         beside += Packing.open(packing, 0).files.paths

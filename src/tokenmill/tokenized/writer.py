@@ -8,7 +8,7 @@ import xxhash
 
 from tokenmill import _kernel
 from tokenmill.tokenized.array import IDS, MASK, TokenArray
-from tokenmill.tokenized.npy import NpyWriter
+from tokenmill.tokenized.npy import NpyWriter, companion_path
 
 
 class Target(NamedTuple):
@@ -16,11 +16,6 @@ class Target(NamedTuple):
     offsets: Path
     shard_tokens: int | None = None
     origins: Path | None = None  # only a dataset's arrays have them
-
-    def path_of(self, name: str) -> Path:
-        """`NAME_ids.npy` and `NAME.npy` both have their mask in `NAME_mask.npy`."""
-        stem = self.ids.name.removesuffix(".npy").removesuffix("_ids")
-        return self.ids if name == IDS else self.ids.with_name(f"{stem}_{name}.npy")
 
 
 class Extent(NamedTuple):
@@ -49,7 +44,11 @@ class ArrayWriter:
         self.end = Extent()
         self._offsets = NpyWriter(target.offsets, 8)
         self._arrays = {
-            name: NpyWriter(target.path_of(name), size, target.shard_tokens)
+            name: NpyWriter(
+                target.ids if name == IDS else companion_path(target.ids, name),
+                size,
+                target.shard_tokens,
+            )
             for name, size in item_bytes.items()
         }
 

@@ -1,1 +1,1 @@
-"""Split patterns, training, the `Tokenizer`, and tokenizer files."""
+"""A tokenizer as data, its files, and the coder. It knows no corpus."""

@@ -37,11 +37,6 @@ class Documents:
     def is_open(self) -> bool:
         return len(self.text) > int.from_bytes(self.ends[-8:], "little")
 
-    @property
-    def text_bytes(self) -> int:
-        """The size of the text without its separators."""
-        return len(self.text) - len(self.ends) // 8 * len(self.separator)
-
     def span(self, document: int) -> tuple[int, int]:
         """Where a document's text starts and stops, without its separator."""
         ends = memoryview(self.ends).cast("Q")

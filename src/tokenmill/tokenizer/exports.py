@@ -96,10 +96,8 @@ def _install(contents: Mapping[Path, _Content], force: bool) -> list[Path]:
             draft = stack.enter_context(files.writing(path, replace=force))
             with draft.open("wb") as file:
                 content(file.write)
-            if not force and path.is_file() and files.sha256(path) != files.sha256(draft):
-                raise InputError(
-                    f"{path} exists, with other content; choose another name or add --force"
-                )
+            if not force:
+                files.check_replaceable(draft, path)
     return list(contents)
 
 

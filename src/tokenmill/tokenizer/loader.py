@@ -1,10 +1,9 @@
 """Finding a tokenizer's files, here or on the Hub, and choosing their reader."""
 
 import codecs
-import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,17 +14,17 @@ from tokenmill.errors import InputError, naming
 from tokenmill.options import group, option
 from tokenmill.runtime import files
 from tokenmill.tokenizer import saved_files
+from tokenmill.tokenizer.disagreements import disagreements
 from tokenmill.tokenizer.formats import (
     hf,
     hf_config,
-    hf_pipeline,
     minbpe,
     pair,
     sentencepiece,
     tekken,
     tiktoken,
 )
-from tokenmill.tokenizer.formats.checks import brief, expect, utf8
+from tokenmill.tokenizer.formats.checks import brief, read_content, read_settings, utf8
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.options import TokenizerOptions
 from tokenmill.tokenizer.pretokenizers import PreTokenizer
@@ -210,7 +209,7 @@ def _from_folder(folder: Path, given: _Overrides) -> Model:
 
 def _from_named_files(find: Find, given: _Overrides, location: object) -> Model:
     if path := find("tokenizer.json"):
-        return _from_json(_content(path), path, find)
+        return _from_json(read_content(path), path, find)
     if vocab := _first(find, _VOCAB_NAMES):
         return _from_pair(vocab, _first(find, _MERGES_NAMES), find, given)
     if path := _first(find, _SINGLE_NAMES):
@@ -246,7 +245,7 @@ def _from_file(path: Path, given: _Overrides, find: Find | None = None) -> Model
             return _from_pair(vocab, path, find, given)
         raise InputError(f"{path}: merges give no ids; put their vocab.json beside them")
     if name.endswith(".json") or start.lstrip().startswith((b"{", b'["', b"[[")):
-        content = _content(path)
+        content = read_content(path)
         if name == "tokenizer.json" or re.search(rb'"model"\s*:\s*\{', content):
             return _from_json(content, path, find)
         if re.search(rb'"default_vocab_size"\s*:', content):
@@ -266,28 +265,13 @@ def _from_file(path: Path, given: _Overrides, find: Find | None = None) -> Model
     raise InputError(f"{path} looks like {kind}; tokenmill reads BPE from {_WANTED}")
 
 
-def _tree(path: Path) -> Any:
-    return files.read_tree(path, limits.TOKENIZER_FILE_BYTES)
-
-
-def _content(path: Path) -> bytes:
-    return files.read_bytes(path, limits.TOKENIZER_FILE_BYTES).removeprefix(codecs.BOM_UTF8)
-
-
-def _settings(path: Path | None) -> dict[str, Any]:
-    if path is None:
-        return {}
-    with naming(path):
-        return expect(files.read_tree(path, limits.TOKENIZER_SETTINGS_BYTES), dict, "the content")
-
-
 def _config(find: Find) -> dict[str, Any]:
     """tokenizer_config.json, with what `transformers` would take from the files beside it."""
-    config = _settings(find(_CONFIG))
+    config = read_settings(find(_CONFIG))
     if hf_config.is_marked(config):
         return config
     if "added_tokens_decoder" not in config:
-        for key, token in _settings(find("special_tokens_map.json")).items():
+        for key, token in read_settings(find("special_tokens_map.json")).items():
             config[key] = token | {"__type": "AddedToken"} if isinstance(token, dict) else token
     templates = _chat_templates(find)
     if list(templates) == ["default"]:
@@ -318,7 +302,7 @@ def _from_pair(vocab: Path, merges: Path | None, find: Find, given: _Overrides) 
     if config.get("add_prefix_space"):
         raise InputError(f"{find(_CONFIG)} sets add_prefix_space, which changes text")
     added = None if "added_tokens_decoder" in config else find("added_tokens.json")
-    if added and _tree(added):
+    if added and files.read_tree(added, limits.TOKENIZER_FILE_BYTES):
         raise InputError(f"{added} does not say how its tokens match; name a tokenizer.json")
     owner = str(config.get("tokenizer_class") or "GPT2Tokenizer")
     if given.pre_tokenizer is None and not _GPT2_CLASSES.fullmatch(owner):
@@ -331,66 +315,3 @@ def _from_pair(vocab: Path, merges: Path | None, find: Find, given: _Overrides) 
         model = replace(model, pre_tokenizer=given.pre_tokenizer)
     with naming(vocab):
         return hf.with_config(model, config) if config else model
-
-
-def disagreements(folder: Path) -> Iterator[str]:
-    """Each way in which the five saved files are damaged or contradict each other."""
-    main = folder / "tokenizer.json"
-    try:
-        config = _settings(folder / _CONFIG)
-    except InputError as error:
-        yield error.message
-        config = None
-    try:
-        content = _content(main)
-        with naming(main):
-            model = hf.read(content, config or {"saved_by": "tokenmill"})
-    except InputError as error:
-        yield error.message
-        return
-    # Files that were kept as they came may hold anything.
-    if config is not None and not hf_config.is_kept(config):
-        file = hf.parse(content)
-        wanted = hf_pipeline.pipeline_json(model)["decoder"]
-        if not isinstance(file.decoder, dict) or file.decoder.get("type") != wanted["type"]:
-            yield f"{main}: its decoder is not {wanted['type']}"
-        for key in ("truncation", "padding", "post_processor"):
-            if getattr(file, key):
-                yield f"{main}: its {key} would change the ids in HF"
-        # Release 0.1 did not state the names of the inputs.
-        wanted = hf_config.of(model)
-        found = {key: config.get(key) for key in wanted} | {"model_input_names": None}
-        if found != (wanted := wanted | {"model_input_names": None}):
-            yield f"{folder / _CONFIG} disagrees with tokenizer.json: {_difference(found, wanted)}"
-    del content
-    for name in ("vocab.json", "merges.json", "merges.txt"):
-        try:
-            if difference := _difference_from_written(folder / name, model):
-                yield f"{folder / name} disagrees with tokenizer.json: {difference}"
-        except InputError as error:
-            yield error.message
-
-
-def _difference_from_written(path: Path, model: Model) -> str | None:
-    """How a saved file differs from what `model` would write. Its layout alone may differ."""
-    written = bytearray()
-    saved_files.WRITERS[path.name](model, written.extend)
-    if files.read_bytes(path, limits.TOKENIZER_FILE_BYTES) == written:
-        return None
-    if path.suffix == ".json":
-        found, wanted = _tree(path), json.loads(written)
-    else:
-        found = [line.split(" ") for line in pair.merge_entries(path)]
-        wanted = [line.split(" ") for line in written.decode().split("\n")[1:-1]]
-    return None if found == wanted else _difference(found, wanted)
-
-
-def _difference(found: Any, wanted: Any) -> str:
-    if type(found) is not type(wanted):
-        return f"it holds {brief(found)}"
-    if isinstance(wanted, list):
-        found, wanted = (dict(enumerate(merges)) for merges in (found, wanted))
-    key = next(k for k in wanted | found if k not in found or found[k] != wanted.get(k, ...))
-    entry = f"merge {key}" if isinstance(key, int) else brief(key)
-    has, needs = (brief(side[key]) if key in side else "absent" for side in (found, wanted))
-    return f"{entry} is {has} here and {needs} there"

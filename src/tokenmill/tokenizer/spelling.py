@@ -13,10 +13,6 @@ ALPHABET = "".join(
 _BYTES = codecs.charmap_build("\0" + ALPHABET[1:])
 
 
-def spell(token: bytes) -> str:
-    return codecs.charmap_decode(token, "strict", ALPHABET)[0]
-
-
 def unspell(spelling: str) -> bytes:
     """Raises UnicodeEncodeError for a character outside the alphabet."""
     if "\0" in spelling:

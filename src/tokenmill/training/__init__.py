@@ -1,1 +1,1 @@
-"""Counting pre-tokens, and learning merges from the counts."""
+"""Counting pre-tokens, learning merges from the counts, and the public `Tokenizer`."""

@@ -1,5 +1,6 @@
 """A tokenizer as a manifest describes it."""
 
+import hashlib
 from typing import Any
 
 from tokenmill import _kernel
@@ -64,8 +65,6 @@ def _recorded(training: TrainOptions) -> dict[str, Any]:
 
 def merges_digest(model: Model) -> str:
     """The SHA-256 of the lines `left.hex() + " " + right.hex() + "\\n"`."""
-    import hashlib
-
     digest, alphabet = hashlib.sha256(), [b"%02x" % byte for byte in range(256)]
     _kernel.write_merges(digest.update, alphabet, model.table, " ", "\n")
     digest.update(b"\n" * bool(model.merge_count))

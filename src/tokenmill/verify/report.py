@@ -28,6 +28,8 @@ class Coverage:
 
 @dataclass
 class Report:
+    """Its fields are the keys of the stored file, so they keep their names."""
+
     # None under --no-verify. It is never False, since a failure raises an error.
     passed: bool | None = None
     judge: str | None = None  # the release of HF `tokenizers` that was the reference

@@ -7,6 +7,7 @@ from tokenmill.dataset.dataset import Dataset
 from tokenmill.errors import VerificationError
 from tokenmill.runtime import files
 from tokenmill.tokenizer import loader
+from tokenmill.tokenizer.disagreements import disagreements
 from tokenmill.tokenizer.model import Model
 from tokenmill.tokenizer.saved_files import FILE_NAMES, NEW_TOKENS
 from tokenmill.training.record import describe
@@ -22,7 +23,7 @@ def load_tokenizer(dataset: Dataset, folder: str) -> Model:
 
 def check_tokenizer(dataset: Dataset, folder: str, model: Model) -> None:
     place = dataset.locate(f"{folder}/tokenizer.json").parent
-    if problem := next(loader.disagreements(place), None):
+    if problem := next(disagreements(place), None):
         raise VerificationError(problem)
     stated = dataset.manifest.tokenizers[folder]
     history = {key: getattr(stated, key) for key in ("training", "origin", "extension")}

@@ -36,13 +36,13 @@ def _outcome(facts: Facts) -> Iterator[str]:
     yield f"The build passed {counted(len(found.checked), 'check')} ({kinds}), which"
     yield f"`{report.PATH}` lists."
     if found.judged:
-        documents = sum(judged.documents for judged in found.judged.values())
-        tokens = sum(judged.tokens for judged in found.judged.values())
+        documents = sum(each.documents for each in found.judged.values())
+        tokens = sum(each.tokens for each in found.judged.values())
         yield (
-            f"As an independent judge, {code(found.judge)} gave the same ids for "
+            f"As an independent reference, {code(found.judge)} gave the same ids for "
             f"{counted(documents, 'document')} ({counted(tokens, 'token')})."
         )
     else:
-        yield f"The independent judge was {code(found.judge)}."
+        yield f"The independent reference was {code(found.judge)}."
     if any(tokenizer.changes for tokenizer in facts.manifest.tokenizers.values()):
         yield "Where a tokenizer changes the text, the hashes prove what the ids decode to."

@@ -9,7 +9,8 @@ from tokenmill.sources.block import BAD_ROW, NULL, Block, first_bad_byte
 from tokenmill.sources.cutter import Boundaries
 from tokenmill.sources.decoder import Decoder
 from tokenmill.sources.newlines import fold_newlines
-from tokenmill.sources.source import USUAL_END_OF_TEXT, Source
+from tokenmill.sources.source import Source
+from tokenmill.tokenizer.model import END_OF_TEXT
 
 _IS_BAD = bytes(fate == BAD_ROW for fate in range(256))
 
@@ -70,7 +71,7 @@ def finish_rows(source: Source, boundaries: Boundaries, block: Block) -> Block:
     if source.folds_newlines:
         block = fold_newlines(block)
     if source.reading.specials != "text":  # a final end-of-text token is the row's end
-        tokens = [USUAL_END_OF_TEXT, boundaries.model.separator or USUAL_END_OF_TEXT]
+        tokens = [END_OF_TEXT, boundaries.model.separator or END_OF_TEXT]
         if shortened := _kernel.without_final_tokens(block, tokens):
             block = replace(block, text=shortened[0], ends=shortened[1])
     is_empty = _kernel.empty_documents(block)

@@ -82,15 +82,20 @@ class OutputOptions:
             raise InputError(f"--pack must be from {least} to {most:,}, not {self.pack}")
 
     @property
+    def only_format(self) -> str:
+        """For a command that writes one array, and no dataset."""
+        if len(set(self.format)) > 1:
+            raise InputError("one file has one --format; run the command once for each")
+        return self.format[0] if self.format else "npy"
+
+    @property
     def exports(self) -> list[str]:
         return [name for name in dict.fromkeys(self.format) if name in _EXPORTED]
 
 
 def check_ending(target: Path, output: OutputOptions) -> None:
     """Refuses a file name that would make a reader take the array for another format."""
-    if len(set(output.format)) > 1:
-        raise InputError("one file has one --format; run the command once for each")
-    format = output.format[0] if output.format else "npy"
+    format = output.only_format
     promised = _PROMISED_FORMATS.get(target.suffix.lower(), FORMATS)
     if format not in promised and "npy" not in output.format:
         remedy = (

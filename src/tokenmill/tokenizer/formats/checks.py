@@ -1,11 +1,14 @@
 """What every reader checks in a file that it cannot trust."""
 
+import codecs
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 from tokenmill import limits
-from tokenmill.errors import InputError
+from tokenmill.errors import InputError, naming
+from tokenmill.runtime import files
 
 T = TypeVar("T")
 
@@ -57,3 +60,14 @@ def by_id(ids: Iterable[Any], tokens: Iterable[T]) -> dict[int, T]:
 def without_repeats(merges: list[T]) -> list[T]:
     """A merge that is listed twice has its last rank, in HF as in OpenAI's encoder."""
     return list(dict.fromkeys(reversed(merges)))[::-1]
+
+
+def read_content(path: Path) -> bytes:
+    return files.read_bytes(path, limits.TOKENIZER_FILE_BYTES).removeprefix(codecs.BOM_UTF8)
+
+
+def read_settings(path: Path | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    with naming(path):
+        return expect(files.read_tree(path, limits.TOKENIZER_SETTINGS_BYTES), dict, "the content")

@@ -205,9 +205,7 @@ def lines(model: Model) -> Iterator[str]:
 def settings(model: Model) -> dict[str, Any]:
     """The other arguments of `tiktoken.Encoding`."""
     pattern = model.pre_tokenizer.pattern or WHOLE_TEXT
-    if model.pre_tokenizer.name in (
-        "custom",
-        "superwords",
-    ):  # tiktoken drops the text that a pattern skips
+    # tiktoken drops the text that a pattern skips.
+    if model.pre_tokenizer.name in ("custom", "superwords"):
         pattern = rf"(?:{pattern})|(?:(?!{pattern})[\s\S])+"
     return {"pat_str": pattern, "special_tokens": model.specials}
