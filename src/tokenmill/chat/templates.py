@@ -40,7 +40,10 @@ def renderer_for(
         )
     for name in options:
         if name not in setup.template:
-            runtime.reporter.notice(f"the chat template does not use the option {name!r}")
+            raise InputError(
+                f"the chat template has no variable {name!r}, so --template-option would change "
+                "nothing; check the spelling, or leave it out"
+            )
     return renderer
 
 
