@@ -1,12 +1,14 @@
 """The manual: its links lead somewhere, and its snippets run as they stand.
 
 A page's snippets run in order, in a folder that holds the files which the manual speaks of, and
-against the tests' Hub. Its Python snippets share their names, as in a notebook.
+against the tests' Hub. Its Python snippets share their names, as in a notebook. Of a `console`
+snippet the commands run, but its output is from other files, and is not compared.
 """
 
 import json
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -22,11 +24,7 @@ from hub_server import USER, hub_fixture  # noqa: F401
 from markdown_it import MarkdownIt
 from support import COMMAND, documents, tokenmill, write_corpus
 
-from tokenmill.build.recipe import ABOUT_KEYS
-from tokenmill.build.tables import CORPUS_KEYS
 from tokenmill.cli.parser import COMMANDS
-from tokenmill.options import keys_of
-from tokenmill.tokenized.mix_options import Mix
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -34,7 +32,7 @@ PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("doc
 # The commands that no test can run, by how they start. `.ci/run` runs the first two kinds itself.
 NOT_RUN = ("pip install", "make ", "hf auth login", "dask ")
 # The snippets that need another program's source, by a word in them.
-NEEDS_ANOTHER_PROGRAM = ("from nanochat", "--scheduler")
+NEEDS_ANOTHER_PROGRAM = ("from nanochat", "from trl", "--scheduler")
 # The snippets that need a heavy package, by a pattern in them.
 NEEDS_PACKAGE = {
     "torch": "torch|examples/train.py",
@@ -59,9 +57,8 @@ def snippets_of(page):
     return [(token.info, token.content) for token in fences if token.info != "text"]
 
 
-@pytest.mark.parametrize("name", PAGES)
-def test_every_link_leads_somewhere(name):
-    page = PAGES[name]
+@pytest.mark.parametrize("page", [*PAGES.values(), ROOT / "CHANGELOG.md"], ids=lambda p: p.stem)
+def test_every_link_leads_somewhere(page):
     inline = [child for token in tokens_of(page) for child in token.children or ()]
     for link in filter(None, (t.attrGet("href") or t.attrGet("src") for t in inline)):
         if not (parts := urlsplit(link)).scheme:
@@ -75,18 +72,25 @@ def test_the_readme_leads_to_every_page():
     assert [name for name in PAGES if f"(docs/{name}.md)" not in readme] == ["README"]
 
 
-def test_every_key_is_in_the_reference():
-    tokens = tokens_of(PAGES["recipes"])
-    first_cells = [tokens[i + 2].content for i, t in enumerate(tokens) if t.type == "tr_open"]
-    listed = set(re.findall(r"`(\w+)`", " ".join(first_cells)))
-    assert listed == {*ABOUT_KEYS, *CORPUS_KEYS, *keys_of(Mix)}
+def test_the_tables_of_keys_are_those_of_the_options():
+    tool = runpy.run_path(str(ROOT / "tools/key_tables.py"))
+    page = PAGES["recipes"].read_text(encoding="utf-8")
+    assert tool["refreshed"](page) == page, "run `python tools/key_tables.py`"
+
+
+def test_every_page_that_the_source_names_exists():
+    files = [path for ending in ("py", "hpp", "cpp") for path in ROOT.glob(f"src/**/*.{ending}")]
+    texts = (path.read_text(encoding="utf-8") for path in files)
+    named = {name for text in texts for name in re.findall(r"docs/([\w-]+)\.md", text)}
+    assert named and named <= PAGES.keys()
 
 
 def test_every_flag_in_the_manual_exists(cli, capsys):
     for command in COMMANDS:
         with pytest.raises(SystemExit):
             cli(command, "--help")
-    helps = capsys.readouterr().out + (ROOT / "examples/train.py").read_text(encoding="utf-8")
+    examples = (path.read_text(encoding="utf-8") for path in ROOT.glob("examples/*.py"))
+    helps = capsys.readouterr().out + "".join(examples)
     known = set(re.findall(r"--[a-z][a-z-]+", helps))
     for name, page in PAGES.items():
         inline = [child for token in tokens_of(page) for child in token.children or ()]
@@ -109,7 +113,9 @@ def write_parquet(path, seed):
 @pytest.fixture(scope="module")
 def files_of_the_manual(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
-    for seed, name in enumerate(["corpus", "train", "valid", "stories", "greek"]):
+    for seed, name in enumerate(
+        ["corpus", "train", "valid", "stories", "russian", "books", "more"]
+    ):
         write_corpus(folder / f"{name}.txt", 100 if name == "valid" else 1500, seed)
     for seed, name in enumerate(["web", "test", "questions"], 10):
         write_rows(folder / f"{name}.jsonl", 1500 if name == "web" else 20, seed)
@@ -120,7 +126,6 @@ def files_of_the_manual(tmp_path_factory):
     write_parquet(folder / "base_data_climbmix/shard_00000.parquet", 21)
     for checkout in ("nanoGPT/data", "llm.c", "examples"):
         (folder / checkout).mkdir(parents=True)
-    (folder / "recipe.toml").write_text('[corpus.stories]\ntrain = "train.txt"\nvocab_size = 400\n')
     example = (ROOT / "examples/train.py").read_text(encoding="utf-8")
     assert "default=400" in example  # tests/examples trains for long enough to see the loss fall
     (folder / "examples/train.py").write_text(example.replace("default=400", "default=2"))
@@ -155,19 +160,24 @@ def as_python(language, snippet):
     snippet = snippet.replace("USER/REPO", f"{USER}/manual")
     if re.search(r'build .*-o out\b|build_dataset\("out"', snippet.replace("\\\n", "")):
         # A build refuses to remove another corpus, and the reader has only this one in mind.
-        return f"__import__('shutil').rmtree('out')\n{_statement(language, snippet)}"
+        removal = "__import__('shutil').rmtree('out', ignore_errors=True)"
+        return f"{removal}\n{_statement(language, snippet)}"
     return _statement(language, snippet)
 
 
 def _statement(language, snippet):
     if language == "python":
         return snippet
-    if language == "toml":
-        snippet = f"cat > shown.toml <<'END'\n{snippet}END\ntokenmill build shown.toml -o shown"
-    else:
-        assert language == "sh", "a fence is sh, python, toml, or text for what is not run"
     lines = snippet.replace("\\\n", "").splitlines()
+    if language == "toml":
+        build = "tokenmill build recipe.toml -o shown --force"
+        lines = ["cat > recipe.toml <<'END'", *lines, "END", build]
+    elif language == "console":
+        lines = [line.removeprefix("$ ") for line in lines if line.startswith("$ ")]
+    else:
+        assert language == "sh", "a fence is sh, console, python, toml, or text for what is not run"
     script = "\n".join(line for line in lines if not line.startswith(NOT_RUN))
+    script = re.sub("(?m)^tokenmill diff .*", r"\g<0> || [ $? = 1 ]", script)  # 1: they differ
     return f"__import__('subprocess').run(['bash', '-ec', {script!r}], check=True)"
 
 

@@ -5,7 +5,8 @@
         bad_rows: str = option(default="stop", help="or skip them", choices=("stop", "skip"))
 
 That one line makes the flag `--bad-rows`, the recipe's key, Python's keyword, a line of the saved
-recipe, and a part of the reuse key of each step that is given the group.
+recipe, and a part of the reuse key of each step that is given the group. `tools/key_tables.py`
+writes its row in the manual.
 """
 
 import json
@@ -35,18 +36,19 @@ _KINDS = {str: "a string", int: "a whole number", float: "a number", bool: "true
 
 def option(
     *,
+    help: str,
     default: Any = MISSING,
-    help: str | None = None,
     default_factory: Any = MISSING,
     kw_only: Any = MISSING,
     metavar: str | None = None,
     choices: Collection[str] | None = None,
+    is_flag: bool = True,
     is_size: bool = False,
     is_count: bool = False,
     is_automatic: bool = False,
     example: object = None,
 ) -> Any:
-    """A field of a group. Without `help`, it is no flag.
+    """A field of a group. Unless it `is_flag`, only a recipe or Python can set it.
 
     `is_size` lets a number be typed as `512MB`, and `is_count` as `32k` or `10B`. `example` is a
     value that the tests of rebuilding try, where neither `choices` nor `metavar` suggests one.
@@ -58,6 +60,7 @@ def option(
         "help": help,
         "metavar": metavar,
         "choices": choices,
+        "is_flag": is_flag,
         "parse": parse_size if is_size else parse_count if is_count else None,
         "is_automatic": is_automatic or bool(choices and default is None),
         "example": example,

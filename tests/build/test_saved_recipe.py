@@ -53,7 +53,7 @@ def test_it_states_each_setting_that_has_a_default():
     expected |= {"special_token": [EOT], "input_format": "auto", "column": "auto"}
     assert table.items() >= expected.items()
     for name, key in CORPUS_KEYS.items():
-        if key.default and key.metadata["help"]:
+        if key.default and key.metadata["is_flag"]:
             assert name in table
     assert_it_rebuilds({"c.jsonl": "ann/c.jsonl"})
 

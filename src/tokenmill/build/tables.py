@@ -27,14 +27,16 @@ Table = Mapping[str, Any]  # the keys that were given, tidied
 
 @group("known answers")
 class Checks:
-    expect: KnownAnswers = option(default=KnownAnswers())
+    expect: KnownAnswers = option(
+        default=KnownAnswers(), help="a table of values that verification must find", is_flag=False
+    )
 
 
 @group("output")
 class Order:
     shuffle: int | None = option(
         default=None,
-        help="write the training documents in the order that this seed gives",
+        help="shuffle the training documents with this seed",
         metavar="SEED",
         example=3,
     )

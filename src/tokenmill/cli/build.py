@@ -1,10 +1,10 @@
-"""Train tokenizers, encode the train and valid splits, verify them and write the card.
+"""Train or load a tokenizer, encode the text, verify the ids and write the dataset card.
 A rerun redoes only the steps whose inputs changed, and goes on where a killed run stopped.
 
   tokenmill build corpus.txt --vocab-size 32k
-  tokenmill build demo -o demo
-  tokenmill build --train train.txt --valid valid.txt --name stories --vocab-size 10000 -o out
-  tokenmill build recipe.toml -o out --publish USER/REPO
+  tokenmill build corpus.txt --tokenizer openai-community/gpt2
+  tokenmill build chats.jsonl --chat --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct --pack 2048
+  tokenmill build recipe.toml -o out
 """
 
 import argparse
@@ -21,6 +21,20 @@ from tokenmill.cli.summary import summarize
 from tokenmill.dataset.manifest import About
 from tokenmill.runtime.resources import Runtime
 
+_COMMON = (
+    "vocab_size",
+    "tokenizer",
+    "valid",
+    "chat",
+    "column",
+    "separator",
+    "where",
+    "dedup",
+    "shuffle",
+    "pack",
+    "format",
+)
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -31,28 +45,36 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the training text, as for --train; or a TOML file or a bundled recipe (demo, cs336, "
         "mixture), whose keys the flags override",
     )
-    add("-o", "--output", type=Path, metavar="DIR", help="default: SRC-dataset")
-    add("--name", help="the corpus's name in file names (default: from the first source)")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="DIR",
+        help="the dataset's folder (default: NAME-dataset)",
+    )
     add(
         "--dry-run",
         action="store_true",
         help="show the sources and first documents, and build nothing",
     )
-    add("--publish", metavar="USER/REPO", help="then publish the dataset to the Hub")
-    common = ("vocab_size", "tokenizer", "valid", "chat", "column", "separator", "dedup", "format")
-    flags.add(parser, *CORPUS_GROUPS, About, Runtime, common=common)
-    add = parser.add_argument_group("steps").add_argument
+    flags.add(parser, *CORPUS_GROUPS, About, Runtime, common=_COMMON)
+    add = parser.add_argument_group("the build").add_argument
+    add("--name", help="the corpus's name in file names (default: from the first source)")
     add(
         "--only",
         action="append",
         default=[],
         metavar="NAME",
-        help="build just this corpus; repeats",
+        help=f"build just this corpus; {flags.REPEATS}",
     )
     add("--no-verify", action="store_true", help="skip the verification")
     add("--force", action="store_true", help="allow removing a corpus that the folder holds")
     add("--full", action="store_true", help=flags.FULL_HELP)
-    add_visibility_flags(parser.add_argument_group("with --publish"))
+    publishing = parser.add_argument_group("publishing")
+    publishing.add_argument(
+        "--publish", metavar="USER/REPO", help="then publish the dataset to the Hub"
+    )
+    add_visibility_flags(publishing)
 
 
 def run(args: argparse.Namespace, console: Console) -> None:

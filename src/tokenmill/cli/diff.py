@@ -26,7 +26,7 @@ from tokenmill.dataset.dataset import Dataset, is_on_hub, open_dataset
 from tokenmill.errors import TokenmillError
 from tokenmill.runtime.resources import Runtime, open_runtime
 from tokenmill.sources.discovery import discover
-from tokenmill.sources.source import SOURCE_HELP, ChatOptions, ReadOptions
+from tokenmill.sources.source import ChatOptions, ReadOptions
 from tokenmill.tokenizer.display import readable_merge
 from tokenmill.tokenizer.formats.pair import TokenMadeTwiceError
 from tokenmill.tokenizer.loader import TOKENIZER_HELP, LoadOptions
@@ -38,7 +38,12 @@ _MOST_LINES = 20  # under one topic
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help=f"a dataset, or {TOKENIZER_HELP}")
     parser.add_argument("b", metavar="B", help="another")
-    parser.add_argument("--corpus", action="append", metavar="SRC", help=f"repeats; {SOURCE_HELP}")
+    parser.add_argument(
+        "--corpus",
+        action="append",
+        metavar="SRC",
+        help=f"the text that both tokenizers were trained on; {flags.REPEATS}",
+    )
     unused = ["tokenizer", "scheduler", "chat_template", *options.keys_of(ChatOptions)]
     flags.add(parser, LoadOptions, ReadOptions, Runtime, without=unused)
 

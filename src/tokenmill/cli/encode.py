@@ -30,7 +30,7 @@ from tokenmill.units import counted, format_size
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("sources", nargs="+", metavar="SRC", help=SOURCE_HELP)
-    add("-o", "--output", type=Path, required=True, metavar="FILE")
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="such as corpus_ids.npy")
     add("--force", action="store_true", help="replace files that tokenmill did not write")
     common = ("format", "chat", "column", "separator")
     flags.add(

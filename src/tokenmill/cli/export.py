@@ -22,8 +22,17 @@ from tokenmill.tokenizer.loader import TOKENIZER_HELP, LoadOptions
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tokenizer", metavar="TOK", help=TOKENIZER_HELP)
-    parser.add_argument("--format", required=True, type=str.lower, choices=FORMATS)
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="PATH")
+    parser.add_argument(
+        "--format", required=True, type=str.lower, choices=FORMATS, help="see above"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        type=Path,
+        metavar="PATH",
+        help="the file or folder to write",
+    )
     parser.add_argument("--force", action="store_true", help="replace files that are in the way")
     flags.add(parser, LoadOptions, without=["tokenizer"])
 

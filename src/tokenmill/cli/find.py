@@ -22,7 +22,7 @@ from tokenmill.units import counted
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("dataset", metavar="DATASET", help="a built folder, or USER/REPO on the Hub")
-    add("phrase", metavar="PHRASE")
+    add("phrase", metavar="PHRASE", help="the text to look for")
     add("--corpus", metavar="NAME", help="search only this corpus")
     add("--split", metavar="NAME", help="search only this split")
     add("--max-count", type=int, metavar="N", help="stop after this many documents")

@@ -10,6 +10,7 @@ from tokenmill import options
 from tokenmill.errors import InputError
 from tokenmill.tokenizer.model import Model
 
+REPEATS = "may be repeated"
 FULL_HELP = "have HF tokenizers encode every document, not a sample"
 
 
@@ -28,7 +29,7 @@ def add(
     keys = {
         name: key
         for name, key in options.keys_of(*groups).items()
-        if key.metadata["help"] is not None and name not in without
+        if key.metadata["is_flag"] and name not in without
     }
     for name, key in keys.items():
         title = "" if name in common or name in required else options.TITLES[name]
@@ -58,7 +59,7 @@ def _parsing(key: Field[Any]) -> dict[str, Any]:
     if declared["choices"] and declared["is_automatic"]:
         parsing["choices"] = [*declared["choices"], options.AUTO]
     if get_origin(kind) is tuple:
-        kind, parsing["help"] = get_args(kind)[0], f"{declared['help']}; repeats"
+        kind, parsing["help"] = get_args(kind)[0], f"{declared['help']}; {REPEATS}"
         is_source = declared["metavar"] == "SRC"  # so that a shell's glob can follow the flag
         parsing |= {"action": "extend", "nargs": "+"} if is_source else {"action": "append"}
     parsing["type"] = str.lower if declared["choices"] else kind

@@ -38,16 +38,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "text",
         nargs="?",
         metavar="TEXT",
-        help="the text itself, or an array of ids as `decode` takes it",
+        help="the text itself, an array of ids as `decode` takes it, or with --document a dataset",
     )
     add("--file", metavar="PATH", help="read the text from a file, or with - from standard input")
-    add("--tokenizer", action="append", metavar="TOK", help=f"repeats; {TOKENIZER_HELP}")
+    add("--tokenizer", action="append", metavar="TOK", help=f"{TOKENIZER_HELP}; {flags.REPEATS}")
     add("--steps", action="store_true", help="list the merges in the order applied")
     add("--tree", action="store_true", help="draw the tree of merges that built each token")
-    add("--range", metavar="START:STOP", help=f"of an array (default: 0:{_DEFAULT_TOKENS})")
-    add("--document", type=int, metavar="N", help="of a dataset: its origin and its text")
-    add("--corpus", metavar="NAME", help="that holds the document, if there are several")
-    add("--split", metavar="NAME", help="that holds the document; or a tokenizer's pre-tokenizer")
+    add(
+        "--range",
+        metavar="START:STOP",
+        help=f"the tokens of an array to show (default: 0:{_DEFAULT_TOKENS})",
+    )
+    add("--document", type=int, metavar="N", help="show this document's origin and text")
+    add("--corpus", metavar="NAME", help="the document's corpus, if there are several")
+    add(
+        "--split",
+        metavar="NAME",
+        help="the document's split (default: train), or the pre-tokenizer for a file that "
+        "names none",
+    )
     flags.add(parser, LoadOptions, without=["tokenizer", "split", "chat_template"])
     parser.get_default("option_names").append("split")
 

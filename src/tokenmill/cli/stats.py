@@ -52,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="NAME,...",
-        help=f"the splits to train with, of {', '.join(PATTERNS)}",
+        help=f"the pre-tokenizers to train with, of {', '.join(PATTERNS)}",
     )
     add(
         "--superword-from",
@@ -62,14 +62,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N,...",
         help="also train the larger sizes with merges that cross words past N entries",
     )
-    add("--tokenizer", action="append", metavar="TOK", help=f"repeats; {TOKENIZER_HELP}")
+    add("--tokenizer", action="append", metavar="TOK", help=f"{TOKENIZER_HELP}; {flags.REPEATS}")
     add("-o", "--output", type=Path, default=Path("stats"), metavar="DIR", help="default: stats")
     add("--force", action="store_true", help="replace files that tokenmill did not write")
-    add("--naive", action="store_true", help="project the time of a plain-Python trainer")
     groups = (Splits, Settings, TrainOptions, LoadOptions, ReadOptions, Filters, Runtime)
     own = ["vocab_size", "split", "superword_from", "tokenizer"]
     unused = ["test", "tokenizer_train", "chat_template", *options.keys_of(ChatOptions)]
-    flags.add(parser, *groups, common=["valid"], without=[*own, *unused])
+    flags.add(parser, *groups, common=["valid", "d_model", "param_budget"], without=[*own, *unused])
+    parser.add_argument_group("report").add_argument(
+        "--naive", action="store_true", help="project the time of a plain-Python trainer"
+    )
 
 
 def run(args: argparse.Namespace, console: Console) -> None:

@@ -27,7 +27,9 @@ from tokenmill.units import format_size
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sources", nargs="+", metavar="SRC", help=SOURCE_HELP)
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="DIR", help="the tokenizer's folder"
+    )
     parser.add_argument(
         "--force", action="store_true", help="replace files that tokenmill did not write"
     )
@@ -37,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="also write each merge with its pair's count, as tab-separated text",
     )
-    common = ("special_token", "split", "extend", "column", "separator")
+    common = ("special_token", "split", "like", "extend", "column", "separator")
     flags.add(
         parser, TrainOptions, ReadOptions, Filters, Runtime, common=common, required=["vocab_size"]
     )

@@ -10,18 +10,19 @@ from tokenmill.options import group, option
 class Filters:
     where: tuple[str, ...] = option(
         default=(),
-        help="keep only what matches, as in \"language in ['en', 'de'] and text.words >= 50\"",
+        help="keep the documents that match, as in \"language in ['en', 'de'] and "
+        'text.words >= 50"',
         metavar="CONDITION",
         example=["score >= 3"],
     )
     dedup: str | None = option(
         default=None,
-        help="keep the first of each group of copies; none keeps even copies of held-out documents",
+        help="drop duplicates from training (default: only exact copies of held-out documents)",
         choices=("exact", "near", "none"),
     )
     decontaminate: tuple[str, ...] = option(
         default=(),
-        help="drop training documents that share 13 words in a row with any string in SRC",
+        help="drop training documents that share 13 words in a row with this benchmark",
         metavar="SRC",
     )
 

@@ -21,15 +21,27 @@ _SplitOrigin = tuple[str, ...] | float  # of a split: its sources, or its share 
 
 @group("splits")
 class Splits:
-    train: tuple[str, ...] = option(default=(), help=SOURCE_HELP, metavar="SRC")
-    valid: tuple[str, ...] = option(default=(), help="the validation text", metavar="SRC")
+    train: tuple[str, ...] = option(
+        default=(), help=f"the training text, as {SOURCE_HELP}", metavar="SRC"
+    )
+    valid: tuple[str, ...] = option(
+        default=(),
+        help="the validation text (default: a share of the training documents)",
+        metavar="SRC",
+    )
     holdout: float | None = option(
         default=None,
-        help=f"without --valid, the share of documents held out (default: {DEFAULT_FRACTION})",
+        help="without --valid, the share of documents held out (default: "
+        "{DEFAULT_FRACTION}; 0 for none)",
         metavar="FRACTION",
     )
-    test: tuple[str, ...] = option(default=(), help="the text of a third split", metavar="SRC")
-    splits: dict[str, Any] = option(default_factory=dict, example={"test": "b.txt", "probe": 0.2})
+    test: tuple[str, ...] = option(default=(), help="the text of a test split", metavar="SRC")
+    splits: dict[str, Any] = option(
+        default_factory=dict,
+        help="further splits, each by its sources or by its share of the training documents",
+        is_flag=False,
+        example={"test": "b.txt", "probe": 0.2},
+    )
     tokenizer_train: tuple[str, ...] = option(
         default=(),
         help="train the tokenizer on this in place of --train, so that adding text changes no id",

@@ -32,18 +32,26 @@ class NewerFormatError(InputError):
 class KnownAnswers:
     """Known answers that a recipe states, for `verify` to compare."""
 
-    merges_digest: str | None = option(default=None)
-    train_tokens: int | None = option(default=None)
-    valid_tokens: int | None = option(default=None)
+    merges_digest: str | None = option(
+        default=None, help="the SHA-256 of the merges, as the card gives it", is_flag=False
+    )
+    train_tokens: int | None = option(
+        default=None, help="the length of the training array", is_flag=False
+    )
+    valid_tokens: int | None = option(
+        default=None, help="the length of the validation array", is_flag=False
+    )
 
 
 @group("card")
 class Credit:
     """What a recipe says of a corpus's origin."""
 
-    description: str = option(default="")
-    url: str = option(default="")
-    license: str = option(default="")
+    description: str = option(
+        default="", help="what the card says of this corpus's text", is_flag=False
+    )
+    url: str = option(default="", help="where the text comes from", is_flag=False)
+    license: str = option(default="", help="the text's own licence", is_flag=False)
 
 
 class CorpusRecord(Record, frozen=True):
@@ -95,14 +103,22 @@ class About:
     """What a recipe says of the whole dataset."""
 
     title: str = option(default="", help="the card's title")
-    description: str = option(default="")
+    description: str = option(default="", help="the card's opening", is_flag=False)
     license: str = option(
-        default="unknown", help="the dataset's licence, as the Hub names it", metavar="ID"
+        default="unknown",
+        help="the dataset's licence, as the Hub names it (default: unknown)",
+        metavar="ID",
     )
-    license_name: str = option(default="")
-    language: list[str] = option(default_factory=list)
-    references: list[str] = option(default_factory=list)
-    disclaimer: str = option(default="")
+    license_name: str = option(
+        default="", help="the licence's name, where its id is other", is_flag=False
+    )
+    language: list[str] = option(
+        default_factory=list, help="the codes of the text's languages", is_flag=False
+    )
+    references: list[str] = option(
+        default_factory=list, help="the works that the card cites", is_flag=False
+    )
+    disclaimer: str = option(default="", help="the card's closing note", is_flag=False)
 
 
 class Manifest(Record, frozen=True):

@@ -28,8 +28,7 @@ SEPARATOR_BYTES = 1_024  # a search for a cut looks twice as far around it
 class ChatOptions:
     chat: bool = option(
         default=False,
-        help="rows are conversations: messages, ShareGPT, Alpaca, prompt with completion, or two "
-        "--column's",
+        help="read the rows as conversations, apply the chat template, and write a loss mask",
     )
     template_option: tuple[str, ...] = option(
         default=(),
@@ -113,7 +112,7 @@ class ReadOptions(ChatOptions):
     )
     limit: int | None = option(
         default=None,
-        help="take only a source's first documents, up to this many bytes",
+        help="take only each source's first documents, up to this many bytes",
         metavar="SIZE",
         is_size=True,
     )

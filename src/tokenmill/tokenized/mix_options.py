@@ -13,10 +13,26 @@ _USUAL_EPOCHS = 4
 
 @group("mixture")
 class Mix:
-    mix: dict[str, float] = option()  # each part's weight, by corpus
-    tokens: int | None = option(default=None, is_count=True)
-    max_epochs: object = option(default=_USUAL_EPOCHS)  # one number, or a table by part
-    after: str | None = option(default=None)  # the stage before this one
+    mix: dict[str, float] = option(
+        help="each part's weight, by the name of its corpus", is_flag=False
+    )
+    tokens: int | None = option(
+        default=None,
+        help="the total (default: the most that repeats no document)",
+        is_flag=False,
+        is_count=True,
+    )
+    max_epochs: object = option(
+        default=_USUAL_EPOCHS,
+        help=f"how often a part may be repeated (default: {_USUAL_EPOCHS})",
+        metavar="number, or table by part",
+        is_flag=False,
+    )
+    after: str | None = option(
+        default=None,
+        help="the mixture of the stage before, whose documents this one takes last",
+        is_flag=False,
+    )
 
     def __post_init__(self) -> None:
         if not self.mix:

@@ -13,19 +13,19 @@ from tokenmill.tokenizer.pretokenizers import PATTERNS, PreTokenizer
 class TokenizerOptions:
     special_token: tuple[str, ...] | None = option(
         default=None,
-        help=f"a token that is matched whole; repeats (in training, default: {END_OF_TEXT})",
+        help=f"a token that is matched whole (in training, default: {END_OF_TEXT})",
         metavar="TEXT",
         kw_only=True,
     )
     split: str | None = option(
         default=None,
-        help="how text is cut into pre-tokens (default: gpt2, or o200k for Hindi etc.)",
+        help="the pre-tokenizer (in training, default: gpt2, or o200k for scripts like Hindi's)",
         choices=PATTERNS,
         kw_only=True,
     )
     split_pattern: str | None = option(
         default=None,
-        help="a split of your own; slower than a named one",
+        help="a pre-tokenizer of your own, which is slower than a named one",
         metavar="REGEX",
         kw_only=True,
     )
@@ -45,8 +45,8 @@ class TokenizerOptions:
     )
     chat_template: str | None = option(
         default=None,
-        help="the template that renders conversations (default: the tokenizer's own); a trained "
-        "tokenizer gets it, and its control tokens",
+        help="a file of Jinja, or chatml, that renders conversations (default: the "
+        "tokenizer's own); a trained tokenizer gets it, and its control tokens",
         metavar="FILE|chatml",
         example="chatml",
         kw_only=True,

@@ -52,19 +52,21 @@ class CountSettings:
 @group("training")
 class TrainOptions(TokenizerOptions):
     vocab_size: int = option(
-        help="bytes, special tokens and merges together", metavar="N", is_count=True
+        help="train a tokenizer of this size, which counts its bytes and special tokens",
+        metavar="N",
+        is_count=True,
     )
     like: str | None = option(
         default=None,
-        help="whose tie rule, order of ids and split to follow (default: cs336)",
+        help="whose tie rule, order of ids and pre-tokenizer to follow (default: cs336)",
         choices=CONVENTIONS,
     )
-    min_frequency: int = option(default=1, help="merge no pair that is rarer", metavar="N")
+    min_frequency: int = option(default=1, help="merge no pair that occurs less often", metavar="N")
     max_token_length: int | None = option(
-        default=None, help="make no token that is longer", metavar="BYTES"
+        default=None, help="make no token of more bytes", metavar="BYTES"
     )
     min_word_count: int = option(
-        default=1, help="to save memory, drop rarer pre-tokens", metavar="N"
+        default=1, help="to save memory, drop the pre-tokens that occur less often", metavar="N"
     )
     train_sample: float | None = option(
         default=None,
@@ -79,7 +81,7 @@ class TrainOptions(TokenizerOptions):
     )
     superword_from: int | None = option(
         default=None,
-        help="past N entries, merges may cross words (SuperBPE)",
+        help="past this many entries, merges may cross words (SuperBPE)",
         metavar="N",
         is_count=True,
         example=300,

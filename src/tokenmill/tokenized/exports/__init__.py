@@ -1,4 +1,4 @@
-"""Token arrays as other tools read them. `docs/migrating.md` has the layouts."""
+"""Token arrays as other tools read them. `docs/format.md` has the layouts."""
 
 from collections.abc import Callable
 from pathlib import Path
