@@ -95,8 +95,9 @@ def refuse_losses(repo_id: str, losses: Iterable[str]) -> None:
     if found := list(losses):
         more = f" and {len(found) - 3} more" if found[3:] else ""
         raise InputError(
-            f"{repo_id} holds {'; '.join(found[:3])}{more}; choose another repository, or add "
-            "--force to replace that, which leaves it only in the repository's history"
+            f"{repo_id} holds {'; '.join(found[:3])}{more}; choose another repository, or "
+            "publish with --force, as a step of its own, to replace that, "
+            "which leaves it only in the repository's history"
         )
 
 
@@ -128,4 +129,7 @@ def _published_manifest(
         if force:
             return None
         problem = error.message.replace(str(copy), head.address(manifest.PATH))
-        raise InputError(f"{problem}; --force replaces it, and removes nothing") from None
+        raise InputError(
+            f"{problem}; to replace it and remove nothing, publish with --force, as a step of its "
+            "own"
+        ) from None

@@ -121,8 +121,8 @@ def read_benchmarks(
     if not passages:
         raise InputError(
             f"--decontaminate: {benchmarks.sources[0].label} has no string of {least} or more, "
-            "other than a mere series or what many items share, so nothing could match it; check "
-            "that it is the right file"
+            "other than a mere series or what many examples share, so nothing could match it; "
+            "check that it is the right file"
         )
     if too_short:
         runtime.reporter.notice(
