@@ -21,7 +21,7 @@ from tokenmill import build_dataset
 from tokenmill.chat.conventions import adapted
 from tokenmill.chat.conversation import read_conversation
 from tokenmill.chat.examples import encode_examples
-from tokenmill.chat.protocol import Request
+from tokenmill.chat.protocol import RenderRequest
 from tokenmill.chat.templates import DATE, _setup
 from tokenmill.chat.worker import Worker
 from tokenmill.tokenizer import loader
@@ -131,7 +131,7 @@ def test_real_templates_give_the_ids_and_the_prompts_of_transformers(tmp_path):
         for kind, all_rows in SETS.items():
             rows = (2 * all_rows)[number * ROWS % 300 :][:ROWS]
             lines = [json.dumps(row).encode() for row in rows]
-            rendered = worker.answer(Request(lines * 2)).rows[len(rows) :]  # by the fast path
+            rendered = worker.answer(RenderRequest(lines * 2)).rows[len(rows) :]  # by the fast path
             errors = [row.error for row in rendered if row.error]
             assert all(
                 re.search("prompts for message|rejects it|would drop|ends message", e)

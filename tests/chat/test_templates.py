@@ -24,7 +24,7 @@ from support import EOT, hf_encoder, write_corpus
 from tokenizer import families
 
 from tokenmill import InputError, Tokenizer, build_dataset, verify_dataset
-from tokenmill.chat.protocol import Request, Setup, Token
+from tokenmill.chat.protocol import RenderRequest, Setup, Token
 from tokenmill.chat.worker import Worker
 
 
@@ -170,7 +170,9 @@ def test_the_fast_path_gives_what_jinja_does(source):
         rows = [
             json.dumps({"messages": m}).encode() for m in (usual, usual, *[turns(*contents)] * 2)
         ]
-        fast, plain = (worker.answer(Request(rows, afresh=afresh)).rows for afresh in (False, True))
+        fast, plain = (
+            worker.answer(RenderRequest(rows, afresh=afresh)).rows for afresh in (False, True)
+        )
         assert list(map(kinds_by_byte, fast)) == list(map(kinds_by_byte, plain))
 
     check()
@@ -204,10 +206,10 @@ def test_any_row_gives_examples_or_a_reason_and_is_kept_as_it_was_read():
         row = {"messages": turns("a", "b")}
         for which, key, value in changes:
             [*row["messages"], row][which][key] = value
-        *_, last = worker.answer(Request([json.dumps(row).encode()] * 3)).rows
+        *_, last = worker.answer(RenderRequest([json.dumps(row).encode()] * 3)).rows
         assert bool(last.error) != bool(last.text)
         if last.text:
-            (again,) = worker.answer(Request([last.conversation], afresh=True)).rows
+            (again,) = worker.answer(RenderRequest([last.conversation], afresh=True)).rows
             assert (kinds_by_byte(again), again.remarks) == (kinds_by_byte(last), last.remarks)
 
     check()
@@ -218,7 +220,7 @@ def test_usual_rows_take_the_fast_path():
     source = TEMPLATES["drops earlier reasoning"]
     worker = Worker(Setup(source, {}, tokens, "2025-01-01", "assistant", False))
     rows = [json.dumps({"messages": turns(*"abcd")}).encode()] * 2
-    by_jinja, spliced = worker.answer(Request(rows)).rows
+    by_jinja, spliced = worker.answer(RenderRequest(rows)).rows
     assert len(spliced.kinds) > len(by_jinja.kinds)  # each content is a segment of its own
 
 

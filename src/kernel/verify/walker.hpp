@@ -1,7 +1,7 @@
 // Holds an array's ids to the split of their own text, in one walk and without encoding anything.
 //
 // Ids are their text's encoding if every pre-token ends where a token does, and has the ids that
-// the judge gives it. The walk checks the first, and lists each distinct run of ids for the second.
+// HF gives it. The walk checks the first, and lists each distinct run of ids for the second.
 #pragma once
 
 #include <mutex>

@@ -42,8 +42,9 @@ class SavedPaths:
         paths = [path for key, value in values for path in self._local_paths(key, value)]
         globs = {path for path in paths if glob.has_magic(path) and not os.path.exists(path)}
         self._names = short_names(paths, globs)
-        for outer in sorted(globs.union(filter(os.path.isdir, paths))):
-            for path in sorted(self._names.keys() - {outer}):
+        paths = sorted(self._names)
+        for outer in (path for path in paths if path in globs or os.path.isdir(path)):
+            for path in filter(outer.__ne__, paths):
                 self._keep_out(path, outer)
 
     def adopt(self, names: Mapping[str, str]) -> None:

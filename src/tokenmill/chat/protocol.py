@@ -42,7 +42,7 @@ class Conventions(msgspec.Struct, frozen=True, tag=True):
     needed_tokens: list[str]  # those of them that cannot be meant as text
 
 
-class Request(msgspec.Struct, frozen=True):
+class RenderRequest(msgspec.Struct, frozen=True):
     rows: list[bytes]  # each a JSON object, or empty where reading has passed over it
     columns: tuple[str, ...] = ()  # as `read_conversation` takes them
     folds_newlines: bool = False
@@ -55,7 +55,7 @@ class RenderedRow(msgspec.Struct, array_like=True, gc=False):
     """All is empty for a row that gives no example."""
 
     conversation: bytes = b""  # as a line of JSON, in the layout that `transformers` takes
-    said: bytes = b""  # what the filters judge
+    said: bytes = b""  # what the filters see
     text: bytes = b""  # its examples, one after another
     sizes: bytes = b""  # uint32: the bytes of each of their segments
     kinds: bytes = b""

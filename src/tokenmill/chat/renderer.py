@@ -15,7 +15,7 @@ import msgspec
 
 from tokenmill import limits
 from tokenmill.chat import protocol
-from tokenmill.chat.protocol import Conventions, Refusal, Reply, Request, Setup
+from tokenmill.chat.protocol import Conventions, Refusal, RenderRequest, Reply, Setup
 from tokenmill.errors import InputError, TokenmillError
 
 Answer = TypeVar("Answer", Conventions, Reply)
@@ -37,7 +37,7 @@ class Renderer:
         with self._worker() as worker:
             return worker.conventions
 
-    def render(self, request: Request) -> Reply:
+    def render(self, request: RenderRequest) -> Reply:
         with self._worker() as worker:
             return worker.ask(request, Reply)
 

@@ -8,13 +8,13 @@ from functools import partial
 import msgspec
 
 from tokenmill.chat.conversation import BadConversation, Row, with_strings
-from tokenmill.chat.protocol import Request
+from tokenmill.chat.protocol import RenderRequest
 
 _decode = msgspec.json.Decoder(Row).decode
 _LINE_END = re.compile(r"\r\n?")
 
 
-def parse_row(data: bytes, request: Request, edits: Counter[str]) -> Row:
+def parse_row(data: bytes, request: RenderRequest, edits: Counter[str]) -> Row:
     try:
         row = _decode(data)
     except (msgspec.DecodeError, UnicodeError):
@@ -35,7 +35,7 @@ def _parse_leniently(data: bytes) -> Row:
     return row
 
 
-def _edited(request: Request, edits: Counter[str], text: str) -> str:
+def _edited(request: RenderRequest, edits: Counter[str], text: str) -> str:
     if request.folds_newlines:
         text, count = _LINE_END.subn("\n", text)
         edits["line_ends"] += count

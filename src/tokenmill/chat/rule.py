@@ -23,7 +23,7 @@ _MARK = "40918273"  # digits pass unchanged through JSON and through a change of
 
 
 @dataclass(frozen=True)
-class Rule:
+class TargetRule:
     template: Template
     conventions: Conventions
     loss: str

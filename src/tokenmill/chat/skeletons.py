@@ -14,7 +14,7 @@ from tokenmill.chat import sandbox
 from tokenmill.chat.conventions import adapted
 from tokenmill.chat.conversation import BadConversation, Conversation
 from tokenmill.chat.protocol import Setup
-from tokenmill.chat.rule import Rule
+from tokenmill.chat.rule import TargetRule
 from tokenmill.chat.segments import Segment, segments_of
 from tokenmill.chat.watcher import CLOSE, OPEN, Watcher, is_watchable, placeholder
 
@@ -56,7 +56,7 @@ class _Skeleton:
 class Skeletons:
     """A conversation in which `spellings` finds something is left to Jinja."""
 
-    def __init__(self, setup: Setup, rule: Rule, spellings: re.Pattern[str]) -> None:
+    def __init__(self, setup: Setup, rule: TargetRule, spellings: re.Pattern[str]) -> None:
         self._setup, self._rule, self._spellings = setup, rule, spellings
         self._watcher = Watcher()
         self._seen_once: set[Hashable] = set()
@@ -114,13 +114,13 @@ class Skeletons:
         return _Skeleton(segments_of(examples), len(stand_in.messages), self._watcher.needles)
 
     @cached_property
-    def _watched_rule(self) -> Rule | None:
+    def _watched_rule(self) -> TargetRule | None:
         environment = sandbox.environment(self._setup.date)
         if not is_watchable(tree := sandbox.parse(environment, self._setup.template)):
             return None
         tree = self._watcher.rewritten(environment, tree)
         template = sandbox.Template(environment, tree, self._setup.variables)
-        return Rule(template, self._rule.conventions, self._rule.loss)
+        return TargetRule(template, self._rule.conventions, self._rule.loss)
 
 
 def _with_placeholders(contents: list[str], cores: list[str]) -> list[str]:

@@ -16,7 +16,7 @@ from tokenmill.chat.conversation import (
     with_strings,
 )
 from tokenmill.chat.protocol import Token
-from tokenmill.chat.rule import Rule
+from tokenmill.chat.rule import TargetRule
 from tokenmill.chat.segments import END, TOKEN, Segment, segments_of
 
 
@@ -43,7 +43,7 @@ class Spellings:
         return message | {"content": [{"type": "text", "text": text}]}
 
     def as_text(
-        self, rule: Rule, conversation: Conversation, spelled: list[str], real: list[Segment]
+        self, rule: TargetRule, conversation: Conversation, spelled: list[str], real: list[Segment]
     ) -> list[Segment]:
         """`real` is the conversation's own rendering. The result has the same text."""
         whole, mark = _joined(real), "73018264"

@@ -49,8 +49,8 @@ class Watcher:
         if use in _MAKE_MARKUP:
             self.depends_on_content = True
         elif use not in _HARMLESS and _holds_placeholder(value):
-            judge = self._suits_text if isinstance(value, str) else self._suits_collection
-            self.depends_on_content |= not judge(value, use, arguments[0] if arguments else None)
+            suits = self._suits_text if isinstance(value, str) else self._suits_collection
+            self.depends_on_content |= not suits(value, use, arguments[0] if arguments else None)
         return value
 
     def _suits_text(self, text: str, use: str, argument: object) -> bool:

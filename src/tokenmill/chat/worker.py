@@ -17,9 +17,9 @@ from tokenmill import limits
 from tokenmill.chat import protocol, sandbox
 from tokenmill.chat.conventions import adapted, find_conventions
 from tokenmill.chat.conversation import BadConversation, Conversation, read_conversation
-from tokenmill.chat.protocol import Refusal, RenderedRow, Reply, Request, Setup
+from tokenmill.chat.protocol import Refusal, RenderedRow, RenderRequest, Reply, Setup
 from tokenmill.chat.rows import parse_row
-from tokenmill.chat.rule import Rule
+from tokenmill.chat.rule import TargetRule
 from tokenmill.chat.segments import SPELLED, Segment, segments_of
 from tokenmill.chat.skeletons import Skeletons
 from tokenmill.chat.spellings import Spellings
@@ -35,11 +35,11 @@ class Worker:
         template = sandbox.Template(environment, tree, setup.variables)
         eos = setup.variables.get("eos_token")
         self.conventions = find_conventions(template, setup.tokens, eos)
-        self._rule = Rule(template, self.conventions, setup.loss)
+        self._rule = TargetRule(template, self.conventions, setup.loss)
         self._spellings = Spellings(() if setup.parses_specials else setup.tokens)
         self._skeletons = Skeletons(setup, self._rule, self._spellings.pattern)
 
-    def answer(self, request: Request) -> Reply:
+    def answer(self, request: RenderRequest) -> Reply:
         rows, edits = [], Counter[str]()
         for row in request.rows:
             try:
@@ -53,7 +53,7 @@ class Worker:
                 rows.append(RenderedRow(error="it is nested too deeply"))
         return Reply(rows, edits)
 
-    def _row(self, row: bytes, request: Request, edits: Counter[str]) -> RenderedRow:
+    def _row(self, row: bytes, request: RenderRequest, edits: Counter[str]) -> RenderedRow:
         conversation = read_conversation(parse_row(row, request, edits), request.columns)
         remarks: tuple[str, ...] = ()
         if not request.afresh and (spliced := self._skeletons.spliced(conversation)):
@@ -93,7 +93,9 @@ def main() -> None:
         protocol.send(replies, worker.conventions)
         while request := protocol.receive(requests):
             _limit_memory(len(request))
-            protocol.send(replies, worker.answer(msgspec.msgpack.decode(request, type=Request)))
+            protocol.send(
+                replies, worker.answer(msgspec.msgpack.decode(request, type=RenderRequest))
+            )
     except InputError as error:
         protocol.send(replies, Refusal(error.message))
     except MemoryError:

@@ -78,7 +78,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
     from tokenmill.compare.stats import report
     from tokenmill.compare.stats.candidates import Texts
     from tokenmill.compare.stats.comparison import compare
-    from tokenmill.compare.stats.request import Request
+    from tokenmill.compare.stats.request import StatsRequest
 
     if not args.vocab_sizes and not args.tokenizer:
         raise InputError("there is nothing to compare; give --vocab-sizes, --tokenizer or both")
@@ -90,7 +90,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
     splits, reading = options.make(Splits, values), options.make(ReadOptions, values)
     if not splits.sources:
         raise InputError("there is no text to measure on; name the training text, --valid or both")
-    request = Request.of(
+    request = StatsRequest.of(
         values,
         sizes=args.vocab_sizes,
         splits=list(dict.fromkeys(args.compared_splits)),

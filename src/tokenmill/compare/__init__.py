@@ -1,1 +1,1 @@
-"""`tokenmill diff` and `tokenmill show`: what tokenizers do, and where two differ."""
+"""Looking at tokenizers and datasets: `stats`, `diff`, `show` and `find`."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from tokenmill.chat.protocol import Request
+from tokenmill.chat.protocol import RenderRequest
 from tokenmill.chat.renderer import Renderer
 from tokenmill.chat.templates import renderer_for
 from tokenmill.errors import InputError
@@ -26,7 +26,9 @@ def render_conversations(source: Source, cutter: Cutter, renderer: Renderer, blo
     """Takes rows of JSON. Each stays one document until it is encoded, so its fate is one."""
     reading, rows = source.reading, block.texts()
     unencodable = cutter.boundaries.model.unencodable_bytes if reading.errors == "replace" else None
-    reply = renderer.render(Request(rows, reading.column or (), source.folds_newlines, unencodable))
+    reply = renderer.render(
+        RenderRequest(rows, reading.column or (), source.folds_newlines, unencodable)
+    )
     are_bad, notices = bytes([bool(row.error) for row in reply.rows]), {}
     if (first := are_bad.find(1)) >= 0:
         error = reply.rows[first].error

@@ -15,7 +15,7 @@ from tokenmill.errors import InputError
 from tokenmill.tokenized.array import TokenArray
 from tokenmill.tokenized.mix_options import Mix
 from tokenmill.tokenized.record import DrawPosition
-from tokenmill.tokenized.segments import DocumentRange, Keys, documents, scramble
+from tokenmill.tokenized.segments import DocumentRange, Keys, document_ranges, scramble
 
 _STEP = 1 << 18  # documents whose bounds are read at once
 _BIN_SHIFT = np.uint64(48)
@@ -65,11 +65,11 @@ class PartDraw:
             return replace(self, share=share, epochs=epochs)
         # Two passes find the draw at which `rest` is reached, without holding every document's.
         by_bin = np.zeros(1 << 16, np.int64)
-        for group in documents(self.array, _STEP):
+        for group in document_ranges(self.array, _STEP):
             np.add.at(by_bin, self.draws(group) >> _BIN_SHIFT, group.lengths)
         last_bin = int(by_bin.cumsum().searchsorted(rest))
         inside: list[tuple[int, int]] = []
-        for group in documents(self.array, _STEP):
+        for group in document_ranges(self.array, _STEP):
             kept = (draws := self.draws(group)) >> _BIN_SHIFT == last_bin
             inside += zip(draws[kept].tolist(), group.lengths[kept].tolist(), strict=True)
         reached = int(by_bin[:last_bin].sum())

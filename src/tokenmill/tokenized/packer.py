@@ -17,7 +17,7 @@ from tokenmill.runtime.resources import Runtime
 from tokenmill.tokenized import npy
 from tokenmill.tokenized.array import MASK, PACKING_COLUMNS, TokenArray
 from tokenmill.tokenized.record import PackingRecord
-from tokenmill.tokenized.segments import DocumentRange, Integers, documents
+from tokenmill.tokenized.segments import DocumentRange, Integers, document_ranges
 from tokenmill.units import counted, format_size
 
 _DOCUMENTS_AT_ONCE = 1 << 16
@@ -46,7 +46,7 @@ class Segmenter:
     cuts_examples: bool  # whether a long one keeps its first tokens, if they hold a target
 
     def __iter__(self) -> Iterator[Cuts]:
-        return map(self._cuts, documents(self.array, _DOCUMENTS_AT_ONCE))
+        return map(self._cuts, document_ranges(self.array, _DOCUMENTS_AT_ONCE))
 
     def _cuts(self, group: DocumentRange) -> Cuts:
         starts, lengths = group.bounds[:-1], group.lengths

@@ -41,7 +41,7 @@ class DocumentRange(NamedTuple):
         return np.diff(self.bounds)
 
 
-def documents(array: TokenArray, step: int) -> Iterator[DocumentRange]:
+def document_ranges(array: TokenArray, step: int) -> Iterator[DocumentRange]:
     for first in range(0, len(array), step):
         yield DocumentRange(
             first, array.offset_files.array(first, first + step + 1).astype(np.int64)
@@ -68,7 +68,7 @@ class ChunkBounds(NamedTuple):
 
 
 def chunks(array: TokenArray, tokens: int) -> Iterator[ChunkBounds]:
-    for group in documents(array, max(tokens // TOKENS_PER_DOCUMENT, 1)):
+    for group in document_ranges(array, max(tokens // TOKENS_PER_DOCUMENT, 1)):
         bounds = group.bounds
         for start in range(int(bounds[0]), int(bounds[-1]), tokens):
             stop = min(start + tokens, int(bounds[-1]))

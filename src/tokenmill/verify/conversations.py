@@ -1,4 +1,4 @@
-"""An array's examples against their conversations, which Jinja and HF judge afresh."""
+"""An array's examples against their conversations, which Jinja and HF encode afresh."""
 
 import random
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill.chat.examples import encode_examples, runs_of
-from tokenmill.chat.protocol import RenderedRow, Request
+from tokenmill.chat.protocol import RenderedRow, RenderRequest
 from tokenmill.chat.segments import SPELLED
 from tokenmill.chat.templates import renderer_for
 from tokenmill.dataset.dataset import Dataset
@@ -20,7 +20,7 @@ from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenized.array import MASK, TokenArray
 from tokenmill.tokenized.origins import ROW_BITS
 from tokenmill.tokenized.record import ChatRecord
-from tokenmill.tokenized.segments import Integers, documents
+from tokenmill.tokenized.segments import Integers, document_ranges
 from tokenmill.units import counted
 from tokenmill.verify.documents import SEED
 from tokenmill.verify.masks import check_masks
@@ -39,7 +39,7 @@ class _Example(NamedTuple):
     code: int  # of its origin
 
 
-class _Part:
+class _StoredConversations:
     """The conversations that one corpus gave to the array."""
 
     def __init__(self, chat: ChatRecord, kept: TokenArray, first_file: int) -> None:
@@ -76,7 +76,9 @@ def check_conversations(
     counts = (sum(source.files for source in corpus.sources_of(split)) for corpus in corpora)
     first_files = list(accumulate(counts, initial=0))
     parts = {
-        number: _Part(chat, TokenArray.open(chat.conversations[split], dataset.locate), first)
+        number: _StoredConversations(
+            chat, TokenArray.open(chat.conversations[split], dataset.locate), first
+        )
         for number, (corpus, first) in enumerate(zip(corpora, first_files, strict=False))
         if (chat := corpus.chat) and split in chat.conversations
     }
@@ -99,20 +101,19 @@ def check_conversations(
     )
     report.add("mask", mask, f"It has the hash of the one that the template gave. {detail}.")
 
-    def judge_batch(batch: list[_Example]) -> int:
+    def compare_batch(batch: list[_Example]) -> int:
         own = owners(np.array([example.code for example in batch])).tolist()
         for number in parts.keys() & own:
             examples = [each for each, owner in zip(batch, own, strict=True) if owner == number]
-            _judge(examples, parts[number], array, hf, runtime)
+            _compare(examples, parts[number], array, hf, runtime)
         return sum(owner in parts for owner in own)
 
     with runtime.reporter.stage(f"render {array.label}"):
         batches = _batches(_all(array) if full else _sample(array))
-        judged = sum(ordered_map(judge_batch, batches, runtime.workers))
+        compared = sum(ordered_map(compare_batch, batches, runtime.workers))
     which = "all" if full else f"a sample (seed {SEED}) of"
-    detail = (
-        f"Jinja and {NAME} give the same ids and targets for {which} {counted(judged, 'example')}."
-    )
+    amount = counted(compared, "example")
+    detail = f"Jinja and {NAME} give the same ids and targets for {which} {amount}."
     report.add("examples", array.name, detail)
     if not full:
         report.not_checked.append(
@@ -120,15 +121,19 @@ def check_conversations(
         )
 
 
-def _judge(
-    examples: list[_Example], part: _Part, array: StoredArray, hf: HfReference, runtime: Runtime
+def _compare(
+    examples: list[_Example],
+    part: _StoredConversations,
+    array: StoredArray,
+    hf: HfReference,
+    runtime: Runtime,
 ) -> None:
     """Each must be one of the examples that its conversation gives, without the fast path."""
     chat, model, codes = part.chat, array.model, list(dict.fromkeys(e.code for e in examples))
     renderer = renderer_for(
         model, runtime, chat.options, chat.loss, chat.parses_specials, chat.date
     )
-    rows = renderer.render(Request(list(map(part.conversation, codes)), afresh=True)).rows
+    rows = renderer.render(RenderRequest(list(map(part.conversation, codes)), afresh=True)).rows
     for code, row in zip(codes, rows, strict=True):
         if not row.kinds:
             start = next(example.start for example in examples if example.code == code)
@@ -178,7 +183,7 @@ def _range_of(array: StoredArray, first: int, bounds: list[int]) -> Iterator[_Ex
 
 
 def _all(array: StoredArray) -> Iterator[_Example]:
-    for first, bounds in documents(array.tokens, 1 << 16):
+    for first, bounds in document_ranges(array.tokens, 1 << 16):
         yield from _range_of(array, first, bounds.tolist())
 
 

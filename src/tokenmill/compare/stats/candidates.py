@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from tokenmill.card.measures import Integers, MeasuredArray, token_table
-from tokenmill.compare.stats.encoded import EncodedSplit
+from tokenmill.compare.stats.encoded import MeasuredSplit
 from tokenmill.compare.stats.request import Method
 from tokenmill.corpus.corpus import Corpus
 from tokenmill.corpus.filters import Filters
@@ -72,7 +72,7 @@ class CandidateGroup:
     """Candidates whose merges are all a prefix of the last one's."""
 
     candidates: list[Candidate]
-    splits: dict[str, EncodedSplit]  # under the last; a split without text is left out
+    splits: dict[str, MeasuredSplit]  # under the last; a split without text is left out
     merge_counts: list[int] | None = None  # of the last merges, which were learned here
     method: Method | None = None
 
@@ -100,7 +100,7 @@ class CandidateGroup:
 
 def encode_splits(
     texts: Texts, selections: dict[str, Selection], model: Model, runtime: Runtime
-) -> dict[str, EncodedSplit]:
+) -> dict[str, MeasuredSplit]:
     arrays: dict[str, TokenArray] = {}
     for split, corpus in texts.corpora.items():
         targets = scratch_targets(selections[split].splits, runtime)
@@ -113,7 +113,7 @@ def encode_splits(
     for split, array in arrays.items():
         if tokens := array.tokens - array.separators - len(array) * len(model.opening_ids):
             measured = MeasuredArray(array, table, model.end_of_text)
-            encoded[split] = EncodedSplit(
+            encoded[split] = MeasuredSplit(
                 model, measured, measured.frequencies(), tokens, array.text_bytes
             )
     return encoded

@@ -18,7 +18,7 @@ from tokenmill.compare.stats.figures import (
     has_words,
 )
 from tokenmill.compare.stats.recommendation import recommend
-from tokenmill.compare.stats.request import Method, Request
+from tokenmill.compare.stats.request import Method, StatsRequest
 from tokenmill.compare.stats.settings import Settings
 from tokenmill.compare.stats.token_kinds import token_kinds
 from tokenmill.corpus import select
@@ -34,7 +34,7 @@ _LONG_WORD_BYTES = 15
 
 
 def compare(
-    texts: Texts, request: Request, runtime: Runtime
+    texts: Texts, request: StatsRequest, runtime: Runtime
 ) -> tuple[Comparison, list[CandidateGroup]]:
     if request.methods and TRAIN not in texts.corpora:
         raise InputError("--vocab-sizes needs text to train on; give --train")
@@ -91,7 +91,7 @@ def _train(
 
 
 def _measure(
-    groups: list[CandidateGroup], request: Request, projection: naive.NaiveProjection | None
+    groups: list[CandidateGroup], request: StatsRequest, projection: naive.NaiveProjection | None
 ) -> Comparison:
     settings = replace(request.settings, reference_size=request.reference_size)
     reference = _reference_bytes_per_token(groups, request)
@@ -150,7 +150,7 @@ def _row(
     return row.with_lengths(held_out.text, reference, settings) if held_out and reference else row
 
 
-def _reference_bytes_per_token(groups: list[CandidateGroup], request: Request) -> float | None:
+def _reference_bytes_per_token(groups: list[CandidateGroup], request: StatsRequest) -> float | None:
     size = request.reference_size
     if request.reaches(size):
         training = request.methods[0].trainings[-1]
@@ -190,7 +190,7 @@ def _point(group: CandidateGroup, size: int) -> CurvePoint:
 
 
 def _notes(
-    rows: list[Row], valid: Text | None, leakage: Leakage | None, request: Request
+    rows: list[Row], valid: Text | None, leakage: Leakage | None, request: StatsRequest
 ) -> Iterator[str]:
     for row in rows:
         if row.actual_size < row.vocab_size:

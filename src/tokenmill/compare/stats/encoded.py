@@ -16,7 +16,7 @@ from tokenmill.tokenizer.model import Model
 
 
 @dataclass(frozen=True)
-class EncodedSplit:
+class MeasuredSplit:
     model: Model
     arrays: MeasuredArray
     counts: Integers  # by id

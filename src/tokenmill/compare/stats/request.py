@@ -39,7 +39,7 @@ class Method:
 
 
 @dataclass(frozen=True)
-class Request:
+class StatsRequest:
     methods: Sequence[Method]  # perhaps none
     loaded: Mapping[str, Model]  # by name
     specials: Sequence[str]  # the first parts the documents
@@ -68,7 +68,7 @@ class Request:
         superword_starts: Sequence[int],
         tokenizers: Sequence[str],
         naive: bool,
-    ) -> "Request":
+    ) -> "StatsRequest":
         """Loads each tokenizer as it is. Where sizes are trained, a split given is theirs alone."""
         if not sizes and (len(splits) > 1 or superword_starts or "extend" in values):
             raise InputError(

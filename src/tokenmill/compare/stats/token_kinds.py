@@ -10,7 +10,7 @@ _EXAMPLES = 8
 
 
 @dataclass(frozen=True)
-class Kind:
+class TokenKind:
     count: int
     examples: list[str]  # the longest
 
@@ -22,10 +22,10 @@ class TokenKinds:
     name: str
     longest: list[str]  # but for white space, which has a kind of its own
     last_merges: list[tuple[str, str]]
-    words: Kind
-    white_space: Kind
-    spanning_words: Kind
-    partial_characters: Kind
+    words: TokenKind
+    white_space: TokenKind
+    spanning_words: TokenKind
+    partial_characters: TokenKind
 
 
 def token_kinds(name: str, model: Model) -> TokenKinds:
@@ -42,8 +42,8 @@ def token_kinds(name: str, model: Model) -> TokenKinds:
     )
 
 
-def _kind(tokens: list[bytes]) -> Kind:
-    return Kind(len(tokens), [readable(token) for token in tokens[:_EXAMPLES]])
+def _kind(tokens: list[bytes]) -> TokenKind:
+    return TokenKind(len(tokens), [readable(token) for token in tokens[:_EXAMPLES]])
 
 
 def _is_word(text: str) -> bool:

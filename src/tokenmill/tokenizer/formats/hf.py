@@ -17,7 +17,7 @@ from tokenmill.tokenizer.formats.checks import (
     utf8,
 )
 from tokenmill.tokenizer.formats.hf_pipeline import Tree, steps_of, unsupported
-from tokenmill.tokenizer.formats.hf_template import Template
+from tokenmill.tokenizer.formats.hf_template import ProcessorTemplate
 from tokenmill.tokenizer.model import AddedToken, Model, Original
 from tokenmill.tokenizer.normalizers import IDENTITY
 from tokenmill.tokenizer.table import TokenTable
@@ -92,11 +92,13 @@ def with_config(model: Model, config: Tree) -> Model:
         write(model, converted.extend)
         added = [*map(_entry, model.added_tokens), *missing]
         return read(msgspec.json.encode(_members(converted) | {"added_tokens": added}), config)
-    model, template = _with_opening(model, Template(), config)
+    model, template = _with_opening(model, ProcessorTemplate(), config)
     return _with_original(model, None, config, hf_template.with_template(None, template, model))
 
 
-def _with_opening(model: Model, template: Template, config: Tree) -> tuple[Model, Template]:
+def _with_opening(
+    model: Model, template: ProcessorTemplate, config: Tree
+) -> tuple[Model, ProcessorTemplate]:
     """Documents open as the post-processor opens a text, or else as `add_bos_token` does.
 
     Only some classes of `transformers` follow that key, so the saved template has to say the same.
@@ -227,7 +229,9 @@ def _reaches(first: str, second: str) -> bool:
     return second in first or any(second.startswith(first[i:]) for i in range(len(first)))
 
 
-def _with_end_first(model: Model, file: TokenizerFile, config: Tree, template: Template) -> Model:
+def _with_end_first(
+    model: Model, file: TokenizerFile, config: Tree, template: ProcessorTemplate
+) -> Model:
     stated = hf_config.named_token(config, "eos_token")
     is_written_by_us = file.post_processor is msgspec.UNSET
     if hf_config.is_marked(config):

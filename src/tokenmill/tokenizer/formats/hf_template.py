@@ -9,27 +9,27 @@ from tokenmill.tokenizer.formats.hf_pipeline import Tree, steps_of
 from tokenmill.tokenizer.model import Model
 
 
-class Template(NamedTuple):
+class ProcessorTemplate(NamedTuple):
     """The ids that HF puts before a text and after it, under `add_special_tokens=True`."""
 
     opening: Sequence[int] = ()
     closing: Sequence[int] = ()
 
 
-def read(post_processor: Any, model: Model) -> Template:
-    whole = Template()
+def read(post_processor: Any, model: Model) -> ProcessorTemplate:
+    whole = ProcessorTemplate()
     for step in map(_template_of, steps_of(post_processor, "processors")):
-        whole = Template((*step.opening, *whole.opening), (*whole.closing, *step.closing))
+        whole = ProcessorTemplate((*step.opening, *whole.opening), (*whole.closing, *step.closing))
     for token_id in (*whole.opening, *whole.closing):
         if type(token_id) is not int or not 0 <= token_id < model.size:
             raise InputError(f"its post-processor adds the id {brief(token_id)}, which it lacks")
     return whole
 
 
-def _template_of(step: Tree) -> Template:
+def _template_of(step: Tree) -> ProcessorTemplate:
     match step:
         case {"cls": [_, opening], "sep": [_, closing]}:  # BERT's and RoBERTa's
-            return Template([opening], [closing])
+            return ProcessorTemplate([opening], [closing])
         case {"single": list(pieces)}:
             sides: list[list[int]] = [[]]
             for piece in pieces:
@@ -38,8 +38,8 @@ def _template_of(step: Tree) -> Template:
                 else:
                     sides[-1] += ids
             if len(sides) > 1:
-                return Template(sides[0], sides[-1])
-    return Template()
+                return ProcessorTemplate(sides[0], sides[-1])
+    return ProcessorTemplate()
 
 
 def _ids_of(piece: Any, step: Tree) -> list[int] | None:
@@ -54,7 +54,7 @@ def _ids_of(piece: Any, step: Tree) -> list[int] | None:
     return None
 
 
-def with_template(post_processor: Any, template: Template, model: Model) -> Tree | None:
+def with_template(post_processor: Any, template: ProcessorTemplate, model: Model) -> Tree | None:
     """The post-processor in layout 1.0, with this template in place of any that it has."""
     steps = [s for s in steps_of(post_processor, "processors") if s.get("type") == "ByteLevel"]
     if template.opening or template.closing:
@@ -64,7 +64,7 @@ def with_template(post_processor: Any, template: Template, model: Model) -> Tree
     return steps[0] if steps else None
 
 
-def _template_step(template: Template, model: Model) -> Tree:
+def _template_step(template: ProcessorTemplate, model: Model) -> Tree:
     def pieces(sequence: str, type_id: int) -> list[Tree]:
         before, after = (
             [{"SpecialToken": {"id": model.name_of(i), "type_id": type_id}} for i in side]
