@@ -169,7 +169,7 @@ def test_a_part_keeps_its_training_array_if_it_says_so():
         {"all": {"newlines": "lf", "limit": 9000}},
         {"web": {"holdout": 0}},
         {"web": {"tokenizer": "all", "test": "v.txt"}},
-        {"code": {"valid": "code.txt", "train": "v.txt"}},
+        {"code": {"valid": "code.txt", "train": "v.txt"}, "all": {"tokens": 3000}},
         {"more": {"train": "code.txt", "valid": "v.txt", "tokenizer": "all"}},
     ],
     ids=str,

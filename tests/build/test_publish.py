@@ -101,8 +101,7 @@ def test_one_commit_holds_the_dataset_and_the_folder_stays_as_it_is(hub, publish
 
 
 READER = """
-import json
-from collections import Counter, re, sys
+import json, re, sys
 import datasets
 from huggingface_hub import hf_hub_download
 

@@ -48,6 +48,20 @@ def test_the_usual_separator_becomes_the_models_own_end_token():
     assert spelled("a.txt", specials="text") == [f"one{EOT}two{EOT}[</s>]"]
 
 
+def test_the_token_that_a_file_mostly_uses_parts_its_documents():
+    Path("a.txt").write_text(f"a</s>b{EOT}c{EOT}")
+    assert spelled("a.txt") == ["a[</s>]", "b[</s>]", "c[</s>]"]
+    Path("a.txt").write_text(f"a</s>b{EOT}c</s>")
+    assert spelled("a.txt") == ["a[</s>]", f"b{EOT}c[</s>]"]
+
+
+@pytest.mark.parametrize("source", ["a.txt", "a.jsonl"])
+def test_a_shuffle_reuses_the_tokenizer(source):
+    how = {"train": write(source, texts(99)), "vocab_size": 300, "holdout": 0.1}
+    build_dataset("out", **how)
+    assert "tokenizer a" in build_dataset("out", shuffle=0, **how).reused
+
+
 @pytest.mark.parametrize("knows_usual", [False, True])
 def test_source_code_that_mentions_the_separator_is_one_document(knows_usual):
     code = f'END = "{EOT}"\n'

@@ -67,7 +67,7 @@ def test_a_run_that_is_stopped_and_resumed_gives_the_same_losses(demo, tmp_path)
 def test_a_checkpoint_of_another_tokenizer_is_refused(tmp_path):
     def run(seed):
         text, dataset = write_corpus(tmp_path / "a.txt", 1500, seed), tmp_path / str(seed)
-        build_dataset(dataset, train=text, valid=text, vocab_size=400, no_verify=True)
+        build_dataset(dataset, train=text, holdout=0.1, vocab_size=400, no_verify=True)
         command = [sys.executable, EXAMPLE, dataset, "--steps", "1"]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 

@@ -211,9 +211,10 @@ def test_transformers_and_offsets(family, tmp_path):
     (ours := Tokenizer.load(real(family))).save(tmp_path)
     original, saved = load_pretrained(real(family)), load_pretrained(tmp_path)
     texts = texts_for(ours._coder.model)[:400]
-    assert saved(texts)["input_ids"] == original(texts)["input_ids"]
     assert (saved.chat_template, saved.pad_token) == (original.chat_template, original.pad_token)
     judge = pytest.importorskip("tokenizers").Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    # Not `original`: under transformers 5, a class that the config names replaces the file's split.
+    assert saved(texts)["input_ids"] == [judge.encode(text).ids for text in texts]
     for text in texts:
         theirs = judge.encode(text, add_special_tokens=False)
         assert ours.encode_with_offsets(text) == (theirs.ids, theirs.offsets), repr(text)

@@ -40,7 +40,8 @@ def plan_selection(
         label: str, asked: Mapping[str, SelectRequest]
     ) -> Step[dict[str, SelectResult]]:
         planned = select_all(f"select {label}", requests=asked, base=base, is_mixture=is_mixture)
-        planned.layout = runtime.block_bytes, runtime.piece_bytes, _source_names(asked)
+        alone = [text.is_alone for each in asked.values() for text in each.corpora.values()]
+        planned.layout = runtime.block_bytes, runtime.piece_bytes, alone, _source_names(asked)
         return planned
 
     is_joint = select.needs_all_splits(requests, is_mixture)

@@ -38,6 +38,7 @@ class Corpus:
         self.sources, self.is_reordered = sources, is_reordered
         self.left_out: list[LeftOut] = []  # this and the next: as `discover` has found them
         self.other_splits: dict[str, list[str]] = {}
+        self._may_end_open = True  # whether text may follow the last file's last separator
         self.log = ReadLog()  # of the last pass through it
         self._pieces: list[Piece] = []
         self._records: list[SourceRecord] = []
@@ -71,6 +72,7 @@ class Corpus:
         )
         corpus = cls(found.sources, is_reordered=is_reordered)
         corpus.left_out, corpus.other_splits = found.left_out, found.other_splits
+        corpus._may_end_open = _may_end_open(found.sources[-1], model)
         return corpus
 
     @property
@@ -173,12 +175,24 @@ class Corpus:
     def identity(self, runtime: Runtime) -> str:
         """A hash of all that the text depends on. A source's name and place are no part of it."""
         sources = map(_identity, self.records(runtime), self.sources)
-        return xxhash.xxh3_128_hexdigest(msgspec.json.encode([self.is_alone, *sources]))
+        return xxhash.xxh3_128_hexdigest(
+            msgspec.json.encode([self.is_alone and self._may_end_open, *sources])
+        )
 
     def piece_identity(self, piece: Piece, runtime: Runtime) -> object:
         """All that one piece's text depends on."""
         record = self.records(runtime)[piece.source_index]
         return _identity(record, piece.source), piece.start, piece.stop
+
+
+def _may_end_open(source: Source, model: Model) -> bool:
+    """If not, being alone changes none of its documents, and a shuffle can reuse the tokenizer."""
+    if source.has_rows or not source.parses_specials:
+        return False
+    ending = (model.separator or "").encode()
+    if not (ending and source.is_plain) or source.blob.is_remote or source.stop:
+        return True
+    return source.blob.read_at(max(source.size - len(ending), 0), len(ending)) != ending
 
 
 def _identity(record: SourceRecord, source: Source) -> object:

@@ -11,11 +11,13 @@ from tokenmill.sources.cutter import Boundaries, Cutter, search
 from tokenmill.sources.formats import separated
 from tokenmill.sources.newlines import fold_newlines
 from tokenmill.sources.pieces import LazyBlock, Piece, Span, byte_ranges, spans
-from tokenmill.sources.source import Source
+from tokenmill.sources.source import USUAL_END_OF_TEXT, Source
 from tokenmill.sources.views import View, open_view
 
 IS_SERIAL = False
 piece_ranges = byte_ranges
+
+_COMPARED_BYTES = 1 << 18
 
 
 def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
@@ -61,12 +63,17 @@ def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
 
 
 def _splitter_for(view: View, boundaries: Boundaries) -> _kernel.Splitter:
-    """The separator is the tokenizer's end-of-text token or the usual one, whichever is first."""
+    """The usual end-of-text token parts documents, unless the file mostly uses the tokenizer's."""
     usual, own = boundaries.usual_splitter, boundaries.end_of_text
     if usual is boundaries.splitter:
         return usual
     end = search(view, usual.find_break, usual.context, 0, limits.WHOLE_DOCUMENT_BYTES) or 0
-    return boundaries.splitter if view.read(max(end - len(own), 0), end) == own else usual
+    if view.read(max(end - len(own), 0), end) != own:
+        return usual
+    head = view.read(0, end + _COMPARED_BYTES)
+    return (
+        boundaries.splitter if head.count(own) > head.count(USUAL_END_OF_TEXT.encode()) else usual
+    )
 
 
 def _with_ends(block: Block, splitter: _kernel.Splitter, end_of_text: bytes) -> Block:
