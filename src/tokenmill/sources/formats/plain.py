@@ -11,8 +11,9 @@ from tokenmill.sources.cutter import Boundaries, Cutter, search
 from tokenmill.sources.formats import separated
 from tokenmill.sources.newlines import fold_newlines
 from tokenmill.sources.pieces import LazyBlock, Piece, Span, byte_ranges, spans
-from tokenmill.sources.source import USUAL_END_OF_TEXT, Source
+from tokenmill.sources.source import Source
 from tokenmill.sources.views import View, open_view
+from tokenmill.tokenizer.model import END_OF_TEXT
 
 IS_SERIAL = False
 piece_ranges = byte_ranges
@@ -71,9 +72,7 @@ def _splitter_for(view: View, boundaries: Boundaries) -> _kernel.Splitter:
     if view.read(max(end - len(own), 0), end) != own:
         return usual
     head = view.read(0, end + _COMPARED_BYTES)
-    return (
-        boundaries.splitter if head.count(own) > head.count(USUAL_END_OF_TEXT.encode()) else usual
-    )
+    return boundaries.splitter if head.count(own) > head.count(END_OF_TEXT.encode()) else usual
 
 
 def _with_ends(block: Block, splitter: _kernel.Splitter, end_of_text: bytes) -> Block:
