@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -17,6 +18,7 @@ from tokenmill.corpus.selection import Selection
 from tokenmill.corpus.splits import TRAIN
 from tokenmill.errors import naming
 from tokenmill.runtime.record import Record
+from tokenmill.runtime.threads import in_background
 from tokenmill.tokenized import encoder
 from tokenmill.tokenized import exports as formats
 from tokenmill.tokenized.array import TokenArray
@@ -83,6 +85,8 @@ def train(
         else words[stage, name]
         for stage, how in enumerate(training.count_settings)
     ]
+    # The merge loop leaves a core idle, and NumPy and Arrow are a tenth of a small build.
+    in_background(partial(import_module, "tokenmill.card.card_data"))
     trained = trainer.train_on_counts(
         corpus, by_stage, training, context.runtime, f"merge {name}", keeps_words=True
     )
