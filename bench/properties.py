@@ -6,6 +6,7 @@ Each finding is a ratio of medians. `scale` needs disk space for twenty times th
 corpus, and `cliffs` for several GB. `report.py` renders the results.
 """
 
+import shlex
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -26,6 +27,7 @@ from tokenmill.units import format_size, parse_size
 
 MAKE_THEIR_OWN_TEXT = ("cliffs", "many_documents", "conversations", "packing")
 JOBS = ("train", "encode")
+PHRASE = "in the same way"
 SHORT_TEXT = "Once upon a time, there was a little girl who didn't like 3 things."
 
 
@@ -98,6 +100,15 @@ def rebuild(bench: Bench) -> Iterator[Finding]:
     yield compared(what, median_seconds(again), median_seconds(first))
 
 
+def find(bench: Bench) -> Iterator[Finding]:
+    with passing(bench.scratch / "inputs") as dataset:
+        measure(build(bench.corpus, dataset, "--no-verify"))
+        ours = [sys.executable, "-m", "tokenmill", "find", dataset, PHRASE]
+        decode = shlex.join([sys.executable, "-m", "tokenmill", "decode", str(dataset)])
+        both = bench.in_turns(ours, ["sh", "-c", f"{decode} | grep -F {shlex.quote(PHRASE)}"])
+    yield compared("`find`: time against `decode` piped into `grep`", *map(median_seconds, both))
+
+
 def append(bench: Bench) -> Iterator[Finding]:
     with passing(bench.scratch / "inputs") as inputs:
         added = inputs / "added.txt"
@@ -124,6 +135,7 @@ PROPERTIES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
         *formats.PROPERTIES,
         short,
         rebuild,
+        find,
         *selection.PROPERTIES,
         append,
         *loading.PROPERTIES,
