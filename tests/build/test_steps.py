@@ -44,6 +44,7 @@ def test_a_key_holds_the_release_the_name_and_every_default(monkeypatch):
     assert first.isdisjoint(keys_under(1))
 
 
+@pytest.mark.filterwarnings("ignore:too few documents")
 def test_a_changed_default_reuses_no_stale_tokenizer(tmp_path, monkeypatch):
     how = {"train": write_corpus(tmp_path / "c.txt"), "vocab_size": 300}
     before = build_dataset(tmp_path / "out", **how).tokenizer().merges
