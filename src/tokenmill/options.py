@@ -46,6 +46,7 @@ def option(
     is_size: bool = False,
     is_count: bool = False,
     is_automatic: bool = False,
+    needs: str | None = None,
     example: object = None,
 ) -> Any:
     """A field of a group. Unless it `is_flag`, only a recipe or Python can set it.
@@ -55,6 +56,8 @@ def option(
 
     An option that `is_automatic` depends on the source while it is None, and that is spelled
     `auto`. An option with choices and the default None is automatic without being told.
+
+    An option that `needs` another of its group does nothing without that one.
     """
     declared = {
         "help": help,
@@ -63,6 +66,7 @@ def option(
         "is_flag": is_flag,
         "parse": parse_size if is_size else parse_count if is_count else None,
         "is_automatic": is_automatic or bool(choices and default is None),
+        "needs": needs,
         "example": example,
     }
     return field(
@@ -125,6 +129,15 @@ def make(kind: type[T], values: Mapping[str, Any], **fixed: Any) -> T:
     keys = keys_of(kind)
     own = {name: value for name, value in values.items() if key_name(name) in keys}
     return kind(**tidy(own, keys) | fixed)
+
+
+def check_needs(*instances: Any) -> None:
+    """Refuses an option that would do nothing, in any of these instances of one group."""
+    given = {name for instance in instances for name in off_default(instance)}
+    for name, key in keys_of(instances[0]).items():
+        if name in given and (needed := key.metadata["needs"]) and needed not in given:
+            flag = name.replace("_", "-")
+            raise InputError(f"--{flag} does nothing without --{needed}; give both, or neither")
 
 
 def check_keywords(function: str, keywords: Iterable[str], known: Collection[str]) -> None:

@@ -62,6 +62,23 @@ def test_without_the_flag_the_error_names_it(layout, chat_tokenizer, tmp_path, c
         assert "give --chat" in cli("encode", source, *flags, status=2).err
 
 
+@pytest.mark.parametrize("command", ["build", "encode"])
+@pytest.mark.parametrize(
+    ("flags", "needed"),
+    [
+        (("--loss", "last"), "--chat"),
+        (("--template-option", "a=1"), "--chat"),
+        (("--chat", "--too-long", "cut"), "--pack"),
+    ],
+)
+def test_a_flag_that_would_do_nothing_is_refused(
+    command, flags, needed, chat_tokenizer, tmp_path, cli
+):
+    source = write_rows(tmp_path / "a.jsonl", [LAYOUTS["named"]])
+    given = source, "--column", "q", "--column", "a", "--tokenizer", chat_tokenizer, *flags
+    assert f"nothing without {needed}" in cli(command, *given, "-o", tmp_path / "x", status=2).err
+
+
 def tool_row(name, key):
     schema = {"type": "object", "properties": {key: {"type": "string"}}}
     call = {"type": "function", "function": {"name": name, "arguments": {key: "é<"}}}
@@ -75,6 +92,7 @@ def tool_row(name, key):
     return {"messages": messages, "tools": tools}
 
 
+@pytest.mark.newest_only  # An older Arrow sorts the keys, as this test writes its files.
 def test_tools_calls_and_reasoning_reach_the_template_as_they_were_meant(build, tmp_path):
     rows = [tool_row("find", "word"), tool_row("seek", "place")]  # Arrow pads one with the other
     sources = write_all_formats(tmp_path / "rows", rows)

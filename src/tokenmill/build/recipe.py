@@ -220,6 +220,8 @@ def _from_table(table: Mapping[str, Any], flags: Mapping[str, Any], base: Path) 
         SavedPaths([combined(table, overrides) for table in stated.values()], stated, base),
         notices,
     )
+    options.check_needs(*(corpus.reading for corpus in recipe.corpora.values()))
+    options.check_needs(*(corpus.output for corpus in recipe.corpora.values()))
     _check_sharing(recipe, stated)
     _check_file_names(recipe)
     return recipe

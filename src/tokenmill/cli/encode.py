@@ -48,6 +48,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, console: Console) -> None:
     values = flags.given(args)
     output, reading = options.make(OutputOptions, values), options.make(ReadOptions, values)
+    options.check_needs(reading)
+    options.check_needs(output)
     filters, loading = options.make(Filters, values), options.make(LoadOptions, values)
     with console.stage("load", 1, "tokenizer"):
         model = loading.load()

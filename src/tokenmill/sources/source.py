@@ -34,12 +34,14 @@ class ChatOptions:
         default=(),
         help="a variable of the chat template, such as enable_thinking=false",
         metavar="KEY=VALUE",
+        needs="chat",
         example="enable_thinking=false",
     )
     loss: str = option(
         default="assistant",
         help="which tokens are targets: every answer (default), the last one, or all",
         choices=("assistant", "last", "all"),
+        needs="chat",
     )
 
     @property

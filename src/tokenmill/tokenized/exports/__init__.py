@@ -74,6 +74,7 @@ class OutputOptions:
         help="what packing does with a conversation that is longer than a row (default: drop, "
         "but refuse to drop over a twentieth)",
         choices=("drop", "cut"),
+        needs="pack",
     )
 
     def __post_init__(self) -> None:
