@@ -41,6 +41,7 @@ def test_counts_and_overlaps_equal_plain_python(tmp_path, monkeypatch, dtype, al
     rng, found = random.Random(0), set()
     for _ in range(120):
         monkeypatch.setattr(id_scan, "_BLOCK", rng.choice([37, 100, 1 << 18]))
+        monkeypatch.setattr(id_scan, "_INDEXED_BLOCK", rng.choice([41, 1 << 18]))
         training = patchwork(rng, rng.choices(alphabet, k=500), alphabet)
         held_out = [patchwork(rng, training, alphabet) for _ in range(rng.randint(0, 3))]
         counts, overlaps = scan(

@@ -5,7 +5,7 @@ held-out arrays too large for the memory take further passes, a part at a time.
 """
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenized.npy import NpyFiles
 
 _BLOCK = 1 << 21  # tokens
+_INDEXED_BLOCK = 1 << 18  # each of these tokens costs far more
 _INDEX_BYTES = 11  # for each indexed token, beside its id
 
 
@@ -58,10 +59,7 @@ def scan(
         _read_through(ids, [*readers, index.search], threads)
         readers = []
         for piece in part:
-            last = piece.place + piece.size - SPAN_TOKENS + 1
-            for first in range(piece.place, last, _BLOCK):
-                places = np.frombuffer(index.found(first, min(first + _BLOCK, last)), "<u4")
-                overlaps[piece.array].add(places.astype(np.int64) + piece.start - piece.place)
+            overlaps[piece.array].add_all(_found(index, piece, threads))
         del index  # before the next one is made
     if readers:
         _read_through(ids, readers, threads)
@@ -78,10 +76,21 @@ class _Coverage:
     def __init__(self) -> None:
         self.tokens, self._last = 0, -SPAN_TOKENS
 
-    def add(self, starts: NDArray[np.int64]) -> None:
-        if len(starts):
+    def add_all(self, runs: Iterable[NDArray[np.int64]]) -> None:
+        for starts in filter(len, runs):
             self.tokens += int(np.diff(starts, prepend=self._last).clip(max=SPAN_TOKENS).sum())
             self._last = int(starts[-1])
+
+
+def _found(index: _kernel.SpanIndex16, piece: _Range, threads: int) -> Iterator[NDArray[np.int64]]:
+    """Where the spans that the search has found start in their array."""
+    last = piece.place + piece.size - SPAN_TOKENS + 1
+
+    def starts(first: int) -> NDArray[np.int64]:
+        places = np.frombuffer(index.found(first, min(first + _INDEXED_BLOCK, last)), "<u4")
+        return places.astype(np.int64) + (piece.start - piece.place)
+
+    return ordered_map(starts, range(piece.place, last, _INDEXED_BLOCK), threads)
 
 
 def _parts(lengths: Sequence[int], capacity: int) -> Iterator[list[_Range]]:
@@ -110,7 +119,8 @@ def _index(
         for start in range(piece.start, stop, _BLOCK):
             ids += arrays[piece.array].read(start, min(start + _BLOCK, stop))
     index = (_kernel.SpanIndex16 if id_bytes == 2 else _kernel.SpanIndex32)(ids)
-    _each_block(len(ids) // id_bytes, lambda start: index.add(start, start + _BLOCK), threads)
+    starts = range(0, len(ids) // id_bytes, _INDEXED_BLOCK)
+    list(ordered_map(lambda start: index.add(start, start + _INDEXED_BLOCK), starts, threads))
     return index
 
 
@@ -124,9 +134,4 @@ def _read_through(
         for reader in readers:
             reader(block)
 
-    _each_block(len(ids), read, threads)
-
-
-def _each_block(tokens: int, work: Callable[[int], None], threads: int) -> None:
-    starts = range(0, tokens, _BLOCK)
-    list(ordered_map(work, starts, min(threads, len(starts))))
+    list(ordered_map(read, range(0, len(ids), _BLOCK), threads))

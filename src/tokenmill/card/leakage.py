@@ -12,7 +12,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from tokenmill.card.measures import BLOCK, Integers, MeasuredArray, blocks
+from tokenmill.card.measures import Integers, MeasuredArray, blocks
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.tokenized.npy import NpyFiles
 
@@ -20,6 +20,7 @@ _DOCUMENTS = 1 << 14  # that a thread takes at a time
 _PROBES = 6
 _PROBED_TOKENS = 200  # the probes lie close together, so that one read fetches them all
 _GAP = 1 << 15  # tokens: reading through more than this costs more than a second read
+_LONGEST_READ = 1 << 21  # tokens
 
 
 def leaked_documents(train: MeasuredArray, valid: MeasuredArray, threads: int = 1) -> int:
@@ -87,7 +88,7 @@ def _marks(ids: NpyFiles, starts: Integers, lengths: Integers) -> Integers:
 
 def _gather(ids: NpyFiles, positions: Integers) -> Integers:
     """The tokens at ascending positions. Only the stretches that hold them are read."""
-    parted = (np.diff(positions) > _GAP) | (np.diff(positions // BLOCK) > 0)
+    parted = (np.diff(positions) > _GAP) | (np.diff(positions // _LONGEST_READ) > 0)
     tokens = np.empty_like(positions)
     for first, last in pairwise([0, *(np.flatnonzero(parted) + 1).tolist(), len(positions)]):
         start, stop = int(positions[first]), int(positions[last - 1]) + 1

@@ -1,6 +1,7 @@
 """Encodes a corpus straight into `.npy` files, in bounded memory, and encodes no piece twice."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -116,6 +117,7 @@ def encode(
     with (
         corpus.open_executor(runtime) as executor,
         runtime.reporter.stage(label, corpus.size) as advance,
+        ThreadPoolExecutor() as deleting,  # Freeing a file's pages takes nearly as long as a copy.
     ):
         for is_copied, group in groupby(due, lambda piece: piece.index in copies):
             run = list(group)
@@ -127,7 +129,7 @@ def encode(
                     partial(_encode_apart, job), executor, advance, run
                 ):
                     output.copy(records, job.writers(scratch))
-                    _delete(scratch)
+                    deleting.submit(_delete, scratch)
             else:
                 list(corpus.map(partial(_encode_into, output, job), executor, advance, run))
 

@@ -62,9 +62,10 @@ class NpyFiles:
         self.data_starts = [layout.data_start for layout in layouts]
         self._probed: dict[int, int] = {}
         self._firsts = [0, *accumulate(layout.items for layout in layouts)]
+        self._names = list(map(os.fsencode, paths))
         self._dates = [path.stat().st_mtime_ns for path in paths]
 
-    def check_unchanged(self, shard: int, file: Path | int) -> None:
+    def check_unchanged(self, shard: int, file: Path | bytes | int) -> None:
         """Files are opened anew for each read or map, and a rebuild may have come between."""
         if os.stat(file).st_mtime_ns != self._dates[shard]:
             raise TokenmillError(
@@ -92,10 +93,8 @@ class NpyFiles:
             shard, within = self.locate(start)
             count = min(stop, self._firsts[shard + 1]) - start
             place = self.data_starts[shard] + within * self.id_bytes
-            parts.append(
-                _kernel.read_at(os.fsencode(self.paths[shard]), place, count * self.id_bytes)
-            )
-            self.check_unchanged(shard, self.paths[shard])
+            parts.append(_kernel.read_at(self._names[shard], place, count * self.id_bytes))
+            self.check_unchanged(shard, self._names[shard])
             if len(parts[-1]) < count * self.id_bytes:
                 raise InputError(f"{self.paths[shard]} shrank while it was being read")
             start += count

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from itertools import starmap
 from operator import call
 
@@ -20,12 +21,12 @@ _BLOCK_TOKENS = 1 << 20
 
 
 class StretchProof:
-    """Takes the text of one block after another. Different stretches are hashed side by side."""
+    """Takes the text of one block after another. Stretches and sources are hashed side by side."""
 
     def __init__(self, array: StoredArray) -> None:
         self._array, self._stretch = array, 0
         self._stretch_hash, self._stretch_turns = TextHash(), Turns()
-        self._source_hash, self._source_bytes = xxhash.xxh3_128(), 0
+        self._source = _SourceProof(array)
 
     def check(self, blocks: Iterable[tuple[int, int, Documents]], threads: int) -> None:
         """Each block comes with its start and its stop in the array."""
@@ -37,38 +38,51 @@ class StretchProof:
         if is_last := stop == array.stretch_starts[self._stretch + 1]:
             self._stretch += 1
             self._stretch_hash, self._stretch_turns = TextHash(), Turns()
-        matches_source = self._add_to_source(start, stop, decoded)
+        source = array.source_at(start)
+        ends_source = stop == len(array.ids) or array.source_at(stop) is not source
+        proof, source_turn = self._source, self._source.turns.next()
+        if ends_source:
+            self._source = _SourceProof(array)
 
         def hash_block() -> None:
             with turn:
                 found.update(decoded)
-            name = array.source_at(start).name
+            if source.verbatim:
+                proof.add(start, stop, decoded, source_turn)
             if is_last and (found.size, found.hexdigest()) != (stretch.bytes, stretch.xxh128):
                 raise array.fault(
                     stop - stretch.tokens,
-                    f"the next {stretch.tokens:,} tokens do not decode to the text of {name}: its "
-                    "hash differs",
+                    f"the next {stretch.tokens:,} tokens do not decode to the text of "
+                    f"{source.name}: its hash differs",
                 )
-            if not matches_source:
-                raise VerificationError(f"{array.name} does not decode to the hash of {name}")
+            if source.verbatim and ends_source and proof.hash.hexdigest() != source.xxh128:
+                raise VerificationError(
+                    f"{array.name} does not decode to the hash of {source.name}"
+                )
 
         return hash_block
 
-    def _add_to_source(self, start: int, stop: int, decoded: Documents) -> bool:
-        """A plain file is also held to its own hash, which owes nothing to how it was cut up."""
-        array = self._array
-        source = array.source_at(start)
-        if not source.verbatim:
-            return True
-        if array.model.normalizer.prefix != "never":
-            decoded = array.decode(start, array.ids.read(start, stop), restores=True)
-        own_text = decoded.text[: source.bytes - self._source_bytes]  # a separator may be added
-        self._source_hash.update(own_text)
-        self._source_bytes += len(own_text)
-        if stop < len(array.ids) and array.source_at(stop) is source:
-            return True
-        found, self._source_hash, self._source_bytes = self._source_hash, xxhash.xxh3_128(), 0
-        return found.hexdigest() == source.xxh128
+
+class _SourceProof:
+    """A plain file is also held to its own hash, which owes nothing to how it was cut up."""
+
+    def __init__(self, array: StoredArray) -> None:
+        self.hash, self.turns = xxhash.xxh3_128(), Turns()
+        self._array, self._size = array, 0
+
+    def add(
+        self, start: int, stop: int, decoded: Documents, turn: AbstractContextManager[None]
+    ) -> None:
+        array, text = self._array, b""
+        try:
+            if array.model.normalizer.prefix != "never":
+                decoded = array.decode(start, array.ids.read(start, stop), restores=True)
+            text = decoded.text
+        finally:  # The later blocks wait for this turn.
+            with turn:
+                text = text[: array.source_at(start).bytes - self._size]  # less an added separator
+                self.hash.update(text)
+                self._size += len(text)
 
 
 def check_text(array: StoredArray, runtime: Runtime) -> None:

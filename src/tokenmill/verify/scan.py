@@ -26,7 +26,7 @@ from tokenmill.verify.stored import StoredArray
 from tokenmill.verify.words import Disagreement, WordChecker
 
 # Not the builder's block size, so that each of its seams falls inside one of these blocks.
-_BLOCK_TOKENS = 1_000_003
+_BLOCK_TOKENS = 2_000_003
 _BYTES_PER_TOKEN = 100  # that a thread's blocks take, where documents are short and words all new
 
 
