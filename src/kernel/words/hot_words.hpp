@@ -34,6 +34,20 @@ struct ShortKey {
 };
 
 #if defined(__x86_64__)
+using FourKeys = u64 __attribute__((vector_size(32)));
+
+// ShortKey::of for four words in a row.
+[[TARGET_AVX2]] ALWAYS_INLINE FourKeys four_keys(const u8* text, const u32* bounds) {
+  const FourKeys bytes{load<u64>(text + bounds[0]), load<u64>(text + bounds[1]),
+                       load<u64>(text + bounds[2]), load<u64>(text + bounds[3])};
+  const __m128i starts = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bounds));
+  const __m128i stops = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bounds + 1));
+  const __m256i sizes = _mm256_cvtepu32_epi64(_mm_sub_epi32(stops, starts));
+  const __m256i fill = _mm256_sllv_epi64(~__m256i{}, _mm256_slli_epi64(sizes, 3));
+  const __m256i too_long = _mm256_cmpgt_epi64(sizes, _mm256_set1_epi64x(ShortKey::kLongest));
+  return bytes | FourKeys(fill | too_long);
+}
+
 using EightKeys = u64 __attribute__((vector_size(64)));
 inline constexpr std::ptrdiff_t kEightsReach = 128;
 
@@ -73,6 +87,7 @@ class HotWords {
     size_t done = found.misses = 0;
 #if defined(__x86_64__)
     if (backend == Backend::avx512) done = look_up_eights(batch, found);
+    if (backend == Backend::avx2) done = look_up_fours(batch, found);
 #endif
     look_up_singly(batch, done, found);
   }
@@ -124,7 +139,36 @@ class HotWords {
   }
 
 #if defined(__x86_64__)
-  // The same for as many of the first words as it can, eight at a time. Gives their number.
+  // The same for as many of the first words as it can, four at a time. Gives their number.
+  [[TARGET_AVX2]] size_t look_up_fours(const Batch& batch, Found& found) {
+    size_t size = batch.size / 8 * 8;
+    while (size && is_near_end(batch, size - 1)) size -= 8;
+
+    FourKeys wanted[Batch::kCapacity / 4];
+    const u8* const text = batch.text;
+    const u64 first_value = reinterpret_cast<u64>(&slots_[0].value);
+    for (size_t i = 0; i < size; i += 4) {
+      const FourKeys keys = wanted[i / 4] = four_keys(text, &batch.bounds[i]);
+      const FourKeys values = (keys * kSpread >> (64 - kBits)) * sizeof(Slot) + first_value;
+      std::memcpy(&found.values[i], &values, sizeof values);
+    }
+    u32* missed = found.missed;
+    for (size_t first = 0; first < size; first += 64) {
+      u64 misses = 0;
+#pragma GCC unroll 4
+      for (size_t i = first; i < std::min(first + 64, size); i += 4) {
+        Value* const* const values = &found.values[i];
+        const FourKeys held{key_of(values[0]), key_of(values[1]), key_of(values[2]),
+                            key_of(values[3])};
+        misses |= u64(_mm256_movemask_pd(__m256d(held != wanted[i / 4]))) << (i - first);
+      }
+      missed = Avx2::write_positions(misses, first, missed);
+    }
+    found.misses = missed - found.missed;
+    return size;
+  }
+
+  // The same, eight at a time.
   [[TARGET_AVX512]] size_t look_up_eights(const Batch& batch, Found& found) {
     size_t size = batch.size / 8 * 8;
     while (size && batch.readable_end - batch[size - 8].data() < kEightsReach) size -= 8;
@@ -140,9 +184,7 @@ class HotWords {
     }
     // A gather would be slower than these loads.
 #pragma GCC unroll 8
-    for (size_t i = 0; i < size; ++i) {
-      held[i] = load<u64>(reinterpret_cast<u8*>(found.values[i]) - offsetof(Slot, value));
-    }
+    for (size_t i = 0; i < size; ++i) held[i] = key_of(found.values[i]);
     size_t misses = 0;
     __m256i words = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
     for (size_t i = 0; i < size; i += 8, words = _mm256_add_epi32(words, _mm256_set1_epi32(8))) {
@@ -153,6 +195,11 @@ class HotWords {
     }
     found.misses = misses;
     return size;
+  }
+
+  // Of the slot that has this value.
+  ALWAYS_INLINE static u64 key_of(const Value* value) {
+    return load<u64>(reinterpret_cast<const u8*>(value) - offsetof(Slot, value));
   }
 #endif
 
