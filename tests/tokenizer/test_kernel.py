@@ -130,14 +130,14 @@ def test_letters_newer_than_unicode_16_are_not_letters(char):
 
 
 @pytest.mark.parametrize(
-    "bad", [b"\xff", b"\x80", b"\xc0\x80", b"\xe4\xb8", b"\xed\xa0\x80", b"\xf4\x90\x80\x80"]
+    "bad", ["ff", "80", "c080", "d0", "d08080", "e4b8", "e580", "e5808080", "eda080", "f4908080"]
 )
 @pytest.mark.parametrize("split", PATTERNS)
 def test_bad_utf8_is_found_at_every_offset(split, bad):
     for backend in BACKENDS:
         splitter = _kernel.Splitter(_kernel.Pattern[split.replace(".", "")], [], backend)
         for at in range(150):
-            text = (b"ab " * 50)[:at] + bad + (b"ab " * 50)[at:]
+            text = (b"ab " * 50)[:at] + bytes.fromhex(bad) + (b"ab " * 50)[at:]
             with pytest.raises(_kernel.InvalidUtf8):
                 _kernel.Counter().add_text(splitter, _kernel.Text(text))
 
@@ -294,6 +294,7 @@ def test_the_tinystories_answer(corpora):
 
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("threads", range(1, 9))
+@pytest.mark.usefixtures("many_cpus")
 def test_training_on_a_file_equals_the_reference_on_any_threads(tmp_path, threads):
     texts = documents(120)
     (tmp_path / "t.txt").write_bytes(EOT.join(texts).encode())

@@ -43,10 +43,20 @@ ALWAYS_INLINE void classify_wide(Masks& m, const u8* p, const u8* end, u64 wide)
   constexpr u32 lower = by_case ? Lower : letters;
   constexpr u32 uncased = by_case ? Uncased | Mark : letters << kApart;
 
-  // The loop sets a bit for each character's first byte, so no round waits for the one before.
   const u64 following = Cpu::template between<0x80, 0xBF>(p) & wide;
-  u64 is_lower = 0, is_upper = 0, is_uncased = 0, is_mark = 0, covered = 0;
-  for (u64 leads = wide & ~following; leads; leads &= leads - 1) {
+
+  // Some first bytes open nothing but letters: U+0400 to U+047F, and U+5000 to U+9FFF. The pattern
+  // that sets ideographs apart stops short of the last of them.
+  constexpr u8 last_lead = rules.words == Words::after_no_sign ? 0xE8 : 0xE9;
+  const u64 cyrillic = by_case ? 0 : Cpu::template between<0xD0, 0xD1>(p) & following >> 1;
+  const u64 ideographs =
+      Cpu::template between<0xE5, last_lead>(p) & following >> 1 & following >> 2;
+  u64 covered = cyrillic * 0b11 + ideographs * 0b111;
+  u64 is_lower = cyrillic, is_upper = 0, is_uncased = 0, is_mark = 0;
+  (by_case || rules.words == Words::after_no_sign ? is_uncased : is_lower) |= ideographs;
+
+  // The loop sets a bit for each character's first byte, so no round waits for the one before.
+  for (u64 leads = wide & ~following & ~covered; leads; leads &= leads - 1) {
     const u64 bit = lowest(leads);
     const Char c = Matcher<P>::classed(decode(p + std::countr_zero(leads), end));
     covered += (bit << c.size) - bit;
