@@ -24,17 +24,18 @@ class Walker {
 
   // No pre-token may hold one of the `matched_only` ids.
   Walker(const TokenTable& table, const std::vector<u32>& matched_only, size_t memory)
-      : memory_(memory), marks_(table.size(), kUnlisted) {
+      : memory_(memory) {
     for (size_t id = 0; id < table.size(); ++id) {
-      sizes_.push_back(table[id].empty() ? kFitsNowhere : std::min(table[id].size(), kFitsNowhere));
+      const size_t size = std::min(table[id].size(), kFitsNowhere);
+      tokens_.push_back((size ? size : kFitsNowhere) << kMarkBits | kUnlisted);
     }
-    for (const u32 id : matched_only) sizes_.at(id) = kFitsNowhere;
+    for (const u32 id : matched_only) tokens_.at(id) = kFitsNowhere << kMarkBits | kUnlisted;
   }
 
   // `input` has the text of `ids`. Gives nothing, and lists nothing, if they do not fit its split.
   std::optional<Found> walk(const Input& input, const Frame& frame, std::span<const Id> ids) {
     if (ids.size() >= 1u << 31) throw std::length_error("a block must be under 2 GiB");
-    if (!ids.empty() && greatest(input.splitter.backend(), ids) >= sizes_.size())
+    if (!ids.empty() && greatest(input.splitter.backend(), ids) >= tokens_.size())
       return std::nullopt;
     Found found;
     Walk walk{*this, input.splitter.backend(), ids};
@@ -59,8 +60,9 @@ class Walker {
 
  private:
   // A token's mark says whether it has been listed as a whole pre-token.
-  static constexpr u8 kUnlisted = 1, kListed = 2;
-  static constexpr size_t kGroup = 256, kLongestKept = 1 << 12, kFitsNowhere = ~u32{0};
+  static constexpr u8 kUnlisted = 1, kListed = 3, kMarkBits = 2;
+  static constexpr size_t kGroup = 256, kLongestKept = 1 << 12;
+  static constexpr size_t kFitsNowhere = ~u32{0} >> kMarkBits;
 
   struct Run {
     u32 start, stop;  // in the ids
@@ -98,6 +100,7 @@ class Walker {
 
     bool take_pre_tokens(const Batch& batch) {
       const size_t size = batch.end() - batch.bounds[0];
+      if (size >= kFitsNowhere) throw std::length_error("a batch must be under 1 GiB");
       token_ends.assign(size + 64, 0), word_ends.assign(size + 64, 0);
       u8* const word_end = word_ends.data();
       const size_t before = size_t{batch.bounds[0]} + 1;
@@ -110,13 +113,13 @@ class Walker {
     // Fills `token_ends` for the next tokens. False unless they come to exactly so many bytes.
     bool mark_tokens(size_t size) {
       u8* const token_end = token_ends.data();
-      const u32* const sizes = walker.sizes_.data();
-      const u8* const marks = walker.marks_.data();
+      const u32* const tokens = walker.tokens_.data();
       size_t last = -1;
 #pragma GCC unroll 8
       for (const Id id : ids.subspan(next)) {
-        if ((last += sizes[id]) >= size) break;
-        token_end[last] = __atomic_load_n(&marks[id], __ATOMIC_RELAXED);
+        const u32 token = __atomic_load_n(&tokens[id], __ATOMIC_RELAXED);
+        if ((last += token >> kMarkBits) >= size) break;
+        token_end[last] = token & kListed;
       }
       return token_end[size - 1];
     }
@@ -167,7 +170,7 @@ class Walker {
           continue;
         if (word.size() <= kLongestKept) listed_.insert(probe[-1], word, {});
         if (run.stop == run.start + 1) {
-          __atomic_store_n(&marks_[ids[run.start]], kListed, __ATOMIC_RELAXED);
+          __atomic_fetch_or(&tokens_[ids[run.start]], kListed, __ATOMIC_RELAXED);
         }
         found.new_ids.insert(found.new_ids.end(), ids.begin() + run.start, ids.begin() + run.stop);
         found.new_gaps.push_back(found.new_ids.size());
@@ -187,8 +190,7 @@ class Walker {
   }
 
   const size_t memory_;
-  std::vector<u8> marks_;  // this and the next: by id
-  std::vector<u32> sizes_;
+  std::vector<u32> tokens_;  // by id: the size and, in the low bits, the mark; one load gives both
   Listed listed_;
   std::shared_mutex growth_;
 };

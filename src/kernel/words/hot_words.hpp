@@ -155,7 +155,6 @@ class HotWords {
     u32* missed = found.missed;
     for (size_t first = 0; first < size; first += 64) {
       u64 misses = 0;
-#pragma GCC unroll 4
       for (size_t i = first; i < std::min(first + 64, size); i += 4) {
         Value* const* const values = &found.values[i];
         const FourKeys held{key_of(values[0]), key_of(values[1]), key_of(values[2]),
