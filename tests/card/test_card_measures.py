@@ -39,7 +39,7 @@ def split_of(folder, name, documents, closed=True):
 @pytest.fixture(params=[3, 1 << 18])
 def block(request, monkeypatch):
     monkeypatch.setattr(measures, "BLOCK", request.param)
-    monkeypatch.setattr(leakage, "BLOCK", request.param)
+    monkeypatch.setattr(leakage, "_LONGEST_READ", request.param)
     monkeypatch.setattr(leakage, "_DOCUMENTS", request.param)
 
 

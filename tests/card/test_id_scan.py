@@ -76,6 +76,7 @@ def test_two_arrays_side_by_side_make_no_span(tmp_path):
 
 def test_a_large_and_repetitive_split_is_indexed_a_part_at_a_time(tmp_path, monkeypatch):
     monkeypatch.setattr(id_scan, "_BLOCK", 1 << 13)
+    monkeypatch.setattr(id_scan, "_INDEXED_BLOCK", 1 << 13)
     ids = stored(tmp_path, "ids", np.zeros(1_000_000))
     training = stored(tmp_path, "training", np.zeros(50_000))
     tracemalloc.start()

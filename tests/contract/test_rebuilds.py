@@ -21,7 +21,7 @@ from tokenmill.build.tables import CorpusRecipe
 from tokenmill.cli import main
 from tokenmill.dataset.manifest import About
 
-pytestmark = pytest.mark.newest_only
+pytestmark = [pytest.mark.slow, pytest.mark.newest_only]
 
 TRAINED = {"train": ["a.txt", "rows.jsonl"], "holdout": 0.2, "vocab_size": 330}
 BASES = {
@@ -29,9 +29,14 @@ BASES = {
     "rows": TRAINED | {"train": ["rows.jsonl"]},
     "interrupted": TRAINED,  # leaves its counts behind, which no finished build does
     "chat": TRAINED
-    | {"train": "chats.jsonl", "chat": True, "chat_template": "chatml", "pack": 999},
+    | {"train": "chats.jsonl", "chat": True, "chat_template": "a.jinja", "pack": 999},
     "loaded": {"train": ["rows.jsonl"], "valid": ["b.txt"], "tokenizer": "one/vocab.json"},
 }
+TEMPLATE = (
+    "{{ 'Do not think.' if enable_thinking is false }}"
+    "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}<|end|>{% endfor %}"
+    "{{ '<|assistant|>' if add_generation_prompt }}"
+)
 RELEASED_VALUES = {
     "train": ["b.txt"],
     "valid": ["a.txt"],
@@ -102,6 +107,7 @@ def home(tmp_path_factory):
     (home / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     chats = ({"prompt": row["text"][:99], "completion": row["body"][:99]} | row for row in rows)
     (home / "chats.jsonl").write_text("".join(json.dumps(row) + "\n" for row in chats))
+    (home / "a.jinja").write_text(TEMPLATE)
     for name, source in (("one", "a.txt"), ("two", "b.txt")):
         Tokenizer.train(home / source, 300).save(home / name)
         for file in ("tokenizer.json", "tokenizer_config.json"):  # so that `split` may be given
