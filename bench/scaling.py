@@ -26,7 +26,7 @@ from tokenmill.units import format_size
 CORES = 64
 SIMULATED_BYTES, SHARD_BYTES = 8 * 10**9, 125 * 10**6
 SAMPLES_PER_SECOND = 1000
-SMALL_BYTES = 50 * 10**6
+SMALL_BYTES = 100 * 10**6
 WHERE = "--where", "score >= 1"
 
 

@@ -100,7 +100,8 @@ def instrument(is_crowded: bool) -> None:
 
 def main() -> None:
     trace, *command = sys.argv[1:]
-    instrument(int(command[command.index("--threads") + 1]) > npy.QUEUED_WRITERS)
+    threads = os.environ["PYTHON_CPU_COUNT"] = command[command.index("--threads") + 1]
+    instrument(int(threads) > npy.QUEUED_WRITERS)
     cli.tune_interpreter()
     status = cli.main(command)
     end_phase("end")

@@ -78,6 +78,12 @@ def small_blocks(monkeypatch):
     monkeypatch.setenv("TOKENMILL_PIECE_BYTES", "8000")
 
 
+@pytest.fixture
+def many_cpus(monkeypatch):
+    """Lets more threads run than this machine has use for."""
+    monkeypatch.setenv("PYTHON_CPU_COUNT", "8")
+
+
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
     """A small dataset of two corpora, one of them rows. Copy it before changing it."""

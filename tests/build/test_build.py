@@ -70,6 +70,7 @@ def test_the_folder_and_its_ids(build, cli, tmp_path):
 
 
 @pytest.mark.usefixtures("small_blocks")
+@pytest.mark.usefixtures("many_cpus")
 def test_threads_and_place_change_no_byte(build, tmp_path):
     flags = ["--vocab-size", 400, "--holdout", 0.1]
     build("--train", "a.txt", *flags, "--threads", 1)

@@ -52,6 +52,7 @@ def home(tmp_path, monkeypatch):
     Path("text/c.txt.gz").write_bytes(gzip.compress("\r\n".join(documents(300, 2)).encode()))
 
 
+@pytest.mark.usefixtures("many_cpus")
 def test_one_thread_many_threads_and_a_cluster_give_the_same_bytes(cli, cluster):
     cli(*BUILD, "--threads", 1, "-o", "one")
     cli(*BUILD, "--threads", 8, "-o", "many")
@@ -62,6 +63,7 @@ def test_one_thread_many_threads_and_a_cluster_give_the_same_bytes(cli, cluster)
     assert max(task["nbytes"] for task in stream.data) < 10_000  # names and numbers, no tokens
 
 
+@pytest.mark.usefixtures("many_cpus")
 def test_a_filtered_mixture_has_the_same_bytes_however_it_is_run(cli, cluster, monkeypatch):
     build = ["build", write_mixture(600, tokens="150k", shard_tokens="100k", format="llmc")]
     cli(*build, "--threads", 1, "-o", "one")

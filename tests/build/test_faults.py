@@ -273,6 +273,9 @@ def test_the_default_threads_follow_a_quota(monkeypatch):
     monkeypatch.setattr(resources, "_cgroup_settings", lambda name, *_: settings.get(name, []))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
     assert resources.usable_cpus() == 3
+    assert resources.Runtime(Path(), threads=64, max_memory=10**10).workers == 6
+    monkeypatch.setenv("PYTHON_CPU_COUNT", "40")
+    assert resources.Runtime(Path(), threads=64, max_memory=10**10).workers == 64
 
 
 @pytest.mark.parametrize("threads", [1, 8])

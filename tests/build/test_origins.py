@@ -80,6 +80,7 @@ def test_each_document_is_in_an_array_or_dropped_or_not_drawn():
 
 
 @pytest.mark.parametrize("keys", [{}, {"shuffle": 1}, {"threads": 16, "max_memory": "2GB"}])
+@pytest.mark.usefixtures("many_cpus")
 def test_null_rows_held_out_documents_and_added_sources_keep_the_rows_right(keys):
     texts = documents(200)
     texts[0] = texts[70] = None

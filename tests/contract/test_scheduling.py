@@ -31,6 +31,7 @@ SETTINGS = [
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=range(len(SETTINGS)))
 @pytest.mark.parametrize("name", PACKERS)
+@pytest.mark.usefixtures("many_cpus")
 def test_any_blocks_pieces_and_threads_give_the_same_bytes(tmp_path, monkeypatch, name, settings):
     monkeypatch.setattr(limits, "WHOLE_DOCUMENT_BYTES", 2048)
     rng = random.Random(f"{name} {settings}")

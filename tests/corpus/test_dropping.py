@@ -52,6 +52,7 @@ def long_documents(small_blocks, monkeypatch):
 def build_in_tasks(monkeypatch, **corpus):
     """Shares the pieces out among groups of threads, as a cluster does among its workers."""
     monkeypatch.setattr("tokenmill.corpus.corpus.is_serial", lambda source: True)
+    monkeypatch.setenv("PYTHON_CPU_COUNT", "8")
     build("--threads", 16, "--max-memory", "2GB", out="tasks", **corpus)
 
 

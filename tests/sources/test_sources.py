@@ -93,6 +93,7 @@ def as_parquet(column, name="text"):
 
 @pytest.mark.parametrize("threads", [1, 3, 8])
 @pytest.mark.parametrize("suffix", PACKERS)
+@pytest.mark.usefixtures("many_cpus")
 def test_a_text_file_is_one_string(encode, hf, suffix, threads):
     ids = encode(
         {f"t.txt{suffix}": PACKERS[suffix](codecs.BOM_UTF8 + TEXT.encode())}, "--threads", threads
@@ -122,6 +123,7 @@ def test_each_file_ends_with_one_separator(encode, hf):
     assert encode(files, names=["d"]) == encode({}, names=["d/**/*.txt"]) == expected
 
 
+@pytest.mark.usefixtures("many_cpus")
 def test_many_packed_files_run_in_lanes(encode, hf):
     texts = documents(9, seed=8)
     files = {f"{i}.txt.gz": gzip.compress(text.encode()) for i, text in enumerate(texts)}

@@ -18,6 +18,7 @@ from tokenmill.units import format_size, parse_size
 
 _INTERPRETER_BYTES = 160_000_000  # Python with NumPy, Arrow and a tokenizer loaded
 _THREAD_BYTES = 64_000_000  # the blocks that one thread has in flight, and a small table
+_THREADS_PER_CPU = 2  # A second can work while the first waits for the disk. More only take memory.
 
 
 def _cgroup_settings(name: str, old_controller: str = "") -> Iterator[list[str]]:
@@ -33,7 +34,12 @@ def _cgroup_settings(name: str, old_controller: str = "") -> Iterator[list[str]]
 
 
 def usable_cpus() -> int:
-    """The CPUs that the process may use, given its affinity mask and its container's quota."""
+    """The CPUs that the process may use, given its affinity mask and its container's quota.
+
+    PYTHON_CPU_COUNT overrules both, as it does in Python 3.13.
+    """
+    if (stated := os.environ.get("PYTHON_CPU_COUNT", "")).isdecimal() and int(stated):
+        return min(int(stated), limits.THREADS)
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     old_quotas = zip(
         _cgroup_settings("cpu.cfs_quota_us", "cpu"),
@@ -68,7 +74,7 @@ class Runtime:
 
     scratch: Path  # for spills and copies; whoever makes the Runtime removes it
     threads: int = option(
-        default_factory=usable_cpus, help="default: the CPUs that the process may use", metavar="N"
+        default_factory=usable_cpus, help="the most to use (default: one for each CPU)", metavar="N"
     )
     max_memory: int = option(
         default_factory=default_max_memory,
@@ -79,6 +85,7 @@ class Runtime:
     scheduler: str | None = option(
         default=None, help="count and encode on this Dask cluster", metavar="ADDRESS"
     )
+    cpus: int = field(default_factory=usable_cpus)
     # About the text that one thread takes at a time, and one machine.
     block_bytes: int = field(default_factory=lambda: _size("TOKENMILL_BLOCK_BYTES", 4 * limits.MIB))
     piece_bytes: int = field(
@@ -109,8 +116,8 @@ class Runtime:
 
     @property
     def workers(self) -> int:
-        """The threads that the budget can feed."""
-        return min(self.threads, self.budget // _THREAD_BYTES)
+        """The threads that the CPUs can run, and the budget can feed."""
+        return min(self.threads, _THREADS_PER_CPU * self.cpus, self.budget // _THREAD_BYTES)
 
     def share(self, ways: int) -> "Runtime":
         """The runtime of one of several jobs that run side by side in this process."""
