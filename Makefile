@@ -46,7 +46,7 @@ test-neon:
 # Needs clang with libFuzzer.
 fuzz: $(TESTABLE)
 	$(MAKE) -C tests/kernel fuzz SECONDS=$(SECONDS)
-	TOKENMILL_FUZZ=10 $(BIN)/pytest -q -n auto tests/*/test_fuzz_*.py
+	TOKENMILL_FUZZ=$$(($(SECONDS) / 10 + 1)) $(BIN)/pytest -q -n auto -m fuzz
 
 # make bench CORPORA="books.txt world.txt code.txt". It rewrites the figures in the docs.
 bench: $(INSTALLED) $(PEERS)/.installed $(TRL)/.installed

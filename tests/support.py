@@ -10,6 +10,7 @@ from pathlib import Path
 
 EOT = "<|endoftext|>"
 COMMAND = [sys.executable, "-m", "tokenmill"]
+EFFORT = int(os.environ.get("TOKENMILL_FUZZ", "1"))  # multiplies the tries of each `fuzz` test
 
 _SAMPLE = (
     "the a of and to in it was he she they said little big dog cat house tree water friend happy "

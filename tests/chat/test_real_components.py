@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from chat_support import examples_of, write_rows
+from support import EFFORT
 
 from tokenmill import build_dataset
 from tokenmill.chat.conventions import adapted
@@ -34,7 +35,7 @@ if not (KIT / "model/model.safetensors").exists():
     pytest.skip("TOKENMILL_CHAT names no folder of templates and a model", allow_module_level=True)
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
 
-ROWS = 4 * int(os.environ.get("TOKENMILL_FUZZ", "1"))
+ROWS = 4 * EFFORT
 SETS = {
     name: json.loads((KIT / f"{name}.json").read_bytes()) for name in ("messages", "sharegpt-tools")
 }

@@ -20,7 +20,7 @@ from chat_support import (
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import EOT, hf_encoder, write_corpus
+from support import EFFORT, EOT, hf_encoder, write_corpus
 from tokenizer import families
 
 from tokenmill import InputError, Tokenizer, build_dataset, verify_dataset
@@ -195,12 +195,13 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.fuzz
 def test_any_row_gives_examples_or_a_reason_and_is_kept_as_it_was_read():
     tokens = [Token(token, token) for token in CONTROL_TOKENS]
     worker = Worker(Setup(CALLS, {}, tokens, "2025-01-01", "assistant", False))
     places = st.sampled_from([*WORDS.split(), "tools", "system", "chat_template_kwargs"])
 
-    @settings(max_examples=400)
+    @settings(max_examples=400 * EFFORT)
     @given(st.lists(st.tuples(st.integers(0, 2), places, VALUES), max_size=2))
     def check(changes):
         row = {"messages": turns("a", "b")}

@@ -4,7 +4,7 @@ import csv
 import json
 import random
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import time
 from decimal import Decimal
@@ -17,7 +17,7 @@ from hub_server import hub_fixture  # noqa: F401
 from hypothesis import given
 from hypothesis import strategies as st
 from selection_support import account, build, documents_of, dropped, texts, write
-from support import snapshot
+from support import EFFORT, snapshot
 
 from tokenmill import limits
 from tokenmill.corpus.conditions import Condition
@@ -205,6 +205,39 @@ def test_a_column_may_have_any_name(column):
 def test_a_malformed_condition_is_refused(text):
     with pytest.raises(InputError, match="an example is"):
         Condition.parse(text)
+
+
+PIECES = [
+    *("x", "x", "x", "text", "text.words", "'x'", *"()[],", "and", "or", "not", "in", "in"),
+    *("==", "!=", "<", ">=", "1", "-0.5", "1e999", ".e", "9" * 20, "true", "''", "'a'", '"\\\\"'),
+    *("'2020-01-01'", "'2020-13-41'", "'2020-01-01T25:00Z'", "'1'", "'", "\0", "'\udc80'", "é"),
+]
+COLUMNS = [
+    *([None, 1, -2.5, 10**30], ["", "a", "2020-01-01", None], [True, None, False, True]),
+    *([[1], [], ["a"], None], [{}, "a", 1, [None]], pa.array([1, None, 3, 2**63], pa.uint64())),
+    *(
+        pa.array([0, 1, None, 10**9], pa.timestamp("s", "UTC")),
+        pa.array([b"\xff", b"", None, b"a"]),
+    ),
+    *(pa.array(["a", "b", None, "a"]).dictionary_encode(), pa.array([[1.5], None, [], [None]])),
+    *(pa.array([Decimal("1.5")] * 4), pa.nulls(4), pa.array([float("nan"), 0, None, 1], "f4")),
+]
+
+
+@pytest.mark.fuzz
+def test_any_condition_gives_each_row_a_verdict_or_is_refused():
+    rng, judged = random.Random(0), 0
+    for _ in range(3000 * EFFORT):
+        words = rng.choice(
+            ["x == 1", "x in [ 1 , 1 ]", "1 in x", "not ( x < 1 or x >= 1 )"]
+        ).split()
+        for _ in range(rng.randint(1, 3)):
+            at = rng.randrange(len(words))
+            words[at : at + rng.choice([0, 1, 1, 1])] = [rng.choice(PIECES)]
+        with suppress(InputError):
+            assert len(verdicts(" ".join(words), x=rng.choice(COLUMNS))) == 4
+            judged += 1
+    assert judged > 100
 
 
 def test_long_lists_may_be_joined():

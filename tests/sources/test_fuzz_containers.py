@@ -3,13 +3,12 @@
 TOKENMILL_FUZZ multiplies the number of tries.
 """
 
-import os
 import random
 import zipfile
 
 import pyarrow as pa
 import pytest
-from support import documents
+from support import EFFORT, documents
 from text_support import (
     COMPRESSORS,
     arrow,
@@ -24,7 +23,9 @@ from text_support import (
 
 from tokenmill.errors import InputError
 
-TRIES = 25 * int(os.environ.get("TOKENMILL_FUZZ", "1"))
+pytestmark = pytest.mark.fuzz
+
+TRIES = 25 * EFFORT
 TEXTS = [text[:200] for text in documents(12)]
 FILES = as_files(TEXTS)
 CHECKED_PARQUET = parquet(

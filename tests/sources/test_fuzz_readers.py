@@ -27,7 +27,7 @@ import tomli_w
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
-from support import EOT, documents, write_corpus
+from support import EFFORT, EOT, documents, write_corpus
 
 from tokenmill import limits
 from tokenmill.build import saved_recipe
@@ -39,7 +39,8 @@ from tokenmill.errors import InputError
 from tokenmill.runtime.record import FileRecord
 from tokenmill.tokenized.npy import NpyFiles, header
 
-EFFORT = int(os.environ.get("TOKENMILL_FUZZ", "1"))
+pytestmark = pytest.mark.fuzz
+
 HANG_SECONDS = 120
 
 WORDS = st.sampled_from(

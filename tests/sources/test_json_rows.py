@@ -5,6 +5,7 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import EFFORT
 
 from tokenmill import _kernel
 from tokenmill.sources.block import Block
@@ -55,7 +56,8 @@ def test_rows_equal_those_of_json(rows, line_end):
     assert read(line_end.join(rows)) == texts
 
 
-@settings(max_examples=500)
+@pytest.mark.fuzz
+@settings(max_examples=500 * EFFORT)
 @given(lines(), st.data())
 def test_a_damaged_row_is_refused_if_json_refuses_it(line, data):
     at = data.draw(st.integers(0, len(line) - 1))

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import EOT
+from support import EFFORT, EOT
 from tokenizer_support import trained
 
 from tokenmill.errors import InputError
@@ -16,6 +16,8 @@ from tokenmill.tokenizer.disagreements import disagreements
 from tokenmill.tokenizer.exports import export
 from tokenmill.tokenizer.loader import load
 from tokenmill.tokenizer.saved_files import FILE_NAMES
+
+pytestmark = pytest.mark.fuzz
 
 TARGETS = [
     *(f"hf/{name}" for name in FILE_NAMES),
@@ -62,7 +64,7 @@ def try_damaged(whole, target, content):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
-@settings(max_examples=40)
+@settings(max_examples=40 * EFFORT)
 @given(data=st.data())
 def test_damaged_bytes(whole, target, data):
     content = (whole / target).read_bytes()
@@ -88,13 +90,14 @@ def damage(node, data):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", [name for name in TARGETS if name.endswith(".json")])
-@settings(max_examples=60)
+@settings(max_examples=60 * EFFORT)
 @given(data=st.data())
 def test_damaged_structure(whole, target, data):
     tree = damage(json.loads((whole / target).read_text()), data)
     try_damaged(whole, target, json.dumps(tree).encode())
 
 
+@settings(max_examples=100 * EFFORT)
 @given(st.text(r"a()[]{}1,+?*^$\|:iZp", max_size=12), st.booleans())
 def test_any_pattern(pattern, hf):
     with suppress(InputError):
