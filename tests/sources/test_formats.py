@@ -372,6 +372,11 @@ def test_a_page_of_wet_has_its_headers_as_columns(tmp_path):
     assert "'resource' records" in refused(read_file, tmp_path, "a.wet", wet("a", "resource"))
 
 
+def test_wet_whose_length_leaves_out_a_pages_last_line_is_refused(tmp_path):
+    content = wet(["one\ntwo", "three"]).replace(b"Content-Length: 7", b"Content-Length: 3")
+    assert "not as long as its header says" in refused(read_file, tmp_path, "a.wet", content)
+
+
 def test_wet_that_is_cut_short_is_refused(tmp_path):
     data = wet(["one", "two"])
     for stop in range(data.rindex(b"WARC/1") + 1, len(data) - 3, 3):

@@ -11,6 +11,7 @@ import io
 import json
 import lzma
 import os
+import re
 import shutil
 import sys
 import tarfile
@@ -174,6 +175,15 @@ def test_verify_with_a_damaged_manifest(built, dataset, data):
     (dataset / manifest.PATH).write_bytes(content)
     status, message = run("verify", dataset)
     assert status < 2 or "upgrade tokenmill" in message
+
+
+@pytest.mark.parametrize("key", ["documents", "separators", "tokens", "text_bytes", "files"])
+@pytest.mark.parametrize("number", [0, 2**63, 10**400])
+def test_verify_fails_a_count_that_is_far_off(built, dataset, key, number):
+    content = (built / manifest.PATH).read_text()
+    changed = re.sub(rf'"{key}": \d+', f'"{key}": {number}', content)
+    (dataset / manifest.PATH).write_text(changed)
+    assert run("verify", dataset)[0] == (changed != content)
 
 
 @pytest.mark.parametrize("kind", ["ids", "offsets"])

@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import EFFORT, EOT
 from tokenizer_support import trained
@@ -99,6 +99,7 @@ def test_damaged_structure(whole, target, data):
 
 @settings(max_examples=100 * EFFORT)
 @given(st.text(r"a()[]{}1,+?*^$\|:iZp", max_size=12), st.booleans())
+@example("a{" + "9" * 5000 + "}", False)
 def test_any_pattern(pattern, hf):
     with suppress(InputError):
         split = dialects.pre_tokenizer_from(pattern, hf=hf)

@@ -170,8 +170,8 @@ def _compile(pattern: str) -> "regex.Pattern[str]":
 
     try:
         return regex.compile(pattern)
-    except (regex.error, RecursionError, OverflowError) as error:
-        raise InputError(f"the split pattern {pattern!r} does not compile: {error}") from None
+    except (regex.error, RecursionError, OverflowError, ValueError) as error:
+        raise InputError(f"the split pattern {pattern[:200]!r} does not compile: {error}") from None
 
 
 def _as_unicode_16(text: str) -> str:

@@ -37,7 +37,7 @@ def _check_sources(array: StoredArray, origins: Origins) -> None:
     record = array.record
     first_files = list(accumulate((source.files for source in record.sources), initial=0))
 
-    bounds = [*map(array.offsets.first_at_least, array.source_starts), record.documents]
+    bounds = [*map(array.offsets.first_at_least, array.source_starts), len(array.offsets) - 1]
     for position, first, stop in zip(array.source_starts, bounds, bounds[1:], strict=False):
         source = record.stretches[bisect_left(array.stretch_starts, position)].source
         for document in {first, stop - 1} if first < stop else ():

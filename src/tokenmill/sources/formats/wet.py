@@ -1,5 +1,6 @@
 """Common Crawl's WET, read by warcio. Each page is a row, and its headers are the columns."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,6 +22,8 @@ from tokenmill.sources.views import open_view
 
 IS_SERIAL = True
 piece_ranges = one_range
+
+_RECORD_END = re.compile(rb"\r?\n(\r?\n|\Z)")
 
 
 class _Page(NamedTuple):
@@ -80,7 +83,8 @@ def _pages(source: Source, cutter: Cutter) -> Iterator[_Page]:
                 raise cutter.too_long(f"{source.label}: record {count}", limits.ROW_BYTES)
             text = record.raw_stream.read()
             # warcio would pass over a wrong length, or an end that is missing.
-            if len(text) != record.length or records.reader.readline(3) not in (b"\r\n", b"\n"):
+            end = file.tell() - records.reader.rem_length()
+            if len(text) != record.length or not _RECORD_END.match(view.read(end, end + 4)):
                 raise damaged("is cut short, or is not as long as its header says")
             if record.rec_type == "conversion":
                 headers = {_key(name): value for name, value in record.rec_headers.headers}
