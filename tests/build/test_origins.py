@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from mixture_support import write_mixture
 from support import EOT, documents, rehash
 
-from tokenmill import InputError, build_dataset, open_dataset
+from tokenmill import InputError, _kernel, build_dataset, open_dataset
 from tokenmill.compare import search
 from tokenmill.sources import bundles
 
@@ -171,6 +172,19 @@ def test_find_equals_a_search_of_the_texts(cli, monkeypatch):
         found = json.loads(cli("find", "--json", "out", "--", phrase).out)["documents"]
         rows = sorted(each["origin"]["row"] for each in found)
         assert rows == [row for row, each in enumerate(flat) if phrase in each]
+
+
+def test_a_phrase_is_found_where_a_regular_expression_finds_it():
+    rng, matches = random.Random(0), 0
+    for _ in range(5000):
+        words = ["".join(rng.choices("aé", k=rng.randint(1, 3))) for _ in range(rng.randint(1, 3))]
+        pieces = [*words, "a", "é", " ", "\n", "\u3000", "\xa0", " " * 600]
+        text = "".join(rng.choices(pieces, k=rng.randint(0, 12)))
+        found = re.search(r"\s{1,1000}".join(words), text)
+        expected = found and tuple(len(text[:place].encode()) for place in found.span())
+        assert _kernel.Phrase(words).find(text.encode()) == expected
+        matches += bool(found and words[1:])
+    assert matches > 100
 
 
 def test_find_matches_nothing_across_documents(capsys):

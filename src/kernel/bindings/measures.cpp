@@ -1,8 +1,9 @@
-// What the conditions of `--where` need: measures of the text, and a mask out of their verdicts.
+// Questions about documents' text: the measures and the verdicts of `--where`, and `find`.
 
 #include "documents/measures.hpp"
 
 #include "bindings/documents_view.hpp"
+#include "documents/phrase.hpp"
 
 namespace tokenmill {
 namespace {
@@ -56,6 +57,14 @@ void bind_measures(nb::module_& m) {
   m.def("measure_documents", measure_documents);
   m.def("mask_failures", mask_failures, "mask"_a, "is_known"_a.none(), "passes"_a, "offset"_a,
         "keeps_unknown"_a, "reason"_a);
+  nb::class_<Phrase>(m, "Phrase")
+      .def(nb::init<std::vector<std::string>>())
+      .def_ro_static("LONGEST_GAP", &Phrase::kLongestGap)
+      .def("find", [](const Phrase& self, nb::handle text) {
+        const View view(text);
+        const Unlocked unlocked;
+        return self.find(view.as());
+      });
 }
 
 }  // namespace tokenmill

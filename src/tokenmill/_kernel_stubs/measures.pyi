@@ -19,3 +19,11 @@ def mask_failures(
     reason: int,
 ) -> bytes:
     """Puts `reason` where the mask is 0 and the verdict, in an Arrow array's bits, is not true."""
+
+class Phrase:
+    """Words, between which a text may have up to LONGEST_GAP characters of any white space."""
+
+    LONGEST_GAP: int
+    def __init__(self, words: Sequence[str]) -> None: ...
+    def find(self, text: Buffer) -> tuple[int, int] | None:
+        """The start and the stop of the first match."""

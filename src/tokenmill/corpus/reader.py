@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 from tokenmill.corpus.stages import Transform, transforms_for
 from tokenmill.limits import MIB
 from tokenmill.runtime.progress import Advance
-from tokenmill.runtime.resources import Runtime
+from tokenmill.runtime.resources import Runtime, raise_malloc_threshold
 from tokenmill.runtime.threads import ordered_map
 from tokenmill.sources import unencodable
 from tokenmill.sources.block import Block, FileStart, Place
@@ -65,7 +65,7 @@ class Reader:
         transform: Transform = lambda block: block,
     ) -> Iterator[BlockResult[Result]]:
         """Calls `work` on every block, on all threads, and gives the results in order."""
-        _raise_malloc_threshold()
+        raise_malloc_threshold()
         cutter = Cutter.within(self.runtime, boundaries, keeps_documents)
         one_at_a_time = threading.Lock()
 
@@ -110,11 +110,3 @@ def _load(pending: _PendingBlock) -> Block:
     for transform in transforms:
         block = transform(block)
     return block
-
-
-def _raise_malloc_threshold() -> None:
-    """Once glibc has freed one large allocation, it keeps and reuses smaller ones.
-
-    Without this, each block's buffers are faulted in afresh, at up to a quarter of the time.
-    """
-    bytes(20 * MIB)

@@ -6,6 +6,7 @@ import resource
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -61,6 +62,15 @@ def default_max_memory() -> int:
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     usable = min([physical, *(int(cap) for (cap,) in caps if cap.isdigit())])
     return max(usable * 3 // 4, Runtime.SMALLEST_CAP)
+
+
+@cache
+def raise_malloc_threshold() -> None:
+    """Once glibc has freed one large allocation, it keeps and reuses smaller ones.
+
+    Without this, each block's buffers are faulted in afresh, at up to a quarter of the time.
+    """
+    bytes(20 * limits.MIB)
 
 
 def _size(variable: str, default: int) -> int:

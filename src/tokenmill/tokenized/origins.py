@@ -7,7 +7,7 @@ array in the order of its sources takes one run for each gap, and nothing for ea
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from tokenmill.tokenized.npy import NpyFiles, NpyWriter
 Codes = NDArray[np.uint64]
 SourceFile = tuple[str, str]  # its corpus, and its name
 ROW_BITS = 36
+_PAGE = 512  # documents
 _STEP = 1 << 18  # runs that are read at once
 
 
@@ -44,13 +45,19 @@ class Origins:
     def files(self) -> Sequence[SourceFile]:
         return self.list_files()
 
+    @cached_property
+    def _page(self) -> Callable[[int], Codes]:
+        """Keeps the last one, since origins are mostly asked for in order."""
+        return lru_cache(1)(lambda page: self.codes(page * _PAGE, (page + 1) * _PAGE))
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the dataset that finds its files."""
         path, state = self.runs.paths[0], {"runs": self.runs, "files": self.files}
         return type(self), (path.absolute,), state
 
     def __getitem__(self, document: int) -> Origin:
-        file, row = divmod(int(self.codes(document, document + 1)[0]), 1 << ROW_BITS)
+        page, place = divmod(document, _PAGE)
+        file, row = divmod(int(self._page(page)[place]), 1 << ROW_BITS)
         return Origin(*self.files[file], row)
 
     def codes(self, start: int, stop: int) -> Codes:
