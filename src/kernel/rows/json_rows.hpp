@@ -292,18 +292,12 @@ class JsonRows {
     }
   }
 
-  static auto is_stop(auto byte) { return (byte == '"') | (byte == '\\') | (byte < ' '); }
+  static bool is_stop(u8 byte) { return byte == '"' || byte == '\\' || byte < ' '; }
 
   // A bit for each of 64 bytes that is a quote, a backslash or a control character.
   ALWAYS_INLINE static u64 stops_in(const u8* window) {
-    using Sixteen = u8 __attribute__((vector_size(16)));
-    u64 stops = 0;
-    for (int i = 0; i < 64; i += 16) {
-      const auto [low, high] =
-          std::bit_cast<std::array<u64, 2>>(is_stop(load<Sixteen>(window + i)));
-      stops |= (top_bits(low) | top_bits(high) << 8) << i;
-    }
-    return stops;
+    return Baseline::between<'"', '"'>(window) | Baseline::between<'\\', '\\'>(window) |
+           Baseline::between<0, 0x1F>(window);
   }
 
   // Copies as far as the next stop. On the way it may unescape what has a single letter, which
