@@ -159,44 +159,10 @@ inline void damaged_lists_are_refused(Dice& dice, Text text) {
   }
 }
 
-// An encoder that has learned the trainer's words merges none of them, and gives the same ids.
-inline void learned_words_need_no_merging(Dice& dice, Text text) {
-  const Splitter splitter(Pattern::gpt2, {}, backends()[0]);
-  const Exact exact(text);
-  const Block block{exact, std::nullopt, {}};
-  Counter counter;
-  if (thrown<InvalidUtf8>([&] { counter.add_text(splitter, block); })) return;
-  std::vector<u8> list;
-  counter.drain(1, 1, [&](size_t size) { return list.resize(size), list.data(); });
-
-  const TrainerOptions options = some_options(dice);
-  const Bytes lists[] = {list};
-  Trainer<u16> trainer(lists, options);
-  Model model;
-  for (u32 id = 0; id < 256; ++id) model.byte_ids[options.byte_order[id]] = id;
-  for (const Merge& merge : trainer.run()) {
-    model.rules.push_back({merge.left, merge.right, u32(256 + model.rules.size())});
-  }
-  const auto encode = [&](Encoder<u16>& encoder) {
-    const Passages passages = splitter.passages(block);
-    std::vector<u16> ids(encoder.capacity(passages));
-    Encoder<u16>::Output output{ids.data()};
-    encoder.encode({splitter, block, passages}, output);
-    return ids.resize(output.size), ids;
-  };
-  Encoder<u16> merging(model.merger(), SIZE_MAX);
-  for (MergeRule& rule : model.rules) rule.left = kNoId - 1;  // no rule can apply any more
-  Encoder<u16> learning(model.merger(), SIZE_MAX);
-  const auto [words, tokens] = trainer.merged_words(lists);
-  learning.learn(words, tokens);
-  CHECK(encode(learning) == encode(merging));
-}
-
 inline const Registered kTrainProperties{
     {"trainer", merges_match_a_rescan, 600, 600},
     {"stages", a_later_stage_goes_on, 600, 300},
     {"lists", damaged_lists_are_refused, 200, 300},
-    {"learning", learned_words_need_no_merging, 4000, 200},
 };
 
 }  // namespace tokenmill::testing

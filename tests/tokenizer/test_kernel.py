@@ -235,8 +235,8 @@ def test_merges_are_the_same_on_both_sides_of_the_16_bit_limit():
     words = _kernel.pack_words([(rng.randbytes(6), rng.randint(1, 9)) for _ in range(20_000)])
     narrow, wide = (
         _kernel.train(
-            [words], merges, _kernel.Ties.greatest_bytes, range(256), 1, 99, 1 << 30, False, print
-        )[0]
+            [words], merges, _kernel.Ties.greatest_bytes, range(256), 1, 99, 1 << 30, print
+        )
         for merges in (65_535 - 256, 65_535)
     )
     assert len(wide[0]) == 65_535

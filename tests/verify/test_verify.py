@@ -10,7 +10,6 @@ import pytest
 from support import EOT, documents, rehash, write_corpus
 
 from tokenmill import Tokenizer, _kernel
-from tokenmill.training import trainer
 from tokenmill.verify import reference
 
 IDS, OFFSETS, ROWS = (
@@ -196,23 +195,11 @@ def build(cli, tmp_path):
 
 
 def test_a_kernel_that_merges_wrongly_fails_the_build(build, monkeypatch, tmp_path):
-    monkeypatch.setattr(trainer, "_MOST_KEPT", 0)  # so that the encoder merges every word
     real = _kernel.Encoder16
     monkeypatch.setattr(
         _kernel, "Encoder16", lambda table, *rest: real((*table[:2], table[2][:-12]), *rest)
     )
     assert "the pre-token" in build(write_corpus(tmp_path / "t.txt").read_text(), status=1)
-    assert not (tmp_path / "new" / MANIFEST).exists()
-
-
-def test_words_that_the_trainer_left_half_merged_fail_the_build(build, monkeypatch, tmp_path):
-    real = _kernel.train
-    monkeypatch.setattr(
-        _kernel,
-        "train",
-        lambda lists, **how: (real(lists, **how)[0], real(lists, **how | {"merges": 3})[1]),
-    )
-    assert "gives" in build(write_corpus(tmp_path / "t.txt").read_text(), status=1)
     assert not (tmp_path / "new" / MANIFEST).exists()
 
 

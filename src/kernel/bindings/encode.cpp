@@ -3,6 +3,7 @@
 #include "bindings/block_view.hpp"
 #include "encode/decoder.hpp"
 #include "encode/encoder.hpp"
+#include "words/word_list.hpp"
 
 namespace tokenmill {
 
@@ -118,13 +119,6 @@ void bind_encoder(nb::module_& m, const char* name) {
              new (self) Self(make_merger(TableView(table).table, View(is_ordinary).as(),
                                          byte_fallback, whole_words),
                              cache_bytes);
-           })
-      .def("learn",
-           [](Self& self, nb::handle list, nb::handle tokens) {
-             const View words(list), ids(tokens);
-             self.recover_from_fork();
-             const Unlocked unlocked;
-             self.learn(words.as(), ids.as<u32>());
            })
       .def("encode", encode_block<Id>, any, nb::arg().none(), any, any)
       .def(

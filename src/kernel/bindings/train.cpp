@@ -11,10 +11,8 @@ namespace tokenmill {
 using namespace nb::literals;
 
 template <class Symbol>
-nb::tuple train(std::span<const Bytes> word_lists, const TrainerOptions& options,
-                bool keeps_words) {
+nb::tuple train(std::span<const Bytes> word_lists, const TrainerOptions& options) {
   std::vector<u64> lefts, rights, counts, savings;
-  std::pair<std::vector<u8>, std::vector<u32>> words;
   {
     const Unlocked unlocked;
     Trainer<Symbol> trainer(word_lists, options);
@@ -22,10 +20,8 @@ nb::tuple train(std::span<const Bytes> word_lists, const TrainerOptions& options
       lefts.push_back(left), rights.push_back(right);
       counts.push_back(count), savings.push_back(saved);
     }
-    if (keeps_words) words = trainer.merged_words(word_lists);
   }
-  return nb::make_tuple(nb::make_tuple(lefts, rights, counts, savings),
-                        nb::make_tuple(to_bytes(words.first), to_bytes(words.second)));
+  return nb::make_tuple(lefts, rights, counts, savings);
 }
 
 static void bind_word_sums(nb::module_& m) {
@@ -53,11 +49,11 @@ void bind_train(nb::module_& m) {
   m.def(
       "train",
       [](nb::iterable word_lists, size_t merges, Ties ties, std::array<u8, 256> byte_order,
-         u64 min_frequency, size_t longest_token, size_t memory, bool keeps_words,
-         nb::callable on_progress, size_t most_token_bytes, size_t symbol_bytes,
-         const std::vector<nb::bytes>& tokens, std::optional<nb::callable> allows, size_t threads) {
-        if (symbol_bytes != 1 && (keeps_words || (symbol_bytes != 2 && symbol_bytes != 4))) {
-          throw std::invalid_argument("words of ids have 2 or 4 bytes for each, and are not kept");
+         u64 min_frequency, size_t longest_token, size_t memory, nb::callable on_progress,
+         size_t most_token_bytes, size_t symbol_bytes, const std::vector<nb::bytes>& tokens,
+         std::optional<nb::callable> allows, size_t threads) {
+        if (symbol_bytes != 1 && symbol_bytes != 2 && symbol_bytes != 4) {
+          throw std::invalid_argument("words of ids have 2 or 4 bytes for each");
         }
         const Views lists(word_lists);
         // Taking the lock may mean waiting for another thread, so it is done seldom.
@@ -81,11 +77,11 @@ void bind_train(nb::module_& m) {
           };
         }
         const bool is_narrow = options.first_new_id() + merges <= Trainer<u16>::kMostTokens;
-        return (is_narrow ? train<u16> : train<u32>)(lists.bytes, options, keeps_words);
+        return (is_narrow ? train<u16> : train<u32>)(lists.bytes, options);
       },
       "word_lists"_a, "merges"_a, "ties"_a, "byte_order"_a, "min_frequency"_a, "longest_token"_a,
-      "memory"_a, "keeps_words"_a, "on_progress"_a, "most_token_bytes"_a = SIZE_MAX,
-      "symbol_bytes"_a = 1, "tokens"_a = nb::tuple(), "allows"_a = nb::none(), "threads"_a = 1);
+      "memory"_a, "on_progress"_a, "most_token_bytes"_a = SIZE_MAX, "symbol_bytes"_a = 1,
+      "tokens"_a = nb::tuple(), "allows"_a = nb::none(), "threads"_a = 1);
 }
 
 }  // namespace tokenmill

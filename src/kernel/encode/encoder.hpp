@@ -11,7 +11,6 @@
 #include "split/input.hpp"
 #include "words/exclusive.hpp"
 #include "words/hot_words.hpp"
-#include "words/word_list.hpp"
 #include "words/word_table.hpp"
 
 namespace tokenmill {
@@ -78,44 +77,6 @@ class Encoder {
     workspace->many_ids = std::vector<Id>();  // it may have held a huge word
     const std::lock_guard alone(shared_->idle_mutex);
     shared_->idle.push_back(std::move(workspace));
-  }
-
-  // Fills the cache from `Trainer::merged_words`, if they all fit.
-  void learn(Bytes list, std::span<const u32> tokens) {
-    const std::unique_lock alone(shared_->growth);
-    size_t entries = 0, bytes = 0, total = 0;
-    word_list::each(list, [&](Bytes word, u64 size) {
-      if (size > word.size() || (total += size) > tokens.size())
-        throw std::out_of_range("a word's tokens");
-      entries += 1 + (size > kInline);
-      bytes += (word.size() > Key::kInline) * word.size() + (size > kInline) * size * sizeof(Id);
-    });
-    if (!cache().reserve(entries + kSpareWords, bytes + kSpareArena, cache_bytes_)) return;
-
-    struct Entry {
-      Bytes word;
-      size_t size;
-      typename Cache::Probe probe;
-    };
-    std::vector<Entry> probed;
-    std::vector<u32> ids;
-    std::vector<Id> many_ids;
-    auto token = tokens.begin();
-    const auto store = [&] {
-      for (const auto& [word, size, probe] : probed) {
-        ids.clear(), many_ids.clear();
-        while (ids.size() < size) ids.push_back(merger_.id_of(*token++));
-        const Ids value = Ids::of(ids, many_ids);
-        remember(probe, word, value, many_ids);
-      }
-      probed.clear();
-    };
-    word_list::each(list, [&](Bytes word, u64 size) {
-      probed.push_back(
-          {word, size, cache().probe(cache().key_of(word, list.data() + list.size()))});
-      if (probed.size() == 32) store();
-    });
-    store();
   }
 
  private:

@@ -18,12 +18,6 @@ class Merger {
         characters_(std::move(characters)),
         whole_words_(whole_words.empty() ? nullptr : std::make_unique<TokenIndex>(whole_words)) {}
 
-  // The id of one of the trainer's symbols: a byte, or 256 plus the rank of a merge.
-  u32 id_of(u32 token) const {
-    if (token >= 256 + table_.size()) throw std::out_of_range("a token");
-    return token < 256 ? table_.byte_id(token) : table_.result(token - 256);
-  }
-
   // Calls done(i, ids) for each word, in any order.
   template <class Done>
   void encode(std::span<const Bytes> words, WordMergers& mergers, Done&& done) const {

@@ -106,24 +106,6 @@ class Trainer {
     return merges_;
   }
 
-  // After a `run` from bytes, each word stands merged, so the encoder need not merge it again.
-  // Gives a word list whose counts are each word's number of tokens, and those tokens: a byte's
-  // value, or 256 + i for merge i.
-  std::pair<std::vector<u8>, std::vector<u32>> merged_words(
-      std::span<const Bytes> word_lists) const {
-    std::vector<u8> list;
-    std::vector<u32> tokens;
-    list.reserve(symbols_.size() / 8 * 9), tokens.reserve(symbols_.size() / 2);  // seldom outgrown
-    each_place(word_lists, [&](Bytes word, u64 place) {
-      const size_t first = tokens.size();
-      for (u32 id; (id = symbols_[place]) != kNothing; place += spans_[id]) {
-        tokens.push_back(id < 256 ? options_.byte_order[id] : id);
-      }
-      word_list::append(list, word, tokens.size() - first);
-    });
-    return {std::move(list), std::move(tokens)};
-  }
-
  private:
   static constexpr Symbol kNothing = -1;     // a boundary, or the inside of a token
   static constexpr size_t kAhead = 24;       // positions, in prefetching

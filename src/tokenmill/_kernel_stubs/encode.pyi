@@ -36,8 +36,6 @@ class Encoder16:
         cache_bytes: int,
         /,
     ) -> None: ...
-    def learn(self, words: Buffer, tokens: Buffer, /) -> None:
-        """Fills the cache from the `train` that made these merges."""
     def encode(
         self,
         splitter: Splitter,

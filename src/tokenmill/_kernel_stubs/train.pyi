@@ -19,16 +19,14 @@ def train(
     min_frequency: int,
     longest_token: int,
     memory: int,
-    keeps_words: bool,
     on_progress: Callable[[int], None],
     most_token_bytes: int = ...,
     symbol_bytes: int = 1,
     tokens: Sequence[bytes] = (),
     allows: Callable[[bytes], bool] | None = None,
     threads: int = 1,
-) -> tuple[tuple[list[int], list[int], list[int], list[int]], tuple[bytes, bytes]]:
-    """The merges' left ids, right ids, counts and tokens saved; and, if they are kept, the merged
-    words and their tokens.
+) -> tuple[list[int], list[int], list[int], list[int]]:
+    """The merges' left ids, right ids, counts and tokens saved.
 
     Ids are places in `byte_order` or, where the words are ids of `symbol_bytes` 2 or 4, in
     `tokens`. Each merge makes the next id.

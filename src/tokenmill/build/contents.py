@@ -59,8 +59,8 @@ def describe_contents(
     described, models = dict(kept.tokenizers), {}
     for name, tokenizer in tokenizers.items():
         described[f"tokenizer/{name}"] = _tokenizer(recipe, name, tokenizer.record)
-        if trained := tokenizer.result.in_memory:
-            models[f"tokenizer/{name}"], tokenizer.result.in_memory = trained.model, None
+        if model := tokenizer.result.in_memory:
+            models[f"tokenizer/{name}"], tokenizer.result.in_memory = model, None
     records = kept.corpora | {
         name: _corpus(recipe, name, planned, context.runtime) for name, planned in corpora.items()
     }

@@ -87,9 +87,7 @@ def train(
     ]
     # The merge loop leaves a core idle, and NumPy and Arrow are a tenth of a small build.
     in_background(partial(import_module, "tokenmill.card.card_data"))
-    trained = trainer.train_on_counts(
-        corpus, by_stage, training, context.runtime, f"merge {name}", keeps_words=True
-    )
+    trained = trainer.train_on_counts(corpus, by_stage, training, context.runtime, f"merge {name}")
     return _saved(context, name, trained, training)
 
 
@@ -106,19 +104,17 @@ def _saved(
     return StepResult(
         structs.replace(describe(model, training), extension=trained.extension),
         [f"{folder}/{file}" for file in saved_files.file_names(model)],
-        in_memory=trained,
+        in_memory=model,
         write_later=lambda: saved_files.save(model, context.staged(folder), force=True),
     )
 
 
-def _in_memory(context: Context, tokenizer: Step[TokenizerRecord]) -> TrainResult:
+def _model_of(context: Context, tokenizer: Step[TokenizerRecord]) -> Model:
     """Reads the files only of a tokenizer that this run has not made."""
     if tokenizer.result.in_memory is None:
-        tokenizer.result.in_memory = TrainResult(
-            loader.load(context.locate(tokenizer.files[0]).parent), []
-        )
-    trained: TrainResult = tokenizer.result.in_memory
-    return trained
+        tokenizer.result.in_memory = loader.load(context.locate(tokenizer.files[0]).parent)
+    model: Model = tokenizer.result.in_memory
+    return model
 
 
 @step(Arrays)
@@ -132,9 +128,7 @@ def encode(
     shard_tokens: int | None = None,
     folder: str = ".",
 ) -> StepResult[Arrays]:
-    trained = _in_memory(context, tokenizer)
-    # The merged words help only with the text that they came from, and take much memory.
-    tokenizer.result.in_memory = trained._replace(words=None)
+    model = _model_of(context, tokenizer)
     splits, reading = selection.record.splits, corpus.sources[0].reading
     targets_in = partial(_targets, name, splits, reading.chat)
     targets = targets_in(context.stage / folder, shard_tokens)
@@ -142,11 +136,10 @@ def encode(
     encoded = encoder.encode(
         corpus,
         selection.record,
-        trained.model,
+        model,
         targets,
         context.runtime,
         earlier=_earlier_work(context, targets_in),
-        merged_words=trained.words if selection.record.split == TRAIN else None,
         label=context.name,
     )
     # A source's name is in no key, so it stays out of the result. The manifest fills it in.
@@ -168,7 +161,7 @@ def encode(
             )
             for split in splits
         }
-        chat = describe_chat(reading, trained.model, kept, context.runtime)
+        chat = describe_chat(reading, model, kept, context.runtime)
     holdout, edited = selection.record.holdout, sorted(encoded.edited_sources)
     return _result(
         Arrays(records, holdout, corpus.log.stated, shard_tokens, encoded.pieces, edited, chat=chat)
@@ -224,7 +217,7 @@ def mix(
     from tokenmill.verify.proofs import check_text
     from tokenmill.verify.stored import open_stored
 
-    model = _in_memory(context, tokenizer).model
+    model = _model_of(context, tokenizer)
     arrays = {}
     for part, made in parts.items():
         stored = open_stored(made.record.by_split[split], context.locate, Coder(model), part)
@@ -353,7 +346,7 @@ def export(
         format,
         name,
         opened,
-        _in_memory(context, tokenizer).model,
+        _model_of(context, tokenizer),
         context.stage,
         shard_tokens=shard_tokens,
         runtime=context.runtime,

@@ -33,7 +33,7 @@ from tokenmill.tokenized.piece_records import (
     read_journal,
 )
 from tokenmill.tokenized.writer import ArrayWriter, Chunk, Target
-from tokenmill.tokenizer.coder import Coder, MergedWords
+from tokenmill.tokenizer.coder import Coder
 from tokenmill.tokenizer.model import Model
 from tokenmill.units import format_size
 
@@ -80,7 +80,6 @@ def encode(
     runtime: Runtime,
     *,
     earlier: EarlierWork | None = None,
-    merged_words: MergedWords | None = None,
     label: str = "encode",
 ) -> EncodeResult:
     """Writes an array for each of the selection's splits, in one pass.
@@ -113,7 +112,7 @@ def encode(
     check_space(targets[selection.split].ids.parent, sum(p.size for p in due), model.id_bytes)
 
     if runtime.scheduler is None and len(copies) < len(due):
-        job = job._replace(coder=Coder.within(model, runtime, merged_words))
+        job = job._replace(coder=Coder.within(model, runtime))
     with (
         corpus.open_executor(runtime) as executor,
         runtime.reporter.stage(label, corpus.size) as advance,

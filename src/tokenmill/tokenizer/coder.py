@@ -67,13 +67,6 @@ class Encoding(NamedTuple):
     changed: list[int]  # the documents that do not decode to themselves, by index
 
 
-class MergedWords(NamedTuple):
-    """The training text's pre-tokens as the trainer leaves them, which spares merging them."""
-
-    words: bytes
-    tokens: bytes
-
-
 class Coder:
     """Safe to share between threads, which then share its cache of pre-tokens.
 
@@ -90,14 +83,10 @@ class Coder:
         self._is_narrow = model.id_bytes == 2
 
     @classmethod
-    def within(
-        cls, model: Model, runtime: Runtime, merged_words: MergedWords | None = None
-    ) -> "Coder":
+    def within(cls, model: Model, runtime: Runtime) -> "Coder":
         """A coder whose cache keeps to the runtime's memory, ready for many threads."""
         coder = cls(model, cache_bytes(runtime))
-        encoder = coder._encoder  # made now, so that threads do not race to make it
-        if merged_words:
-            encoder.learn(*merged_words)
+        _ = coder._encoder  # made now, so that threads do not race to make it
         return coder
 
     @cached

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from tokenmill import _kernel
 from tokenmill.errors import InputError, TokenmillError
 from tokenmill.runtime.resources import Runtime
-from tokenmill.tokenizer.coder import MergedWords
 from tokenmill.training.settings import TrainOptions
 from tokenmill.training.word_counts import WordCounts
 from tokenmill.units import format_size
@@ -34,17 +33,12 @@ class MergeLoop(NamedTuple):
     label: str = "merge"
     memory_per_token_byte: int = SAVING_BYTES
 
-    def from_bytes(
-        self, counts: WordCounts, keeps_words: bool
-    ) -> tuple[MergeColumns, MergedWords | None]:
-        size, budget = counts.size, self.runtime.budget
-        # Kept words are held twice for a moment, beside all that the merge loop needs.
-        keeps_words = keeps_words and size * 2 * _SAFE_BYTES < budget
+    def from_bytes(self, counts: WordCounts) -> MergeColumns:
         try:
-            if size * _LEAST_BYTES > budget:
+            if counts.size * _LEAST_BYTES > self.runtime.budget:
                 raise _kernel.OverBudget
             word_lists = [path.read_bytes() for path in counts.paths]
-            return self.run(word_lists, self.training.merge_count, keeps_words=keeps_words)
+            return self.run(word_lists, self.training.merge_count)
         except _kernel.OverBudget:
             raise self._does_not_fit(counts) from None
 
@@ -53,11 +47,10 @@ class MergeLoop(NamedTuple):
         word_lists: Sequence[bytes],
         merge_count: int,
         *,
-        keeps_words: bool = False,
         symbol_bytes: int = 1,
         tokens: Sequence[bytes] = (),
         allows: Callable[[bytes], bool] | None = None,
-    ) -> tuple[MergeColumns, MergedWords | None]:
+    ) -> MergeColumns:
         """Raises the kernel's OverBudget. The keywords are the kernel's."""
         training, runtime, shown = self.training, self.runtime, 0
         most_token_bytes = runtime.budget // self.memory_per_token_byte
@@ -69,7 +62,7 @@ class MergeLoop(NamedTuple):
                 shown = done
 
             try:
-                found, words = _kernel.train(
+                found = _kernel.train(
                     word_lists,
                     merges=merge_count,
                     ties=_kernel.Ties[training.convention.ties.replace(" ", "_")],
@@ -77,7 +70,6 @@ class MergeLoop(NamedTuple):
                     min_frequency=training.min_frequency,
                     longest_token=training.longest_token,
                     memory=max(runtime.budget - sum(map(len, word_lists)), 0),
-                    keeps_words=keeps_words,
                     on_progress=show,
                     most_token_bytes=most_token_bytes,
                     symbol_bytes=symbol_bytes,
@@ -94,7 +86,7 @@ class MergeLoop(NamedTuple):
                     f"grow so long that they hold over {format_size(most_token_bytes)}; give "
                     f"--max-token-length {fitting}, or raise --max-memory"
                 ) from None
-        return MergeColumns(*found), MergedWords(*words) if keeps_words else None
+        return MergeColumns(*found)
 
     def _does_not_fit(self, counts: WordCounts) -> TokenmillError:
         """Names the mildest settings under which the merge loop would fit."""

@@ -57,7 +57,7 @@ class TrainingStage(NamedTuple):
         word_lists: list[bytes] = []
         try:
             self._encode(counts, loop, word_lists)
-            learned, _ = loop.run(
+            learned = loop.run(
                 word_lists,
                 self.merge_count,
                 symbol_bytes=width,

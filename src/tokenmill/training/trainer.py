@@ -12,7 +12,6 @@ from tokenmill.corpus.splits import TRAIN
 from tokenmill.errors import InputError, TokenmillError
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.source import ReadOptions
-from tokenmill.tokenizer.coder import MergedWords
 from tokenmill.tokenizer.model import Model
 from tokenmill.training import merge_loop
 from tokenmill.training.merge_loop import MergeColumns, MergeLoop
@@ -25,13 +24,11 @@ if TYPE_CHECKING:
     from tokenmill.training.record import Extension
 
 _LONG_TOKEN = 10_000
-_MOST_KEPT = 32 << 20  # bytes of words; many more would not fit the encoder's cache
 
 
 class TrainResult(NamedTuple):
     model: Model
     counts: list[int]  # each new merge's, when it was chosen
-    words: MergedWords | None = None
     extension: "Extension | None" = None
 
 
@@ -53,7 +50,7 @@ def train(
     corpus: Corpus, selection: Selection, training: TrainOptions, runtime: Runtime
 ) -> TrainResult:
     counts = [count(corpus, selection, counting, runtime) for counting in training.count_settings]
-    return _train(corpus, counts, MergeLoop(training, runtime), keeps_words=False)
+    return _train(corpus, counts, MergeLoop(training, runtime))
 
 
 def train_on_counts(
@@ -62,12 +59,10 @@ def train_on_counts(
     training: TrainOptions,
     runtime: Runtime,
     label: str = "merge",
-    *,
-    keeps_words: bool = False,
 ) -> TrainResult:
     """For a build, which also verifies the result. `counts` follow `training.count_settings`."""
     loop = MergeLoop(training, runtime, label, merge_loop.VERIFYING_BYTES)
-    return _train(corpus, counts, loop, keeps_words)
+    return _train(corpus, counts, loop)
 
 
 def train_on_mapping(
@@ -81,17 +76,13 @@ def train_on_mapping(
         )
     kept = [(word, n) for word, n in counts.items() if word and n >= training.min_word_count]
     try:
-        learned, _ = MergeLoop(training, runtime).run(
-            [_kernel.pack_words(kept)], training.merge_count
-        )
+        learned = MergeLoop(training, runtime).run([_kernel.pack_words(kept)], training.merge_count)
     except _kernel.OverBudget:
         raise TokenmillError("the counts do not fit in memory; drop the rarest") from None
-    return _with_notices(_plain(learned, None, training), training, runtime)
+    return _with_notices(_plain(learned, training), training, runtime)
 
 
-def _train(
-    corpus: Corpus, counts: Sequence[WordCounts], loop: MergeLoop, keeps_words: bool
-) -> TrainResult:
+def _train(corpus: Corpus, counts: Sequence[WordCounts], loop: MergeLoop) -> TrainResult:
     training = loop.training
     if counts[0].size == 0:
         if training.min_word_count > 1 or training.train_sample:
@@ -103,13 +94,10 @@ def _train(
         from tokenmill.training.stages import extend
 
         model, merge_counts, extension = extend(counts[0], loop)
-        return _with_notices(
-            TrainResult(model, merge_counts, None, extension), training, loop.runtime
-        )
+        return _with_notices(TrainResult(model, merge_counts, extension), training, loop.runtime)
 
     first = training.first_stage
-    keeps_words = keeps_words and first is training and counts[0].size < _MOST_KEPT
-    trained = _plain(*loop._replace(training=first).from_bytes(counts[0], keeps_words), first)
+    trained = _plain(loop._replace(training=first).from_bytes(counts[0]), first)
     if first is not training:
         from tokenmill.training.stages import superword_stage
 
@@ -120,8 +108,8 @@ def _train(
     return _with_notices(trained, training, loop.runtime)
 
 
-def _plain(learned: MergeColumns, words: MergedWords | None, training: TrainOptions) -> TrainResult:
-    return TrainResult(training.model_of(learned.lefts, learned.rights), learned.counts, words)
+def _plain(learned: MergeColumns, training: TrainOptions) -> TrainResult:
+    return TrainResult(training.model_of(learned.lefts, learned.rights), learned.counts)
 
 
 def _with_notices(trained: TrainResult, training: TrainOptions, runtime: Runtime) -> TrainResult:
