@@ -33,8 +33,8 @@ TITLES = {
 }
 # The findings that the manual shows, by their names. The rest guard against regressions.
 SHOWN = re.compile(
-    r"`build --(shuffle|dedup \w+`|no-verify)|`build` from `|rensa|datatrove|fastest peer"
-    r"|superwords.*time|gpt2.*bpe-continue|`encode_batch`|grain|`find`|TRL|Gopher|dedup near` on JSONL"
+    r"`build --(shuffle|dedup \w+`|no-verify)|`build` from `|rensa|datatrove|fastest peer|TRL"
+    r"|superwords.*time|gpt2.*bpe-continue|`encode_batch`|grain|`find`"
 )
 
 
