@@ -44,6 +44,7 @@ CLIFFS: dict[str, Callable[[random.Random], bytes]] = {  # each gives the next p
 def cliff(kind: str, size: str, out: str) -> None:
     rng = random.Random(0)
     with open(out, "wb") as file:
+        file.write(b"A word first, as a blank file is refused. ")
         while file.tell() < int(size):
             file.write(CLIFFS[kind](rng))
 
