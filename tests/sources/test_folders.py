@@ -4,10 +4,12 @@ import errno
 import fcntl
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
 import tarfile
+from dataclasses import replace
 
 import pytest
 from isal import igzip
@@ -34,6 +36,7 @@ from tokenmill.runtime.workdir import work_folder
 from tokenmill.sources import bundles
 from tokenmill.sources.cutter import Boundaries
 from tokenmill.sources.discovery import discover
+from tokenmill.sources.formats import plain
 from tokenmill.sources.source import ReadOptions
 
 DATASET = {
@@ -301,6 +304,26 @@ def test_bundled_files_give_what_they_give_apart(cli, tmp_path, monkeypatch, kin
     assert len(listed) < len(each) / 4
     assert sum(source.get("files", 1) for source in listed) == len(each)
     cli("verify", out, "--full")
+
+
+@pytest.mark.parametrize("end", [EOT, "</s>", "<\n>"])
+@pytest.mark.parametrize("reading", [{}, {"newlines": "keep"}, {"separator": "none"}])
+def test_files_read_together_give_the_block_of_files_read_apart(
+    tmp_path, monkeypatch, end, reading
+):
+    rng = random.Random(0)
+    rare = "\ufeff", EOT, end, end.replace("\n", "\r\n"), " " * 300, "<|endof"
+    parts = [*rare, *["a", "é", " ", "\u3000", "\r", "\n", "\r\n"] * 4]
+    write(tmp_path, as_files("".join(rng.choices(parts, k=rng.randint(1, 6))) for _ in range(400)))
+    monkeypatch.setattr(bundles, "MANY_SOURCES", 2)
+
+    def the_block():
+        (block,) = read(tmp_path, boundaries=Boundaries.without_tokenizer(end), **reading).blocks
+        return replace(block, source=None, explain_bad_utf8=None)
+
+    together = the_block()
+    monkeypatch.setattr(plain, "is_one_document", lambda *_: False)
+    assert together == the_block() and len(together) > 100
 
 
 def test_a_bundle_names_its_files(tmp_path, monkeypatch):

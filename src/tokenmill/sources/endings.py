@@ -66,16 +66,19 @@ class Endings(NamedTuple):
 
     @classmethod
     def of(cls, name: str) -> "Endings":
-        _, *endings = name.rpartition("/")[2].lower().rsplit(".", 2)
-        ending = endings.pop() if endings else ""
-        if ending in _COMPRESSED_TARS:
-            return cls("tar", _COMPRESSED_TARS[ending], ending)
-        if compression := COMPRESSIONS.get(ending):
-            ending = endings.pop() if endings else ""
-        is_code = ending in SOURCE_CODE and ending != "jl"  # Julia, but also JSON Lines
-        return cls("text" if is_code else _FORMATS.get(ending), compression, ending)
+        return _endings(name.rpartition("/")[2].partition(".")[2])
 
 
-@lru_cache(256)  # It is asked for each block.
+@lru_cache(256)  # A folder has many files, and few endings.
+def _endings(after_first_dot: str) -> Endings:
+    *others, ending = after_first_dot.lower().split(".")
+    if ending in _COMPRESSED_TARS:
+        return Endings("tar", _COMPRESSED_TARS[ending], ending)
+    if compression := COMPRESSIONS.get(ending):
+        ending = others[-1] if others else ""
+    is_code = ending in SOURCE_CODE and ending != "jl"  # Julia, but also JSON Lines
+    return Endings("text" if is_code else _FORMATS.get(ending), compression, ending)
+
+
 def is_source_code(name: str) -> bool:
     return Endings.of(name).ending in SOURCE_CODE

@@ -27,7 +27,7 @@ def with_short_names(groups: Sequence[Sequence[Source]]) -> list[list[Source]]:
     def named(source: Source) -> Source:
         name = names.get(source.blob.name, source.blob.name)
         if not source.bundle:
-            return replace(source, name=name)
+            return source if name == source.name else replace(source, name=name)
         bundle = source.bundle._replace(files=list(map(named, source.bundle.files)))
         more = counted(len(bundle.files) - 1, "more file")
         return replace(source, name=f"{name} and {more}", bundle=bundle)

@@ -1,5 +1,6 @@
 """The members of a zip archive, which `zipfile` decompresses and checks."""
 
+import io
 import stat
 import struct
 import zipfile
@@ -7,8 +8,8 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
-from typing import BinaryIO
+from functools import cached_property, partial
+from typing import IO, BinaryIO, cast
 
 from tokenmill.errors import InputError
 from tokenmill.sources.archives import Member, damaged
@@ -31,7 +32,7 @@ class _Archive:
     @cached_property
     def directory(self) -> zipfile.ZipFile:
         with self.reading():
-            return zipfile.ZipFile(self.blob.open())
+            return zipfile.ZipFile(io.BufferedReader(cast(io.RawIOBase, self.blob.open())))
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -51,22 +52,21 @@ class _MemberBlob(Blob):
     index: int
 
     def read_at(self, start: int, size: int) -> bytes:
-        with self.open() as file:
-            file.seek(start)
-            return file.read(size)
+        return self._read_from(self._member(), start, min(size, max(self.size - start, 0)))
 
     def open(self) -> BinaryIO:
+        return positioned_file(partial(self._read_from, self._member()), self.size)
+
+    def _member(self) -> IO[bytes]:
         directory = self.archive.directory
         with self.archive.reading():
-            member = directory.open(directory.infolist()[self.index])
+            return directory.open(directory.infolist()[self.index])
 
-        def read_at(start: int, size: int) -> bytes:
-            with self.archive.reading():
-                if start != member.tell():
-                    member.seek(start)
-                return member.read(size)
-
-        return positioned_file(read_at, self.size)
+    def _read_from(self, member: IO[bytes], start: int, size: int) -> bytes:
+        with self.archive.reading():
+            if start != member.tell():
+                member.seek(start)
+            return member.read(size)
 
     def check_unchanged(self) -> None:
         self.archive.blob.check_unchanged()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 import xxhash
 
@@ -11,12 +11,14 @@ from tokenmill.sources.blobs import MemoryBlob, changed
 from tokenmill.sources.block import Block, FileStart
 from tokenmill.sources.cutter import Cutter
 from tokenmill.sources.detection import HEAD_BYTES, read_head
-from tokenmill.sources.formats import read_blocks
+from tokenmill.sources.formats import plain, read_blocks
 from tokenmill.sources.pieces import LazyBlock, Piece, one_range, whole
 from tokenmill.sources.source import Source
 
 IS_SERIAL = False
 piece_ranges = one_range
+
+_ReadFile = tuple[Source, bytes]
 
 
 def chained_hash(before: int, digest: int) -> int:
@@ -31,14 +33,14 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
     for count, size, digest in bundle.blocks:
         files = bundle.files[start : start + count]
         start, reached = start + count, reached + size
-        apart = _blocks_apart(files, _contents(files, digest), cutter, columns)
+        read = _read(files, digest)
         if not source.parses_specials or (model.separator and model.joins_text):
-            yield LazyBlock(partial(_joined, apart, columns), reached, size)
+            yield LazyBlock(partial(_joined, source, read, cutter, columns), reached, size)
         else:  # the files were bundled for another tokenizer
-            yield from (LazyBlock.ready(block, reached) for block in apart)
+            yield from (LazyBlock.ready(block, reached) for block in _apart(read, cutter, columns))
 
 
-def _contents(files: Sequence[Source], expected: int) -> Iterator[bytes]:
+def _read(files: Sequence[Source], expected: int) -> Iterator[_ReadFile]:
     """The files' bytes, which must be those that were found at first."""
     contents = [read_head(file.blob, file.compression, file.label) for file in files]
     digest = 0
@@ -46,18 +48,13 @@ def _contents(files: Sequence[Source], expected: int) -> Iterator[bytes]:
         digest = chained_hash(digest, xxhash.xxh3_128_intdigest(data))
     if digest != expected:
         raise changed(f"{files[0].label}, or a file soon after it,")
-    yield from contents
+    yield from zip(files, contents, strict=True)
 
 
-def _blocks_apart(
-    files: Sequence[Source],
-    contents: Iterable[bytes],
-    cutter: Cutter,
-    columns: Sequence[str],
-) -> Iterator[Block]:
-    """One for each file."""
+def _apart(read: Iterable[_ReadFile], cutter: Cutter, columns: Sequence[str]) -> Iterator[Block]:
+    """A block for each file."""
     cutter = cutter._replace(block_bytes=4 * HEAD_BYTES)
-    for file, data in zip(files, contents, strict=True):
+    for file, data in read:
         blob = MemoryBlob(file.blob.name, len(data), file.blob.version, data)
         alone = replace(file, blob=blob, compression=None)
         if parts := [lazy.block() for lazy in read_blocks(whole(alone), cutter, columns)]:
@@ -65,9 +62,32 @@ def _blocks_apart(
             yield replace(block, files=[FileStart(file.name, 0)])
 
 
-def _joined(apart: Iterable[Block], columns: Sequence[str]) -> Block:
-    if not (blocks := list(apart)):
+def _together(source: Source, read: Sequence[_ReadFile], cutter: Cutter) -> Block:
+    """One block for text files that are a document each, at a tenth of the cost of `_apart`."""
+    return replace(
+        plain.as_documents(source, [data for _, data in read], cutter.boundaries),
+        files=[FileStart(file.name, number) for number, (file, _) in enumerate(read)],
+        explain_bad_utf8=lambda: Block.joined([*_apart(read, cutter, ())]).explain_bad_utf8(),
+    )
+
+
+def _joined(
+    source: Source, read: Iterable[_ReadFile], cutter: Cutter, columns: Sequence[str]
+) -> Block:
+    is_text = not (source.has_rows or source.reading.transcodes)
+    parts: list[Block] = []
+    for are_documents, run in groupby(
+        read, lambda file: is_text and plain.is_one_document(file[1], cutter.boundaries)
+    ):
+        if are_documents:
+            parts.append(_together(source, list(run), cutter))
+        else:
+            parts += _apart(run, cutter, columns)
+    if not parts:
         return Block(b"")
-    firsts = accumulate(map(len, blocks), initial=0)
-    starts = map(FileStart, (block.files[0].name for block in blocks), firsts)
-    return replace(Block.joined(blocks, columns), files=list(starts))
+    starts = [
+        FileStart(name, first + document)
+        for part, first in zip(parts, accumulate(map(len, parts), initial=0), strict=False)
+        for name, document in part.files
+    ]
+    return replace(Block.joined(parts, columns), files=starts)

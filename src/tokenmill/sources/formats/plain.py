@@ -1,5 +1,6 @@
 """A text file. Its documents end at a separator, and at the file's end."""
 
+import codecs
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,6 +20,7 @@ IS_SERIAL = False
 piece_ranges = byte_ranges
 
 _COMPARED_BYTES = 1 << 18
+_USUAL_END = END_OF_TEXT.encode()
 
 
 def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[LazyBlock]:
@@ -59,6 +61,36 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
     return spans(view, piece, cutter.block_bytes, cut, load)
 
 
+def is_one_document(text: bytes, boundaries: Boundaries) -> bool:
+    """Whether a file surely has no byte-order mark and no separator, and is not blank."""
+    own = boundaries.end_of_text.partition(b"\n")[0]  # the file may spell that line end as CRLF
+    if (
+        text.startswith(codecs.BOM_UTF8)
+        or _USUAL_END in text
+        or (boundaries.end_of_text and own in text)
+    ):
+        return False
+    return bool(text[:256].decode(errors="ignore").strip())
+
+
+def as_documents(source: Source, texts: Sequence[bytes], boundaries: Boundaries) -> Block:
+    """What `blocks` gives for files of which each `is_one_document`, as one block."""
+    block = Block.of(texts)
+    if source.folds_newlines:
+        block = fold_newlines(block)
+    separator = boundaries.end_of_text if source.parses_specials else b""
+    text, ends = _kernel.spell_ends(block, separator)
+    return replace(
+        block,
+        text=text,
+        ends=ends,
+        parses_specials=source.parses_specials,
+        separator=separator,
+        hash_suffix=boundaries.end_of_text,
+        is_divisible=True,
+    ).logged(open_ends=len(texts), added_ends=len(texts))
+
+
 def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
     return separated.whole_rows(replace(source, format="lines"), cutter)
 
@@ -72,7 +104,7 @@ def _splitter_for(view: View, boundaries: Boundaries) -> _kernel.Splitter:
     if view.read(max(end - len(own), 0), end) != own:
         return usual
     head = view.read(0, end + _COMPARED_BYTES)
-    return boundaries.splitter if head.count(own) > head.count(END_OF_TEXT.encode()) else usual
+    return boundaries.splitter if head.count(own) > head.count(_USUAL_END) else usual
 
 
 def _with_ends(block: Block, splitter: _kernel.Splitter, end_of_text: bytes) -> Block:
