@@ -18,7 +18,7 @@ from chat_support import (
     turns,
     write_rows,
 )
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import EFFORT, EOT, hf_encoder, write_corpus
 from tokenizer import families
@@ -203,6 +203,7 @@ def test_any_row_gives_examples_or_a_reason_and_is_kept_as_it_was_read():
 
     @settings(max_examples=400 * EFFORT)
     @given(st.lists(st.tuples(st.integers(0, 2), places, VALUES), max_size=2))
+    @example([(0, "role", None), (0, "from", "")])
     def check(changes):
         row = {"messages": turns("a", "b")}
         for which, key, value in changes:

@@ -208,7 +208,7 @@ def _message(stated: object) -> Message:
         raise BadConversation(f"a message is {_brief(stated)}, not an object with a role")
     message = _without_nulls(stated)
     role = message.pop("role", None) or message.pop("from", None)
-    if not isinstance(role, str):
+    if not (role and isinstance(role, str)):
         raise BadConversation(f"the message {_brief(stated)} has no `role` and no `from`")
     role = _ROLES.get(role.lower(), role.lower())
     content = message.pop("content" if "content" in message else "value", None)
