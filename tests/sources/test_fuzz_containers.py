@@ -91,3 +91,12 @@ def test_nothing_may_follow_a_container(tmp_path, name):
 def test_a_parquet_page_that_fails_its_checksum_is_refused(tmp_path):
     data = CHECKED_PARQUET.replace(TEXTS[5].encode(), TEXTS[5].encode().swapcase(), 1)
     assert documents_or_none(tmp_path, "a.parquet", data) is None
+
+
+@pytest.mark.parametrize("column", [b"text", b"note"])
+def test_a_parquet_column_whose_type_is_damaged(tmp_path, column):
+    data = parquet(pa.table({"text": TEXTS, "note": TEXTS}))
+    in_schema = b"\x25\x02\x18\x04" + column  # after the type: optional, and the name
+    damaged = data.replace(b"\x15\x0c" + in_schema, b"\x15\x08" + in_schema)  # bytes become floats
+    assert damaged != data
+    assert documents_or_none(tmp_path, "a.parquet", damaged) in (None, TEXTS)

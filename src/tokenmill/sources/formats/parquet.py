@@ -48,12 +48,15 @@ def piece_ranges(source: Source, piece_bytes: int) -> list[tuple[int, int]]:
     ]
 
 
-def _refuse_joined(source: Source, metadata: Any) -> None:
+def _refuse_joined(source: Source, parquet: Any) -> None:
     """The row groups and the footer account for all of a file's bytes but its indexes."""
-    if not metadata.num_row_groups or source.blob.is_remote:
+    metadata, last = parquet.metadata, parquet.num_row_groups - 1
+    if last < 0 or source.blob.is_remote:
         return
+    # Of damaged metadata, `group.column` ends the process. A read of no rows raises an error.
+    next(parquet.reader.iter_batches(0, [last], use_threads=False), None)
     with columnar.opened(source, "Parquet") as file:
-        group = metadata.row_group(metadata.num_row_groups - 1)
+        group = metadata.row_group(last)
         chunks = map(group.column, range(group.num_columns))
         ends = (
             (chunk.dictionary_page_offset or chunk.data_page_offset) + chunk.total_compressed_size
@@ -68,7 +71,7 @@ def blocks(piece: Piece, cutter: Cutter, columns: Sequence[str]) -> Iterator[Laz
     source = piece.source
     with _opened(source) as file:
         if not piece.start:
-            _refuse_joined(source, file.metadata)
+            _refuse_joined(source, file)
         wanted = columnar.Columns.of(file.schema_arrow, source, columns)
         groups = range(file.num_row_groups)[piece.start : piece.stop]
         first = sum(file.metadata.row_group(group).num_rows for group in range(piece.start))
@@ -107,6 +110,6 @@ def _past_the_cap(source: Source, cutter: Cutter) -> dict[str, str]:
 
 def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
     with _opened(source) as file:
-        _refuse_joined(source, file.metadata)
+        _refuse_joined(source, file)
         for batch in file.iter_batches(256, use_threads=False):
             yield from batch.to_pylist()
