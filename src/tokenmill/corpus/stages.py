@@ -11,7 +11,6 @@ from functools import partial
 from itertools import accumulate, pairwise
 from typing import ClassVar, Protocol
 
-from tokenmill import _kernel
 from tokenmill.runtime.resources import Runtime
 from tokenmill.sources.block import Block
 from tokenmill.sources.cutter import SPACE_BEFORE_OPENING, Boundaries, Cutter
@@ -67,19 +66,11 @@ def transforms_for(source: Source, cutter: Cutter, runtime: Runtime) -> Iterator
         yield partial(render_conversations, source, cutter, renderer)
         return
     if source.parses_specials:
-        yield partial(_spell_ends, boundaries.end_of_text)
+        yield partial(Block.with_spelled_ends, separator=boundaries.end_of_text)
         if boundaries.opening:
             yield partial(_drop_spelled_openings, boundaries.opening)
     if source.reading.errors == "replace" and boundaries.model.unencodable_bytes:
         yield partial(replace_unencodable_bytes, boundaries)
-
-
-def _spell_ends(separator: bytes, block: Block) -> Block:
-    """Where special tokens are parsed, the text itself must end each document."""
-    if block.parses_specials:
-        return block
-    text, ends = _kernel.spell_ends(block, separator)
-    return replace(block, text=text, ends=ends, parses_specials=True, separator=separator)
 
 
 def _drop_spelled_openings(opening: bytes, block: Block) -> Block:

@@ -156,6 +156,13 @@ class Block(Documents):
             columns={name: cells.first(documents) for name, cells in self.columns.items()},
         )
 
+    def with_spelled_ends(self, separator: bytes) -> Self:
+        """Where special tokens are parsed, the text itself must end each document."""
+        if self.parses_specials:
+            return self
+        text, ends = _kernel.spell_ends(self, separator)
+        return replace(self, text=text, ends=ends, parses_specials=True, separator=separator)
+
     def ended(self) -> Self:
         """Ends its open document, unless the tokenizer has no token to end it with."""
         if self.parses_specials and not self.separator:

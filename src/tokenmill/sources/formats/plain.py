@@ -78,17 +78,10 @@ def as_documents(source: Source, texts: Sequence[bytes], boundaries: Boundaries)
     block = Block.of(texts)
     if source.folds_newlines:
         block = fold_newlines(block)
-    separator = boundaries.end_of_text if source.parses_specials else b""
-    text, ends = _kernel.spell_ends(block, separator)
-    return replace(
-        block,
-        text=text,
-        ends=ends,
-        parses_specials=source.parses_specials,
-        separator=separator,
-        hash_suffix=boundaries.end_of_text,
-        is_divisible=True,
-    ).logged(open_ends=len(texts), added_ends=len(texts))
+    if source.parses_specials:
+        block = block.with_spelled_ends(boundaries.end_of_text)
+    block = replace(block, hash_suffix=boundaries.end_of_text, is_divisible=True)
+    return block.logged(open_ends=len(texts), added_ends=len(texts))
 
 
 def whole_rows(source: Source, cutter: Cutter) -> Iterator[object]:
