@@ -66,7 +66,7 @@ def test_a_pickled_array_keeps_its_origins_and_its_packing_until_a_rebuild():
     assert twin.packing.length == 32
     build(300, shuffle=1)
     with pytest.raises(TokenmillError, match="open the array again"):
-        pickle.loads(pickle.dumps(twin)).origin(0)
+        twin.origin(0)
 
 
 @pytest.mark.parametrize("edits", [[], ["my edits"]])

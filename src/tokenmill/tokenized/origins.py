@@ -56,6 +56,7 @@ class Origins:
         return type(self), (path.absolute,), state
 
     def __getitem__(self, document: int) -> Origin:
+        self.runs.check_unchanged(0, self.runs.paths[0])  # a kept page is not read again
         page, place = divmod(document, _PAGE)
         file, row = divmod(int(self._page(page)[place]), 1 << ROW_BITS)
         return Origin(*self.files[file], row)
