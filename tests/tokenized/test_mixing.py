@@ -82,7 +82,7 @@ def test_a_shuffle_is_a_sort_by_key(tmp_path, seed):
 @pytest.mark.usefixtures("chunk_tokens")
 @pytest.mark.parametrize("tokens", [None, 50, 1500])
 def test_a_mixture_has_its_shares_and_repeats_evenly(tmp_path, tokens):
-    rng, weights = random.Random(tokens), {"a": 7, "b": 3}
+    rng, weights = random.Random(str(tokens)), {"a": 7, "b": 3}
     parts = {
         name: [[mark, n, *document] for n, document in enumerate(some_documents(rng, count))]
         for name, mark, count in (("a", 0, 12), ("b", 1, 25))
