@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from servers import bucket_fixture, own_cache, web_fixture  # noqa: F401
+from servers import own_cache, s3_fixture, web_fixture  # noqa: F401
 from support import documents, snapshot
 from text_support import jsonl, write
 
@@ -42,17 +42,17 @@ def test_rows_give_the_arrays_of_a_file(flags):
 
 
 @pytest.mark.slow
-def test_ten_thousand_documents_from_everywhere(bucket, web):
+def test_ten_thousand_documents_from_everywhere(s3, web):
     datasets = pytest.importorskip("datasets")
     rows = [{"text": text} for text in documents(10_000)]
-    for storage in (bucket, web):
+    for storage in (s3, web):
         storage.put({"c.jsonl": jsonl(rows)})
     backwards = datasets.Dataset.from_list(rows[::-1])
     dataset = backwards.select(range(len(rows) - 1, -1, -1))
     mirrored = datasets.Dataset.from_list([{"text": row["text"][::-1]} for row in rows])
     expected = arrays(train=on_disk(rows))
     for source in (
-        f"{bucket.url}/c.jsonl",
+        f"{s3.url}/c.jsonl",
         f"{web.url}/c.jsonl",
         iter(rows),
         pa.Table.from_pylist(rows),

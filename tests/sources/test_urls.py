@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from servers import SECRET, bucket_fixture, own_cache, web_fixture  # noqa: F401
+from servers import SECRET, az_fixture, gs_fixture, own_cache, s3_fixture, web_fixture  # noqa: F401
 from support import COMMAND, EOT, documents, snapshot
 from text_support import (
     BOUNDARIES,
@@ -31,10 +31,11 @@ from tokenmill.sources.discovery import discover
 from tokenmill.sources.source import ReadOptions
 
 TEXTS = documents(300)
-S3 = pytest.param("bucket", marks=pytest.mark.slow)
+WEB = ["web", "web without ranges"]
+S3, GS, AZ = (pytest.param(scheme, marks=pytest.mark.slow) for scheme in ("s3", "gs", "az"))
 
 
-@pytest.fixture(params=["web", "web without ranges", S3])
+@pytest.fixture(params=[*WEB, S3, GS, AZ])
 def storage(request):
     found = request.getfixturevalue(request.param.split()[0])
     found.has_ranges = "without" not in request.param
@@ -76,6 +77,12 @@ def test_folders_and_globs(storage):
     assert f"{storage.url}/c.jsonl: no such file" in refused(read, f"{storage.url}/c.jsonl")
 
 
+@pytest.mark.parametrize("name", ["c#.jsonl", "why?.jsonl", "100%25.jsonl", "a+b&ü.jsonl"])
+def test_a_name_may_hold_what_an_address_gives_a_meaning(storage, name):
+    storage.put({name: jsonl(["odd"]), "c": b"", "z.jsonl": jsonl(["plain"])})
+    assert read(f"{storage.url}/*.jsonl").documents == ["odd", "plain"]
+
+
 @pytest.mark.parametrize("limit", [None, 10**6])
 def test_a_folder_of_rows_under_names_that_say_nothing(web, tmp_path, limit):
     web.put({f"part-{i}": jsonl([str(i), None]) for i in range(6)} | {"test/part-0": jsonl("t")})
@@ -112,6 +119,7 @@ def test_a_limit_fetches_only_its_part_once(storage, tmp_path):
     assert not storage.bytes_sent
 
 
+@pytest.mark.parametrize("storage", [*WEB, S3, GS], indirect=True)  # Azure pauses for 15 s
 def test_random_failures_change_no_byte(storage, monkeypatch):
     monkeypatch.setenv("TOKENMILL_PIECE_BYTES", "2MB")
     storage.put({"a/0.jsonl": large_rows(5), "b/0.parquet": parquet(TEXTS)})
@@ -173,12 +181,36 @@ def test_no_secret_of_an_address_is_shown(web):
 
 
 @pytest.mark.slow
-def test_a_missing_bucket_and_missing_credentials_are_told_apart(bucket, monkeypatch):
-    bucket.put({"a.txt": b"text"})
+def test_a_missing_bucket_and_missing_credentials_are_told_apart(s3, monkeypatch):
+    s3.put({"a.txt": b"text"})
     assert "no such file" in refused(read, "s3://no-such-bucket/a.txt")
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.delenv(name)
-    assert "AWS_PROFILE" in refused(read, f"{bucket.url}/a.txt")
+    assert "AWS_PROFILE" in refused(read, f"{s3.url}/a.txt")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("scheme", "advice"), [("gs", "gcloud"), ("az", "AZURE_STORAGE_ACCOUNT")])
+def test_a_bucket_that_refuses_is_not_asked_again(request, scheme, advice):
+    request.getfixturevalue(scheme)
+    for path in ("a.txt", "*.txt"):
+        assert advice in refused(read, f"{scheme}://401/{path}")
+        assert advice in refused(read, f"{scheme}://403/{path}")
+    assert "no such file" in refused(read, f"{scheme}://no-such-bucket/a.txt")
+
+
+@pytest.mark.slow
+def test_a_drivers_log_stays_off_the_terminal(gs, tmp_path):
+    command = [*COMMAND, "train", "gs://401/a.txt", "--vocab-size", "300", "-o", tmp_path / "out"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert [line[:7] for line in done.stderr.splitlines()] == ["error: "]
+
+
+@pytest.mark.slow
+def test_a_missing_azure_account_is_named(az, monkeypatch):
+    monkeypatch.delenv("AZURE_STORAGE_CONNECTION_STRING")
+    monkeypatch.setenv("AZURE_STORAGE_ANON", "true")
+    assert "AZURE_STORAGE_ACCOUNT_NAME" in refused(read, f"{az.url}/a.txt")
 
 
 def test_a_missing_driver_is_named(monkeypatch):
@@ -203,7 +235,7 @@ tokenmill.Tokenizer.train(rows, 300, threads=2).save(sys.argv[2])
 @pytest.mark.skipif(sys.platform != "linux", reason="the peak is read in Linux's unit")
 @pytest.mark.parametrize("origin", ["bucket", "iterable"])
 def test_memory_is_flat_at_ten_times_the_text(request, tmp_path, origin):
-    peaks, storage = [], request.getfixturevalue("bucket") if origin == "bucket" else None
+    peaks, storage = [], request.getfixturevalue("s3") if origin == "bucket" else None
     for megabytes in (20, 200):
         out = tmp_path / str(megabytes)
         command = [sys.executable, "-c", FROM_ROWS, megabytes, out]

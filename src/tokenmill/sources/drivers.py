@@ -1,5 +1,6 @@
 """fsspec's drivers for buckets and URLs, made to try again and to fail in one line."""
 
+import logging
 import os
 import re
 import time
@@ -19,6 +20,7 @@ _PAUSES = (0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0)
 _PATIENCE = 120  # seconds after which no request is tried again, as drivers repeat some themselves
 _SILENCE = 60  # seconds after which a web server is given up
 _SETTINGS = ("AWS_", "GOOGLE_", "STORAGE_EMULATOR_", "AZURE_")
+_DENIALS = ("Forbidden", "unable to connect to account")  # gcsfs and adlfs give these no type
 
 
 class _Driver(NamedTuple):
@@ -37,6 +39,10 @@ _DRIVERS = {
     "http": _WEB,
     "https": _WEB,
 }
+
+# Without a handler, each failed request's traceback is printed beside our one line about it.
+for _library in ("gcsfs", "azure"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
 def ask(url: str, call: Callable[[Any], T]) -> T:
@@ -87,16 +93,27 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
+def _status(error: BaseException) -> int | None:
+    """HTTP's. Only Google's error has it as `code`, which in aiohttp is 400 for a cut answer."""
+    if type(error).__name__ == "HttpError":
+        return getattr(error, "code", None)
+    return getattr(error, "status", None) or getattr(error, "status_code", None)
+
+
 def _refusal(error: Exception, driver: _Driver) -> str | None:
     """What is wrong, if trying again cannot help."""
     causes = list(_causes(error))
-    status = next(filter(None, (getattr(cause, "status", None) for cause in causes)), None)
+    status = next(filter(None, map(_status, causes)), None)
     # The web driver calls a file missing whatever has kept it from finding out.
     is_missing = isinstance(error, FileNotFoundError) and not (driver is _WEB and causes[1:])
     if is_missing or status in (404, 410):
         return "no such file or folder"
     kinds = " ".join(type(cause).__name__ for cause in causes)
-    if status in (401, 403) or re.search("Permission|Credential|Authentication|Profile", kinds):
+    if (
+        status in (401, 403)
+        or re.search("Permission|Credential|Authentication|Profile", kinds)
+        or str(error).startswith(_DENIALS)
+    ):
         return f"access is denied ({_words(error)}); {driver.access}"
     if status in (400, 405) or re.search("InvalidU[Rr][Ll]|ParamValidation|Certificate", kinds):
         return f"it cannot be asked for ({_words(error)}); check the address"
@@ -105,6 +122,6 @@ def _refusal(error: Exception, driver: _Driver) -> str | None:
 
 def _words(error: Exception) -> str:
     *_, cause = _causes(error)
-    if status := getattr(cause, "status", None):
+    if status := _status(cause):
         return f"status {status}"
     return " ".join(public_name(str(cause) or type(cause).__name__).split())[:300]
