@@ -22,8 +22,10 @@ _THREAD_BYTES = 64_000_000  # the blocks that one thread has in flight, and a sm
 _THREADS_PER_CPU = 2  # A second can work while the first waits for the disk. More only take memory.
 
 
-def _cgroup_settings(name: str, old_controller: str = "") -> Iterator[list[str]]:
+@cache
+def _cgroup_settings(name: str, old_controller: str = "") -> list[list[str]]:
     """A control group's setting, for this process's group and for each one above it."""
+    settings = []
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controllers, group = line.split(":", 2)
@@ -31,7 +33,8 @@ def _cgroup_settings(name: str, old_controller: str = "") -> Iterator[list[str]]
                 for folder in (Path(group), *Path(group).parents):
                     with suppress(OSError):
                         path = Path(f"/sys/fs/cgroup/{old_controller}{folder}", name)
-                        yield path.read_text().split()
+                        settings.append(path.read_text().split())
+    return settings
 
 
 def usable_cpus() -> int:
