@@ -6,6 +6,7 @@ import os
 import random
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 EOT = "<|endoftext|>"
@@ -57,8 +58,13 @@ def documents(count, seed=0):
     return ["".join(sentence() for _ in range(rng.randint(1, 12))) for _ in range(count)]
 
 
+@cache
+def _corpus(count, seed):
+    return "".join(text + EOT for text in documents(count, seed)).encode()
+
+
 def write_corpus(path, count=300, seed=0):
-    path.write_bytes("".join(text + EOT for text in documents(count, seed)).encode())
+    path.write_bytes(_corpus(count, seed))
     return path
 
 

@@ -124,6 +124,8 @@ def test_too_few_rows_hold_out_the_last(build):
     assert (text_of("c", "train"), text_of("c", "valid")) == (f"one{EOT}two{EOT}", f"three{EOT}")
 
 
+@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize(
     "flags",

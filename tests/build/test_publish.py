@@ -570,6 +570,8 @@ def test_a_kill_leaves_one_whole_dataset(hub, publish, builds, tmp_path, step, a
     assert our_commits(hub) == 2
 
 
+@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize("step", ["/whoami", "/tree/", "PUT", COMMIT])
 def test_a_stalled_server_ends_in_a_time_out(hub, publish, folder, monkeypatch, step):
     monkeypatch.setenv("TOKENMILL_HUB_TIMEOUT", "0.2")
@@ -577,6 +579,8 @@ def test_a_stalled_server_ends_in_a_time_out(hub, publish, folder, monkeypatch, 
     assert "timed out; rerun, or raise TOKENMILL_HUB_TIMEOUT" in publish(folder, status=1)
 
 
+@pytest.mark.slow
+@pytest.mark.integration
 def test_a_commit_that_lands_but_times_out_is_a_success(hub, publish, folder, monkeypatch):
     monkeypatch.setenv("TOKENMILL_HUB_TIMEOUT", "0.5")
     hub.fail(COMMIT, hub.stall, after=True)

@@ -2,6 +2,7 @@
 
 import gzip
 import random
+from functools import partial
 
 import pytest
 from sources import text_support as formats
@@ -21,11 +22,12 @@ PACKERS = {
     "a.arrow": lambda texts: formats.arrow(texts, rows=7),
     "a.tar": lambda texts: formats.tar(formats.as_files(texts)),
 }
+slow = partial(pytest.param, marks=pytest.mark.slow)
 SETTINGS = [
-    {"holdout": 0.2, "train_sample": 0.7},
-    {"holdout": 0.001},  # too little for a hash, so the tail is held out
     {"holdout": 0.1, "dedup": "near", "shuffle": 1, "sample": 0.8, "bos": EOT},
-    {"holdout": 0.1, "limit": 9000, "like": "minbpe", "shard_tokens": 999},
+    slow({"holdout": 0.2, "train_sample": 0.7}),
+    slow({"holdout": 0.001}),  # too little for a hash, so the tail is held out
+    slow({"holdout": 0.1, "limit": 9000, "like": "minbpe", "shard_tokens": 999}),
 ]
 
 

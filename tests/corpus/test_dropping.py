@@ -320,6 +320,7 @@ def test_items_of_one_template_and_repeated_items_are_found():
     assert contaminated(items, [*items[:31], other]) == list(range(31))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strings", [1, 100], ids=["one string", "many"])
 def test_a_benchmark_that_is_too_large_is_refused_with_the_cap_that_would_do(cli, strings):
     write("b.jsonl", texts(strings, 1, 1_100_000 // strings))

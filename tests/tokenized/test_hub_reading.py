@@ -145,6 +145,8 @@ def test_a_cache_that_takes_no_notes_still_serves(hub, commit, ids):
     assert np.array_equal(load(), ids)
 
 
+@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize("step", ["tales$", "HEAD"])
 def test_a_stall_times_out_whatever_the_client_is_told(hub, commit, monkeypatch, step):
     monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10**9)

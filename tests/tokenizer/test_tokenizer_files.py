@@ -126,6 +126,7 @@ def test_a_file_that_hf_saved_again_loads(tmp_path, split):
     assert load(theirs).end_of_text == model.specials[EOT]
 
 
+@pytest.mark.slow
 def test_huge_tokens_are_saved_in_little_memory(tmp_path):
     merges = [(b"a" * 2**n, b"a" * 2**n) for n in range(22)]
     merges += [(b"a" * (2**22 + n), b"a") for n in range(8)]

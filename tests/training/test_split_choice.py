@@ -80,6 +80,7 @@ def test_the_line_lies_at_one_mark_in_a_hundred_letters(letters, mark, split):
     assert trained_split("a.txt") == split
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("block_bytes", ["300", "4MB"])
 def test_the_sample_reaches_all_of_a_file_and_every_source(monkeypatch, block_bytes):
     monkeypatch.setenv("TOKENMILL_BLOCK_BYTES", block_bytes)
