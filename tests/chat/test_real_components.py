@@ -95,7 +95,11 @@ def check_row(row, examples, hf, name, source, conventions):
             # Tags may also cover the white space after a stop token, or the generation prompt.
             ours, by_tags = np.array(mask), np.array(theirs["assistant_masks"], bool)
             opening = text(1, add_generation_prompt=True).removeprefix(text(1))
-            assert (by_tags >= ours).all(), name
+            # Mistral's leave out a space that follows the prompt, and so has to be sampled.
+            firsts = [start for start, _ in spans_of(ours)]
+            assert all(
+                a in firsts and hf.decode(ids[a:b]) == " " for a, b in spans_of(ours & ~by_tags)
+            ), name
             assert all(
                 hf.decode(ids[a:b]).strip() in opening for a, b in spans_of(by_tags & ~ours)
             ), name
