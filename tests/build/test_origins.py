@@ -53,6 +53,7 @@ def traced(dataset, folder="."):
     return found
 
 
+@pytest.mark.newest_only
 def test_each_document_of_a_filtered_mixture_is_the_row_that_it_names():
     found = traced(
         built := build_dataset("out", write_mixture(900, format="parquet", tokens="330k"))

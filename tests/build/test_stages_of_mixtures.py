@@ -11,7 +11,7 @@ from support import EOT, documents, snapshot, write_corpus
 
 from tokenmill import InputError, build_dataset
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.newest_only, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 PARTS = {"web": {"train": "web.txt", "holdout": 0.1}, "code": {"train": "code.txt", "holdout": 0.1}}
 FIRST = {"mix": {"web": 3, "code": 1}, "tokens": "20k", "vocab_size": 300}

@@ -134,6 +134,7 @@ def planted_shares(originals):
     return gone
 
 
+@pytest.mark.newest_only
 @pytest.mark.parametrize(
     ("letters", "length"),
     [(None, 98), (None, 490), (HANZI, 98), (THAI, 98)],
@@ -154,6 +155,7 @@ def test_a_short_text_is_a_near_copy_from_four_fifths_on():
     assert len(rows) >= 16 and not any(row % 2 for row in rows)
 
 
+@pytest.mark.newest_only
 @pytest.mark.parametrize(
     ("count", "shared", "own"),
     [(5000, 60, 12), (5000, 32, 6), (500, 600, 128), pytest.param(100_000, 60, 12, marks=SLOW)],

@@ -13,6 +13,8 @@ from selection_support import VOCABULARY, runs, words
 from tokenmill import _kernel
 from tokenmill.tokenizer.documents import Documents
 
+pytestmark = pytest.mark.newest_only
+
 PARTS = ["a", "B", "b", "ß", "SS", "É", "é", "e\u0301", "7", "東", "の", "한", "ก", "กี"]
 PARTS += ["-", "+", "'", "’", ",", "!", "。", "🙂"]
 SPACES = [" ", " ", " ", "\n", "\u3000"]

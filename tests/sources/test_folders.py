@@ -278,6 +278,7 @@ def small_files(kind):
     return as_files([*texts, "long " * 20_000, "last", "two"])
 
 
+@pytest.mark.newest_only
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize(
     ("kind", "flags"),

@@ -117,10 +117,11 @@ def test_every_format_and_container_gives_the_same_arrays(cli, tmp_path, monkeyp
     tokenizer = Tokenizer.train_from_iterator(texts[:60], vocab_size=300)
     tokenizer.save(tmp_path / "tokenizer")
     expected = [[*tokenizer.encode(text), 256] for text in texts]
+    ids = np.concatenate(expected)
     for name, (files, flags) in every_form(texts).items():
         source, out = write(tmp_path, files) / name, tmp_path / "out.npy"
         cli("encode", source, "--tokenizer", tmp_path / "tokenizer", "-o", out, *flags)
-        assert np.array_equal(np.load(out), np.concatenate(expected)), name
+        assert np.array_equal(np.load(out), ids), name
         assert np.diff(np.load(tmp_path / "out_offsets.npy")).tolist() == list(map(len, expected))
 
 

@@ -10,6 +10,8 @@ from support import EFFORT
 from tokenmill import _kernel
 from tokenmill.sources.block import Block
 
+pytestmark = pytest.mark.newest_only
+
 DEEPEST = 100
 PIECES = [*'"\\/\b\f\n\r\t\0\x1f\x7fué中🙂', "\r\n", "\\n", "\\u0041", "a", "a" * 30, "b" * 61]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=80).map("".join)

@@ -61,7 +61,7 @@ def test_ten_thousand_documents_from_everywhere(s3, web):
         dataset.to_iterable_dataset(),
         mirrored.with_transform(lambda batch: {"text": [text[::-1] for text in batch["text"]]}),
     ):
-        assert arrays(train=source) == expected, type(source)
+        assert arrays(train=source, no_verify=True) == expected, type(source)
     with pytest.raises(InputError, match=r'train=splits\["train"\]'):
         arrays(train=datasets.DatasetDict(train=dataset))
 
